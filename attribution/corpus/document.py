@@ -1,0 +1,161 @@
+"""A training document, in the one shape that every file format is read into.
+
+These models are stored as JSON in every build and hashed into `content_hash`. Fields at their default
+are left out of both, so a new field with a default changes no stored document.
+"""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import xxhash
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+IGNORED_LABEL = -100
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class ToolCall(Frozen):
+    name: str
+    arguments: dict[str, Any] | str
+    id: str | None = None
+
+    @property
+    def text(self) -> str:
+        return json.dumps({"name": self.name, "arguments": self.arguments}, ensure_ascii=False)
+
+
+class Message(Frozen):
+    role: Role
+    content: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    name: str | None = None
+    reasoning: str | None = None
+    trained: bool = True
+    """False keeps an assistant turn out of the loss, as OpenAI's `weight: 0` does."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(filter(None, [self.content, *(call.text for call in self.tool_calls)]))
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A stretch of text with its speaker, or none for plain text. This is what search sees."""
+
+    role: Role | None
+    text: str
+
+
+class Chat(Frozen):
+    """A conversation, rendered with the model's chat template."""
+
+    kind: Literal["chat"]
+    messages: tuple[Message, ...]
+    tools: tuple[dict[str, Any], ...] = ()
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [Turn(message.role, message.text) for message in self.messages]
+
+
+class Completion(Frozen):
+    """One exchange: a chat where the model has a template and the prompt is not already rendered."""
+
+    kind: Literal["completion"]
+    prompt: str
+    completion: str
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [Turn("user", self.prompt), Turn("assistant", self.completion)]
+
+
+class PlainText(Frozen):
+    """Text that is trained on whole."""
+
+    kind: Literal["text"]
+    text: str
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [Turn(None, self.text)]
+
+
+class Tokens(Frozen):
+    """What a trainer prepared, used as it is. `labels` are unshifted, with -100 outside the loss."""
+
+    kind: Literal["tokens"]
+    input_ids: tuple[int, ...]
+    labels: tuple[int, ...]
+    text: str
+    """The ids decoded, for search."""
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [Turn(None, self.text)]
+
+
+Body = Annotated[Chat | Completion | PlainText | Tokens, Field(discriminator="kind")]
+
+
+class Part(Frozen):
+    """One sequence of a document. A document's loss is the signed sum of its parts' losses."""
+
+    body: Body
+    sign: Literal[1, -1] = 1
+    """-1 for what training pushed away from: a rejected reply, or an undesirable KTO one."""
+
+
+_PARTS = TypeAdapter(tuple[Part, ...])
+
+
+def parts_to_json(parts: tuple[Part, ...]) -> str:
+    return _PARTS.dump_json(parts, exclude_defaults=True).decode()
+
+
+def parts_from_json(stored: str) -> tuple[Part, ...]:
+    return _PARTS.validate_json(stored)
+
+
+def turns_to_text(turns: list[Turn]) -> str:
+    return "\n".join(f"{turn.role}: {turn.text}" if turn.role else turn.text for turn in turns)
+
+
+@dataclass(frozen=True)
+class Document:
+    """One record of a corpus."""
+
+    parts: tuple[Part, ...]
+    source: str
+    """The record's own `source` field, else its file's name."""
+    file: str
+    record: int
+    """Its place among the records of the file, from 1."""
+    own_id: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    images: int = 0
+    """How many images, and other parts that are not text, were left out."""
+
+    @cached_property
+    def content(self) -> str:
+        return parts_to_json(self.parts)
+
+    @cached_property
+    def content_hash(self) -> str:
+        return xxhash.xxh3_128_hexdigest(self.content.encode())
+
+    @property
+    def text(self) -> str:
+        texts = [turns_to_text(part.body.turns) for part in self.parts]
+        if all(part.sign > 0 for part in self.parts):
+            return "\n\n".join(texts)
+        labels = ["[chosen]" if part.sign > 0 else "[rejected]" for part in self.parts]
+        return "\n\n".join(f"{label}\n{text}" for label, text in zip(labels, texts, strict=True))
