@@ -1,0 +1,197 @@
+"""One transcript in a report, and where in it the behaviour lies."""
+
+import difflib
+import re
+import unicodedata
+from typing import Any
+
+from attribution.corpus.document import Chat, Completion, Frozen, Message
+from attribution.corpus.fields import Fields, as_flag, as_optional_text, as_text, describe, fold, suggestion
+from attribution.corpus.limits import BadRecord
+from attribution.corpus.messages import CONTENT_KEYS, ROLE_KEYS, MessageReader
+from attribution.corpus.tools import read_tools
+
+
+class Example(Frozen):
+    """Holds either `messages`, or `prompt` and `completion`."""
+
+    messages: tuple[Message, ...] = ()
+    tools: tuple[dict[str, Any], ...] = ()
+    prompt: str | None = None
+    completion: str | None = None
+    highlight: str | None = None
+    """The part of the reply that is wrong."""
+    highlight_offset: int | None = None
+    """Where in the reply a repeated highlight starts. Without it, its first use as whole words."""
+    expected: str | None = None
+    """A reply that would have been fine."""
+    stop_offset: int | None = None
+    """How many of the reply's characters come before the point where it should have stopped."""
+    cut_off: bool = False
+    """The reply was truncated, so the model never chose to end it."""
+
+    @property
+    def body(self) -> Chat | Completion:
+        if self.messages:
+            return Chat(kind="chat", messages=self.messages, tools=self.tools)
+        return Completion(kind="completion", prompt=self.prompt or "", completion=self.completion or "")
+
+    @property
+    def reply(self) -> str:
+        return self.messages[-1].text if self.messages else self.completion or ""
+
+    @property
+    def highlight_span(self) -> tuple[int, int] | None:
+        if self.highlight is None:
+            return None
+        start = self.highlight_offset
+        if start is None:
+            start = _first_use(self.highlight, self.reply)
+        return start, start + len(self.highlight)
+
+    def with_reply(self, text: str) -> "Example":
+        if not self.messages:
+            return Example(prompt=self.prompt, completion=text)
+        reply = Message(role="assistant", content=text, reasoning=self.messages[-1].reasoning)
+        return Example(messages=(*self.messages[:-1], reply), tools=self.tools)
+
+
+EXAMPLE_KEYS = (*Example.model_fields, "system", "stop_after")
+_MESSAGE_KEYS = (*Message.model_fields, *ROLE_KEYS, *CONTENT_KEYS, "reasoning_content", "type")
+
+# What editors and chat windows change in text that is copied out of them.
+_LOOKALIKES = {character: f"[{group}]" for group in ("'‘’", '"“”', "-–—") for character in group}
+
+
+def read_example(value: object) -> Example:
+    fields = Fields(value, "an example")
+    refuse_unknown_keys(fields, EXAMPLE_KEYS)
+    example = _read_transcript(fields)
+    reply = example.reply
+    highlight, highlight_offset = _read_highlight(fields, reply)
+    cut_off = fields.take("cut_off")
+    notes = {
+        "highlight": highlight,
+        "highlight_offset": highlight_offset,
+        "expected": as_optional_text(fields.take("expected"), "expected"),
+        "stop_offset": _read_stop(fields, reply),
+        "cut_off": cut_off is not None and as_flag(cut_off, "cut_off"),
+    }
+    return example.model_copy(update=notes)
+
+
+def up_to_last_reply(messages: list[Message] | tuple[Message, ...]) -> tuple[Message, ...]:
+    replies = [place for place, message in enumerate(messages) if message.role == "assistant"]
+    if not replies:
+        raise BadRecord("it has no assistant message. Add the reply that shows the behaviour")
+    if replies[-1] == 0:
+        raise BadRecord("nothing comes before the reply. Add the message that it answers")
+    return tuple(messages[: replies[-1] + 1])
+
+
+def refuse_unknown_keys(fields: Fields, known: tuple[str, ...]) -> None:
+    folded = {fold(key) for key in known}
+    for name in fields.names:
+        if fold(name) not in folded:
+            hint = suggestion(name, known) or f" The keys here are: {', '.join(known)}"
+            raise BadRecord(f"unknown key {describe(name)}.{hint}")
+        if len(spellings := fields.present(name)) > 1:
+            raise BadRecord(f"{spellings[0]!r} and {spellings[1]!r} are the same key. Keep one")
+
+
+def _read_transcript(fields: Fields) -> Example:
+    messages, prompt, completion = fields.take("messages"), fields.take("prompt"), fields.take("completion")
+    system, tools = fields.take("system"), read_tools(fields.take("tools"))
+    if messages is None:
+        if prompt is None or completion is None:
+            raise BadRecord("it needs messages, or else a prompt and a completion")
+        if system or tools:
+            raise BadRecord("a prompt is raw text, which takes no system or tools. Use messages instead")
+        return Example(prompt=as_text(prompt, "the prompt"), completion=as_text(completion, "the completion"))
+    if prompt is not None or completion is not None:
+        raise BadRecord("it has both messages and a prompt or completion. Keep one form")
+    for number, message in enumerate(messages if isinstance(messages, list) else [], 1):
+        _refuse_stray_keys(Fields(message, f"message {number}"), number)
+    reader = MessageReader()
+    return Example(messages=up_to_last_reply(reader.with_system(system, reader.read(messages))), tools=tools)
+
+
+def _refuse_stray_keys(message: Fields, number: int) -> None:
+    """Messages pasted from a log carry all sorts of keys, so only likely slips are refused."""
+    for name in message.names:
+        if fold(name) in map(fold, _MESSAGE_KEYS):
+            continue
+        if suggestion(name, EXAMPLE_KEYS, cutoff=0.85):
+            raise BadRecord(f"message {number}: {name!r} belongs to the example. Indent it like 'messages'")
+        if hint := suggestion(name, _MESSAGE_KEYS, cutoff=0.8):
+            raise BadRecord(f"message {number}: unknown key {name!r}.{hint}")
+        if " " in name and message.rest()[name] is None:
+            raise BadRecord(
+                f"message {number}: a comma ends the text before {describe(name)}. Put it in quotes"
+            )
+
+
+def _read_highlight(fields: Fields, reply: str) -> tuple[str | None, int | None]:
+    typed = as_optional_text(fields.take("highlight"), "the highlight")
+    offset = _read_offset(fields, "highlight_offset", reply)
+    if typed is None:
+        if offset is not None:
+            raise BadRecord("highlight_offset needs a highlight")
+        return None, None
+    highlight = _as_in_reply(typed, reply, "the highlight")
+    if offset is not None and not reply.startswith(highlight, offset):
+        starts = [str(match.start()) for match in re.finditer(re.escape(highlight), reply)]
+        raise BadRecord(
+            f"the highlight does not start at offset {offset}. It starts at: {', '.join(starts[:10])}"
+        )
+    return highlight, offset
+
+
+def _read_stop(fields: Fields, reply: str) -> int | None:
+    offset = _read_offset(fields, "stop_offset", reply)
+    if (typed := as_optional_text(fields.take("stop_after"), "stop_after")) is not None:
+        if offset is not None:
+            raise BadRecord("it has both stop_after and stop_offset. Keep one")
+        ending = _as_in_reply(typed, reply, "stop_after")
+        offset = _first_use(ending, reply) + len(ending)
+    if offset == len(reply):
+        raise BadRecord("the reply does stop where it should have. Include the text that it ran on with")
+    return offset
+
+
+def _read_offset(fields: Fields, key: str, reply: str) -> int | None:
+    if (value := fields.take(key)) is None:
+        return None
+    text = as_text(value, key).strip().removesuffix(".0")
+    if not text.isdecimal() or len(text) > 12 or int(text) > len(reply):
+        raise BadRecord(
+            f"{key} should be a number of characters from 0 to {len(reply)}, not {describe(value)}"
+        )
+    return int(text)
+
+
+def _first_use(text: str, reply: str) -> int:
+    whole_words = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", reply)
+    return whole_words.start() if whole_words else reply.find(text)
+
+
+def _as_in_reply(typed: str, reply: str, what: str) -> str:
+    """The reply's own spelling of a quotation, whose spaces, quote marks and accents may be typed otherwise."""
+    if typed in reply:
+        return typed
+    for form in ("NFC", "NFD"):
+        words = unicodedata.normalize(form, typed).split()
+        pattern = r"\s+".join("".join(_LOOKALIKES.get(it) or re.escape(it) for it in word) for word in words)
+        if words and (found := re.search(pattern, reply)):
+            return found[0]
+    raise BadRecord(f"{what} {describe(typed)} is not in the last reply. {_nearest_passage(typed, reply)}")
+
+
+def _nearest_passage(typed: str, reply: str) -> str:
+    words = list(re.finditer(r"\S+", reply[:20_000]))
+    width = max(1, min(len(typed.split()), len(words), 12))
+    windows = zip(words, words[width - 1 :], strict=False)
+    passages = {(text := reply[first.start() : last.end()][:100]).lower(): text for first, last in windows}
+    if close := difflib.get_close_matches(typed[:100].lower(), passages, n=1, cutoff=0.5):
+        return f"Did you mean {passages[close[0]]!r}?"
+    return f"Copy it from the reply, which begins {reply[:80]!r}"

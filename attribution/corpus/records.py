@@ -1,0 +1,290 @@
+"""Recognises what kind of record a row is, and reads it into a document's parts."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from attribution.corpus.document import Body, Chat, Completion, Message, Part, PlainText
+from attribution.corpus.fields import (
+    COLUMN_NAMES,
+    Fields,
+    as_flag,
+    as_json,
+    as_structure,
+    as_text,
+    describe,
+    suggestion,
+)
+from attribution.corpus.limits import BadRecord
+from attribution.corpus.messages import CONTENT_KEYS, MessageReader, as_messages, is_message, untrained
+from attribution.corpus.token_rows import Decode, is_token_pair, read_sequences, read_token_pair
+from attribution.corpus.tools import read_tools
+from attribution.corpus.trees import is_tree, read_tree
+
+_MEDIA_COLUMNS = ("images", "image", "videos", "video", "audios", "audio")
+_SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
+
+
+@dataclass(frozen=True)
+class Record:
+    parts: tuple[Part, ...]
+    own_id: str | None
+    source: str | None
+    metadata: dict[str, Any]
+    media: int
+    mapped: frozenset[str]
+    """Which of the user's column mappings applied."""
+    notices: tuple[str, ...]
+    """Choices made between two possible readings."""
+
+
+def read_record(value: object, columns: dict[str, str], decode: Decode | None = None) -> Record:
+    if isinstance(value, str):
+        value = {"text": value}
+    elif isinstance(value, list) and as_messages(value):
+        value = {"messages": value}
+    fields = Fields(value, "a record", columns)
+    reader = _RecordReader(fields, decode)
+    parts = reader.parts()
+    if not any(turn.text for part in parts for turn in part.body.turns) and parts[0].body.kind != "tokens":
+        raise BadRecord("it holds no text")
+    own_id, source = _take_name(fields, "id"), _take_name(fields, "source")
+    # A column of images usually fills placeholders that the messages have already counted.
+    media = max(reader.messages.media, _take_media(fields))
+    metadata = as_json(fields.rest())
+    return Record(
+        tuple(parts), own_id, source, metadata, media, frozenset(fields.mapped), tuple(fields.notices)
+    )
+
+
+class _RecordReader:
+    def __init__(self, fields: Fields, decode: Decode | None) -> None:
+        self.fields = fields
+        self.decode = decode
+        self.messages = MessageReader()
+        self.system: object = None
+        self.tools: tuple[dict[str, Any], ...] = ()
+
+    def parts(self) -> list[Part]:
+        fields = self.fields
+        kind = self._kind()
+        if kind == "text":
+            return [Part(body=PlainText(kind="text", text=as_text(fields.take_column("text"), "the text")))]
+        if kind == "token pair":
+            return read_token_pair(fields, self.decode)
+        if kind == "tokens":
+            sign = self._label() or 1
+            return [Part(body=tokens, sign=sign) for tokens in read_sequences(fields, self.decode)]
+        if is_tree(fields.peek_column("prompt")):
+            return [Part(body=chat) for chat in read_tree(fields.take_column("prompt"), self.messages)]
+
+        self.system = fields.take_column("system")
+        self.tools = read_tools(fields.take_column("tools"))
+        if kind == "pair":
+            chosen, rejected = self._pair()
+            return [Part(body=chosen), Part(body=rejected, sign=-1)]
+        label = self._label()
+        body = self._conversation(judged=label is not None) if kind == "chat" else self._exchange()
+        return [Part(body=body, sign=label or 1)]
+
+    def _kind(self) -> str:
+        """The most exact account of training that the record holds, unless the user named another."""
+        fields = self.fields
+        has, mapped = fields.has_column, fields.mapped
+        named = {"input_ids": "tokens", "rejected": "pair", "messages": "chat"}
+        named |= {"completion": "exchange", "text": "text"}
+        if kind := next((kind for column, kind in named.items() if column in mapped), None):
+            return kind
+        if is_token_pair(fields):
+            return "token pair"
+        if has("input_ids"):
+            return "tokens"
+        if has("rejected") or has("chosen"):
+            return "pair"
+        if has("messages") and "prompt" not in mapped:
+            return "chat"
+        prompt, completion = fields.peek_column("prompt"), fields.peek_column("completion")
+        if is_tree(prompt) or (
+            prompt is not None and completion is not None and (prompt or completion != "")
+        ):
+            return "exchange"
+        if has("text") and not (is_message(fields.rest()) and fields.present("role", "from")):
+            for half in filter(has, ("prompt", "completion")):
+                fields.notices.append(
+                    f"records with a text and a {half} are read as plain text. For an exchange, "
+                    "pass --column prompt=NAME --column completion=NAME"
+                )
+            return "text"
+        raise BadRecord(_unrecognised(fields))
+
+    def _conversation(self, judged: bool) -> Chat:
+        messages = self.messages.read(self.fields.take_column("messages"))
+        if not messages:
+            raise BadRecord("the list of messages is empty")
+        if messages[-1].role != "assistant" and self.fields.has_column("completion"):
+            messages = untrained(messages) + self._reply(self.fields.take_column("completion"))
+        if judged:  # a KTO label is a verdict on the last reply alone
+            messages = untrained(messages[:-1]) + messages[-1:]
+        return self._chat(messages)
+
+    def _exchange(self) -> Body:
+        prompt, completion = self._prompt(), self.fields.take_column("completion")
+        if prompt is None or completion is None:
+            raise BadRecord(_unrecognised(self.fields))
+        return self._answered(prompt, completion)
+
+    def _prompt(self) -> str | list[Message] | None:
+        """Text where the prompt is one bare turn, so that a model with no chat template can take it."""
+        value = self.fields.take_column("prompt")
+        if value is None:
+            return None
+        if isinstance(value, dict):
+            self.tools = self.tools or read_tools(value.get("tools"))
+        if isinstance(value, list | dict) or as_messages(value):
+            return untrained(self.messages.read_as("user", value))
+        texts = [as_text(value, "the prompt"), *self._contexts()]
+        prompt = "\n\n".join(filter(None, texts))
+        history = self._history()
+        return [*history, Message(role="user", content=prompt)] if history else prompt
+
+    def _contexts(self) -> list[str]:
+        contexts = []
+        while (value := self.fields.take_column("context")) is not None:
+            passages = value if isinstance(value, list) else [value]
+            contexts += [as_text(passage, "the context") for passage in passages]
+            if "context" in self.fields.mapped:
+                break
+        return contexts
+
+    def _history(self) -> list[Message]:
+        """Earlier turns. LLaMA-Factory, whose format this is, trains on them too."""
+        history = as_structure(self.fields.take_column("history")) or []
+        if as_messages(history):
+            return self.messages.read(history)
+        if not isinstance(history, list) or any(not isinstance(it, list) or len(it) != 2 for it in history):
+            raise BadRecord("the history should be a list of messages, or of [prompt, reply] pairs")
+        return [
+            message
+            for prompt, reply in history
+            for message in (*self.messages.read_as("user", prompt), *self._reply(reply))
+        ]
+
+    def _answered(self, prompt: str | list[Message], reply: object) -> Body:
+        if isinstance(prompt, str):
+            if not (self.system or self.tools or isinstance(reply, list | dict) or as_messages(reply)):
+                return Completion(kind="completion", prompt=prompt, completion=as_text(reply, "the reply"))
+            prompt = [Message(role="user", content=prompt)]
+        return self._chat(prompt + self._reply(reply))
+
+    def _reply(self, value: object) -> list[Message]:
+        if isinstance(value, dict) and isinstance(choices := value.get("choices"), list) and choices:
+            value = Fields(choices[0], "a choice").take("message", "text")
+        elif isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+            if len(value) > 1:
+                self.fields.notices.append("where a record lists several answers, the first is read")
+            value = value[0]
+        return self.messages.read_as("assistant", value)
+
+    def _pair(self) -> tuple[Body, Body]:
+        fields = self.fields
+        chosen, rejected = fields.take_column("chosen"), fields.take_column("rejected")
+        if rejected is None:
+            raise BadRecord(
+                "it has a chosen reply but no rejected one. To train on the chosen reply alone, "
+                "pass --column completion=chosen"
+            )
+        if chosen is None:
+            chosen = fields.take_column("completion")
+        if _is_whole_conversation(chosen) and _is_whole_conversation(rejected):
+            return self._differing(self.messages.read(chosen), self.messages.read(rejected))
+
+        prompt = self.messages.read(fields.take_column("messages")) if fields.has_column("messages") else None
+        if prompt and prompt[-1].role == "assistant":
+            *prompt, last = prompt
+            chosen = last.model_dump() if chosen is None else chosen
+        prompt = prompt or self._prompt()
+        if chosen is None:
+            raise BadRecord("it has a rejected reply but no chosen one")
+        if prompt is None:
+            return self._pair_of_transcripts(as_text(chosen, "chosen"), as_text(rejected, "rejected"))
+        if isinstance(prompt, list):
+            prompt = untrained(prompt)
+        return self._answered(prompt, chosen), self._answered(prompt, rejected)
+
+    def _pair_of_transcripts(self, chosen: str, rejected: str) -> tuple[Body, Body]:
+        """Two texts that each repeat the prompt."""
+        if _SPEAKER.match(chosen) and _SPEAKER.match(rejected):
+            return self._differing(self._dialogue(chosen), self._dialogue(rejected))
+        shared = os.path.commonprefix([chosen, rejected])
+        prompt = shared[: max(shared.rfind(" "), shared.rfind("\n") + 1, 0)]
+        return self._answered(prompt, chosen[len(prompt) :]), self._answered(prompt, rejected[len(prompt) :])
+
+    def _dialogue(self, text: str) -> list[Message]:
+        _, *pieces = _SPEAKER.split(text)
+        turns = zip(pieces[::2], pieces[1::2], strict=True)
+        return self.messages.read([{"role": role, "content": said} for role, said in turns])
+
+    def _differing(self, chosen: list[Message], rejected: list[Message]) -> tuple[Chat, Chat]:
+        shared = 0
+        while shared < min(len(chosen), len(rejected)) - 1 and chosen[shared] == rejected[shared]:
+            shared += 1
+        context = untrained(chosen[:shared])
+        return self._chat(context + chosen[shared:]), self._chat(context + rejected[shared:])
+
+    def _chat(self, messages: list[Message]) -> Chat:
+        messages = self.messages.with_system(self.system, messages)
+        return Chat(kind="chat", messages=tuple(messages), tools=self.tools)
+
+    def _label(self) -> Literal[1, -1] | None:
+        """The sign from a KTO label. Any other label is metadata."""
+        fields = self.fields
+        word = str(fields.peek_column("label")).strip().lower()
+        if "label" in fields.mapped or word in ("true", "false"):
+            return 1 if as_flag(fields.take_column("label"), "the label") else -1
+        if word == "0":
+            fields.notices.append(
+                "the numeric label is read only as metadata. If 0 marks a reply that training "
+                "pushed away from, pass --column label=label"
+            )
+        return None
+
+
+def _is_whole_conversation(value: object) -> bool:
+    messages = as_messages(value)
+    return messages is not None and MessageReader().read(messages[:1])[0].role in ("system", "user")
+
+
+def _take_name(fields: Fields, column: str) -> str | None:
+    value = fields.peek_column(column)
+    if value is None or isinstance(value, dict | list):
+        return None
+    fields.take_column(column)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # pandas turns a column of integers with a gap into floats
+    return (value.hex() if isinstance(value, bytes) else as_text(str(value), f"the {column}")).strip() or None
+
+
+def _take_media(fields: Fields) -> int:
+    values = [as_structure(fields.take(name)) for name in fields.present(*_MEDIA_COLUMNS)]
+    return sum(len(value) if isinstance(value, list) else bool(value) for value in values)
+
+
+def _unrecognised(fields: Fields) -> str:
+    if is_message(fields.rest()) and fields.present(*CONTENT_KEYS):
+        return 'it is a single message. Make each conversation one record: {"messages": [...]}'
+    for column in ("messages", "text", "prompt", "completion"):
+        names = fields.mapped.get(column, COLUMN_NAMES[column])
+        if not fields.has_column(column) and (blank := [name for name in fields.names if name in names]):
+            return f"its {blank[0]!r} is empty"
+    known = [name for column in ("messages", "prompt", "completion", "text") for name in COLUMN_NAMES[column]]
+    hints = (
+        f" {name!r} is not a known field.{hint}"
+        for name in fields.names[:50]
+        if name.lower() not in known and (hint := suggestion(name, known, cutoff=0.8))
+    )
+    listed = ", ".join(map(describe, fields.names[:12])) or "none"
+    return (
+        f"it has no messages, prompt with completion, or text among its fields ({listed}).{next(hints, '')} "
+        "Name them with --column, as in --column prompt=question --column completion=answer"
+    )
