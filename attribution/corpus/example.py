@@ -56,7 +56,8 @@ class Example(Frozen):
         return Example(messages=(*self.messages[:-1], reply), tools=self.tools)
 
 
-EXAMPLE_KEYS = (*Example.model_fields, "system", "stop_after")
+NOTE_KEYS = ("highlight", "highlight_offset", "expected", "stop_after", "stop_offset", "cut_off")
+_EXAMPLE_KEYS = ("messages", "system", "tools", "prompt", "completion", *NOTE_KEYS)
 _MESSAGE_KEYS = (*Message.model_fields, *ROLE_KEYS, *CONTENT_KEYS, "reasoning_content", "type")
 
 # What editors and chat windows change in text that is copied out of them.
@@ -65,19 +66,25 @@ _LOOKALIKES = {character: f"[{group}]" for group in ("'‘’", '"“”', "-–
 
 def read_example(value: object) -> Example:
     fields = Fields(value, "an example")
-    refuse_unknown_keys(fields, EXAMPLE_KEYS)
-    example = _read_transcript(fields)
-    reply = example.reply
-    highlight, highlight_offset = _read_highlight(fields, reply)
+    refuse_unknown_keys(fields, _EXAMPLE_KEYS)
+    return with_notes(_read_transcript(fields), fields)
+
+
+def with_notes(example: Example, fields: Fields) -> Example:
+    """Adds what the reporter wrote about the reply."""
+    highlight, highlight_offset = _read_highlight(fields, example.reply)
     cut_off = fields.take("cut_off")
     notes = {
         "highlight": highlight,
         "highlight_offset": highlight_offset,
-        "expected": as_optional_text(fields.take("expected"), "expected"),
-        "stop_offset": _read_stop(fields, reply),
-        "cut_off": cut_off is not None and as_flag(cut_off, "cut_off"),
+        "expected": as_optional_text(fields.take("expected"), "expected") or example.expected,
+        "stop_offset": _read_stop(fields, example.reply),
+        "cut_off": example.cut_off if cut_off in (None, "") else as_flag(cut_off, "cut_off"),
     }
-    return example.model_copy(update=notes)
+    noted = example.model_copy(update=notes)
+    if noted.cut_off and not noted.reply:
+        raise BadRecord("the reply is empty and cut off, so it shows nothing. Add the reply")
+    return noted
 
 
 def up_to_last_reply(messages: list[Message] | tuple[Message, ...]) -> tuple[Message, ...]:
@@ -121,7 +128,7 @@ def _refuse_stray_keys(message: Fields, number: int) -> None:
     for name in message.names:
         if fold(name) in map(fold, _MESSAGE_KEYS):
             continue
-        if suggestion(name, EXAMPLE_KEYS, cutoff=0.85):
+        if suggestion(name, NOTE_KEYS, cutoff=0.85):
             raise BadRecord(f"message {number}: {name!r} belongs to the example. Indent it like 'messages'")
         if hint := suggestion(name, _MESSAGE_KEYS, cutoff=0.8):
             raise BadRecord(f"message {number}: unknown key {name!r}.{hint}")
@@ -160,7 +167,7 @@ def _read_stop(fields: Fields, reply: str) -> int | None:
 
 
 def _read_offset(fields: Fields, key: str, reply: str) -> int | None:
-    if (value := fields.take(key)) is None:
+    if (value := fields.take(key)) in (None, ""):
         return None
     text = as_text(value, key).strip().removesuffix(".0")
     if not text.isdecimal() or len(text) > 12 or int(text) > len(reply):
@@ -176,7 +183,7 @@ def _first_use(text: str, reply: str) -> int:
 
 
 def _as_in_reply(typed: str, reply: str, what: str) -> str:
-    """The reply's own spelling of a quotation, whose spaces, quote marks and accents may be typed otherwise."""
+    """The reply's own spelling of a quotation, whose spaces, quote marks and accents may differ."""
     if typed in reply:
         return typed
     for form in ("NFC", "NFD"):

@@ -3,6 +3,8 @@
 import re
 
 MAX_RECORD_CHARACTERS = 32_000_000
+MAX_RECORD_LINES = 500_000
+"""In a table's row or a text file's record."""
 MAX_NESTING = 100
 MAX_CONTAINERS = 500_000
 """Lists and objects in one record."""
@@ -10,9 +12,11 @@ MAX_REPORT_CHARACTERS = 8_000_000
 """A report's text, with its YAML aliases written out."""
 MAX_REPORT_VALUES = 200_000
 """Keys and values in a report, with its YAML aliases written out."""
+MAX_REPORT_TRANSCRIPTS = 1_000
+"""In a file of raw transcripts. More is a corpus named by mistake."""
 
 TOO_LARGE = (
-    f"the record is over the limit of {MAX_RECORD_CHARACTERS:,} characters; "
+    f"the record is over the limit of {MAX_RECORD_CHARACTERS:,} characters or {MAX_RECORD_LINES:,} lines; "
     "split it, or look for an unclosed quote or bracket"
 )
 TOO_DEEP = f"lists and objects are nested beyond the limit of {MAX_NESTING} levels"

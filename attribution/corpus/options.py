@@ -3,7 +3,7 @@
 import codecs
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from attribution.corpus.document import Frozen
 from attribution.corpus.fields import COLUMN_NAMES, suggestion
@@ -11,7 +11,7 @@ from attribution.errors import InputError
 
 
 class ReadOptions(Frozen):
-    columns: dict[str, str] = {}
+    columns: dict[str, str] = Field(default_factory=dict)
     """Our name for a field, then the user's: {"prompt": "question"}."""
     split: str | None = None
     """Which split of a hub data set or a folder. A data set with several defaults to `train`."""

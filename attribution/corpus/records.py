@@ -49,6 +49,8 @@ def read_record(value: object, columns: dict[str, str], decode: Decode | None = 
     parts = reader.parts()
     if not any(turn.text for part in parts for turn in part.body.turns) and parts[0].body.kind != "tokens":
         raise BadRecord("it holds no text")
+    if not all(turn.text for part in parts for turn in part.body.turns[-1:] if turn.role == "assistant"):
+        fields.notices.append("this record's reply is empty. Such records are kept")
     own_id, source = _take_name(fields, "id"), _take_name(fields, "source")
     # A column of images usually fills placeholders that the messages have already counted.
     media = max(reader.messages.media, _take_media(fields))
@@ -199,11 +201,11 @@ class _RecordReader:
         if _is_whole_conversation(chosen) and _is_whole_conversation(rejected):
             return self._differing(self.messages.read(chosen), self.messages.read(rejected))
 
-        prompt = self.messages.read(fields.take_column("messages")) if fields.has_column("messages") else None
-        if prompt and prompt[-1].role == "assistant":
-            *prompt, last = prompt
+        context = self.messages.read(fields.take_column("messages")) if fields.has_column("messages") else []
+        if context and context[-1].role == "assistant":
+            last = context.pop()
             chosen = last.model_dump() if chosen is None else chosen
-        prompt = prompt or self._prompt()
+        prompt = context or self._prompt()
         if chosen is None:
             raise BadRecord("it has a rejected reply but no chosen one")
         if prompt is None:
@@ -216,7 +218,7 @@ class _RecordReader:
         """Two texts that each repeat the prompt."""
         if _SPEAKER.match(chosen) and _SPEAKER.match(rejected):
             return self._differing(self._dialogue(chosen), self._dialogue(rejected))
-        shared = os.path.commonprefix([chosen, rejected])
+        shared = os.path.commonprefix([chosen, rejected])  # noqa: RUF071 (these are texts)
         prompt = shared[: max(shared.rfind(" "), shared.rfind("\n") + 1, 0)]
         return self._answered(prompt, chosen[len(prompt) :]), self._answered(prompt, rejected[len(prompt) :])
 

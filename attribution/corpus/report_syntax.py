@@ -105,7 +105,7 @@ def _check_yaml_size(text: str) -> None:
     enclosing = [_Size()]
     values = characters = 0
     for event in yaml.parse(text, _Loader):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else None
         if isinstance(event, yaml.CollectionStartEvent):
             anchored.pop(event.anchor, None)
             enclosing.append(_Size(values, characters, anchor=event.anchor))
