@@ -1,7 +1,33 @@
-"""The stored sketches most similar to each query."""
+"""The stored sketches most similar to each query, found in one pass with a running top-k.
+
+Rows are scanned in growing stretches. From each, only the *contenders* are kept: the rows that beat a
+query's k-th best score so far, its *floor*. The two forms differ only in how they find them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+
+from attribution_kernels.dispatch import Operation, ceil_div, jit, require_one_device, tile_for
+from attribution_kernels.integer_products import INT32_TERMS, integer_products
+
+if TYPE_CHECKING:
+    import triton.language as tl
+
+# Untuned. A short first stretch sets the floors, after which few rows contend.
+FIRST_STRETCH = 4096
+STRETCH_GROWTH = 16
+# Untuned. Bounds the memory of a stretch in which every row contends for every query.
+MOST_CONTENDERS = 2**22
+# Untuned. The tile of codes that one Triton program loads at a time.
+BLOCK_ROWS = 64
+BLOCK_WIDTH = 256
 
 
 def top_k(
@@ -12,7 +38,176 @@ def top_k(
     k: int,
     eligible: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    rows = torch.arange(len(codes)) if eligible is None else eligible.nonzero()[:, 0]
-    scores = (torch._int_mm(codes, query_codes.T).T.float() * query_scales[:, None] * scales)[:, rows]
-    scores, order = scores.sort(dim=1, descending=True, stable=True)
-    return scores[:, :k], rows[order[:, :k]]
+    """The fp32 `scores` and int64 `rows` of each query's best sketches, both `[Q, min(k, eligible rows)]`.
+
+    A score is the exact dot product of two rows of int8 codes, times both their scales. The best comes
+    first, and of equals the lower row. `codes` is only read, so it may lie over a read-only memory map.
+    Raises ValueError if the scale of a query or of an eligible row could make a score non-finite.
+    """
+    if eligible is None:
+        eligible = codes.new_ones(codes.shape[:1], dtype=torch.bool)
+    _require_scannable(query_codes, query_scales, codes, scales, k, eligible)
+    query_scales, scales = query_scales.float(), scales.float()
+    query_count, width = query_codes.shape
+    k = min(k, int(eligible.count_nonzero()))
+    if k == 0 or query_count == 0:
+        return scales.new_empty((query_count, k)), scales.new_empty((query_count, k), dtype=torch.int64)
+    _require_finite_scores(query_scales, scales.where(eligible, 0), width)
+    return TOP_K(query_codes, query_scales, codes, scales, k, eligible, tile=tile_for(query_count))
+
+
+def _require_scannable(
+    query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, k: int, eligible: Tensor
+) -> None:
+    tensors = (query_codes, query_scales, codes, scales, eligible)
+    if (
+        (query_codes.ndim, codes.ndim) != (2, 2)
+        or not query_codes.shape[1] == codes.shape[1] > 0
+        or query_scales.shape != query_codes.shape[:1]
+        or not scales.shape == eligible.shape == codes.shape[:1]
+    ):
+        shapes = [list(tensor.shape) for tensor in tensors]
+        raise ValueError(f"expected the shapes [Q, W], [Q], [N, W], [N], [N] with W > 0, not {shapes}")
+    dtypes = (query_codes.dtype, codes.dtype, eligible.dtype)
+    if dtypes != (torch.int8, torch.int8, torch.bool):
+        raise ValueError(f"both sets of codes must be int8 and eligible must be bool, not {dtypes}")
+    if k < 0:
+        raise ValueError(f"k must not be negative, but is {k}")
+    require_one_device(*tensors)
+
+
+def _require_finite_scores(query_scales: Tensor, scales: Tensor, width: int) -> None:
+    """NaN has no rank, and minus infinity marks the places that no row has filled."""
+    largest_score = 128**2 * width * query_scales.abs().max() * scales.abs().max()
+    if not largest_score.isfinite():
+        raise ValueError("scales must be finite, and small enough that no score can overflow fp32")
+
+
+def running_top_k(
+    find_contenders: Callable[..., tuple[Tensor, Tensor]],
+    query_codes: Tensor,
+    query_scales: Tensor,
+    codes: Tensor,
+    scales: Tensor,
+    k: int,
+    eligible: Tensor,
+) -> tuple[Tensor, Tensor]:
+    best_scores = scales.new_full((len(query_codes), k), -math.inf)
+    best_rows = torch.zeros_like(best_scores, dtype=torch.int64)
+    longest = max(MOST_CONTENDERS // len(query_codes), FIRST_STRETCH)
+    start, length = 0, FIRST_STRETCH
+    while start < len(codes):
+        stretch = slice(start, start + length)
+        scores, rows = find_contenders(
+            query_codes, query_scales, codes[stretch], scales[stretch], eligible[stretch], best_scores[:, -1]
+        )
+        # Contenders come in row order, so a stable sort gives ties to the lower row.
+        scores, order = torch.cat([best_scores, scores], dim=1).sort(dim=1, descending=True, stable=True)
+        best_scores = scores[:, :k].contiguous()
+        best_rows = torch.cat([best_rows, start + rows], dim=1).gather(1, order[:, :k])
+        start, length = start + length, min(length * STRETCH_GROWTH, longest)
+    return best_scores, best_rows
+
+
+def contenders_torch(
+    query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, eligible: Tensor, floors: Tensor
+) -> tuple[Tensor, Tensor]:
+    scores = integer_products(query_codes, codes).mul_(query_scales[:, None]).mul_(scales)
+    rows = ((scores > floors[:, None]).any(dim=0) & eligible).nonzero()[:, 0]
+    return scores[:, rows], rows.expand(len(scores), -1)
+
+
+def contenders_triton(
+    query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, eligible: Tensor, floors: Tensor
+) -> tuple[Tensor, Tensor]:
+    (query_count, width), row_count = query_codes.shape, len(codes)
+    if width > INT32_TERMS:  # The kernel's int32 sums could wrap.
+        return contenders_torch(query_codes, query_scales, codes, scales, eligible, floors)
+    # Room for the worst case, of which the kernel writes only the first `counts[query]` places.
+    scores = scales.new_empty((query_count, row_count))
+    rows = torch.empty_like(scores, dtype=torch.int32)
+    counts = rows.new_zeros(query_count)
+    tile = tile_for(query_count)
+    jit(contenders_kernel)[ceil_div(row_count, BLOCK_ROWS), ceil_div(query_count, tile)](
+        *(tensor.contiguous() for tensor in (query_codes, query_scales, codes, scales, eligible, floors)),
+        scores,
+        rows,
+        counts,
+        query_count,
+        row_count,
+        width,
+        TILE=tile,
+        BLOCK_ROWS=BLOCK_ROWS,
+        BLOCK_WIDTH=BLOCK_WIDTH,
+        enable_fp_fusion=False,
+    )
+    most = int(counts.max())
+    unwritten = torch.arange(most, device=counts.device) >= counts[:, None]
+    # Programs finish in any order.
+    rows, order = rows[:, :most].masked_fill(unwritten, row_count).sort(dim=1)
+    return scores[:, :most].masked_fill(unwritten, -math.inf).gather(1, order), rows.long()
+
+
+def contenders_kernel(
+    query_codes: tl.tensor,
+    query_scales: tl.tensor,
+    codes: tl.tensor,
+    scales: tl.tensor,
+    eligible: tl.tensor,
+    floors: tl.tensor,
+    contender_scores: tl.tensor,
+    contender_rows: tl.tensor,
+    counts: tl.tensor,
+    query_count: int,
+    row_count: int,
+    width: int,
+    TILE: tl.constexpr,
+    BLOCK_ROWS: tl.constexpr,
+    BLOCK_WIDTH: tl.constexpr,
+) -> None:
+    """Triton: score one block of rows against one tile of queries, and append those above the floors."""
+    rows = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)
+    queries = tl.program_id(1).to(tl.int64) * TILE + tl.arange(0, TILE)
+    is_row, is_query = rows < row_count, queries < query_count
+
+    products = tl.zeros((BLOCK_ROWS, TILE), tl.int32)
+    for start in range(0, width, BLOCK_WIDTH):
+        features = start + tl.arange(0, BLOCK_WIDTH)
+        code_tile = tl.load(
+            codes + rows[:, None] * width + features[None, :],
+            mask=is_row[:, None] & (features < width)[None, :],
+            other=0,
+        )
+        query_tile = tl.load(
+            query_codes + queries[None, :] * width + features[:, None],
+            mask=is_query[None, :] & (features < width)[:, None],
+            other=0,
+        )
+        products = tl.dot(code_tile, query_tile, products, out_dtype=tl.int32)
+
+    scores = products.to(tl.float32) * tl.load(query_scales + queries, mask=is_query, other=0.0)[None, :]
+    scores *= tl.load(scales + rows, mask=is_row, other=0.0)[:, None]
+    floor = tl.load(floors + queries, mask=is_query, other=float("inf"))
+    contends = (scores > floor[None, :]) & (tl.load(eligible + rows, mask=is_row, other=0) != 0)[:, None]
+
+    # One atomic addition for each query reserves the places of all this block's contenders.
+    found = tl.sum(contends.to(tl.int32), axis=0)
+    first_place = tl.atomic_add(counts + queries, found, mask=found > 0, sem="relaxed")
+    places = (queries * row_count + first_place)[None, :] + (tl.cumsum(contends.to(tl.int32), axis=0) - 1)
+    tl.store(contender_scores + places, scores, mask=contends)
+    tl.store(contender_rows + places, rows.to(tl.int32)[:, None], mask=contends)
+
+
+def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor | int, ...]:
+    """Two stretches of rows, which repeat so that scores tie."""
+    generator = torch.Generator().manual_seed(0)
+    codes = torch.randint(-128, 128, (900, BLOCK_WIDTH + 48), generator=generator, dtype=dtype)
+    scales = torch.rand(len(codes), generator=generator, dtype=torch.float32)
+    rows = torch.randint(len(codes), (FIRST_STRETCH + 300,), generator=generator)
+    eligible = torch.rand(len(rows), generator=generator) < 0.8
+    return codes[: tile - 1], scales[: tile - 1], codes[rows], scales[rows], 50, eligible
+
+
+TOP_K = Operation(
+    "top_k", partial(running_top_k, contenders_torch), partial(running_top_k, contenders_triton), _example
+)

@@ -1,7 +1,25 @@
-"""Per-document sketches of one linear module's weight gradient."""
+"""Per-document sketches of one linear module's weight gradient, which is itself never formed."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+
+from attribution_kernels.dispatch import Operation, ceil_div, jit, require_one_device, tile_for
+from attribution_kernels.projection import (
+    BLOCK_BYTES,
+    BLOCK_TOKENS,
+    example_operands,
+    project,
+    project_tile,
+    require_projectable,
+)
+
+if TYPE_CHECKING:
+    import triton.language as tl
 
 
 def sketch(
@@ -11,7 +29,135 @@ def sketch(
     output_projection: Tensor,
     offsets: Tensor,
 ) -> Tensor:
-    left = (output_gradients @ output_projection).float()
-    right = (inputs @ input_projection).float()
+    """Each document's `output_projection.T @ weight_gradient @ input_projection`, as fp32 `[D, p, p]`.
+
+    `inputs[T, d_in]` and `output_gradients[T, d_out]` hold packed tokens, of which document `d` owns
+    those from `offsets[d]` up to `offsets[d + 1]`. The projections are `[d_in, p]` and `[d_out, p]`.
+    An empty document gives zeros, and a non-finite value spoils only its own document.
+    """
+    require_projectable(inputs, output_gradients, input_projection, output_projection)
+    require_one_device(inputs, offsets)
+    if offsets.dtype != torch.int64 or offsets.ndim != 1 or len(offsets) == 0:
+        raise ValueError(f"offsets must be int64 [D + 1], not {offsets.dtype} {list(offsets.shape)}")
+    side = input_projection.shape[1]
+    if len(offsets) == 1 or side == 0:
+        return inputs.new_zeros((len(offsets) - 1, side, side), dtype=torch.float32)
+    return SKETCH(inputs, output_gradients, input_projection, output_projection, offsets, tile=tile_for(side))
+
+
+def sketch_torch(
+    inputs: Tensor,
+    output_gradients: Tensor,
+    input_projection: Tensor,
+    output_projection: Tensor,
+    offsets: Tensor,
+) -> Tensor:
     bounds = offsets.tolist()
-    return torch.stack([left[a:b].T @ right[a:b] for a, b in zip(bounds, bounds[1:], strict=False)])
+    lengths = [end - start for start, end in pairwise(bounds)]
+    if bounds[0] < 0 or bounds[-1] > len(inputs) or min(lengths) < 0:
+        raise ValueError(f"offsets must not decrease, and must lie between 0 and {len(inputs)}")
+    owned = slice(bounds[0], bounds[-1])
+    left = project(output_gradients[owned], output_projection)
+    right = project(inputs[owned], input_projection)
+    if min(lengths) == max(lengths):
+        shape = (len(lengths), lengths[0], left.shape[1])
+        return torch.bmm(left.view(shape).mT, right.view(shape))
+    return _sum_ragged(left, right, offsets - bounds[0])
+
+
+def _sum_ragged(left: Tensor, right: Tensor, offsets: Tensor) -> Tensor:
+    """Cut documents into pieces of the mean length, so that padding at most doubles the work."""
+    (token_count, side), lengths = left.shape, offsets.diff()
+    piece_length = ceil_div(token_count, len(lengths))
+    piece_counts = (lengths + piece_length - 1) // piece_length
+    piece_owners = torch.repeat_interleave(piece_counts)
+    padded_starts = (piece_counts.cumsum(0) - piece_counts) * piece_length
+    shifts = (padded_starts - offsets[:-1]).repeat_interleave(lengths)
+    places = torch.arange(token_count, device=left.device) + shifts
+
+    def in_pieces(projected: Tensor) -> Tensor:
+        padded = projected.new_zeros((len(piece_owners) * piece_length, side))
+        return padded.index_copy_(0, places, projected).view(-1, piece_length, side)
+
+    piece_sums = torch.bmm(in_pieces(left).mT, in_pieces(right))
+    return left.new_zeros((len(lengths), side, side)).index_add_(0, piece_owners, piece_sums)
+
+
+def sketch_triton(
+    inputs: Tensor,
+    output_gradients: Tensor,
+    input_projection: Tensor,
+    output_projection: Tensor,
+    offsets: Tensor,
+) -> Tensor:
+    document_count, side = len(offsets) - 1, input_projection.shape[1]
+    # Several programs share a document, or a batch of few documents would leave the card idle. Their
+    # sums are added afterwards, not atomically, so that results repeat exactly. 1,024 is untuned.
+    shares = min(max(ceil_div(len(inputs), document_count * BLOCK_TOKENS), 1), 1024)
+    sums = inputs.new_empty((document_count, shares, side, side), dtype=torch.float32)
+    tile = tile_for(side)
+    jit(sketch_kernel)[document_count, shares, ceil_div(side, tile) ** 2](
+        inputs.contiguous(),
+        output_gradients.contiguous(),
+        input_projection.contiguous(),
+        output_projection.contiguous(),
+        offsets.contiguous(),
+        sums,
+        len(inputs),
+        inputs.shape[1],
+        output_gradients.shape[1],
+        side,
+        project=jit(project_tile),
+        TILE=tile,
+        BLOCK_TOKENS=BLOCK_TOKENS,
+        BLOCK_WIDTH=BLOCK_BYTES // inputs.element_size(),
+        num_warps=8 if tile == 64 else 4,  # With 4, a tile of 64 spills registers on sm_90.
+        enable_fp_fusion=True,
+    )
+    return sums.sum(dim=1)
+
+
+def sketch_kernel(
+    inputs: tl.tensor,
+    output_gradients: tl.tensor,
+    input_projection: tl.tensor,
+    output_projection: tl.tensor,
+    offsets: tl.tensor,
+    sums: tl.tensor,
+    token_count: int,
+    d_in: int,
+    d_out: int,
+    side: int,
+    project: tl.constexpr,
+    TILE: tl.constexpr,
+    BLOCK_TOKENS: tl.constexpr,
+    BLOCK_WIDTH: tl.constexpr,
+) -> None:
+    """Triton: one tile of one document's sketch, summed over one share of its tokens."""
+    document = tl.program_id(0).to(tl.int64)
+    share, shares = tl.program_id(1), tl.num_programs(1)
+    rows = tl.program_id(2) // tl.cdiv(side, TILE) * TILE + tl.arange(0, TILE)
+    columns = tl.program_id(2) % tl.cdiv(side, TILE) * TILE + tl.arange(0, TILE)
+    # Clamped, because checking them on the host would make every call wait for the card.
+    first = tl.maximum(tl.load(offsets + document), 0)
+    end = tl.minimum(tl.load(offsets + document + 1), token_count)
+
+    total = tl.zeros((TILE, TILE), tl.float32)
+    for start in range(first + share * BLOCK_TOKENS, end, shares * BLOCK_TOKENS):
+        tokens = start + tl.arange(0, BLOCK_TOKENS).to(tl.int64)
+        left = project(output_gradients, output_projection, tokens, end, rows, side, d_out, BLOCK_WIDTH)
+        right = project(inputs, input_projection, tokens, end, columns, side, d_in, BLOCK_WIDTH)
+        total = tl.dot(tl.trans(left), right, total, input_precision="tf32x3")
+
+    tl.store(
+        sums + ((document * shares + share) * side + rows[:, None]) * side + columns[None, :],
+        total,
+        mask=(rows < side)[:, None] & (columns < side)[None, :],
+    )
+
+
+def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor, ...]:
+    return *example_operands(dtype, tile), torch.tensor([2, 3, 3, 58, 69])
+
+
+SKETCH = Operation("sketch", sketch_torch, sketch_triton, _example)

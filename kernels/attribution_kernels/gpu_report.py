@@ -1,0 +1,157 @@
+"""Checks every Triton kernel on a card, and times it against PyTorch and the card's bandwidth."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from attribution_kernels.dispatch import Operation, require_match
+from attribution_kernels.projection import FLOAT_DTYPES
+from attribution_kernels.scanning import TOP_K
+from attribution_kernels.sketching import SKETCH
+from attribution_kernels.token_scoring import TOKEN_SCORES
+
+Variant = tuple[Operation[Any], torch.dtype, int]
+
+TILES = (16, 32, 64)
+VARIANTS: list[Variant] = [
+    *product([SKETCH, TOKEN_SCORES], FLOAT_DTYPES, TILES),
+    *product([TOP_K], [torch.int8], TILES),
+]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One call of an operation, and the plain PyTorch that someone would write in its place."""
+
+    label: str
+    operation: Operation[Any]
+    plain: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+def plain_sketch(inputs: Tensor, gradients: Tensor, right: Tensor, left: Tensor, offsets: Tensor) -> Tensor:
+    """For documents of equal length, which is PyTorch's best case."""
+    shape = (len(offsets) - 1, -1, left.shape[1])
+    return (gradients @ left).float().view(shape).mT @ (inputs @ right).float().view(shape)
+
+
+def plain_token_scores(inputs: Tensor, gradients: Tensor, right: Tensor, left: Tensor) -> Tensor:
+    return ((gradients @ left).float() * (inputs @ right).float()).sum(dim=1)
+
+
+def plain_top_k(
+    query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, k: int, eligible: Tensor
+) -> tuple[Tensor, Tensor]:
+    # cuBLAS multiplies int8 only by a multiple of 8 columns.
+    padded = torch.nn.functional.pad(query_codes, (0, 0, 0, -len(query_codes) % 8))
+    scores = torch._int_mm(codes, padded.T).T[: len(query_codes)] * query_scales[:, None] * scales
+    return scores.masked_fill(~eligible, -torch.inf).topk(k)
+
+
+def workloads(
+    device: torch.device, dtype: torch.dtype, tokens: int, d_in: int, d_out: int, rows: int, width: int
+) -> Iterator[Workload]:
+    inputs, gradients, right, left = (
+        torch.randn(shape, device=device, dtype=dtype)
+        for shape in [(tokens, d_in), (tokens, d_out), (d_in, 32), (d_out, 32)]
+    )
+    shape = f"{tokens} x {d_in} x {d_out}"
+    for documents in (1, 32):
+        offsets = torch.arange(documents + 1, device=device) * (tokens // documents)
+        operands = (inputs, gradients, right.sign(), left.sign(), offsets)
+        yield Workload(f"{shape}, D={documents}", SKETCH, plain_sketch, operands)
+    yield Workload(f"{shape}, r=32", TOKEN_SCORES, plain_token_scores, (inputs, gradients, right, left))
+
+    codes = torch.randint(-127, 128, (rows, width), device=device, dtype=torch.int8)
+    scales = torch.rand(rows, device=device)
+    eligible = torch.ones_like(scales, dtype=torch.bool)
+    for queries in (1, 64):
+        arguments = (codes[:queries], scales[:queries], codes, scales, min(200, rows), eligible)
+        yield Workload(f"{rows} x {width}, Q={queries}", TOP_K, plain_top_k, arguments)
+
+
+def passes(label: str, check: Callable[..., None], *arguments: Any) -> bool:
+    try:
+        check(*arguments)
+    except Exception as error:
+        print(f"FAILED  {label}: {type(error).__name__}: {error}")
+        return False
+    print(f"ok      {label}")
+    return True
+
+
+def check_at_full_size(workload: Workload) -> None:
+    widened = [
+        value.float() if isinstance(value, Tensor) and value.is_floating_point() else value
+        for value in workload.arguments
+    ]
+    operation = workload.operation
+    require_match(operation.triton_form(*workload.arguments), operation.torch_form(*widened))
+
+
+def seconds(function: Callable[..., Any], arguments: tuple[Any, ...], repeats: int) -> float:
+    """The least time of one call, launches included, starting with an idle card and a cold cache."""
+    device = arguments[0].device
+    finish = torch.get_device_module(device).synchronize
+    # Larger than the L2 cache of any current card.
+    evictor = torch.empty(2**28 if device.type == "cuda" else 0, device=device, dtype=torch.int8)
+    times = []
+    for _ in range(repeats):
+        evictor.zero_()
+        finish()
+        start = time.perf_counter()
+        function(*arguments)
+        finish()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def bandwidth(device: torch.device, byte_count: int, repeats: int) -> float:
+    """Bytes a second: the better of a plain read and a plain copy."""
+    source = torch.ones(byte_count // 4, device=device)
+    read = source.nbytes / seconds(torch.sum, (source,), repeats)
+    return max(read, 2 * source.nbytes / seconds(torch.clone, (source,), repeats))
+
+
+def report(
+    device: torch.device,
+    variants: Iterable[Variant],
+    loads: Iterable[Workload],
+    peak: float,
+    repeats: int,
+) -> bool:
+    """Print the checks, and the times of the workloads that pass. True if every check passed."""
+    verdicts = [
+        passes(f"{operation.name} {dtype}, tile {tile}", operation.check, device, dtype, tile)
+        for operation, dtype, tile in variants
+    ]
+    table = [f"{'':48}{'Triton µs':>12}{'eager µs':>12}{'compiled µs':>12}{'of bandwidth':>14}"]
+    for load in loads:
+        label = f"{load.operation.name} {load.arguments[0].dtype} {load.label}".replace("torch.", "")
+        verdicts.append(passes(label, check_at_full_size, load))
+        if verdicts[-1]:
+            forms = (load.operation.triton_form, load.plain, torch.compile(load.plain, dynamic=False))
+            times = [seconds(form, load.arguments, repeats) for form in forms]
+            read = sum(value.nbytes for value in load.arguments if isinstance(value, Tensor))
+            cells = "".join(f"{duration * 1e6:12.0f}" for duration in times)
+            table.append(f"{label:48}{cells}{read / times[0] / peak:14.0%}")
+    print(f"\nMeasured bandwidth: {peak / 1e9:.0f} GB/s", *table, sep="\n")
+    return all(verdicts)
+
+
+def main() -> int:
+    if not torch.cuda.is_available():
+        print("No CUDA GPU was found, so no kernel was checked or timed.", file=sys.stderr)
+        return 1
+    device = torch.device("cuda")
+    print(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}")
+    peak = bandwidth(device, byte_count=2**30, repeats=20)
+    # The widest module of a 7B model, and 4 GB of sketches.
+    loads = workloads(device, torch.bfloat16, tokens=2048, d_in=4096, d_out=14336, rows=2**20, width=4096)
+    return 0 if report(device, VARIANTS, loads, peak, repeats=20) else 1

@@ -1,0 +1,46 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from attribution_kernels import gpu_report
+from attribution_kernels.dispatch import require_match
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def workloads(monkeypatch):
+    """Tiny ones, with each PyTorch form standing in for its kernel."""
+    monkeypatch.setattr(torch, "compile", lambda function, dynamic: function)
+    loads = list(gpu_report.workloads(CPU, torch.float32, tokens=64, d_in=24, d_out=40, rows=70, width=32))
+    for load in loads:
+        monkeypatch.setattr(load.operation, "triton_form", load.operation.torch_form)
+    return loads
+
+
+def test_the_baselines_compute_the_same_thing(workloads):
+    for load in workloads:
+        require_match(load.plain(*load.arguments), load.operation.torch_form(*load.arguments))
+
+
+def test_every_workload_gets_a_row(workloads, capsys):
+    variants = [variant for variant in gpu_report.VARIANTS if variant[1] != torch.bfloat16]
+    assert gpu_report.report(CPU, variants, workloads, gpu_report.bandwidth(CPU, 4096, repeats=1), repeats=1)
+    lines = capsys.readouterr().out.splitlines()
+    assert sum(line.startswith("ok") for line in lines) == len(variants) + len(workloads)
+    assert sum(line.endswith("%") for line in lines) == len(workloads)
+
+
+def test_a_wrong_kernel_fails_and_is_not_timed(workloads, capsys):
+    load = workloads[0]
+    wrong = replace(load.operation, triton_form=lambda *arguments: load.plain(*arguments).mT)
+    assert not gpu_report.report(CPU, [], [replace(load, operation=wrong)], peak=1e9, repeats=1)
+    output = capsys.readouterr().out
+    assert "FAILED  sketch" in output and "\nsketch" not in output
+
+
+def test_says_when_there_is_no_gpu(monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert gpu_report.main() == 1
+    assert "No CUDA GPU" in capsys.readouterr().err
