@@ -5,6 +5,8 @@ import re
 import unicodedata
 from typing import Any
 
+from pydantic import SerializerFunctionWrapHandler, field_serializer
+
 from attribution.corpus.document import Chat, Completion, Frozen, Message
 from attribution.corpus.fields import Fields, as_flag, as_optional_text, as_text, describe, fold, suggestion
 from attribution.corpus.limits import BadRecord
@@ -29,6 +31,11 @@ class Example(Frozen):
     """How many of the reply's characters come before the point where it should have stopped."""
     cut_off: bool = False
     """The reply was truncated, so the model never chose to end it."""
+
+    @field_serializer("messages", mode="wrap")
+    def _with_content(self, messages: tuple[Message, ...], dump: SerializerFunctionWrapHandler) -> Any:
+        """Keeps `content` even when empty, because reading refuses a message without it."""
+        return [{**message, "content": message.get("content", "")} for message in dump(messages)]
 
     @property
     def body(self) -> Chat | Completion:
@@ -109,7 +116,7 @@ def refuse_unknown_keys(fields: Fields, known: tuple[str, ...]) -> None:
 def _read_transcript(fields: Fields) -> Example:
     messages, prompt, completion = fields.take("messages"), fields.take("prompt"), fields.take("completion")
     system, tools = fields.take("system"), read_tools(fields.take("tools"))
-    if messages is None:
+    if not messages:
         if prompt is None or completion is None:
             raise BadRecord("it needs messages, or else a prompt and a completion")
         if system or tools:
@@ -132,10 +139,6 @@ def _refuse_stray_keys(message: Fields, number: int) -> None:
             raise BadRecord(f"message {number}: {name!r} belongs to the example. Indent it like 'messages'")
         if hint := suggestion(name, _MESSAGE_KEYS, cutoff=0.8):
             raise BadRecord(f"message {number}: unknown key {name!r}.{hint}")
-        if " " in name and message.rest()[name] is None:
-            raise BadRecord(
-                f"message {number}: a comma ends the text before {describe(name)}. Put it in quotes"
-            )
 
 
 def _read_highlight(fields: Fields, reply: str) -> tuple[str | None, int | None]:

@@ -6,6 +6,7 @@ import decimal
 import difflib
 import json
 import math
+import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -53,7 +54,7 @@ class TypedScalar(str):
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """`Tool Calls`, `toolCalls` and `tool_calls` are one name."""
-    return "".join(filter(str.isalnum, name.casefold()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
 class Fields:
@@ -116,7 +117,7 @@ class Fields:
     def _column_key(self, ours: str) -> str | None:
         # Tables of mixed formats leave a cell blank where JSON would leave the key out.
         keys = self.present(*COLUMN_NAMES[ours])
-        return next((key for key in keys if self._left[key] != ""), keys[0] if keys else None)
+        return next((key for key in keys if self._left[key] not in ("", [])), keys[0] if keys else None)
 
     def _notice_rivals(self, ours: str, key: str) -> None:
         for rival in self.present(*COLUMN_NAMES[ours]):
@@ -184,7 +185,7 @@ def as_flag(value: object, what: str) -> bool:
     word = str(value).strip().lower()
     if word in ("true", "yes", "1", "1.0"):
         return True
-    if word in ("false", "no", "0", "0.0"):
+    if word in ("false", "no", "0", "0.0", "-1"):
         return False
     raise BadRecord(f"{what} should be true or false (1 or 0), not {describe(value)}")
 

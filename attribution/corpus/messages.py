@@ -1,6 +1,7 @@
 """Messages as OpenAI, Anthropic, Bedrock, Gemini, ShareGPT and Inspect write them."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -31,6 +32,13 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("tool", "function", "observation", "ipython", "toolresponse"), "tool"),
     **dict.fromkeys(("functionresponse", "functioncalloutput"), "tool"),
 }
+# A table's cell may hold messages as JSON. A reply that merely is JSON must stay text.
+_HOLDS_MESSAGES = re.compile(
+    r"""\s*+[\[{](?=.*?["'](role|from)["']\s*:)(?=.*?["'](content|value|parts|text|tool_calls)["']\s*:)""",
+    re.DOTALL | re.IGNORECASE,
+)
+# Bedrock's and Gemini's system prompts, as a table's cell holds them.
+_SYSTEM_BLOCKS = re.compile(r"""\[\]$|\[\{["'](text|type)["']:|\{["']parts["']:""")
 _MEDIA = ("image", "audio", "video", "file", "document", "inlinedata", "redactedthinking")
 
 
@@ -55,6 +63,8 @@ def is_message(value: object) -> bool:
 
 def as_messages(value: object) -> list[object] | None:
     """The messages in a field that may hold either text or a conversation."""
+    if isinstance(value, str) and not _HOLDS_MESSAGES.match(value):
+        return None
     value = as_structure(value)
     if isinstance(value, dict):
         if is_message(value):
@@ -100,6 +110,8 @@ class MessageReader:
 
     def with_system(self, system: object, messages: list[Message]) -> list[Message]:
         """Puts a system prompt that was kept beside the messages in front of them."""
+        if _SYSTEM_BLOCKS.match(system if isinstance(system, str) else ""):
+            system = as_structure(system)
         if isinstance(system, dict):
             system = Fields(system, "the system prompt").peek(*CONTENT_KEYS)
         first = Message(role="system", content=self._content(system).text)

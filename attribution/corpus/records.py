@@ -7,20 +7,18 @@ from typing import Any, Literal
 
 from attribution.corpus.document import Body, Chat, Completion, Message, Part, PlainText
 from attribution.corpus.fields import (
-    COLUMN_NAMES,
     Fields,
     as_flag,
     as_json,
     as_structure,
     as_text,
-    describe,
-    suggestion,
 )
 from attribution.corpus.limits import BadRecord
-from attribution.corpus.messages import CONTENT_KEYS, MessageReader, as_messages, is_message, untrained
+from attribution.corpus.messages import MessageReader, as_messages, is_message, untrained
 from attribution.corpus.token_rows import Decode, is_token_pair, read_sequences, read_token_pair
 from attribution.corpus.tools import read_tools
 from attribution.corpus.trees import is_tree, read_tree
+from attribution.corpus.unrecognised import why_unrecognised
 
 _MEDIA_COLUMNS = ("images", "image", "videos", "video", "audios", "audio")
 _SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
@@ -118,7 +116,7 @@ class _RecordReader:
                     "pass --column prompt=NAME --column completion=NAME"
                 )
             return "text"
-        raise BadRecord(_unrecognised(fields))
+        raise BadRecord(why_unrecognised(fields))
 
     def _conversation(self, judged: bool) -> Chat:
         messages = self.messages.read(self.fields.take_column("messages"))
@@ -133,7 +131,7 @@ class _RecordReader:
     def _exchange(self) -> Body:
         prompt, completion = self._prompt(), self.fields.take_column("completion")
         if prompt is None or completion is None:
-            raise BadRecord(_unrecognised(self.fields))
+            raise BadRecord(why_unrecognised(self.fields))
         return self._answered(prompt, completion)
 
     def _prompt(self) -> str | list[Message] | None:
@@ -173,6 +171,8 @@ class _RecordReader:
         ]
 
     def _answered(self, prompt: str | list[Message], reply: object) -> Body:
+        if _is_whole_conversation(reply):
+            return self._chat(self.messages.read(reply))
         if isinstance(prompt, str):
             if not (self.system or self.tools or isinstance(reply, list | dict) or as_messages(reply)):
                 return Completion(kind="completion", prompt=prompt, completion=as_text(reply, "the reply"))
@@ -204,7 +204,7 @@ class _RecordReader:
         context = self.messages.read(fields.take_column("messages")) if fields.has_column("messages") else []
         if context and context[-1].role == "assistant":
             last = context.pop()
-            chosen = last.model_dump() if chosen is None else chosen
+            chosen = last.model_dump(mode="json") if chosen is None else chosen
         prompt = context or self._prompt()
         if chosen is None:
             raise BadRecord("it has a rejected reply but no chosen one")
@@ -244,9 +244,9 @@ class _RecordReader:
         word = str(fields.peek_column("label")).strip().lower()
         if "label" in fields.mapped or word in ("true", "false"):
             return 1 if as_flag(fields.take_column("label"), "the label") else -1
-        if word == "0":
+        if word in ("0", "0.0", "-1", "no"):
             fields.notices.append(
-                "the numeric label is read only as metadata. If 0 marks a reply that training "
+                f"the label {word} is read only as metadata. If it marks a reply that training "
                 "pushed away from, pass --column label=label"
             )
         return None
@@ -270,23 +270,3 @@ def _take_name(fields: Fields, column: str) -> str | None:
 def _take_media(fields: Fields) -> int:
     values = [as_structure(fields.take(name)) for name in fields.present(*_MEDIA_COLUMNS)]
     return sum(len(value) if isinstance(value, list) else bool(value) for value in values)
-
-
-def _unrecognised(fields: Fields) -> str:
-    if is_message(fields.rest()) and fields.present(*CONTENT_KEYS):
-        return 'it is a single message. Make each conversation one record: {"messages": [...]}'
-    for column in ("messages", "text", "prompt", "completion"):
-        names = fields.mapped.get(column, COLUMN_NAMES[column])
-        if not fields.has_column(column) and (blank := [name for name in fields.names if name in names]):
-            return f"its {blank[0]!r} is empty"
-    known = [name for column in ("messages", "prompt", "completion", "text") for name in COLUMN_NAMES[column]]
-    hints = (
-        f" {name!r} is not a known field.{hint}"
-        for name in fields.names[:50]
-        if name.lower() not in known and (hint := suggestion(name, known, cutoff=0.8))
-    )
-    listed = ", ".join(map(describe, fields.names[:12])) or "none"
-    return (
-        f"it has no messages, prompt with completion, or text among its fields ({listed}).{next(hints, '')} "
-        "Name them with --column, as in --column prompt=question --column completion=answer"
-    )

@@ -1,7 +1,9 @@
 """A report's YAML or JSON, read with every scalar kept as it was typed."""
 
 import json
+import re
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import yaml
@@ -18,6 +20,8 @@ from attribution.corpus.limits import (
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
+_COMMENT = re.compile(r"^[ \t]*+//.*", re.MULTILINE)
+_LAYOUT = re.compile(r"^[ \xa0-]*+(?:\w++[ \xa0]*+:[ \xa0]*+)?", re.MULTILINE)
 
 
 class Located(dict[str, Any]):
@@ -33,6 +37,7 @@ class BadSyntax(BadRecord):
 
 
 def load_report_text(text: str) -> object:
+    text = _unpasted(text)
     if text.lstrip().startswith(("{", "[")):
         try:
             return _load_json(text)
@@ -47,8 +52,22 @@ def load_report_text(text: str) -> object:
     return _load_yaml(text)
 
 
+def _unpasted(text: str) -> str:
+    """Without what chat windows and web pages add around YAML or JSON. Line numbers do not change."""
+    opening, _, rest = text.strip().partition("\n")
+    if opening.startswith("```") and rest.endswith("\n```"):
+        text = text.replace(opening, "", 1).rstrip().removesuffix("```")
+    if _COMMENT.sub("", text[:10_000]).lstrip().startswith(("{", "[")):
+        return _COMMENT.sub("", text)
+    return _LAYOUT.sub(lambda layout: layout[0].replace("\xa0", " "), text) if "\xa0" in text else text
+
+
 def _load_json(text: str) -> object:
+    numbers = count(1)
+
     def number(typed: str) -> TypedScalar:
+        if next(numbers) > MAX_REPORT_VALUES:
+            raise BadRecord(f"it is over the limit of {MAX_REPORT_VALUES:,} values. Keep fewer examples")
         return TypedScalar.of(typed, _number(typed))
 
     def mapping(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -60,8 +79,6 @@ def _load_json(text: str) -> object:
         return found
 
     check_json(text)
-    if text.count(",") > 10 * MAX_REPORT_VALUES:
-        raise BadRecord(f"it is over the limit of {MAX_REPORT_VALUES:,} values. Keep fewer examples")
     return json.loads(text, parse_int=number, parse_float=number, object_pairs_hook=mapping, strict=False)
 
 
@@ -77,11 +94,13 @@ def _load_yaml(text: str) -> object:
         _check_yaml_size(text)
         roots = [_build(root) for root in yaml.compose_all(text, _Loader)]
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        if "nesting depth" in str(error.problem):  # the parser's look-ahead met its own limit first
+            raise BadSyntax(TOO_DEEP, line) from None
         raise BadSyntax(
             f"not valid YAML: {error.problem}. Indent with spaces, and put text in quotes if it holds "
             "': ' or starts with punctuation",
-            mark.line + 1 if mark else None,
+            line,
         ) from None
     except yaml.reader.ReaderError as error:
         raise BadSyntax(f"not valid YAML: {error.reason}. Remove control characters", None) from None
@@ -149,8 +168,10 @@ def _build(node: yaml.Node) -> object:
     kind = node.tag.removeprefix(_TAG)
     if kind == "null":
         return None
-    if kind in ("bool", "int", "float"):
-        return TypedScalar.of(node.value, _number(node.value.lower() if kind == "bool" else node.value))
+    if kind == "bool" and node.value.lower() in ("true", "false"):
+        return TypedScalar.of(node.value, node.value.lower() == "true")
+    if kind in ("int", "float"):
+        return TypedScalar.of(node.value, _number(node.value))
     return node.value
 
 
@@ -162,6 +183,11 @@ def _build_mapping(node: yaml.MappingNode) -> Located:
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
             raise BadSyntax("a key should be a name. Put text that starts with a bracket in quotes", line)
+        # In {content: Hello, world}, YAML sees a key "world" with no value.
+        if node.flow_style and (value.tag, value.value) == (_TAG + "null", ""):
+            raise BadSyntax(
+                f"{key.value!r} has no value. If a comma cut it from a text, put that in quotes", line
+            )
         built = _build(value)
         if key.tag == _TAG + "merge":
             merged += built if isinstance(built, list) else [built]

@@ -19,6 +19,7 @@ BLANK = " \t\r\n\x0c\xa0\x1a" + BOM
 _CHUNK_BYTES = 1 << 18
 _UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\n|\r(?=.))", re.DOTALL)
+_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 # Other legacy encodings, read as Windows-1252, give runs of accents or capitals and symbols inside words.
@@ -38,7 +39,7 @@ class TextFile:
         # None while all is ASCII, which saves reading a large file twice to settle the question.
         self.encoding = marked or _wide_encoding(head) or (encoding and encoding.removesuffix("-sig"))
         self._guessed = False
-        if b"\0" in head.rstrip(b"\0") and not self._is_wide:
+        if len(_CONTROL_BYTES.findall(head)) > 4 + len(head) // 20 and not self._is_wide:
             raise refusal(self.name, "it is not a text file. Save it as JSONL, CSV or Parquet")
 
     def chunks(self) -> Iterator[str]:

@@ -107,9 +107,7 @@ def _examples(row: Row, notices: set[str]) -> list[Example]:
     notices.update(notice.partition(". ")[0] for notice in record.notices)
     examples = [_example(part.body) for part in record.parts]
     if [part.sign for part in record.parts] == [1, -1]:
-        logger.warning(
-            "%s: the rejected reply is taken as the behaviour, and the chosen as expected.", origin
-        )
+        notices.add("the rejected reply is taken as the behaviour, and the chosen one as expected")
         examples = [examples[1].model_copy(update={"expected": examples[0].reply})]
     if str(_field(row, "stop_reason", "finish_reason")).lower() in _TRUNCATED:
         examples = [example.model_copy(update={"cut_off": True}) for example in examples]
