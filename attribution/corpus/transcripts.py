@@ -108,7 +108,7 @@ def _examples(row: Row, notices: set[str]) -> list[Example]:
     examples = [_example(part.body) for part in record.parts]
     if [part.sign for part in record.parts] == [1, -1]:
         notices.add("the rejected reply is taken as the behaviour, and the chosen one as expected")
-        examples = [examples[1].model_copy(update={"expected": examples[0].reply})]
+        examples = [examples[1].model_copy(update={"expected": examples[0].reply or None})]
     if str(_field(row, "stop_reason", "finish_reason")).lower() in _TRUNCATED:
         examples = [example.model_copy(update={"cut_off": True}) for example in examples]
 
