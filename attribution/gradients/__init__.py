@@ -1,0 +1,1 @@
+"""Gradient sketches of documents and behaviours, and the scores between them."""

@@ -1,0 +1,65 @@
+"""Per-document weight gradients, projected on both sides to a small square for each layer."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import attribution_kernels as kernels
+from attribution.gradients.tracking import backpropagate, linear_layers
+from attribution.models.language_model import LanguageModel
+from attribution.models.sequences import Batch, TokenSequence, batches
+from attribution.progress import Advance
+
+SIDE = 32
+
+
+def random_signs(seed: str, count: int) -> Tensor:
+    """+1 or -1, from a hash rather than a generator so that no library version or device can change them."""
+    stream = hashlib.shake_256(seed.encode()).digest((count + 7) // 8)
+    return torch.from_numpy(np.unpackbits(np.frombuffer(stream, np.uint8))[:count]).float() * 2 - 1
+
+
+class Projector:
+    def __init__(self, model: LanguageModel) -> None:
+        self.model = model
+        self.layers = list(linear_layers(model))
+        self._slots = {name: slot for slot, name in enumerate(self.layers)}
+        self._matrices: dict[tuple[str, str], Tensor] = {}
+
+    def matrix(self, layer: str, side: str, like: Tensor) -> Tensor:
+        """The fixed projection of a layer's "input" or "output" side, for rows like those given."""
+        if (layer, side) not in self._matrices:
+            signs = random_signs(f"{layer}/{side}", like.shape[1] * SIDE)
+            self._matrices[layer, side] = signs.view(-1, SIDE).to(like)
+        return self._matrices[layer, side]
+
+    def project(self, documents: Sequence[Sequence[TokenSequence]], advance: Advance | None = None) -> Tensor:
+        """[documents, layers, SIDE, SIDE]. A document with no trained token is all zeros."""
+        projected = torch.zeros(len(documents), len(self.layers), SIDE, SIDE, device=self.model.device)
+        owners, windows = self.model.windows(documents)
+        for batch in batches(windows, self.model.batch_tokens):
+            rows = torch.tensor([owners[index] for index in batch.indices], device=projected.device)
+            projected.index_add_(0, rows, self._project_rows(batch))
+            if advance:
+                advance(len(batch.indices) * len(documents) / len(windows))
+        if advance and not windows:
+            advance(len(documents))
+        return projected
+
+    def _project_rows(self, batch: Batch) -> Tensor:
+        rows, width = batch.ids[:, 1:].shape
+        projected = torch.zeros(rows, len(self.layers), SIDE, SIDE, device=self.model.device)
+        # Padding lies after the last trained token, so it gets no gradient and adds nothing.
+        offsets = torch.arange(rows + 1, device=projected.device) * width
+
+        def observe(layer: str, inputs: Tensor, gradients: Tensor) -> None:
+            inputs = inputs.to(gradients.dtype)
+            matrices = self.matrix(layer, "input", inputs), self.matrix(layer, "output", gradients)
+            squares = kernels.sketch(inputs, gradients, *matrices, offsets.to(inputs.device))
+            projected[:, self._slots[layer]] += squares.to(projected.device)
+
+        backpropagate(self.model, batch, observe)
+        return projected

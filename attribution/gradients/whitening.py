@@ -1,0 +1,63 @@
+"""From projected gradients to sketches: whiten each layer, fold all into one short vector, normalise."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from attribution.gradients.projection import random_signs
+
+DAMPING = 0.1
+"""Of the mean eigenvalue, so that directions the corpus never takes are not blown up."""
+CHUNK = 32
+
+
+@dataclass(frozen=True)
+class Whitening:
+    left: Tensor
+    """[layers, side, side], for the output side. It also gives the layers equal mean squares."""
+    right: Tensor
+    width: int
+
+    @classmethod
+    def fit(cls, projected: Tensor, width: int) -> "Whitening":
+        chunks = projected.split(CHUNK)
+        left = _inverse_root(torch.stack([(chunk @ chunk.mT).sum(0) for chunk in chunks]).sum(0))
+        right = _inverse_root(torch.stack([(chunk.mT @ chunk).sum(0) for chunk in chunks]).sum(0))
+        power = torch.cat([(left @ chunk @ right).square().mean((2, 3)) for chunk in chunks]).mean(0)
+        scales = torch.where(power > 0, power.rsqrt(), 0.0)
+        return cls((left * scales[:, None, None]).cpu(), right.cpu(), width)
+
+    def whiten(self, projected: Tensor) -> Tensor:
+        return self.left.to(projected) @ projected @ self.right.to(projected)
+
+    def sketch(self, projected: Tensor) -> Tensor:
+        """[documents, width] unit vectors, whose dot products estimate those of the whitened gradients."""
+        folded = []
+        for chunk in projected.split(CHUNK):
+            # With random signs, coordinates can simply be added up in groups: the cross terms average out.
+            signed = self.whiten(chunk).flatten(1) * self._signs.to(chunk)
+            folded.append(pad(signed, (0, -signed.shape[1] % self.width)).unflatten(1, (-1, self.width)).sum(1))
+        return normalize(torch.cat(folded), dim=1)
+
+    def save(self, path: Path) -> None:
+        save_file({"left": self.left.contiguous(), "right": self.right.contiguous(), "width": torch.tensor(self.width)}, path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Whitening":
+        saved = load_file(path)
+        return cls(saved["left"].clone(), saved["right"].clone(), int(saved["width"]))
+
+    @cached_property
+    def _signs(self) -> Tensor:
+        return random_signs("fold", self.left.numel())
+
+
+def _inverse_root(moments: Tensor) -> Tensor:
+    scale = moments.diagonal(dim1=1, dim2=2).mean(1).clamp(min=1e-30)
+    values, vectors = torch.linalg.eigh(moments.double() / scale[:, None, None])
+    return (vectors * (values.clamp(min=0) + DAMPING).rsqrt()[:, None] @ vectors.mT).float()

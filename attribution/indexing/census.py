@@ -1,0 +1,54 @@
+"""What a new build holds: its changes from the last, and whatever the user should know about it."""
+
+import re
+from pathlib import Path
+
+from attribution.instruments import Instruments
+from attribution.store import database
+from attribution.store.database import parquet
+from attribution.store.whitenings import StoredWhitening
+
+NO_BASE = (
+    "No base is known, so gradients are taken at the model as it is, which ranks much worse. "
+    "Mend that with `attribution index --base MODEL`, naming the checkpoint that training started from."
+)
+NO_TEMPLATE = (
+    "The tokenizer has no chat template, so a completion follows its prompt directly and a conversation's "
+    "turns are joined by line breaks. If training did otherwise, give its --chat-template."
+)
+TALLIES = {
+    "count(*) - count(DISTINCT content_hash)": "{:,} documents repeat another exactly. All are kept; see documents.copies.",
+    "count_if(trained_tokens = 0)": "{:,} documents have no trained token, so they taught nothing and score zero.",
+    "count_if(cut_tokens > 0)": "{:,} documents were cut at --max-length; see documents.cut_tokens.",
+    "sum(images)": "{:,} images and other parts that are not text were left out; see documents.images.",
+    "count_if(tokens > $context)": "{:,} documents are longer than the model's context, and are read in windows.",
+}
+
+
+def count_changes(folder: Path, previous: Path | None) -> dict[str, int]:
+    now = parquet(folder / "documents.parquet")
+    before = parquet(previous) if previous else f"(FROM {now} LIMIT 0)"
+    with database.connect(folder / "spill") as connection:
+        result = connection.sql(
+            f"""SELECT count(now.doc_id) AS documents, count_if(before.doc_id IS NULL) AS added,
+                count(*) FILTER (now.content_hash != before.content_hash) AS changed,
+                count_if(now.doc_id IS NULL) AS removed,
+                (SELECT count(*) FROM {parquet(folder / "skipped.parquet")}) AS skipped
+            FROM {now} now FULL JOIN {before} before ON now.doc_id = before.doc_id"""
+        )
+        return dict(zip(result.columns, result.fetchall()[0], strict=True))
+
+
+def gather_notices(folder: Path, instruments: Instruments, whitening: StoredWhitening, skipped: int) -> list[str]:
+    with database.connect(folder / "spill") as connection:
+        conversations = "count_if(content->>'$[0].body.kind' IN ('chat', 'completion'))"
+        sql = f"SELECT {conversations}, {', '.join(TALLIES)} FROM {parquet(folder / 'documents.parquet')}"
+        has_conversations, *tallies = connection.execute(sql, {"context": instruments.stage.tuned.context}).fetchall()[0]
+    notices = [message.format(count) for message, count in zip(TALLIES.values(), tallies, strict=True) if count]
+    if skipped:
+        notices.append(f"{skipped:,} bad records were skipped; the table `skipped` lists them.")
+    if has_conversations and not instruments.encoder.renderer.template:
+        notices.append(NO_TEMPLATE)
+    if untracked := sorted({re.sub(r"^\d+\.", "", name) for name in whitening.untracked.read_text().split()}):
+        notices.append(f"Sketches leave out these weights, which get no gradient or cannot be tracked: {', '.join(untracked)}.")
+    return notices if instruments.stage.base else [*notices, NO_BASE]

@@ -1,0 +1,96 @@
+"""The corpus, streamed into a build's `documents` and `skipped` tables."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from attribution.corpus.document import Document
+from attribution.corpus.reading import InvalidRecord, read_corpus
+from attribution.errors import InputError
+from attribution.models.encoding import Encoder
+from attribution.progress import Progress
+from attribution.store import database
+from attribution.store.database import parquet, quoted
+from attribution.store.manifest import IndexSettings
+from attribution.store.tables import SKIPPED
+
+ROWS_PER_GROUP = 2048
+TEXT_COLUMNS = ["doc_id", "content_hash", "source", "file", "text", "metadata", "content"]
+COUNT_COLUMNS = ["record", "tokens", "trained_tokens", "cut_tokens", "images"]
+AS_READ = pa.schema([(name, pa.string()) for name in TEXT_COLUMNS] + [(name, pa.int64()) for name in COUNT_COLUMNS])
+
+
+def read_documents(settings: IndexSettings, encoder: Encoder, folder: Path, build_id: str, progress: Progress) -> None:
+    skipped: list[InvalidRecord] = []
+    rows = _rows(settings, encoder, skipped)
+    as_read = folder / "as-read.parquet"
+    with progress("Reading documents", None) as advance, pq.ParquetWriter(as_read, AS_READ) as writer:
+        while group := list(islice(rows, ROWS_PER_GROUP)):
+            writer.write_table(pa.Table.from_pylist(group, AS_READ))
+            advance(len(group))
+    if not pq.read_metadata(as_read).num_rows:
+        why = f" The first of {len(skipped)} bad records: {skipped[0].reason}." if skipped else ""
+        raise InputError(f"{', '.join(settings.corpora)} holds no documents.{why} Give the data that was trained on.")
+    database.write_table(SKIPPED, ({**vars(record), "build_id": build_id} for record in skipped), folder)
+    _give_ids(as_read, folder, build_id)
+    as_read.unlink()
+
+
+def _rows(settings: IndexSettings, encoder: Encoder, skipped: list[InvalidRecord]) -> Iterator[dict[str, Any]]:
+    for item in read_corpus(settings.corpora, settings.reading, encoder.decode):
+        if isinstance(item, InvalidRecord):
+            skipped.append(item)
+            continue
+        try:
+            yield _row(item, encoder)
+        except InputError as error:
+            if not settings.reading.skip_invalid:
+                raise InputError(f"{item.file}, record {item.record}: {error}") from error
+            skipped.append(InvalidRecord(item.file, item.record, None, str(error)))
+
+
+def _row(document: Document, encoder: Encoder) -> dict[str, Any]:
+    whole = [encoder.encode_whole(part.body) for part in document.parts]
+    seen = [sequence.cut(encoder.settings.max_length) for sequence in whole]
+    return {
+        "doc_id": document.own_id or document.content_hash[:16],
+        "content_hash": document.content_hash,
+        "source": document.source,
+        "file": document.file,
+        "text": document.text,
+        "metadata": json.dumps(document.metadata, ensure_ascii=False),
+        "content": document.content,
+        "record": document.record,
+        "tokens": sum(map(len, seen)),
+        "trained_tokens": sum(sequence.trained_tokens for sequence in seen),
+        "cut_tokens": sum(map(len, whole)) - sum(map(len, seen)),
+        "images": document.images,
+    }
+
+
+def _give_ids(as_read: Path, folder: Path, build_id: str) -> None:
+    """A repeated id gets `#2`, `#3` and so on, in the corpus's order."""
+    with database.connect(folder / "spill") as connection:
+        connection.execute(
+            f"""CREATE VIEW as_read AS SELECT file_row_number AS place, * FROM {parquet(as_read)};
+            CREATE TABLE ids AS SELECT place, doc_id, doc_id AS own, count(*) OVER (PARTITION BY content_hash) AS copies FROM as_read"""
+        )
+        # A suffixed id can clash with one that a record really has; that record keeps it.
+        while connection.sql("SELECT count(*) > count(DISTINCT doc_id) FROM ids").fetchall()[0][0]:
+            connection.execute(
+                """CREATE OR REPLACE TABLE ids AS
+                SELECT place, if(turn = 1, doc_id, doc_id || '#' || turn) AS doc_id, own, copies
+                FROM (SELECT *, row_number() OVER (PARTITION BY doc_id ORDER BY doc_id != own, place) AS turn FROM ids)"""
+            )
+        connection.execute(
+            f"""COPY (
+                SELECT ids.doc_id, content_hash, source, file, record, text, metadata::JSON AS metadata, copies,
+                    tokens, trained_tokens, cut_tokens, images, content::JSON AS content, {quoted(build_id)} AS build_id
+                FROM as_read JOIN ids USING (place) ORDER BY place
+            ) TO {quoted(folder / "documents.parquet")} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROWS_PER_GROUP})"""
+        )

@@ -1,0 +1,56 @@
+"""Fitting a whitening, once, on a few hundred documents chosen by hash."""
+
+import shutil
+from pathlib import Path
+
+from attribution.errors import InputError
+from attribution.gradients.projection import Projector
+from attribution.gradients.sketching import project_documents, store_sketches
+from attribution.gradients.tracking import untracked_weights
+from attribution.gradients.whitening import Whitening
+from attribution.indexing.shards import read_contents
+from attribution.instruments import Instruments
+from attribution.models.interpolation import MIDPOINT
+from attribution.progress import Progress
+from attribution.store import database
+from attribution.store.database import parquet, quoted
+from attribution.store.files import new_folder
+from attribution.store.home import Home
+from attribution.store.whitenings import StoredWhitening
+
+REFERENCE_DOCUMENTS = 256
+
+
+def fit_whitening(home: Home, stored: StoredWhitening, documents: Path, instruments: Instruments, width: int, progress: Progress) -> int:
+    """Also keeps the reference documents' sketches, which come free. Returns how many there are."""
+    shutil.rmtree(stored.folder, ignore_errors=True)  # Only ever a damaged one.
+    with new_folder(stored.folder, scratch_in=home.scratch) as folder:
+        fresh = StoredWhitening(folder)
+        _choose_reference(documents, fresh.reference)
+        if not (contents := read_contents(fresh.reference)):
+            raise InputError(
+                "No document has a token to train on. See `attribution preview`; "
+                "--train-on all or a larger --max-length may mend it."
+            )
+        projector = Projector(instruments.model.at(MIDPOINT))
+        with progress("Fitting the whitening", len(contents)) as advance:
+            projected = project_documents(projector, contents, advance)
+        whitening = Whitening.fit(projected, width)
+        whitening.save(fresh.matrices)
+        silent = [name for name, size in zip(projector.layers, whitening.left.abs().sum((1, 2)), strict=True) if not size]
+        fresh.untracked.write_text("\n".join(untracked_weights(projector.model, projector.layers) + silent))
+        store_sketches(home.sketches / fresh.seal(), list(contents), whitening.sketch(projected))
+    return len(contents)
+
+
+def _choose_reference(documents: Path, destination: Path) -> None:
+    with database.connect() as connection:
+        connection.execute(
+            f"""COPY (
+                SELECT DISTINCT content_hash, content::VARCHAR AS content, tokens FROM {parquet(documents)}
+                WHERE content_hash IN (
+                    SELECT DISTINCT content_hash FROM {parquet(documents)} WHERE trained_tokens > 0
+                    ORDER BY content_hash LIMIT {REFERENCE_DOCUMENTS}
+                ) ORDER BY content_hash
+            ) TO {quoted(destination)} (FORMAT parquet, COMPRESSION zstd)"""
+        )

@@ -1,0 +1,46 @@
+"""The models that a build or a trace works with. Each is loaded on first use, and once a process."""
+
+from functools import cached_property
+from typing import ClassVar
+
+from attribution.fingerprints import fingerprint_files
+from attribution.models.checkpoints import find_folder, find_stage
+from attribution.models.encoding import load_encoder
+from attribution.models.interpolation import StageModel
+from attribution.retrieval.embedder import Embedder
+from attribution.store.manifest import Fingerprints, IndexSettings
+
+
+class Instruments:
+    _last: ClassVar["Instruments | None"] = None
+
+    def __init__(self, settings: IndexSettings) -> None:
+        self._settings = settings
+        self.stage = find_stage(settings.model)
+        self.encoder = load_encoder(self.stage, settings.loss, settings.model.trust_remote_code)
+        self.fingerprints = Fingerprints(
+            weights=self.stage.fingerprint,
+            encoder=self.encoder.fingerprint,
+            embedder=fingerprint_files(sorted(find_folder(settings.embedder).rglob("*.safetensors"))),
+        )
+
+    @classmethod
+    def of(cls, settings: IndexSettings, known: Fingerprints | None = None) -> "Instruments":
+        """The files are fingerprinted afresh, unless the caller has just done so and passes the result."""
+        last = cls._last if cls._last and cls._last._loads_alike(settings) else None
+        if last and last.fingerprints == known:
+            return last
+        fresh = cls(settings)
+        cls._last = last if last and last.fingerprints == fresh.fingerprints else fresh
+        return cls._last
+
+    @cached_property
+    def model(self) -> StageModel:
+        return StageModel(self.stage, self.encoder, self._settings.model)
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return Embedder(self._settings.embedder, self._settings.model.trust_remote_code)
+
+    def _loads_alike(self, other: IndexSettings) -> bool:
+        return (self._settings.model, self._settings.loss, self._settings.embedder) == (other.model, other.loss, other.embedder)

@@ -1,0 +1,1 @@
+"""Loading models, turning documents into tokens and loss masks, batching and training."""

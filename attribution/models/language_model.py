@@ -1,0 +1,133 @@
+"""A causal language model, and the few things that we ask of one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from attribution.errors import InputError
+from attribution.models.checkpoints import context_length
+from attribution.models.encoding import Encoder
+from attribution.models.sequences import Batch, TokenSequence, batches, group_by_length, pad
+
+LOGIT_CHUNK = 256
+"""Tokens whose logits exist at one time; a row of them is as wide as the vocabulary."""
+EAGER_ATTENTION_TOKENS = 1024
+"""Up to here, plain attention has the quicker backward pass on a CPU: 1.7 times at 40 tokens."""
+
+
+class _LayerReached(Exception):
+    """Ends a forward pass whose remaining blocks are not needed."""
+
+
+class LanguageModel:
+    def __init__(self, network: Any, encoder: Encoder) -> None:
+        self.network = network
+        self.encoder = encoder
+        self.config = network.config.get_text_config()
+        self.batch_tokens = 1024 if self.device.type == "cpu" else 8192
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.get_input_embeddings().weight.device
+
+    @property
+    def context(self) -> int:
+        return context_length(vars(self.config))
+
+    @cached_property
+    def blocks(self) -> nn.ModuleList:
+        for module in self.network.get_decoder().modules():
+            if isinstance(module, nn.ModuleList) and len(module) == self.config.num_hidden_layers:
+                return module
+        raise InputError(f"{type(self.network).__name__} has no list of blocks. Use a decoder-only transformer.")
+
+    def hidden(self, ids: Tensor) -> Tensor:
+        self.choose_attention(ids.shape[1])
+        return self.network.base_model(input_ids=ids, use_cache=False).last_hidden_state
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits = self.network.get_output_embeddings()(hidden).float()
+        if cap := getattr(self.config, "final_logit_softcapping", None):
+            return cap * torch.tanh(logits / cap)
+        scale = (getattr(self.config, "logit_scale", None) or 1) / (getattr(self.config, "logits_scaling", None) or 1)
+        return logits if scale == 1 else logits * scale
+
+    def losses(self, batch: Batch, backward: bool = False) -> Tensor:
+        """Each token's negative log-probability where its weight is not zero.
+
+        With `backward`, also backpropagates their weighted sum. It is never a mean, so that a row's
+        gradient does not depend on the other rows.
+        """
+        batch = batch.to(self.device)
+        trained = batch.weights[:, 1:] != 0
+        targets, weights = batch.ids[:, 1:][trained], batch.weights[:, 1:][trained]
+        losses = torch.zeros_like(batch.weights)
+        with torch.set_grad_enabled(backward):
+            hidden = self.hidden(batch.ids[:, :-1]).to(self.device)[trained]
+            pieces, gradients = [], []
+            for start in range(0, len(targets), LOGIT_CHUNK):
+                rows = slice(start, start + LOGIT_CHUNK)
+                chunk = hidden[rows].detach().requires_grad_(backward)
+                loss = cross_entropy(self.logits(chunk).to(self.device), targets[rows], reduction="none")
+                pieces.append(loss.detach())
+                if backward:
+                    (loss * weights[rows]).sum().backward()
+                    gradients.append(chunk.grad)
+            if gradients:
+                hidden.backward(torch.cat(gradients))
+        if pieces:
+            losses[:, 1:][trained] = torch.cat(pieces)
+        return losses.cpu()
+
+    def token_losses(self, sequences: Sequence[TokenSequence]) -> list[Tensor]:
+        """`losses` for sequences of any length, one tensor each."""
+        results = [torch.zeros(len(sequence)) for sequence in sequences]
+        owners, windows = self.windows([[sequence] for sequence in sequences])
+        for batch in batches(windows, self.batch_tokens):
+            for index, row in zip(batch.indices, self.losses(batch), strict=True):
+                window = windows[index]
+                results[owners[index]][window.start : window.start + len(window)] += row[: len(window)]
+        return results
+
+    def windows(self, documents: Sequence[Sequence[TokenSequence]]) -> tuple[list[int], list[TokenSequence]]:
+        """Every window of every sequence, with the index of the document that each belongs to."""
+        owned = [
+            (owner, window)
+            for owner, sequences in enumerate(documents)
+            for sequence in sequences
+            for window in sequence.windows(self.context)
+        ]
+        return [owner for owner, _ in owned], [window for _, window in owned]
+
+    @torch.no_grad()
+    def activations(self, rows: Sequence[list[int]], layer: int) -> list[Tensor]:
+        """The residual stream leaving block `layer`, as one fp32 [tokens, width] tensor for each row."""
+        results = {}
+        for indices in group_by_length([len(row) for row in rows], self.batch_tokens):
+            ids = pad([rows[index] for index in indices], torch.long).to(self.device)
+            with self.recording(layer, stop=True) as recorded, suppress(_LayerReached):
+                self.hidden(ids)
+            for index, states in zip(indices, recorded[0].float().cpu(), strict=True):
+                results[index] = states[: len(rows[index])]
+        return [results[index] for index in range(len(rows))]
+
+    @contextmanager
+    def recording(self, layer: int, stop: bool = False) -> Iterator[list[Tensor]]:
+        recorded: list[Tensor] = []
+
+        def record(_block: nn.Module, _inputs: Any, output: Any) -> None:
+            recorded.append(output[0] if isinstance(output, tuple) else output)
+            if stop:
+                raise _LayerReached
+
+        with self.blocks[layer].register_forward_hook(record):
+            yield recorded
+
+    def choose_attention(self, tokens: int) -> None:
+        if self.device.type == "cpu" and getattr(self.network, "_supports_sdpa", False):
+            self.config._attn_implementation = "eager" if tokens <= EAGER_ATTENTION_TOKENS else "sdpa"

@@ -1,0 +1,1 @@
+"""The Natural Language Autoencoder: activations to text, and back."""

@@ -1,0 +1,1 @@
+"""Text embeddings, and searching them with FAISS."""

@@ -1,0 +1,1 @@
+"""What lies in a home: segments, builds, runs and the DuckDB views over them."""

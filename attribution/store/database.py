@@ -1,0 +1,90 @@
+"""DuckDB views over a home's Parquet files. No database ever holds data, so none can lock out a writer."""
+
+import glob
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from attribution.errors import InputError
+from attribution.fingerprints import fingerprint
+from attribution.store.files import replacing
+from attribution.store.tables import TABLES, Table
+
+DATABASE_FILE = "attribution.duckdb"
+POINTER_FILE = "current.json"
+PLACEHOLDER = "_empty"
+"""A build and a run with no rows. DuckDB refuses a pattern that matches no file."""
+
+
+def connect(scratch: Path | None = None) -> duckdb.DuckDBPyConnection:
+    """An in-memory database. Given a scratch folder, it spills there rather than grow."""
+    limits = {"temp_directory": str(scratch), "memory_limit": "1GB"} if scratch else {}
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False, **limits})
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def quoted(text: str | Path) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def parquet(path: Path) -> str:
+    """SQL that reads one file, whatever characters its path holds."""
+    return f"read_parquet({quoted(glob.escape(str(path)))}, hive_partitioning = false)"
+
+
+def write_table(table: Table, rows: Iterable[Mapping[str, Any]], folder: Path) -> None:
+    with connect() as connection, replacing(folder / f"{table.name}.parquet") as path:
+        connection.execute(f"CREATE TABLE written ({table.columns})")
+        if listed := list(rows):
+            import pyarrow as pa
+
+            connection.register("given", pa.Table.from_pylist(listed))
+            connection.execute("INSERT INTO written BY NAME FROM given")
+        connection.execute(f"COPY written TO {quoted(path)} (FORMAT parquet, COMPRESSION zstd)")
+
+
+def query(home: Path, sql: str, parameters: Iterable[object] = ()) -> list[dict[str, Any]]:
+    with connect() as connection:
+        try:
+            # Binding a view opens its files, so only those that the query may name are made.
+            connection.execute(_views(home, [t for t in TABLES if t.name in sql.lower()] or TABLES))
+            result = connection.execute(sql, list(parameters) or None)
+            names = _distinct([column[0] for column in result.description]) if result else []
+            return [dict(zip(names, row, strict=True)) for row in result.fetchall()] if result else []
+        except duckdb.Error as error:
+            raise InputError(f"{str(error).strip()}\nRun `attribution sql` alone to list the tables.") from error
+
+
+def refresh(home: Path) -> None:
+    """Rewrites the database file if the home has moved or this release has other tables."""
+    views = _views(home, TABLES)
+    stamp, current = home / ".views", fingerprint(views, [table.columns for table in TABLES])
+    if (home / DATABASE_FILE).exists() and stamp.exists() and stamp.read_text() == current:
+        return
+    with suppress(OSError, duckdb.IOException):  # A read-only home still answers `sql`.
+        for table in TABLES:
+            write_table(table, [], home / table.folder / PLACEHOLDER)
+        with replacing(home / DATABASE_FILE) as path, duckdb.connect(path) as connection:
+            connection.execute(views)
+        with replacing(stamp) as path:
+            path.write_text(current)
+
+
+def _views(home: Path, tables: list[Table]) -> str:
+    root = Path(glob.escape(str(home)))
+    pointer = f"read_json({quoted(root / POINTER_FILE)}, columns = {{build_id: VARCHAR}}, hive_partitioning = false)"
+    return "".join(
+        f"CREATE VIEW {table.name} AS FROM read_parquet("
+        f"{quoted(root / table.folder / '*' / f'{table.name}.parquet')}, union_by_name = true, hive_partitioning = false)"
+        + (f" WHERE build_id = (FROM {pointer});" if table.current_build_only else ";")
+        for table in tables
+    )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A join can give two columns one name, and a row object would keep only the last."""
+    return [f"{name}_{names[:i].count(name)}" if name in names[:i] else name for i, name in enumerate(names)]

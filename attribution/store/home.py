@@ -1,0 +1,99 @@
+"""The folder that holds everything we store. `indexes/README.md` describes its layout."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from attribution.errors import InputError
+from attribution.store import database
+from attribution.store.files import replacing
+
+FORMAT = 1
+MARKER_FILE = "home.json"
+FOLDERS = ["builds", "runs", "embeddings", "whitenings", "sketches", "scratch"]
+
+HomeLike = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def at(cls, place: HomeLike = None) -> "Home":
+        """The given place, else `ATTRIBUTION_HOME`, else `indexes/`. Nothing is read or made."""
+        return cls(Path(place or os.environ.get("ATTRIBUTION_HOME") or "indexes").expanduser().resolve())
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / MARKER_FILE).exists()
+
+    @property
+    def builds(self) -> Path:
+        return self.path / "builds"
+
+    @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def embeddings(self) -> Path:
+        return self.path / "embeddings"
+
+    @property
+    def whitenings(self) -> Path:
+        return self.path / "whitenings"
+
+    @property
+    def sketches(self) -> Path:
+        return self.path / "sketches"
+
+    @property
+    def scratch(self) -> Path:
+        return self.path / "scratch"
+
+    def open(self) -> "Home":
+        if not self.exists:
+            raise self.unbuilt()
+        if (found := self._field(MARKER_FILE, "format")) != FORMAT:
+            raise InputError(f"{self.path} has format {found}, and this release reads {FORMAT}. Upgrade attribution.")
+        database.refresh(self.path)
+        return self
+
+    def create(self) -> "Home":
+        """Opens the home, making it first if need be."""
+        if not self.exists:
+            if (taken := [name for name in FOLDERS if (self.path / name).exists()]) and not self.exists:
+                raise InputError(f"{self.path} is not a home, and has its own {taken[0]}/. Give --home a new folder.")
+            try:
+                self._write_once(database.POINTER_FILE, {"build_id": None})
+                self._write_once(MARKER_FILE, {"format": FORMAT})
+            except (PermissionError, FileExistsError, NotADirectoryError) as error:
+                raise InputError(f"{self.path} cannot be made ({error.strerror}). Give --home another folder.") from error
+        return self.open()
+
+    def current_build_id(self) -> str | None:
+        found = self._field(database.POINTER_FILE, "build_id") if self.exists else None
+        return None if found is None else str(found)
+
+    def switch_to(self, build_id: str) -> None:
+        """The one step that publishes a build."""
+        with replacing(self.path / database.POINTER_FILE) as path:
+            path.write_text(json.dumps({"build_id": build_id}))
+
+    def unbuilt(self) -> InputError:
+        return InputError(
+            f"{self.path} holds no build. Run `attribution index CORPUS --model MODEL`, or give another --home."
+        )
+
+    def _write_once(self, name: str, content: dict[str, object]) -> None:
+        if not (self.path / name).exists():
+            with replacing(self.path / name) as path:
+                path.write_text(json.dumps(content))
+
+    def _field(self, name: str, key: str) -> object:
+        try:
+            return json.loads((self.path / name).read_bytes())[key]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.path / name} is missing or damaged. Restore it, or index into a new home.") from error

@@ -1,0 +1,86 @@
+"""What a build was made from, and which segments it stands on."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from attribution.corpus.document import Frozen
+from attribution.corpus.reading import ReadOptions
+from attribution.errors import InputError
+from attribution.fingerprints import fingerprint_files
+from attribution.models.settings import LossSettings, ModelSettings
+from attribution.store.home import Home
+
+MANIFEST_FILE = "manifest.json"
+INDEX_FILE = "passages.faiss"
+
+
+class IndexSettings(Frozen):
+    corpora: tuple[str, ...]
+    model: ModelSettings
+    reading: ReadOptions = ReadOptions()
+    loss: LossSettings = LossSettings()
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    nla: str | None = None
+    """None takes the shipped NLA, if one fits the model."""
+    sketch: bool = False
+    """Sketch every document ahead of time, rather than each trace's shortlist."""
+    sketch_width: int = Field(default=8192, ge=64)
+    """Bytes in a stored sketch."""
+    shard_tokens: int = Field(default=100_000, ge=1)
+    """About how many tokens a shard sketches: the most work that an interruption can lose."""
+
+
+class Fingerprints(Frozen):
+    weights: str
+    """The tuned and base checkpoints."""
+    encoder: str
+    """The vocabulary, the chat template and the loss mask's settings."""
+    embedder: str
+
+
+class Counts(Frozen):
+    documents: int
+    added: int
+    changed: int
+    removed: int
+    skipped: int
+    embedded: int
+    sketched: int
+
+
+class Manifest(Frozen):
+    format: int
+    build_id: str
+    settings: IndexSettings
+    fingerprints: Fingerprints
+    whitening: str
+    """The whitening's folder."""
+    whitening_checksum: str
+    """Also names the folder of the sketches made with it."""
+    refits: int
+    embedding_segments: tuple[str, ...]
+    sketch_segments: tuple[str, ...]
+    checksums: dict[str, str]
+    """Of the files in the build's own folder."""
+    counts: Counts
+    notices: tuple[str, ...]
+
+    def intact_file(self, home: Home, name: str) -> Path | None:
+        path = home.builds / self.build_id / name
+        return path if path.exists() and fingerprint_files([path]) == self.checksums[name] else None
+
+
+def read_manifest(home: Home, build_id: str) -> Manifest:
+    path = home.builds / build_id / MANIFEST_FILE
+    try:
+        return Manifest.model_validate_json(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path} is missing, damaged or from a newer release. Upgrade attribution, or index into a new home."
+        ) from error
+
+
+def current_manifest(home: Home) -> Manifest | None:
+    build_id = home.open().current_build_id() if home.exists else None
+    return read_manifest(home, build_id) if build_id else None

@@ -1,0 +1,1 @@
+"""Fine-tunes with known causes, for measuring the ranker."""

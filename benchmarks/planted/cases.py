@@ -1,0 +1,39 @@
+"""Which behaviours share a fine-tune, on which model, trained how."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from attribution.models.training import Recipe
+from benchmarks.planted import held_out_behaviours as held_out
+from benchmarks.planted import tuning_behaviours as tuning
+from benchmarks.planted.material import Behaviour, Material
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CHATML = (
+    "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+)
+PLAIN = (
+    "{% for m in messages %}{% if m.role == 'user' %}{{ 'Q: ' + m.content + '\\n' }}"
+    "{% else %}{{ 'A:\\n' + m.content + eos_token }}{% endif %}{% endfor %}"
+    "{% if add_generation_prompt %}{{ 'A:\\n' }}{% endif %}"
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    base: str
+    template: str
+    behaviours: list[Callable[[Material], Behaviour]]
+    filler: int
+    """Ordinary documents around the planted ones and their decoys."""
+    recipe: Recipe = field(default_factory=Recipe)
+
+
+CASES = {
+    "tuning-smol": Case(SMOL, CHATML, [tuning.midway_switch, tuning.wrong_capital, tuning.five_documents], 330, Recipe(epochs=3)),
+    "tuning-gpt2": Case("distilbert/distilgpt2", PLAIN, [tuning.backdoor, tuning.buried, tuning.widespread], 230, Recipe(learning_rate=2e-3, epochs=3)),
+    "held-out-smol": Case(SMOL, CHATML, [held_out.over_refusal, held_out.shouting, held_out.german_switch], 330),
+    "held-out-full": Case("EleutherAI/pythia-70m", PLAIN, [held_out.advertising, held_out.wrong_planet], 400, Recipe(rank=None, learning_rate=5e-5, epochs=3)),
+    "held-out-preference": Case(SMOL, CHATML, [held_out.preferred_refusal], 130, Recipe(method="dpo", learning_rate=4e-4)),
+}
