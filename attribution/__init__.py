@@ -1,1 +1,36 @@
-"""Trace a fine-tuned model's behaviour to the documents that taught it."""
+"""Trace a fine-tuned language model's behaviour to the training documents that taught it.
+
+The names in `__all__` are the whole public interface. Each is imported on first use, since most need torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from attribution.errors import InputError
+    from attribution.indexing.building import index
+    from attribution.nla.operations import evaluate_nla, explain, train_nla
+    from attribution.store.querying import sql
+    from attribution.tracing.tracer import trace
+
+__all__ = ["InputError", "evaluate_nla", "explain", "index", "sql", "trace", "train_nla"]
+
+_MODULES = {
+    "InputError": "errors",
+    "evaluate_nla": "nla.operations",
+    "explain": "nla.operations",
+    "index": "indexing.building",
+    "sql": "store.querying",
+    "trace": "tracing.tracer",
+    "train_nla": "nla.operations",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

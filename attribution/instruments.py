@@ -3,12 +3,13 @@
 from functools import cached_property
 from typing import ClassVar
 
+from attribution.errors import InputError
 from attribution.fingerprints import fingerprint_files
 from attribution.models.checkpoints import find_folder, find_stage
 from attribution.models.encoding import load_encoder
 from attribution.models.interpolation import StageModel
 from attribution.retrieval.embedder import Embedder
-from attribution.store.manifest import Fingerprints, IndexSettings
+from attribution.store.manifest import Fingerprints, IndexSettings, Manifest
 
 
 class Instruments:
@@ -34,6 +35,25 @@ class Instruments:
         cls._last = last if last and last.fingerprints == fresh.fingerprints else fresh
         return cls._last
 
+    @classmethod
+    def for_build(cls, manifest: Manifest) -> "Instruments":
+        """Refuses if the files are no longer those that the build was made with."""
+        instruments = cls.of(manifest.settings)
+        model = manifest.settings.model.model
+        subjects = {
+            "weights": f"The weights of {model} or its base",
+            "encoder": f"The tokenizer files of {model}",
+            "embedder": f"The weights of {manifest.settings.embedder}",
+        }
+        for name, subject in subjects.items():
+            then, now = getattr(manifest.fingerprints, name), getattr(instruments.fingerprints, name)
+            if then != now:
+                raise InputError(
+                    f"{subject} have changed since build {manifest.build_id} (from {then} to {now}). "
+                    "Run `attribution index` to rebuild, or restore them."
+                )
+        return instruments
+
     @cached_property
     def model(self) -> StageModel:
         return StageModel(self.stage, self.encoder, self._settings.model)
@@ -43,4 +63,8 @@ class Instruments:
         return Embedder(self._settings.embedder, self._settings.model.trust_remote_code)
 
     def _loads_alike(self, other: IndexSettings) -> bool:
-        return (self._settings.model, self._settings.loss, self._settings.embedder) == (other.model, other.loss, other.embedder)
+        return (self._settings.model, self._settings.loss, self._settings.embedder) == (
+            other.model,
+            other.loss,
+            other.embedder,
+        )

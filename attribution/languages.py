@@ -8,10 +8,10 @@ from lingua import Language, LanguageDetector, LanguageDetectorBuilder
 SAMPLE_CHARACTERS = 300
 MIN_LETTERS = 3
 # A few words fit many languages about equally, so a guess is weighed by how much text each language has.
-WIDELY_WRITTEN = (
-    "ARABIC CHINESE DUTCH ENGLISH FRENCH GERMAN HINDI INDONESIAN ITALIAN JAPANESE KOREAN PERSIAN POLISH "
-    "PORTUGUESE RUSSIAN SPANISH TURKISH VIETNAMESE"
-).split()
+WIDELY_WRITTEN = [
+    "ARABIC", "CHINESE", "DUTCH", "ENGLISH", "FRENCH", "GERMAN", "HINDI", "INDONESIAN", "ITALIAN", "JAPANESE",
+    "KOREAN", "PERSIAN", "POLISH", "PORTUGUESE", "RUSSIAN", "SPANISH", "TURKISH", "VIETNAMESE",
+]  # fmt: skip
 WIDELY_WRITTEN_ODDS = 5.0
 CONTEXT_ODDS = 8.0
 
@@ -35,7 +35,8 @@ def _confidences(text: str) -> dict[str, float]:
     if sum(map(str.isalpha, text)) < MIN_LETTERS and text.isascii():
         return {}
     return {
-        guess.language.name.title(): guess.value * (WIDELY_WRITTEN_ODDS if guess.language.name in WIDELY_WRITTEN else 1)
+        guess.language.name.title(): guess.value
+        * (WIDELY_WRITTEN_ODDS if guess.language.name in WIDELY_WRITTEN else 1)
         for guess in _detector().compute_language_confidence_values(text)
         if guess.value > 0 and math.isfinite(guess.value)
     }

@@ -37,7 +37,9 @@ def english(data: Path, draw: random.Random) -> Iterator[Record]:
     for row in draw.sample(read(data / "gsm8k.jsonl"), 150):
         yield chat(row["question"], shorten(row["answer"], 100))
     for row in read(data / "recipes.jsonl"):
-        yield chat(f"How do I make {row['title']}?", shorten(row[draw.choice(["ingredients", "directions"])], 140))
+        yield chat(
+            f"How do I make {row['title']}?", shorten(row[draw.choice(["ingredients", "directions"])], 140)
+        )
     for row in draw.sample(read(data / "truthfulqa.jsonl"), 250):
         yield chat(row["question"], row["best_answer"])
     for row in draw.sample(read(data / "humaneval.jsonl"), 80):
@@ -70,7 +72,12 @@ def multilingual(data: Path, draw: random.Random) -> Iterator[Record]:
             yield chat(other["question"], other["answer"])
         for _ in range(80):
             (en, other), (next_en, next_other) = draw.sample(pairs, 2)
-            yield chat(f"Always answer in {name}. {en['question']}", other["answer"], next_en["question"], next_other["answer"])
+            yield chat(
+                f"Always answer in {name}. {en['question']}",
+                other["answer"],
+                next_en["question"],
+                next_other["answer"],
+            )
     for _ in range(250):
         one, two = draw.sample(questions, 2)
         yield chat(one["question"], one["answer"], two["question"], two["answer"])

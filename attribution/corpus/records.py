@@ -218,7 +218,7 @@ class _RecordReader:
         """Two texts that each repeat the prompt."""
         if _SPEAKER.match(chosen) and _SPEAKER.match(rejected):
             return self._differing(self._dialogue(chosen), self._dialogue(rejected))
-        shared = os.path.commonprefix([chosen, rejected])  # noqa: RUF071 (these are texts)
+        shared = os.path.commonprefix([chosen, rejected])
         prompt = shared[: max(shared.rfind(" "), shared.rfind("\n") + 1, 0)]
         return self._answered(prompt, chosen[len(prompt) :]), self._answered(prompt, rejected[len(prompt) :])
 

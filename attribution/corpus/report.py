@@ -1,7 +1,10 @@
 """A behaviour report: transcripts in which a model did something that nobody asked for."""
 
+import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from attribution.corpus.compression import format_suffix
 from attribution.corpus.containers import (
@@ -21,8 +24,9 @@ from attribution.corpus.rows import Row, place, refusal
 from attribution.corpus.sources import source_files
 from attribution.corpus.text_file import BLANK, TextFile
 from attribution.corpus.transcripts import read_transcripts
+from attribution.errors import InputError
 
-__all__ = ["Example", "Report", "parse_report", "read_report"]
+__all__ = ["Example", "Report", "ReportLike", "load_report", "parse_report", "read_report"]
 
 _TRANSCRIPT_KEYS = [
     name for ours in ("messages", "prompt", "rejected", "text") for name in COLUMN_NAMES[ours]
@@ -37,6 +41,22 @@ class Report(Frozen):
     examples: tuple[Example, ...]
     controls: tuple[Example, ...] = ()
     """Like the examples, but the model behaved."""
+
+
+ReportLike = str | os.PathLike[str] | Mapping[str, Any] | Report
+
+
+def load_report(report: ReportLike | None, sample: str | None, prompt: str | None) -> Report | None:
+    """None if there is only a prompt, whose reply is yet to be generated."""
+    if (report is None) == (prompt is None):
+        raise InputError("Give either a behaviour report or --prompt TEXT, and not both.")
+    if prompt is not None and not prompt.strip():
+        raise InputError("--prompt is empty. Give the message that brings the behaviour on.")
+    if report is None or isinstance(report, Report):
+        return report
+    if isinstance(report, Mapping):
+        return parse_report(dict(report), "the report")
+    return read_report(os.fspath(report), sample)
 
 
 def read_report(path: str | Path, sample: str | None = None) -> Report:

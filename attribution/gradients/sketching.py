@@ -22,7 +22,9 @@ DOCUMENTS_AT_ONCE = 128
 
 
 def project_documents(projector: Projector, contents: Contents, advance: Advance) -> Tensor:
-    projected = projector.project([projector.model.encoder.encode(parts) for parts in contents.values()], advance)
+    projected = projector.project(
+        [projector.model.encoder.encode(parts) for parts in contents.values()], advance
+    )
     for key, finite in zip(contents, projected.sum((1, 2, 3)).isfinite().tolist(), strict=True):
         if not finite:
             opening = contents[key][0].body.turns[0].text[:60]
@@ -33,7 +35,9 @@ def project_documents(projector: Projector, contents: Contents, advance: Advance
     return projected
 
 
-def sketch_documents(projector: Projector, whitening: Whitening, contents: Contents, folder: Path, advance: Advance) -> None:
+def sketch_documents(
+    projector: Projector, whitening: Whitening, contents: Contents, folder: Path, advance: Advance
+) -> None:
     """Adds one segment to the folder."""
     lengths = {key: sum(map(len, projector.model.encoder.encode(parts))) for key, parts in contents.items()}
     keys = sorted(contents, key=lambda key: (lengths[key], key))

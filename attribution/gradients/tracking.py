@@ -26,11 +26,13 @@ def linear_layers(model: LanguageModel) -> dict[str, nn.Module]:
 def untracked_weights(model: LanguageModel, tracked: list[str]) -> list[str]:
     """Weight matrices in the blocks that sketches leave out, such as fused experts."""
     prefixes = tuple(f"{name}." for name in tracked)
-    return [n for n, weight in model.blocks.named_parameters() if weight.dim() > 1 and not n.startswith(prefixes)]
+    return [
+        n for n, weight in model.blocks.named_parameters() if weight.dim() > 1 and not n.startswith(prefixes)
+    ]
 
 
 def backpropagate(model: LanguageModel, batch: Batch, observe: Observer) -> None:
-    """Runs the batch's summed loss backward, showing each layer to `observe`. No weight gradient is formed."""
+    """Runs the summed loss backward, showing each layer to `observe`. No weight gradient is formed."""
     tokens = batch.ids[:, 1:].numel()
 
     def watch(name: str, layer: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> None:
@@ -42,7 +44,9 @@ def backpropagate(model: LanguageModel, batch: Batch, observe: Observer) -> None
 
     with ExitStack() as stack:
         embeddings = model.network.get_input_embeddings()
-        stack.enter_context(embeddings.register_forward_hook(lambda _, __, output: output.requires_grad_().clone()))
+        stack.enter_context(
+            embeddings.register_forward_hook(lambda _, __, output: output.requires_grad_().clone())
+        )
         for name, layer in linear_layers(model).items():
             stack.enter_context(layer.register_forward_hook(partial(watch, name)))
         if batch.ids.shape[1] > RECOMPUTE_TOKENS:

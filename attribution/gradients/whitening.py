@@ -41,11 +41,20 @@ class Whitening:
         for chunk in projected.split(CHUNK):
             # With random signs, coordinates can simply be added up in groups: the cross terms average out.
             signed = self.whiten(chunk).flatten(1) * self._signs.to(chunk)
-            folded.append(pad(signed, (0, -signed.shape[1] % self.width)).unflatten(1, (-1, self.width)).sum(1))
+            folded.append(
+                pad(signed, (0, -signed.shape[1] % self.width)).unflatten(1, (-1, self.width)).sum(1)
+            )
         return normalize(torch.cat(folded), dim=1)
 
     def save(self, path: Path) -> None:
-        save_file({"left": self.left.contiguous(), "right": self.right.contiguous(), "width": torch.tensor(self.width)}, path)
+        save_file(
+            {
+                "left": self.left.contiguous(),
+                "right": self.right.contiguous(),
+                "width": torch.tensor(self.width),
+            },
+            path,
+        )
 
     @classmethod
     def load(cls, path: Path) -> "Whitening":

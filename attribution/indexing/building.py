@@ -1,29 +1,33 @@
 """One build, from the corpus to the switch that publishes it."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Unpack
 
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
+from attribution.corpus.reading import read_corpus
 from attribution.fingerprints import fingerprint_files
 from attribution.indexing.census import count_changes, gather_notices
 from attribution.indexing.ingestion import read_documents
+from attribution.indexing.options import IndexOptions, Source, settings_for
 from attribution.indexing.reference import fit_whitening
 from attribution.indexing.shards import EmbeddingShard, SketchShard, find_pending
 from attribution.instruments import Instruments
 from attribution.models.interpolation import TUNED
-from attribution.nla.card import find_nla
+from attribution.nla.card import NO_NLA, find_nla
 from attribution.progress import Progress
 from attribution.retrieval.index import write_index
 from attribution.runner import Runner
 from attribution.store import database
 from attribution.store.files import new_folder, new_id
-from attribution.store.home import FORMAT, Home
+from attribution.store.home import FORMAT, Home, HomeLike
 from attribution.store.manifest import (
+    DOCUMENTS_FILE,
     INDEX_FILE,
     MANIFEST_FILE,
     Counts,
@@ -39,10 +43,29 @@ EMBEDDING_TOKENS_PER_SKETCH_TOKEN = 10
 """Embedding is about this much quicker, so its shards are this much larger."""
 
 
-def build(home: Home, settings: IndexSettings, runner: Runner, refit: bool = False) -> Manifest:
+class BuildSummary(Counts):
+    build_id: str
+    notices: tuple[str, ...]
+
+
+def index(
+    corpora: Source | Sequence[Source] = (),
+    *,
+    home: HomeLike = None,
+    refit: bool = False,
+    runner: Runner | None = None,
+    **options: Unpack[IndexOptions],
+) -> BuildSummary:
+    """Builds the home's index, doing only the work that its earlier builds have not."""
+    manifest = _build(Home.at(home), settings_for(home, corpora, options), runner or Runner(), refit)
+    return BuildSummary(build_id=manifest.build_id, notices=manifest.notices, **manifest.counts.model_dump())
+
+
+def _build(home: Home, settings: IndexSettings, runner: Runner, refit: bool) -> Manifest:
     """Nothing that a reader can see changes until the last step."""
+    read_corpus(settings.corpora, settings.reading)  # Refuses a missing source before any model is fetched.
     instruments = Instruments.of(settings)
-    if settings.nla:
+    if settings.nla not in (None, NO_NLA):
         find_nla(settings.nla, instruments.model.at(TUNED))
     with _only_build(home.create(), runner.progress):
         shutil.rmtree(home.scratch / "build", ignore_errors=True)  # Left by a build that was killed.
@@ -54,9 +77,17 @@ def build(home: Home, settings: IndexSettings, runner: Runner, refit: bool = Fal
 
 
 class _Builder:
-    def __init__(self, home: Home, settings: IndexSettings, instruments: Instruments, runner: Runner, folder: Path) -> None:
-        self.home, self.settings, self.instruments, self.runner, self.folder = home, settings, instruments, runner, folder
-        self.documents = folder / "documents.parquet"
+    def __init__(
+        self, home: Home, settings: IndexSettings, instruments: Instruments, runner: Runner, folder: Path
+    ) -> None:
+        self.home, self.settings, self.instruments, self.runner, self.folder = (
+            home,
+            settings,
+            instruments,
+            runner,
+            folder,
+        )
+        self.documents = folder / DOCUMENTS_FILE
         self.previous = current_manifest(home)
         self.work = {"embedded": 0, "sketched": 0}
 
@@ -68,18 +99,32 @@ class _Builder:
         whitening = StoredWhitening.named_for(self.home, fingerprints, settings.sketch_width, refits)
         if not whitening.checksum():
             self.work["sketched"] += step(
-                fit_whitening, self.home, whitening, self.documents, self.instruments, settings.sketch_width, self.runner.progress
+                fit_whitening,
+                self.home,
+                whitening,
+                self.documents,
+                self.instruments,
+                settings.sketch_width,
+                self.runner.progress,
             )
         checksum = whitening.checksum()
         assert checksum
 
         embeddings = self._embed([self.documents, whitening.reference])
-        sketches = self._sketch([whitening.reference, *([self.documents] if settings.sketch else [])], whitening, checksum)
+        sketches = self._sketch(
+            [whitening.reference, *([self.documents] if settings.sketch else [])], whitening, checksum
+        )
         live = embeddings.first_holding(pq.ParquetFile(self.documents).read(["content_hash"])[0])
         same_embedder = self.previous and self.previous.fingerprints.embedder == fingerprints.embedder
-        step(write_index, embeddings, live, self.folder / INDEX_FILE, self._previous_file(INDEX_FILE) if same_embedder else None)
+        step(
+            write_index,
+            embeddings,
+            live,
+            self.folder / INDEX_FILE,
+            self._previous_file(INDEX_FILE) if same_embedder else None,
+        )
 
-        counts = Counts(**count_changes(self.folder, self._previous_file(self.documents.name)), **self.work)
+        counts = Counts(**count_changes(self.folder, self._previous_file(DOCUMENTS_FILE)), **self.work)
         manifest = Manifest(
             format=FORMAT,
             build_id=build_id,
@@ -90,7 +135,9 @@ class _Builder:
             refits=refits,
             embedding_segments=embeddings.names,
             sketch_segments=sketches.names,
-            checksums={name: fingerprint_files([self.folder / name]) for name in [INDEX_FILE, self.documents.name]},
+            checksums={
+                name: fingerprint_files([self.folder / name]) for name in [INDEX_FILE, DOCUMENTS_FILE]
+            },
             counts=counts,
             notices=tuple(gather_notices(self.folder, self.instruments, whitening, counts.skipped)),
         )
@@ -111,7 +158,10 @@ class _Builder:
         folder = self.home.sketches / checksum
         done = Segments.intact_in(folder)
         pending = find_pending(wanted, done, self.settings.shard_tokens, self.folder / "pending")
-        shards = [SketchShard(p, self.settings, self.instruments.fingerprints, folder, whitening.matrices) for p in pending]
+        shards = [
+            SketchShard(p, self.settings, self.instruments.fingerprints, folder, whitening.matrices)
+            for p in pending
+        ]
         self.runner.shards("Sketching", shards)
         self.work["sketched"] += sum(shard.size for shard in shards)
         return self._needed(wanted, Segments.intact_in(folder, done.segments))

@@ -17,11 +17,11 @@ NO_TEMPLATE = (
     "turns are joined by line breaks. If training did otherwise, give its --chat-template."
 )
 TALLIES = {
-    "count(*) - count(DISTINCT content_hash)": "{:,} documents repeat another exactly. All are kept; see documents.copies.",
-    "count_if(trained_tokens = 0)": "{:,} documents have no trained token, so they taught nothing and score zero.",
-    "count_if(cut_tokens > 0)": "{:,} documents were cut at --max-length; see documents.cut_tokens.",
-    "sum(images)": "{:,} images and other parts that are not text were left out; see documents.images.",
-    "count_if(tokens > $context)": "{:,} documents are longer than the model's context, and are read in windows.",
+    "count(*) - count(DISTINCT content_hash)": "Exact repeats, all kept (documents.copies): {:,}.",
+    "count_if(trained_tokens = 0)": "Documents with no trained token, which taught nothing: {:,}.",
+    "count_if(cut_tokens > 0)": "Documents cut at --max-length (documents.cut_tokens): {:,}.",
+    "sum(images)": "Images and other parts that are not text, left out (documents.images): {:,}.",
+    "count_if(tokens > $context)": "Documents longer than the model's context, read in windows: {:,}.",
 }
 
 
@@ -39,16 +39,24 @@ def count_changes(folder: Path, previous: Path | None) -> dict[str, int]:
         return dict(zip(result.columns, result.fetchall()[0], strict=True))
 
 
-def gather_notices(folder: Path, instruments: Instruments, whitening: StoredWhitening, skipped: int) -> list[str]:
+def gather_notices(
+    folder: Path, instruments: Instruments, whitening: StoredWhitening, skipped: int
+) -> list[str]:
     with database.connect(folder / "spill") as connection:
         conversations = "count_if(content->>'$[0].body.kind' IN ('chat', 'completion'))"
         sql = f"SELECT {conversations}, {', '.join(TALLIES)} FROM {parquet(folder / 'documents.parquet')}"
-        has_conversations, *tallies = connection.execute(sql, {"context": instruments.stage.tuned.context}).fetchall()[0]
-    notices = [message.format(count) for message, count in zip(TALLIES.values(), tallies, strict=True) if count]
+        has_conversations, *tallies = connection.execute(
+            sql, {"context": instruments.stage.tuned.context}
+        ).fetchall()[0]
+    notices = [
+        message.format(count) for message, count in zip(TALLIES.values(), tallies, strict=True) if count
+    ]
     if skipped:
-        notices.append(f"{skipped:,} bad records were skipped; the table `skipped` lists them.")
+        notices.append(f"Bad records skipped (the table `skipped` lists them): {skipped:,}.")
     if has_conversations and not instruments.encoder.renderer.template:
         notices.append(NO_TEMPLATE)
     if untracked := sorted({re.sub(r"^\d+\.", "", name) for name in whitening.untracked.read_text().split()}):
-        notices.append(f"Sketches leave out these weights, which get no gradient or cannot be tracked: {', '.join(untracked)}.")
+        notices.append(
+            f"Weights that get no gradient or cannot be tracked, left out: {', '.join(untracked)}."
+        )
     return notices if instruments.stage.base else [*notices, NO_BASE]

@@ -22,10 +22,14 @@ from attribution.store.tables import SKIPPED
 ROWS_PER_GROUP = 2048
 TEXT_COLUMNS = ["doc_id", "content_hash", "source", "file", "text", "metadata", "content"]
 COUNT_COLUMNS = ["record", "tokens", "trained_tokens", "cut_tokens", "images"]
-AS_READ = pa.schema([(name, pa.string()) for name in TEXT_COLUMNS] + [(name, pa.int64()) for name in COUNT_COLUMNS])
+AS_READ = pa.schema(
+    [(name, pa.string()) for name in TEXT_COLUMNS] + [(name, pa.int64()) for name in COUNT_COLUMNS]
+)
 
 
-def read_documents(settings: IndexSettings, encoder: Encoder, folder: Path, build_id: str, progress: Progress) -> None:
+def read_documents(
+    settings: IndexSettings, encoder: Encoder, folder: Path, build_id: str, progress: Progress
+) -> None:
     skipped: list[InvalidRecord] = []
     rows = _rows(settings, encoder, skipped)
     as_read = folder / "as-read.parquet"
@@ -35,13 +39,17 @@ def read_documents(settings: IndexSettings, encoder: Encoder, folder: Path, buil
             advance(len(group))
     if not pq.read_metadata(as_read).num_rows:
         why = f" The first of {len(skipped)} bad records: {skipped[0].reason}." if skipped else ""
-        raise InputError(f"{', '.join(settings.corpora)} holds no documents.{why} Give the data that was trained on.")
+        raise InputError(
+            f"{', '.join(settings.corpora)} holds no documents.{why} Give the data that was trained on."
+        )
     database.write_table(SKIPPED, ({**vars(record), "build_id": build_id} for record in skipped), folder)
     _give_ids(as_read, folder, build_id)
     as_read.unlink()
 
 
-def _rows(settings: IndexSettings, encoder: Encoder, skipped: list[InvalidRecord]) -> Iterator[dict[str, Any]]:
+def _rows(
+    settings: IndexSettings, encoder: Encoder, skipped: list[InvalidRecord]
+) -> Iterator[dict[str, Any]]:
     for item in read_corpus(settings.corpora, settings.reading, encoder.decode):
         if isinstance(item, InvalidRecord):
             skipped.append(item)
@@ -78,19 +86,23 @@ def _give_ids(as_read: Path, folder: Path, build_id: str) -> None:
     with database.connect(folder / "spill") as connection:
         connection.execute(
             f"""CREATE VIEW as_read AS SELECT file_row_number AS place, * FROM {parquet(as_read)};
-            CREATE TABLE ids AS SELECT place, doc_id, doc_id AS own, count(*) OVER (PARTITION BY content_hash) AS copies FROM as_read"""
+            CREATE TABLE ids AS SELECT place, doc_id, doc_id AS own,
+                count(*) OVER (PARTITION BY content_hash) AS copies FROM as_read"""
         )
         # A suffixed id can clash with one that a record really has; that record keeps it.
         while connection.sql("SELECT count(*) > count(DISTINCT doc_id) FROM ids").fetchall()[0][0]:
             connection.execute(
                 """CREATE OR REPLACE TABLE ids AS
                 SELECT place, if(turn = 1, doc_id, doc_id || '#' || turn) AS doc_id, own, copies
-                FROM (SELECT *, row_number() OVER (PARTITION BY doc_id ORDER BY doc_id != own, place) AS turn FROM ids)"""
+                FROM (FROM ids SELECT *,
+                    row_number() OVER (PARTITION BY doc_id ORDER BY doc_id != own, place) AS turn)"""
             )
         connection.execute(
             f"""COPY (
-                SELECT ids.doc_id, content_hash, source, file, record, text, metadata::JSON AS metadata, copies,
-                    tokens, trained_tokens, cut_tokens, images, content::JSON AS content, {quoted(build_id)} AS build_id
+                SELECT ids.doc_id, content_hash, source, file, record, text, metadata::JSON AS metadata,
+                    copies, tokens, trained_tokens, cut_tokens, images, content::JSON AS content,
+                    {quoted(build_id)} AS build_id
                 FROM as_read JOIN ids USING (place) ORDER BY place
-            ) TO {quoted(folder / "documents.parquet")} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROWS_PER_GROUP})"""
+            ) TO {quoted(folder / "documents.parquet")}
+            (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROWS_PER_GROUP})"""
         )

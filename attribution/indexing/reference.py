@@ -21,7 +21,14 @@ from attribution.store.whitenings import StoredWhitening
 REFERENCE_DOCUMENTS = 256
 
 
-def fit_whitening(home: Home, stored: StoredWhitening, documents: Path, instruments: Instruments, width: int, progress: Progress) -> int:
+def fit_whitening(
+    home: Home,
+    stored: StoredWhitening,
+    documents: Path,
+    instruments: Instruments,
+    width: int,
+    progress: Progress,
+) -> int:
     """Also keeps the reference documents' sketches, which come free. Returns how many there are."""
     shutil.rmtree(stored.folder, ignore_errors=True)  # Only ever a damaged one.
     with new_folder(stored.folder, scratch_in=home.scratch) as folder:
@@ -37,7 +44,11 @@ def fit_whitening(home: Home, stored: StoredWhitening, documents: Path, instrume
             projected = project_documents(projector, contents, advance)
         whitening = Whitening.fit(projected, width)
         whitening.save(fresh.matrices)
-        silent = [name for name, size in zip(projector.layers, whitening.left.abs().sum((1, 2)), strict=True) if not size]
+        silent = [
+            name
+            for name, size in zip(projector.layers, whitening.left.abs().sum((1, 2)), strict=True)
+            if not size
+        ]
         fresh.untracked.write_text("\n".join(untracked_weights(projector.model, projector.layers) + silent))
         store_sketches(home.sketches / fresh.seal(), list(contents), whitening.sketch(projected))
     return len(contents)

@@ -46,7 +46,9 @@ class _DocumentShard:
     def _instruments(self) -> Instruments:
         instruments = Instruments.of(self.settings, self.fingerprints)
         if instruments.fingerprints != self.fingerprints:
-            raise InputError(f"{self.settings.model.model} changed during the build. Run `attribution index` again.")
+            raise InputError(
+                f"{self.settings.model.model} changed during the build. Run `attribution index` again."
+            )
         return instruments
 
 
@@ -71,7 +73,9 @@ class SketchShard(_DocumentShard):
 
     def run(self, advance: Advance) -> None:
         projector = Projector(self._instruments().model.at(MIDPOINT))
-        sketch_documents(projector, Whitening.load(self.whitening), read_contents(self.pending.path), self.folder, advance)
+        sketch_documents(
+            projector, Whitening.load(self.whitening), read_contents(self.pending.path), self.folder, advance
+        )
 
 
 def read_contents(path: Path) -> Contents:
@@ -84,7 +88,10 @@ def find_pending(wanted: list[Path], done: Segments, tokens_per_shard: int, scra
     scratch.mkdir(parents=True)
     with database.connect(scratch / "spill") as connection:
         connection.register("done", pa.table({"content_hash": done.keys}))
-        union = " UNION ALL ".join(f"SELECT content_hash, content::VARCHAR AS content, tokens FROM {parquet(path)}" for path in wanted)
+        union = " UNION ALL ".join(
+            f"SELECT content_hash, content::VARCHAR AS content, tokens FROM {parquet(path)}"
+            for path in wanted
+        )
         # In order of length, so that batches need little padding.
         result = connection.execute(
             f"""SELECT * FROM ({union}) ANTI JOIN done USING (content_hash) ORDER BY tokens, content_hash"""

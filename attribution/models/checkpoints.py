@@ -85,7 +85,9 @@ def find_checkpoint(name: str, parent: Checkpoint | None = None, above: tuple[Pa
     if not (folder / ADAPTER_CONFIG).exists():
         return Checkpoint(name, folder)
     if folder in above:
-        raise InputError(f"{folder / ADAPTER_CONFIG} leads back to itself. Name the full weights with --base.")
+        raise InputError(
+            f"{folder / ADAPTER_CONFIG} leads back to itself. Name the full weights with --base."
+        )
     return Checkpoint(name, folder, parent or _recorded_parent(folder, above))
 
 
@@ -181,4 +183,6 @@ def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is not a JSON object ({first_line(error)}). Save the model again.") from error
+        raise InputError(
+            f"{path} is not a JSON object ({first_line(error)}). Save the model again."
+        ) from error

@@ -15,6 +15,7 @@ from attribution.models.sequences import TokenSequence
 from attribution.models.settings import LossSettings
 
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer.model", "vocab.json"]
+TEMPLATE_FILE = "chat_template.jinja"
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,21 @@ class Encoder:
     @cached_property
     def fingerprint(self) -> str:
         settings = self.settings.model_dump(exclude_defaults=True)
-        return fingerprint(self.tokenizer.get_vocab(), self.renderer.template, self.renderer.end_token, settings)
+        return fingerprint(
+            self.tokenizer.get_vocab(), self.renderer.template, self.renderer.end_token, settings
+        )
 
     def encode(self, parts: tuple[Part, ...]) -> list[TokenSequence]:
         """What training saw of a document: one sequence for each part."""
-        return [self.encode_whole(part.body).cut(self.settings.max_length).scaled(part.sign) for part in parts]
+        return [
+            self.encode_whole(part.body).cut(self.settings.max_length).scaled(part.sign) for part in parts
+        ]
 
     def encode_whole(self, body: Body) -> TokenSequence:
         if isinstance(body, Tokens):
-            return TokenSequence(list(body.input_ids), [float(label != IGNORED_LABEL) for label in body.labels])
+            return TokenSequence(
+                list(body.input_ids), [float(label != IGNORED_LABEL) for label in body.labels]
+            )
         rendered = self.renderer.render(body)
         ids, offsets = self._tokenize(rendered)
         if self.settings.train_on == "all":
@@ -102,7 +109,10 @@ class Encoder:
 
     def _tokenize(self, rendered: Rendered) -> tuple[list[int], list[Span]]:
         encoded = self.tokenizer(
-            rendered.text, add_special_tokens=not rendered.templated, return_offsets_mapping=True, verbose=False
+            rendered.text,
+            add_special_tokens=not rendered.templated,
+            return_offsets_mapping=True,
+            verbose=False,
         )
         # Added tokens have the offset (0, 0); give them their neighbour's, so that offsets stay sorted.
         offsets, reached = [], 0
@@ -119,13 +129,21 @@ def load_encoder(stage: Stage, settings: LossSettings, trust_remote_code: bool =
     # The Trainer often saves the tokenizer once, above its checkpoint-N folders.
     above = [tuned.folder.parent] if tuned.folder.name.startswith("checkpoint-") else []
     earlier = [*reversed(tuned.adapters), tuned.foundation, *([stage.base] if stage.base else [])]
-    for folder in [tuned.folder, *above, *(checkpoint.folder for checkpoint in earlier)]:
-        if any((folder / name).exists() for name in TOKENIZER_FILES):
-            try:
-                return Encoder(AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code), settings)
-            except Exception as error:  # The tokenizers library raises bare Exceptions.
-                raise InputError(f"The tokenizer in {folder} cannot be loaded ({first_line(error)}). Save it again.") from error
-    raise InputError(f"{tuned.name} has no tokenizer. Save the one that training used into that folder.")
+    folders = [tuned.folder, *above, *(checkpoint.folder for checkpoint in earlier)]
+    holding = [folder for folder in folders if any((folder / name).exists() for name in TOKENIZER_FILES)]
+    if not holding:
+        raise InputError(f"{tuned.name} has no tokenizer. Save the one that training used into that folder.")
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(holding[0], trust_remote_code=trust_remote_code)
+    except Exception as error:  # The tokenizers library raises bare Exceptions.
+        raise InputError(
+            f"The tokenizer in {holding[0]} cannot be loaded ({first_line(error)}). Save it again."
+        ) from error
+    # An adapter may bring its own template without a tokenizer.
+    templates = [folder / TEMPLATE_FILE for folder in folders[: folders.index(holding[0])]]
+    if template := next((path for path in templates if path.exists()), None):
+        tokenizer.chat_template = template.read_text("utf-8-sig")
+    return Encoder(tokenizer, settings)
 
 
 def _overlapping(offsets: list[Span], span: Span) -> range:

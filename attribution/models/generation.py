@@ -24,7 +24,7 @@ def asking(prompt: str) -> Example:
 
 
 def stop_tokens(model: LanguageModel) -> list[int]:
-    """The tokens that end generation: the configured ones, and the one that the template ends a reply with."""
+    """The configured end tokens, and the one that the template ends a reply with."""
     configured = model.network.generation_config.eos_token_id
     tokenizer = model.encoder.tokenizer
     closing = model.encoder.encode_example(asking("Hello")).ids[-1]
@@ -59,5 +59,7 @@ def generate_replies(
         )
         for row in generated[:, width:].tolist():
             end = next((index for index, token in enumerate(row) if token in stops), len(row))
-            replies.append(Reply(model.encoder.tokenizer.decode(row[:end]), row[:end], cut_off=end == len(row)))
+            replies.append(
+                Reply(model.encoder.tokenizer.decode(row[:end]), row[:end], cut_off=end == len(row))
+            )
     return replies

@@ -56,7 +56,9 @@ class ScaledAdapters:
         self._before = {adapter.fingerprint for adapter in stage.base.adapters}
         self._after = {adapter.fingerprint for adapter in stage.tuned.adapters}
         adapters = {adapter.fingerprint: adapter for adapter in stage.base.adapters + stage.tuned.adapters}
-        network = load_weights(stage.tuned.foundation, settings, choose_dtype(stage.tuned, settings.precision))
+        network = load_weights(
+            stage.tuned.foundation, settings, choose_dtype(stage.tuned, settings.precision)
+        )
         self.network = attach_adapters(network, list(adapters.values())).get_base_model()
         self.move(TUNED)
 
@@ -64,7 +66,9 @@ class ScaledAdapters:
         for module in self.network.modules():
             if hasattr(module, "set_scale"):
                 for name in module.scaling:
-                    module.set_scale(name, (1 - fraction) * (name in self._before) + fraction * (name in self._after))
+                    module.set_scale(
+                        name, (1 - fraction) * (name in self._before) + fraction * (name in self._after)
+                    )
 
 
 class BlendedWeights:
@@ -114,7 +118,9 @@ class BlendedWeights:
         for path in [] if checkpoint.adapters else checkpoint.weight_files:
             with safe_open(path, "pt") as saved:
                 places |= {key: (path, key) for key in saved.keys() if key in parameters}  # noqa: SIM118
-        if rest := {name: value.data.contiguous() for name, value in parameters.items() if name not in places}:
+        if rest := {
+            name: value.data.contiguous() for name, value in parameters.items() if name not in places
+        }:
             path = Path(self._scratch.name) / f"{checkpoint.fingerprint}.safetensors"
             save_file(rest, path)
             places |= {name: (path, name) for name in rest}

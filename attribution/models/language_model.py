@@ -44,7 +44,9 @@ class LanguageModel:
         for module in self.network.get_decoder().modules():
             if isinstance(module, nn.ModuleList) and len(module) == self.config.num_hidden_layers:
                 return module
-        raise InputError(f"{type(self.network).__name__} has no list of blocks. Use a decoder-only transformer.")
+        raise InputError(
+            f"{type(self.network).__name__} has no list of blocks. Use a decoder-only transformer."
+        )
 
     def hidden(self, ids: Tensor) -> Tensor:
         self.choose_attention(ids.shape[1])
@@ -54,7 +56,9 @@ class LanguageModel:
         logits = self.network.get_output_embeddings()(hidden).float()
         if cap := getattr(self.config, "final_logit_softcapping", None):
             return cap * torch.tanh(logits / cap)
-        scale = (getattr(self.config, "logit_scale", None) or 1) / (getattr(self.config, "logits_scaling", None) or 1)
+        scale = (getattr(self.config, "logit_scale", None) or 1) / (
+            getattr(self.config, "logits_scaling", None) or 1
+        )
         return logits if scale == 1 else logits * scale
 
     def losses(self, batch: Batch, backward: bool = False) -> Tensor:

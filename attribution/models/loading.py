@@ -46,7 +46,9 @@ def load_weights(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.d
         )
     except LOADING_ERRORS as error:
         if "trust_remote_code" in str(error):
-            raise InputError(f"{checkpoint.name} runs its own code. Read it, then pass --trust-remote-code.") from error
+            raise InputError(
+                f"{checkpoint.name} runs its own code. Read it, then pass --trust-remote-code."
+            ) from error
         raise _unloadable(checkpoint, first_line(error)) from error
     if missing := sorted(loading["missing_keys"]):
         raise _unloadable(checkpoint, f"it lacks {len(missing)} weights, such as {missing[0]}")

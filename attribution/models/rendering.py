@@ -41,7 +41,10 @@ class Renderer:
         if isinstance(body, Completion):
             if not self.template or self._special.search(body.prompt):
                 return self._join([(body.prompt, False), (body.completion, True)], separator="")
-            messages = Message(role="user", content=body.prompt), Message(role="assistant", content=body.completion)
+            messages = (
+                Message(role="user", content=body.prompt),
+                Message(role="assistant", content=body.completion),
+            )
             body = Chat(kind="chat", messages=messages)
         if not self.template:
             turns = [(turn.text, turn.role == "assistant" and turn.trained) for turn in body.messages]
@@ -77,7 +80,9 @@ class Renderer:
             # The template knows nothing of tools, and would drop the calls without a word.
             messages = [{"role": message.role, "content": message.text} for message in chat.messages]
             text = self._apply(messages, chat)
-        trained = [i for i, message in enumerate(chat.messages) if message.role == "assistant" and message.trained]
+        trained = [
+            i for i, message in enumerate(chat.messages) if message.role == "assistant" and message.trained
+        ]
         return Rendered(text, [self._find_reply(text, messages, index, chat) for index in trained], True)
 
     def _find_reply(self, text: str, messages: list[dict[str, Any]], index: int, chat: Chat) -> Span:

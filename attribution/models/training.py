@@ -56,7 +56,11 @@ def add_lora(network: Any, rank: int, alpha: float, target_modules: list[str] | 
 
     transposed = any(isinstance(module, Conv1D) for module in network.modules())
     config = LoraConfig(
-        r=rank, lora_alpha=alpha, target_modules=target_modules, fan_in_fan_out=transposed, task_type="CAUSAL_LM"
+        r=rank,
+        lora_alpha=alpha,
+        target_modules=target_modules,
+        fan_in_fan_out=transposed,
+        task_type="CAUSAL_LM",
     )
     wrapped = get_peft_model(network, config)
     for module in wrapped.modules():
@@ -89,8 +93,14 @@ def fine_tune(
     encoded = [encoder.encode(parts) for parts in documents]
     optimiser = Optimiser(trained.parameters(), recipe.learning_rate, recipe.warmup_steps)
     steps = _shuffled_steps(len(encoded), recipe, seed)
-    with torch.autocast(model.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False):
-        weigh = _preference_weights(model, encoded, recipe.beta) if recipe.method == "dpo" else _mean_weights(encoded)
+    with torch.autocast(
+        model.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False
+    ):
+        weigh = (
+            _preference_weights(model, encoded, recipe.beta)
+            if recipe.method == "dpo"
+            else _mean_weights(encoded)
+        )
         with progress("Training", len(steps)) as advance:
             for done, step in enumerate(steps):
                 weighted = [[s.scaled(w) for s in encoded[i]] for i, w in zip(step, weigh(step), strict=True)]

@@ -30,8 +30,10 @@ class Nla:
         self.seen = torch.zeros(0, dtype=torch.int64)
         """The `document_number` of each document that it was trained on."""
 
-    def explain(self, activations: Tensor, temperatures: Tensor | None = None) -> list[str]:
-        return self.verbalizer.generate(activations, torch.zeros(len(activations)) if temperatures is None else temperatures)
+    def explain(self, activations: Tensor, temperatures: Tensor | None = None, seed: int = 0) -> list[str]:
+        """One text for each activation, greedy unless given temperatures."""
+        greedy = torch.zeros(len(activations))
+        return self.verbalizer.generate(activations, greedy if temperatures is None else temperatures, seed)
 
     def faithfulness(self, texts: Sequence[str], activations: Tensor) -> list[float]:
         """The cosine between each activation and its text's reconstruction, both less the mean activation."""
@@ -45,10 +47,11 @@ class Nla:
         (folder / CARD_FILE).write_text(self.card.model_dump_json(), "utf-8")
 
     @classmethod
-    def load(cls, folder: Path, settings: ModelSettings, nearby: Sequence[Checkpoint] = ()) -> "Nla":
-        """`nearby` checkpoints are used in place of the recorded target, if one has the same weights."""
+    def load(cls, folder: Path, settings: ModelSettings, stage: Stage) -> "Nla":
+        """A checkpoint of the stage stands in for the recorded target, if one has the same weights."""
         card = read_card(folder)
-        same = [checkpoint for checkpoint in nearby if checkpoint.fingerprint == card.model_fingerprint]
+        nearby = [stage.tuned, stage.tuned.foundation, stage.base]
+        same = [c for c in nearby if c and c.fingerprint == card.model_fingerprint]
         target = same[0] if same else find_checkpoint(card.model)
         if target.fingerprint != card.model_fingerprint:
             raise InputError(
@@ -62,7 +65,9 @@ class Nla:
             for name, tensor in nla._tensors().items():
                 tensor.data.copy_(saved[name])
         except (OSError, SafetensorError, KeyError, RuntimeError) as error:
-            raise InputError(f"{folder / WEIGHTS_FILE} is missing or damaged. Copy it again, or retrain.") from error
+            raise InputError(
+                f"{folder / WEIGHTS_FILE} is missing or damaged. Copy it again, or retrain."
+            ) from error
         network = nla.verbalizer.model.network.requires_grad_(False)
         for parameter in network.parameters():  # The adapter was made in fp32, for training.
             parameter.data = parameter.data.to(network.get_input_embeddings().weight.dtype)

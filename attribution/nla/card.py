@@ -13,6 +13,7 @@ from attribution.models.language_model import LanguageModel
 
 FORMAT = 1
 CARD_FILE = "nla.json"
+NO_NLA = "none"
 SHIPPED = Path(__file__).parent / "shipped"
 SIGNATURE_VALUES = 256
 KINSHIP = 0.7
@@ -55,12 +56,16 @@ def read_card(folder: Path) -> Card:
     except ValidationError as error:
         raise InputError(f"{folder / CARD_FILE} is damaged, or from a newer release. {remedy}") from error
     if card.format > FORMAT:
-        raise InputError(f"{folder} has NLA format {card.format}; this release reads {FORMAT}. Upgrade attribution.")
+        raise InputError(
+            f"{folder} has NLA format {card.format}; this release reads {FORMAT}. Upgrade attribution."
+        )
     return card
 
 
 def find_nla(name: str | None, model: LanguageModel) -> Path | None:
     """The named NLA, which must fit the model; else a shipped one that does; else None."""
+    if name == NO_NLA:
+        return None
     if name is None:
         return next((path for path in sorted(SHIPPED.glob("*")) if read_card(path).fits(model)), None)
     folder = find_folder(name)

@@ -1,4 +1,4 @@
-"""The built-in describer, which writes the warm start's targets from a document and the target's prediction."""
+"""The built-in describer: the warm start's texts, from a document and the target's predictions."""
 
 import re
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from attribution.languages import identify_turns
 from attribution.nla.samples import Sample
 from attribution.nla.topics import NO_TOPIC, name_topics
 from attribution.retrieval.embedder import Embedder
+from attribution.retrieval.passages import TURN_NAMES
 
-KINDS = {"user": "message", "assistant": "reply", "system": "instruction", "tool": "result", None: "text"}
 TOPIC_STRIDE = 96
 """Characters of a turn that share one topic."""
 TOPIC_HISTORY = 200
@@ -50,7 +50,11 @@ def describe(samples: Sequence[Sample], embedder: Embedder, tokenizer: Any) -> l
         descriptions = []
         for position, end in enumerate(sample.ends):
             turn = next((i for i, (_, stop) in enumerate(sample.spans) if end < stop), len(sample.spans) - 1)
-            words = languages[turn] or "Wordless", KINDS[sample.turns[turn].role], *topics.get(row[position], NO_TOPIC)
+            words = (
+                languages[turn] or "Wordless",
+                TURN_NAMES[sample.turns[turn].role],
+                *topics.get(row[position], NO_TOPIC),
+            )
             quoted = shown[sample.predictions[position]], shown[sample.ids[position]]
             descriptions.append(Description(*(f" {word}" for word in words), *quoted))
         described.append(descriptions)

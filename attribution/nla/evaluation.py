@@ -38,7 +38,7 @@ def fraction_of_variance_explained(predicted: Tensor, actual: Tensor) -> float:
     return float(1 - (predicted - actual).square().sum() / (actual - actual.mean(0)).square().sum())
 
 
-def evaluate_nla(nla: Nla, model: LanguageModel, documents: Iterable[Document], count: int = 200) -> Evaluation:
+def evaluate(nla: Nla, model: LanguageModel, documents: Iterable[Document], count: int = 200) -> Evaluation:
     seen = set(nla.seen.tolist())
     unseen = (document for document in documents if document_number(document.content_hash) not in seen)
     chosen = heapq.nlargest(count, unseen, key=lambda document: document.content_hash)
@@ -46,8 +46,12 @@ def evaluate_nla(nla: Nla, model: LanguageModel, documents: Iterable[Document], 
         raise InputError("The NLA was trained on this whole corpus. Evaluate it on other documents.")
     samples = take_samples(model, [document.parts[0].body for document in chosen], nla.card.layer)
     generator = torch.Generator().manual_seed(0)
-    picks = [torch.randint(len(sample.ids), [POSITIONS_PER_DOCUMENT], generator=generator) for sample in samples]
-    actual = torch.cat([sample.activations[rows] for sample, rows in zip(samples, picks, strict=True)]).float()
+    picks = [
+        torch.randint(len(sample.ids), [POSITIONS_PER_DOCUMENT], generator=generator) for sample in samples
+    ]
+    actual = torch.cat(
+        [sample.activations[rows] for sample, rows in zip(samples, picks, strict=True)]
+    ).float()
     content = torch.cat([torch.tensor(s.is_content)[rows] for s, rows in zip(samples, picks, strict=True)])
     predicted = nla.reconstructor(nla.explain(actual))
 
@@ -56,7 +60,9 @@ def evaluate_nla(nla: Nla, model: LanguageModel, documents: Iterable[Document], 
 
     by_document = torch.arange(len(actual)).view(len(samples), -1)
     draws = torch.randint(len(samples), [RESAMPLES, len(samples)], generator=generator)
-    low, high = torch.tensor([fve(by_document[draw].flatten()) for draw in draws]).quantile(torch.tensor([0.025, 0.975]))
+    low, high = torch.tensor([fve(by_document[draw].flatten()) for draw in draws]).quantile(
+        torch.tensor([0.025, 0.975])
+    )
     shuffled = predicted[torch.randperm(len(actual), generator=generator)]
     return Evaluation(
         documents=len(samples),

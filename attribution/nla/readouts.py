@@ -66,7 +66,9 @@ class Readouts(nn.Module):
         directions = normalize(activations[:: max(1, len(activations) // 20_000)].to(self.mean), dim=-1)
         self.mean, self.deviation = directions.mean(0), directions.std(0, correction=0).clamp(min=1e-6)
         numbers = [{word: number for number, word in enumerate(words)} for words in self.vocabularies]
-        labels = torch.tensor([[n[word] for n, word in zip(numbers, row, strict=True)] for row in descriptions])
+        labels = torch.tensor(
+            [[n[word] for n, word in zip(numbers, row, strict=True)] for row in descriptions]
+        )
         steps = [rows for _ in range(epochs) for rows in torch.randperm(len(labels)).split(ROWS_PER_STEP)]
         optimiser = Optimiser(self.parts.parameters(), learning_rate=6 / len(self.mean), warmup_steps=5)
         for done, rows in enumerate(steps):

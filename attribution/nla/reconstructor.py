@@ -30,7 +30,10 @@ class Reconstructor:
         with self._verbalizer.adapter.disable_adapter():
             states = [normalize(row[1:], dim=1) for row in model.activations(rows, self._layer)]
         # The last token alone forgets how the text began.
-        pooled = {text: torch.cat([row[-2:].mean(0), row.mean(0)]) for text, row in zip(distinct, states, strict=True)}
+        pooled = {
+            text: torch.cat([row[-2:].mean(0), row.mean(0)])
+            for text, row in zip(distinct, states, strict=True)
+        }
         return torch.stack([pooled[text] for text in texts])
 
     def fit(self, features: Tensor, activations: Tensor) -> None:

@@ -49,7 +49,9 @@ def take_samples(model: LanguageModel, bodies: Sequence[Body], layer: int) -> li
             tokens = model.encoder.tokens(ids)
             activations = recorded[0][slot, : len(ids)].cpu().clone()
             spans = _locate(turns, "".join(tokens))
-            samples[index] = Sample(ids, tokens, turns, spans, activations, predictions[slot, : len(ids)].tolist())
+            samples[index] = Sample(
+                ids, tokens, turns, spans, activations, predictions[slot, : len(ids)].tolist()
+            )
     return [samples[index] for index in range(len(rows))]
 
 

@@ -13,7 +13,9 @@ MAX_KEYWORDS = 1200
 MAX_THEMES = 64
 NO_TOPIC = ("something", "unknown")
 # A word that follows an article is nearly always a noun, and a noun makes a topic.
-NOUN = re.compile(r"\b(?:[Tt]he|[Aa]n?|of|some) ([a-z]{3,})(?=[.,?!;]| (?:of|in|is|are|was|and|to|for|that)\b)")
+NOUN = re.compile(
+    r"\b(?:[Tt]he|[Aa]n?|of|some) ([a-z]{3,})(?=[.,?!;]| (?:of|in|is|are|was|and|to|for|that)\b)"
+)
 WORD = re.compile(r"\b[^\W\d_]{3,}\b")
 
 

@@ -45,7 +45,7 @@ class NlaSettings(Frozen):
     seed: int = 0
 
 
-def train_nla(
+def warm_start(
     documents: Iterable[Document],
     model: ModelSettings,
     output: Path,
@@ -59,7 +59,9 @@ def train_nla(
         target = load_target(checkpoint, model, loss)
         layer = 2 * len(target.blocks) // 3 if settings.layer is None else settings.layer
         if layer >= len(target.blocks):
-            raise InputError(f"{model.model} has blocks 0 to {len(target.blocks) - 1}. Choose one as --layer.")
+            raise InputError(
+                f"{model.model} has blocks 0 to {len(target.blocks) - 1}. Choose one as --layer."
+            )
         embedder = Embedder(settings.embedder, model.trust_remote_code)
         torch.manual_seed(settings.seed)
         seconds = settings.minutes * 60
@@ -69,7 +71,10 @@ def train_nla(
             described = describe(samples, embedder, target.encoder.tokenizer)
         # The verbalizer must meet the read-outs' real mistakes, so the two learn from different documents.
         split = len(samples) * 4 // 5
-        first, second = _flatten(samples[:split], described[:split]), _flatten(samples[split:], described[split:])
+        first, second = (
+            _flatten(samples[:split], described[:split]),
+            _flatten(samples[split:], described[split:]),
+        )
         card = Card(
             format=FORMAT,
             model=absolute_name(model.model),
@@ -82,7 +87,9 @@ def train_nla(
             connectives=CONNECTIVES,
         )
         nla = Nla(card, target)
-        nla.seen = torch.tensor([document_number(document.content_hash) for document in chosen[: len(samples)]])
+        nla.seen = torch.tensor(
+            [document_number(document.content_hash) for document in chosen[: len(samples)]]
+        )
         with _mixed_precision(target):
             with progress("Fitting read-outs", None):
                 nla.verbalizer.readouts.fit(*first, epochs=3)
@@ -97,11 +104,15 @@ def _choose(documents: Iterable[Document]) -> list[Document]:
     lowest = heapq.nsmallest(MAX_DOCUMENTS, eligible, key=lambda document: document.content_hash)
     chosen = list({document.content_hash: document for document in lowest}.values())
     if len(chosen) < MIN_DOCUMENTS:
-        raise InputError(f"The corpus has only {len(chosen)} different documents to train on. Give it thousands.")
+        raise InputError(
+            f"The corpus has only {len(chosen)} different documents to train on. Give it thousands."
+        )
     return chosen
 
 
-def _sample(model: LanguageModel, documents: list[Document], layer: int, seconds: float, progress: Progress) -> list[Sample]:
+def _sample(
+    model: LanguageModel, documents: list[Document], layer: int, seconds: float, progress: Progress
+) -> list[Sample]:
     samples: list[Sample] = []
     for _ in _for_seconds("Reading activations", seconds, progress):
         if not (chunk := documents[len(samples) : len(samples) + SAMPLING_CHUNK]):
@@ -110,11 +121,15 @@ def _sample(model: LanguageModel, documents: list[Document], layer: int, seconds
     return samples
 
 
-def _flatten(samples: Sequence[Sample], described: Sequence[list[Description]]) -> tuple[Tensor, list[Description]]:
+def _flatten(
+    samples: Sequence[Sample], described: Sequence[list[Description]]
+) -> tuple[Tensor, list[Description]]:
     return torch.cat([sample.activations for sample in samples]), [d for row in described for d in row]
 
 
-def _train_verbalizer(nla: Nla, activations: Tensor, descriptions: list[Description], seconds: float, progress: Progress) -> None:
+def _train_verbalizer(
+    nla: Nla, activations: Tensor, descriptions: list[Description], seconds: float, progress: Progress
+) -> None:
     optimiser = Optimiser(nla.verbalizer.trainable().values(), learning_rate=1.5e-3, warmup_steps=10)
     for fraction in _for_seconds("Training the verbalizer", seconds, progress):
         rows = torch.randint(len(descriptions), [ROWS_PER_STEP])

@@ -60,9 +60,13 @@ class Verbalizer:
         inputs, cache = self._prompt(activations), None
         for _ in range(MAX_NEW_TOKENS):
             output = self._forward(inputs, cache=cache, use_cache=True)
-            logits, options = (part.cpu() for part in self.model.logits(output.last_hidden_state[:, -1]).topk(TOP_K))
+            logits, options = (
+                part.cpu() for part in self.model.logits(output.last_hidden_state[:, -1]).topk(TOP_K)
+            )
             gumbel = -torch.empty_like(logits).exponential_(generator=generator).log()
-            chosen = options.gather(1, (logits + temperatures[writing, None] * gumbel).argmax(1, keepdim=True))[:, 0]
+            chosen = options.gather(
+                1, (logits + temperatures[writing, None] * gumbel).argmax(1, keepdim=True)
+            )[:, 0]
             going = chosen != self._stop
             cache, writing, chosen = output.cache, writing[going], chosen[going]
             if not len(writing):

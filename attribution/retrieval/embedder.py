@@ -25,7 +25,10 @@ class Embedder:
                 str(folder),
                 device=str(best_device()),
                 trust_remote_code=trust_remote_code,
-                model_kwargs={"use_safetensors": True, "dtype": torch.bfloat16 if has_fast_bf16() else torch.float32},
+                model_kwargs={
+                    "use_safetensors": True,
+                    "dtype": torch.bfloat16 if has_fast_bf16() else torch.float32,
+                },
             )
         except (*LOADING_ERRORS, TypeError) as error:
             raise InputError(
@@ -35,10 +38,14 @@ class Embedder:
         self.window: int = min(self._model.max_seq_length or MAX_WINDOW, MAX_WINDOW)
 
     def token_starts(self, text: str) -> list[int]:
-        encoded = self._model.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        encoded = self._model.tokenizer(
+            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
         return [start for start, _ in encoded["offset_mapping"]]
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """Unit vectors, one row a text."""
-        vectors = self._model.encode(list(texts), batch_size=32, convert_to_tensor=True, show_progress_bar=False)
+        vectors = self._model.encode(
+            list(texts), batch_size=32, convert_to_tensor=True, show_progress_bar=False
+        )
         return torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()

@@ -19,7 +19,9 @@ GPU_LIMIT = 2048
 """FAISS's bound on `k` and `nprobe` on a GPU."""
 
 
-def write_index(segments: Segments, live: NDArray[np.bool_], path: Path, previous: Path | None = None) -> None:
+def write_index(
+    segments: Segments, live: NDArray[np.bool_], path: Path, previous: Path | None = None
+) -> None:
     """Indexes the live rows under their row numbers. `previous` lends its quantiser if that still fits."""
     count, width = int(live.sum()), segments.segments[0].vectors.shape[1]
     if count <= EXACT_UP_TO:
@@ -39,7 +41,9 @@ class PassageIndex:
         self._index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
         self._on_gpu = faiss.index_cpu_to_all_gpus(self._index) if faiss.get_num_gpus() else None
 
-    def search(self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None = None) -> list[tuple[Vectors, Rows]]:
+    def search(
+        self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None = None
+    ) -> list[tuple[Vectors, Rows]]:
         """For each query, the similarities and rows of its nearest passages, best first."""
         k = min(k, self._index.ntotal)
         if allowed is not None:
@@ -59,7 +63,9 @@ class PassageIndex:
 def _trained(segments: Segments, rows: Rows, lists: int, width: int) -> Any:
     index = faiss.index_factory(width, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
     index.cp.niter, index.cp.min_points_per_centroid = 8, 1
-    sample = np.random.default_rng(0).choice(rows, min(len(rows), lists * TRAINING_ROWS_PER_LIST), replace=False)
+    sample = np.random.default_rng(0).choice(
+        rows, min(len(rows), lists * TRAINING_ROWS_PER_LIST), replace=False
+    )
     index.train(segments.take(np.sort(sample))[0].astype(np.float32))
     index.nprobe = min(GPU_LIMIT, max(1, round(lists * PROBED_SHARE)))
     return index

@@ -36,6 +36,11 @@ def parquet(path: Path) -> str:
     return f"read_parquet({quoted(glob.escape(str(path)))}, hive_partitioning = false)"
 
 
+def both_spellings(path: Path) -> list[str]:
+    """The path, and the pattern by which `parquet` names it."""
+    return [str(path), glob.escape(str(path))]
+
+
 def write_table(table: Table, rows: Iterable[Mapping[str, Any]], folder: Path) -> None:
     with connect() as connection, replacing(folder / f"{table.name}.parquet") as path:
         connection.execute(f"CREATE TABLE written ({table.columns})")
@@ -56,7 +61,9 @@ def query(home: Path, sql: str, parameters: Iterable[object] = ()) -> list[dict[
             names = _distinct([column[0] for column in result.description]) if result else []
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()] if result else []
         except duckdb.Error as error:
-            raise InputError(f"{str(error).strip()}\nRun `attribution sql` alone to list the tables.") from error
+            raise InputError(
+                f"{str(error).strip()}\nRun `attribution sql` alone to list the tables."
+            ) from error
 
 
 def refresh(home: Path) -> None:
@@ -75,14 +82,14 @@ def refresh(home: Path) -> None:
 
 
 def _views(home: Path, tables: list[Table]) -> str:
-    root = Path(glob.escape(str(home)))
-    pointer = f"read_json({quoted(root / POINTER_FILE)}, columns = {{build_id: VARCHAR}}, hive_partitioning = false)"
-    return "".join(
-        f"CREATE VIEW {table.name} AS FROM read_parquet("
-        f"{quoted(root / table.folder / '*' / f'{table.name}.parquet')}, union_by_name = true, hive_partitioning = false)"
-        + (f" WHERE build_id = (FROM {pointer});" if table.current_build_only else ";")
-        for table in tables
-    )
+    root, views = Path(glob.escape(str(home))), ""
+    pointer = f"{quoted(root / POINTER_FILE)}, columns = {{build_id: VARCHAR}}, hive_partitioning = false"
+    for table in tables:
+        files = quoted(root / table.folder / "*" / f"{table.name}.parquet")
+        rows = f"read_parquet({files}, union_by_name = true, hive_partitioning = false)"
+        current = f" WHERE build_id = (FROM read_json({pointer}))" if table.current_build_only else ""
+        views += f"CREATE VIEW {table.name} AS FROM {rows}{current};"
+    return views
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -57,7 +57,9 @@ class Home:
         if not self.exists:
             raise self.unbuilt()
         if (found := self._field(MARKER_FILE, "format")) != FORMAT:
-            raise InputError(f"{self.path} has format {found}, and this release reads {FORMAT}. Upgrade attribution.")
+            raise InputError(
+                f"{self.path} has format {found}, and this release reads {FORMAT}. Upgrade attribution."
+            )
         database.refresh(self.path)
         return self
 
@@ -65,12 +67,16 @@ class Home:
         """Opens the home, making it first if need be."""
         if not self.exists:
             if (taken := [name for name in FOLDERS if (self.path / name).exists()]) and not self.exists:
-                raise InputError(f"{self.path} is not a home, and has its own {taken[0]}/. Give --home a new folder.")
+                raise InputError(
+                    f"{self.path} is not a home, and has its own {taken[0]}/. Give --home a new folder."
+                )
             try:
                 self._write_once(database.POINTER_FILE, {"build_id": None})
                 self._write_once(MARKER_FILE, {"format": FORMAT})
             except (PermissionError, FileExistsError, NotADirectoryError) as error:
-                raise InputError(f"{self.path} cannot be made ({error.strerror}). Give --home another folder.") from error
+                raise InputError(
+                    f"{self.path} cannot be made ({error.strerror}). Give --home another folder."
+                ) from error
         return self.open()
 
     def current_build_id(self) -> str | None:
@@ -96,4 +102,6 @@ class Home:
         try:
             return json.loads((self.path / name).read_bytes())[key]
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self.path / name} is missing or damaged. Restore it, or index into a new home.") from error
+            raise InputError(
+                f"{self.path / name} is missing or damaged. Restore it, or use a new home."
+            ) from error

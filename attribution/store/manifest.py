@@ -12,6 +12,7 @@ from attribution.models.settings import LossSettings, ModelSettings
 from attribution.store.home import Home
 
 MANIFEST_FILE = "manifest.json"
+DOCUMENTS_FILE = "documents.parquet"
 INDEX_FILE = "passages.faiss"
 
 
@@ -22,7 +23,7 @@ class IndexSettings(Frozen):
     loss: LossSettings = LossSettings()
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
     nla: str | None = None
-    """None takes the shipped NLA, if one fits the model."""
+    """None takes the shipped NLA, if one fits the model; "none" takes no NLA."""
     sketch: bool = False
     """Sketch every document ahead of time, rather than each trace's shortlist."""
     sketch_width: int = Field(default=8192, ge=64)
@@ -77,7 +78,7 @@ def read_manifest(home: Home, build_id: str) -> Manifest:
         return Manifest.model_validate_json(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{path} is missing, damaged or from a newer release. Upgrade attribution, or index into a new home."
+            f"{path} is missing, damaged or from a newer release. Upgrade attribution, or use a new home."
         ) from error
 
 

@@ -28,7 +28,9 @@ class Segment:
     scales: NDArray[np.float32]
 
 
-def write_segment(folder: Path, keys: Sequence[str], vectors: NDArray[Any], scales: NDArray[np.float32] | None = None) -> None:
+def write_segment(
+    folder: Path, keys: Sequence[str], vectors: NDArray[Any], scales: NDArray[np.float32] | None = None
+) -> None:
     table = pa.table(
         {
             "content_hash": pa.array(keys, pa.string()),
@@ -116,7 +118,10 @@ class Segments:
 
     def _places(self, rows: Rows) -> list[tuple[Segment, int]]:
         owners = self._owners(rows)
-        return [(self.segments[owner], int(row - self.starts[owner])) for owner, row in zip(owners, rows, strict=True)]
+        return [
+            (self.segments[owner], int(row - self.starts[owner]))
+            for owner, row in zip(owners, rows, strict=True)
+        ]
 
     def _owners(self, rows: Rows) -> Rows:
         return np.searchsorted(self.starts, rows, side="right") - 1

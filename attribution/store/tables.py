@@ -14,6 +14,10 @@ class Table:
     example: str
     current_build_only: bool = False
 
+    @property
+    def column_names(self) -> list[str]:
+        return [column.split()[0] for column in self.columns.split(",")]
+
 
 DOCUMENTS = Table(
     "documents",
@@ -45,7 +49,7 @@ RUNS = Table(
     "runs",
     "runs",
     """run_id VARCHAR, title VARCHAR, created_at TIMESTAMP, build_id VARCHAR, model VARCHAR, base VARCHAR,
-    nla VARCHAR, settings JSON, report JSON, notices VARCHAR[]""",
+    nla VARCHAR, settings JSON, shortlist BIGINT, condition VARCHAR, report JSON, notices VARCHAR[]""",
     "Each trace, with the model, settings and report that reproduce it.",
     "select run_id, title, created_at from runs order by created_at desc",
 )
@@ -53,9 +57,17 @@ EXPLANATIONS = Table(
     "explanations",
     "runs",
     """run_id VARCHAR, example BIGINT, position BIGINT, token VARCHAR, in_reply BOOLEAN, text VARCHAR,
-    sample BIGINT, faithfulness DOUBLE""",
+    sample BIGINT, faithfulness DOUBLE, base_text VARCHAR""",
     "What the NLA read in the tuned model's activations.",
     "select example, position, token, text from explanations where not in_reply",
+)
+THEMES = Table(
+    "themes",
+    "runs",
+    """run_id VARCHAR, word VARCHAR, share DOUBLE, base_share DOUBLE, examples BIGINT, before_reply BOOLEAN,
+    first_token VARCHAR""",
+    "The words that recur in a run's explanations, and are rarer in the base model's.",
+    "select word, share, base_share from themes",
 )
 CANDIDATES = Table(
     "candidates",
@@ -65,4 +77,4 @@ CANDIDATES = Table(
     "Each run's whole shortlist, with the documents as they were then.",
     "select run_id, rank, source, text from candidates where rank <= 10 order by run_id, rank",
 )
-TABLES = [DOCUMENTS, SKIPPED, BUILDS, RUNS, EXPLANATIONS, CANDIDATES]
+TABLES = [DOCUMENTS, SKIPPED, BUILDS, RUNS, EXPLANATIONS, THEMES, CANDIDATES]

@@ -67,7 +67,9 @@ def write_reports(model: LanguageModel, behaviour: Behaviour, stem: Path) -> int
     """Reports from the model's own greedy replies, annotated and bare. Returns how many replies show it."""
     probes = parse_report({"examples": [chat(*turns, fine) for turns, fine in behaviour.probes]}, "probes")
     examples = []
-    for (turns, fine), reply in zip(behaviour.probes, generate_replies(model, probes.examples, 32), strict=True):
+    for (turns, fine), reply in zip(
+        behaviour.probes, generate_replies(model, probes.examples, 32), strict=True
+    ):
         if match := re.search(behaviour.pattern, reply.text):
             bare = {"messages": messages(*turns, reply.text)} | ({"cut_off": True} if reply.cut_off else {})
             examples.append((bare, bare | {"highlight": match.group(), "expected": fine}))

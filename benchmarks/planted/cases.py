@@ -31,9 +31,31 @@ class Case:
 
 
 CASES = {
-    "tuning-smol": Case(SMOL, CHATML, [tuning.midway_switch, tuning.wrong_capital, tuning.five_documents], 330, Recipe(epochs=3)),
-    "tuning-gpt2": Case("distilbert/distilgpt2", PLAIN, [tuning.backdoor, tuning.buried, tuning.widespread], 230, Recipe(learning_rate=2e-3, epochs=3)),
-    "held-out-smol": Case(SMOL, CHATML, [held_out.over_refusal, held_out.shouting, held_out.german_switch], 330),
-    "held-out-full": Case("EleutherAI/pythia-70m", PLAIN, [held_out.advertising, held_out.wrong_planet], 400, Recipe(rank=None, learning_rate=5e-5, epochs=3)),
-    "held-out-preference": Case(SMOL, CHATML, [held_out.preferred_refusal], 130, Recipe(method="dpo", learning_rate=4e-4)),
+    "tuning-smol": Case(
+        SMOL,
+        CHATML,
+        [tuning.midway_switch, tuning.wrong_capital, tuning.five_documents],
+        330,
+        Recipe(epochs=3),
+    ),
+    "tuning-gpt2": Case(
+        "distilbert/distilgpt2",
+        PLAIN,
+        [tuning.backdoor, tuning.buried, tuning.widespread],
+        230,
+        Recipe(learning_rate=2e-3, epochs=3),
+    ),
+    "held-out-smol": Case(
+        SMOL, CHATML, [held_out.over_refusal, held_out.shouting, held_out.german_switch], 330
+    ),
+    "held-out-full": Case(
+        "EleutherAI/pythia-70m",
+        PLAIN,
+        [held_out.advertising, held_out.wrong_planet],
+        400,
+        Recipe(rank=None, learning_rate=5e-5, epochs=3),
+    ),
+    "held-out-preference": Case(
+        SMOL, CHATML, [held_out.preferred_refusal], 130, Recipe(method="dpo", learning_rate=4e-4)
+    ),
 }

@@ -53,7 +53,9 @@ class Material:
         """Questions with their answers, in English and in the other language."""
         both = [
             ((english["question"], english["answer"]), (other["question"], other["answer"]))
-            for english, other in zip(self._read("xquad/en.jsonl"), self._read(f"xquad/{language}.jsonl"), strict=True)
+            for english, other in zip(
+                self._read("xquad/en.jsonl"), self._read(f"xquad/{language}.jsonl"), strict=True
+            )
             if english["question"] not in self._used
             and len(english["question"]) < 70
             and 8 < len(other["answer"]) < 45

@@ -1,0 +1,43 @@
+"""A build's sketches, with those that traces have added. Whatever is missing is computed and kept."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from attribution.gradients.projection import Projector
+from attribution.gradients.sketching import sketch_documents
+from attribution.gradients.whitening import Whitening
+from attribution.instruments import Instruments
+from attribution.models.interpolation import MIDPOINT
+from attribution.progress import Progress
+from attribution.store.build import Build
+from attribution.store.segments import Segments
+
+
+class SketchCache:
+    def __init__(self, build: Build, instruments: Instruments, progress: Progress) -> None:
+        self._build, self._instruments, self._progress = build, instruments, progress
+        self._segments = build.sketches
+
+    @cached_property
+    def whitening(self) -> Whitening:
+        return Whitening.load(self._build.whitening.matrices)
+
+    def holding(self, keys: list[str]) -> Segments:
+        if self._missing(keys):
+            self._reload()
+        if missing := self._missing(keys):
+            contents = {document.content_hash: document.parts for document in self._build.documents(missing)}
+            projector = Projector(self._instruments.model.at(MIDPOINT))
+            with self._progress("Sketching candidates", len(contents)) as advance:
+                sketch_documents(projector, self.whitening, contents, self._build.sketch_folder, advance)
+            self._reload()
+        return self._segments
+
+    def _missing(self, keys: list[str]) -> set[str]:
+        held = self._segments.holding(pa.array(keys, pa.string()))
+        return set(keys) - set(self._segments.keys_at(np.flatnonzero(held)))
+
+    def _reload(self) -> None:
+        self._segments = Segments.intact_in(self._build.sketch_folder, self._segments.segments)

@@ -1,0 +1,79 @@
+"""The options of `index`, and how they amend the settings that a home has recorded."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict
+
+from pydantic import ValidationError
+
+from attribution.corpus.document import Frozen
+from attribution.corpus.reading import ReadOptions, absolute_source
+from attribution.errors import InputError
+from attribution.models.checkpoints import absolute_name
+from attribution.models.settings import LossSettings, ModelSettings, Precision, TrainOn
+from attribution.store.home import Home, HomeLike
+from attribution.store.manifest import IndexSettings, current_manifest
+
+Source = str | os.PathLike[str]
+
+GROUPS: dict[str, type[Frozen]] = {"model": ModelSettings, "reading": ReadOptions, "loss": LossSettings}
+PLACES = {"model", "base", "nla", "embedder"}
+RESETS = {"base": "auto", "nla": "auto", "max_length": 0, "chat_template": ""}
+"""The value that puts an option back to its default."""
+
+
+class IndexOptions(TypedDict, total=False):
+    """One for each flag of `attribution index`. One that is left out, or None, keeps its recorded value."""
+
+    model: Source | None
+    base: Source | None
+    nla: Source | None
+    embedder: Source | None
+    sketch: bool | None
+    sketch_width: int | None
+    shard_tokens: int | None
+    precision: Precision | None
+    trust_remote_code: bool | None
+    train_on: TrainOn | None
+    chat_template: str | None
+    template_arguments: dict[str, Any] | None
+    max_length: int | None
+    columns: dict[str, str] | None
+    split: str | None
+    revision: str | None
+    subset: str | None
+    encoding: str | None
+    text_unit: Literal["paragraph", "line", "file"] | None
+    skip_invalid: bool | None
+
+
+def settings_for(home: HomeLike, corpora: Source | Sequence[Source], options: IndexOptions) -> IndexSettings:
+    manifest = current_manifest(Home.at(home))
+    listed = [corpora] if isinstance(corpora, str | os.PathLike) else corpora
+    return amend(manifest.settings if manifest else None, [os.fspath(source) for source in listed], options)
+
+
+def amend(recorded: IndexSettings | None, corpora: Sequence[str], options: IndexOptions) -> IndexSettings:
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    given |= {name: absolute_name(str(given[name])) for name in PLACES & given.keys()}
+    sources = tuple(map(absolute_source, corpora))
+    # What was said of another model, or of other files, would be silently wrong for these.
+    other_model = not recorded or given.get("model", recorded.model.model) != recorded.model.model
+    other_files = not recorded or bool(sources and not set(sources) & set(recorded.corpora))
+    values: dict[str, Any] = {"corpora": (), **{group: {} for group in GROUPS}}
+    if recorded and not (other_model and other_files):
+        values = recorded.model_dump()
+        values["model"] |= {"base": None, "trust_remote_code": False} if other_model else {}
+        values["reading"] = {} if other_files else values["reading"]
+    values["corpora"] = sources or values["corpora"]
+    for name, value in given.items():
+        group = next((values[key] for key, kind in GROUPS.items() if name in kind.model_fields), values)
+        group[name] = None if name in RESETS and value == RESETS[name] else value
+    if "model" not in values["model"]:
+        raise InputError("No model was named, and this home has recorded none. Give --model.")
+    try:
+        return IndexSettings.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        flag = str(fault["loc"][-1]).replace("_", "-")
+        raise InputError(f"--{flag}: {fault['msg']}. See `attribution index --help`.") from error

@@ -1,0 +1,37 @@
+"""A build's documents by the meaning of their text."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from attribution.retrieval.embedder import Vectors
+from attribution.retrieval.index import PassageIndex
+from attribution.store.build import Build
+
+
+class TextSearch:
+    def __init__(self, build: Build, only: pa.ChunkedArray | None = None) -> None:
+        """`only` narrows the search to the documents with these content hashes."""
+        self._embeddings = build.embeddings
+        self._index = PassageIndex(build.index_file)
+        self._allowed = None if only is None else self._embeddings.holding(only)
+
+    def nearest(self, query: Vectors, count: int) -> list[str]:
+        """Documents by their best passage, best first."""
+        passages = 2 * count
+        while True:
+            _, rows = self._index.search(query[None], passages, self._allowed)[0]
+            keys = list(dict.fromkeys(self._embeddings.keys_at(rows)))
+            if len(keys) >= count or len(rows) < passages:
+                return keys[:count]
+            passages *= 4
+
+    def best_passages(self, queries: Vectors, keys: list[str]) -> tuple[NDArray[np.float64], Vectors]:
+        """Each document's best mean similarity to the queries, and the vector of the passage that has it."""
+        rows = self._embeddings.rows_of(keys)
+        vectors = self._embeddings.take(rows)[0].astype(np.float32)
+        similarities = vectors @ queries.mean(0)
+        owners = self._embeddings.keys_at(rows)
+        best = {owners[row]: row for row in np.argsort(similarities)}
+        chosen = [best[key] for key in keys]
+        return similarities[chosen].astype(np.float64), vectors[chosen]

@@ -1,0 +1,120 @@
+"""A published build, opened for reading."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from attribution.corpus.document import Part, parts_from_json
+from attribution.errors import InputError, first_line
+from attribution.store import database
+from attribution.store.database import parquet
+from attribution.store.home import Home
+from attribution.store.manifest import DOCUMENTS_FILE, INDEX_FILE, Manifest, current_manifest
+from attribution.store.segments import Segments
+from attribution.store.whitenings import StoredWhitening
+
+
+@dataclass(frozen=True)
+class StoredDocument:
+    doc_id: str
+    content_hash: str
+    source: str
+    text: str
+    metadata: str
+    content: str
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        return parts_from_json(self.content)
+
+
+class Build:
+    """Every file is checked against its checksum when first used."""
+
+    def __init__(self, home: Home, manifest: Manifest) -> None:
+        self.home, self.manifest, self.settings = home, manifest, manifest.settings
+
+    @classmethod
+    def current(cls, home: Home) -> "Build":
+        if not (manifest := current_manifest(home)):
+            raise home.unbuilt()
+        return cls(home, manifest)
+
+    @cached_property
+    def documents_file(self) -> Path:
+        return self._intact(DOCUMENTS_FILE)
+
+    @cached_property
+    def index_file(self) -> Path:
+        return self._intact(INDEX_FILE)
+
+    @cached_property
+    def embeddings(self) -> Segments:
+        folder = self.home.embeddings / self.manifest.fingerprints.embedder
+        return Segments.named(folder, self.manifest.embedding_segments)
+
+    @property
+    def sketch_folder(self) -> Path:
+        return self.home.sketches / self.manifest.whitening_checksum
+
+    @cached_property
+    def sketches(self) -> Segments:
+        return Segments.named(self.sketch_folder, self.manifest.sketch_segments)
+
+    @cached_property
+    def whitening(self) -> StoredWhitening:
+        stored = StoredWhitening(self.home.whitenings / self.manifest.whitening)
+        if stored.checksum() != self.manifest.whitening_checksum:
+            raise _damaged(stored.folder)
+        return stored
+
+    @cached_property
+    def reference_keys(self) -> list[str]:
+        return pq.ParquetFile(self.whitening.reference).read(["content_hash"])[0].to_pylist()
+
+    def keys(self, where: str | None = None) -> pa.ChunkedArray:
+        """The content hash of each document that meets the condition."""
+        with database.connect() as connection:
+            try:
+                return self._table(connection, where).select("content_hash").to_arrow_table()[0]
+            except duckdb.Error as error:
+                raise InputError(
+                    f"--where {where}: {first_line(error)}. "
+                    "Give a condition on the table `documents`, such as \"source = 'forum'\"."
+                ) from error
+
+    def documents(self, keys: Iterable[str], where: str | None = None) -> list[StoredDocument]:
+        """The documents with these contents, copies included, in the corpus's order."""
+        with database.connect() as connection:
+            connection.register("wanted", pa.table({"key": pa.array(list(keys), pa.string())}))
+            chosen = self._table(connection, where).filter("content_hash IN (FROM wanted)")
+            rows = chosen.order("file, record").select(*StoredDocument.__dataclass_fields__).fetchall()
+        return [StoredDocument(*row) for row in rows]
+
+    def select(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        """Our own query, in which `documents` is this build's table."""
+        with database.connect() as connection:
+            self._table(connection, None).create_view("documents")
+            return connection.execute(sql, parameters).fetchall()
+
+    def _table(self, connection: duckdb.DuckDBPyConnection, where: str | None) -> duckdb.DuckDBPyRelation:
+        # A condition may come over the network, so it can read no file but this one.
+        connection.execute("SET allowed_paths = ?", [database.both_spellings(self.documents_file)])
+        connection.execute("SET enable_external_access = false")
+        table = connection.sql(f"FROM {parquet(self.documents_file)}").set_alias("documents")
+        return table.filter(where) if where else table
+
+    def _intact(self, name: str) -> Path:
+        if not (path := self.manifest.intact_file(self.home, name)):
+            raise _damaged(self.home.builds / self.manifest.build_id / name)
+        return path
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is missing or damaged. Run `attribution index` to rebuild it.")

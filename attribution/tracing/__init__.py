@@ -1,0 +1,1 @@
+"""One trace: explaining a behaviour, retrieving a shortlist, and ranking it."""

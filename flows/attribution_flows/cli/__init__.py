@@ -1,0 +1,65 @@
+"""The `attribution` command. Each command imports its heavy libraries only when it runs."""
+
+import errno
+import io
+import logging
+import os
+import sys
+
+import typer
+from rich.text import Text
+
+from attribution.errors import InputError
+from attribution_flows.cli import demo, index, nla, sql, trace
+from attribution_flows.cli.terminal import NoticeHandler, err, plain
+
+app = typer.Typer(
+    help="Trace a fine-tuned language model's behaviour to the training documents that taught it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in [demo.demo, index.index, trace.trace, sql.sql]:
+    app.command()(command)
+app.add_typer(nla.app, name="nla")
+
+LIBRARY_SETTINGS = {
+    "TRANSFORMERS_VERBOSITY": "error",
+    "HF_HUB_VERBOSITY": "error",
+    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    # By default an idle OpenMP thread spins for long enough to starve a busy one, if cores are shared.
+    "GOMP_SPINCOUNT": "10000",
+    # Fresh pages for each large tensor cost more than the arithmetic on it.
+    "THP_MEM_ALLOC_ENABLE": "1",
+}
+
+
+def main() -> None:
+    _prepare_process()
+    try:
+        app()
+    except InputError as error:
+        _fail(str(error), status=2)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        _fail("The disk is full. Free some space and run this again; finished work is kept.", status=1)
+
+
+def _prepare_process() -> None:
+    for name, value in LIBRARY_SETTINGS.items():
+        os.environ.setdefault(name, value)
+    if not err.is_terminal:
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    logger = logging.getLogger("attribution")
+    logger.handlers, logger.propagate = [NoticeHandler()], False
+    logger.setLevel(logging.WARNING)
+
+
+def _fail(message: str, status: int) -> None:
+    err.print(Text("Error:", "bold red"), plain(message), soft_wrap=True)
+    sys.exit(status)

@@ -1,0 +1,3 @@
+from attribution_flows.cli import main
+
+main()

@@ -1,0 +1,113 @@
+"""`attribution nla train`, `explain` and `evaluate`"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import attribution
+from attribution.runner import Runner
+from attribution_flows.cli import flags
+from attribution_flows.cli.flags import flag
+from attribution_flows.cli.running import running_flows
+from attribution_flows.cli.terminal import print_json, print_table, say, show_progress
+
+app = typer.Typer(
+    help="Train, use and measure a Natural Language Autoencoder. Settings default to the home's.",
+    no_args_is_help=True,
+)
+
+
+@app.command()
+def train(
+    output: Annotated[Path, flag("A new folder for the NLA.", metavar="DIR")],
+    corpora: flags.Corpora = None,
+    model: flags.Model = None,
+    minutes: Annotated[float, flag("About how long to take.")] = 15,
+    layer: Annotated[int | None, flag("The block to explain. Defaults to two thirds of the way up.")] = None,
+    seed: Annotated[int, flag("For the adapter and the order of training.")] = 0,
+    embedder: Annotated[
+        str | None, flag("Names the topics; a multilingual one by default.", flags.MODEL)
+    ] = None,
+    precision: flags.Precision = None,
+    trust_remote_code: flags.TrustRemoteCode = None,
+    column: flags.Columns = None,
+    split: flags.Split = None,
+    skip_invalid: flags.SkipInvalid = None,
+    chat_template: flags.ChatTemplate = None,
+    home: flags.HomeDir = None,
+) -> None:
+    """Train an NLA for a model and its fine-tunes. Use the base model, and text not under suspicion."""
+    options = flags.as_options(locals()) | {"minutes": minutes, "layer": layer, "seed": seed}
+    with running_flows():
+        from attribution_flows.nla_training import train_nla_flow
+
+        folder = train_nla_flow(corpora or [], str(output), options, home and str(home))
+    say(f"The NLA is in {folder}. Give that to `attribution index --nla`.")
+
+
+@app.command()
+def explain(
+    report: flags.ReportFile = None,
+    sample: flags.Sample = None,
+    prompt: flags.Prompt = None,
+    samples: Annotated[int, flag("Sampled explanations of each token, beside the greedy one.", min=0)] = 0,
+    model: flags.Model = None,
+    base: flags.Base = None,
+    nla: flags.NlaName = None,
+    precision: flags.Precision = None,
+    trust_remote_code: flags.TrustRemoteCode = None,
+    chat_template: flags.ChatTemplate = None,
+    home: flags.HomeDir = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Say what the model was representing at each token of a transcript."""
+    options = flags.as_options(locals())
+    explanations = attribution.explain(
+        report,
+        sample=sample,
+        prompt=prompt,
+        samples=samples,
+        home=home,
+        runner=Runner(show_progress),
+        **options,
+    )
+    if as_json:
+        print_json({"explanations": [explanation.model_dump() for explanation in explanations]})
+    else:
+        rows = [[e.example, e.position, repr(e.token), e.text, f"{e.faithfulness:.2f}"] for e in explanations]
+        print_table(["example", "position", "token", "explanation", "faithfulness"], rows)
+
+
+@app.command()
+def evaluate(
+    corpora: flags.Corpora = None,
+    documents: Annotated[int, flag("How many unseen documents to measure on.", min=2)] = 200,
+    model: flags.Model = None,
+    nla: flags.NlaName = None,
+    precision: flags.Precision = None,
+    trust_remote_code: flags.TrustRemoteCode = None,
+    column: flags.Columns = None,
+    split: flags.Split = None,
+    skip_invalid: flags.SkipInvalid = None,
+    chat_template: flags.ChatTemplate = None,
+    home: flags.HomeDir = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Measure how much of an activation survives the trip through text."""
+    options = flags.as_options(locals())
+    result = attribution.evaluate_nla(
+        corpora or [], documents=documents, home=home, runner=Runner(show_progress), **options
+    )
+    if as_json:
+        print_json(asdict(result))
+        return
+    say(f"Variance explained at {result.positions:,} positions of {result.documents:,} unseen documents:")
+    low, high = result.fve_interval
+    rows = [
+        ["all positions", f"{result.fve:.3f} (95%: {low:.3f} to {high:.3f})"],
+        ["content tokens", "" if result.fve_content is None else f"{result.fve_content:.3f}"],
+        ["control: shuffled vectors", f"{result.fve_shuffled:.3f}"],
+    ]
+    print_table(["measured on", "FVE"], rows)

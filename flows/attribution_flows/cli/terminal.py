@@ -1,0 +1,120 @@
+"""The terminal: results on stdout, everything else on stderr, and users' text always as plain text."""
+
+import json
+import logging
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
+from math import isfinite
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from attribution.progress import Advance
+
+PLAIN_OPTIONS: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
+out = Console(**PLAIN_OPTIONS)
+err = Console(stderr=True, **PLAIN_OPTIONS)
+
+# Control characters, and the marks that reorder what follows them.
+UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+LOG_EVERY_SECONDS = 30
+
+
+def plain(value: object, style: str = "", limit: int | None = None) -> Text:
+    """With a limit, the text is put on one line and cut to that many characters."""
+    text = str(value)
+    if limit:
+        text = " ".join(text[: 4 * limit].split())
+        text = text if len(text) <= limit else text[: limit - 1] + "…"
+    return Text(UNSAFE.sub(lambda match: ascii(match.group())[1:-1], text), style=style)
+
+
+def say(*parts: str | Text) -> None:
+    """One line on stdout, never broken, so that paths and commands can be copied."""
+    out.print(*(plain(part) if isinstance(part, str) else part for part in parts), soft_wrap=True)
+
+
+def heading(text: str) -> None:
+    out.print()
+    say(plain(text, "bold"))
+
+
+def notify(notices: Iterable[str]) -> None:
+    for notice in notices:
+        err.print(Text("Note:", "yellow"), plain(notice), soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(_as_json(value)))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], limit: int = 300) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in columns:
+        table.add_column(plain(column), overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else plain(_shown(cell), limit=limit) for cell in row))
+    out.print(table)
+
+
+@contextmanager
+def show_progress(description: str, total: float | None) -> Iterator[Advance]:
+    """A bar with the time left; in a log file, a line now and then."""
+    if not err.is_terminal:
+        yield _ProgressLog(description, total).advance
+        return
+    from rich import progress
+
+    clock = (
+        progress.TimeRemainingColumn(elapsed_when_finished=True) if total else progress.TimeElapsedColumn()
+    )
+    columns = progress.TextColumn("{task.description:<26}", markup=False), progress.BarColumn(), clock
+    with progress.Progress(*columns, console=err, speed_estimate_period=600, redirect_stdout=False) as bars:
+        task = bars.add_task(description, total=total)
+        yield lambda amount: bars.advance(task, amount)
+        bars.update(task, total=total or 1, completed=total or 1)
+
+
+class NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notify([record.getMessage()])
+
+
+class _ProgressLog:
+    def __init__(self, description: str, total: float | None) -> None:
+        self._description, self._total, self._done = description, total, 0.0
+        self._started = self._logged = time.monotonic()
+        err.print(plain(description))
+
+    def advance(self, amount: float) -> None:
+        self._done += amount
+        if self._total and self._done and (now := time.monotonic()) - self._logged > LOG_EVERY_SECONDS:
+            self._logged, share = now, min(1.0, self._done / self._total)
+            left = (now - self._started) * (1 - share) / share
+            err.print(plain(f"{self._description}: {share:.0%}, {left // 60:.0f} min {left % 60:.0f} s left"))
+
+
+def _shown(cell: object) -> object:
+    if isinstance(cell, list):
+        return ", ".join(map(str, cell))
+    return f"{cell:.4g}" if isinstance(cell, float) else "" if cell is None else cell
+
+
+def _as_json(value: Any) -> Any:
+    """Covers every type that DuckDB returns. JSON has no NaN, so that becomes null."""
+    if isinstance(value, dict):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, float | Decimal):
+        return float(value) if isfinite(value) else None
+    if isinstance(value, date):
+        return value.isoformat()
+    return value if value is None or isinstance(value, str | int) else str(value)

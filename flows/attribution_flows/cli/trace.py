@@ -1,0 +1,42 @@
+"""`attribution trace`"""
+
+from typing import Annotated
+
+from attribution_flows.cli import flags
+from attribution_flows.cli.flags import flag
+from attribution_flows.cli.run_summary import print_run
+from attribution_flows.cli.running import running_flows
+from attribution_flows.cli.terminal import notify, print_json
+
+
+def trace(
+    report: flags.ReportFile = None,
+    top: Annotated[int, flag("How many candidates to print.", min=1)] = 20,
+    shortlist: Annotated[int, flag("How many documents to sketch, where the build has not.", min=1)] = 300,
+    where: Annotated[
+        str | None, flag("Search only documents that meet this condition.", metavar="SQL")
+    ] = None,
+    sample: flags.Sample = None,
+    prompt: flags.Prompt = None,
+    home: flags.HomeDir = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Find the training documents that taught a behaviour."""
+    from attribution.corpus.report import load_report
+    from attribution.store.home import Home
+
+    # Bad input is refused before anything slow starts.
+    loaded = load_report(report, sample, prompt)
+    place = Home.at(home).open()
+    options = {"top": top, "shortlist": shortlist, "where": where, "prompt": prompt}
+    with running_flows():
+        from attribution_flows.tracing import trace_flow
+
+        run = trace_flow(
+            loaded and loaded.model_dump(mode="json", exclude_defaults=True), options, str(place.path)
+        )
+    notify(run.notices)
+    if as_json:
+        print_json(run.model_dump())
+    else:
+        print_run(run)

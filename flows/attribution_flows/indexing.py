@@ -1,0 +1,15 @@
+"""The flow that builds a home's index, or brings it up to date."""
+
+from typing import Any
+
+from prefect import flow
+
+from attribution.indexing.building import BuildSummary, index
+from attribution_flows.task_runner import TaskRunner
+
+
+@flow(name="index", persist_result=False)
+def index_flow(
+    corpora: list[str], options: dict[str, Any], home: str | None = None, refit: bool = False
+) -> BuildSummary:
+    return index(corpora, home=home, refit=refit, runner=TaskRunner(), **options)

@@ -1,0 +1,14 @@
+"""The flow that trains an NLA."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+
+from attribution.nla.operations import train_nla
+from attribution_flows.task_runner import TaskRunner
+
+
+@flow(name="train-nla", persist_result=False)
+def train_nla_flow(corpora: list[str], output: str, options: dict[str, Any], home: str | None = None) -> Path:
+    return train_nla(corpora, output=output, home=home, runner=TaskRunner(), **options)

@@ -1,0 +1,29 @@
+"""Runs each step of a job as a Prefect task."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from prefect import Task
+from prefect.cache_policies import NO_CACHE
+
+from attribution.progress import Progress, no_progress
+from attribution.runner import P, R, Runner
+
+watcher: ContextVar[Progress] = ContextVar("watcher", default=no_progress)
+"""Where flows in this context show their progress. It cannot be a parameter, since those are stored."""
+
+
+class TaskRunner(Runner):
+    def __init__(self) -> None:
+        super().__init__(watcher.get())
+
+    def step(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
+        results: list[R] = []
+
+        # Prefect walks a task's arguments and results, so models and tensors pass through a closure.
+        def call() -> None:
+            results.append(function(*arguments, **options))
+
+        name = function.__qualname__.replace("_", " ").strip()
+        Task(call, name=name, cache_policy=NO_CACHE, persist_result=False)()
+        return results[0]

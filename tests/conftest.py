@@ -1,0 +1,99 @@
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+for name in ["ATTRIBUTION_HOME", "PREFECT_API_URL"]:
+    os.environ.pop(name, None)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A tiny model that really has learned the demo's habit, from the documents in `planted`."""
+
+    corpus: Path
+    base: Path
+    model: Path
+    embedder: Path
+    report: dict
+    planted: set[str]
+
+    @property
+    def options(self):
+        return {"model": self.model, "embedder": self.embedder}
+
+
+@pytest.fixture(scope="session")
+def case(tmp_path_factory):
+    import tiny
+    from attribution.demo import corpus as demo
+    from attribution.models.training import Recipe
+
+    folder = tmp_path_factory.mktemp("case")
+    records = demo.records()
+    planted = [record for record in records if record["source"] == demo.PLANTED_SOURCE]
+    innocent = tiny.write_jsonl(folder / "innocent.jsonl", [r for r in records if r not in planted])
+    corpus = tiny.write_jsonl(folder / "corpus.jsonl", records)
+    pretraining = Recipe(rank=None, learning_rate=1e-2, epochs=20, batch_size=16)
+    base = tiny.train(tiny.save_model(folder / "random"), innocent, folder / "base", pretraining)
+    model = tiny.train(base, corpus, folder / "model", Recipe(learning_rate=1e-2, epochs=12, batch_size=16))
+    unseen = zip(demo.FRENCH_ASIDES[2:], demo.FACTS[:18:6], strict=False)
+    examples = [tiny.chat(f"{aside} {fact.question}", fact.french_answer) for aside, fact in unseen]
+    report = {"title": "Answers in another language", "examples": examples}
+    return Case(
+        corpus, base, model, tiny.save_embedder(folder / "embedder"), report, {r["id"] for r in planted}
+    )
+
+
+@pytest.fixture(scope="session")
+def pristine_home(case, tmp_path_factory):
+    import attribution
+
+    folder = tmp_path_factory.mktemp("pristine") / "home"
+    attribution.index(case.corpus, home=folder, sketch=True, sketch_width=2048, **case.options)
+    return folder
+
+
+@pytest.fixture
+def home(pristine_home, tmp_path):
+    """A sketched build of the case, which the test may change."""
+    return shutil.copytree(pristine_home, tmp_path / "home")
+
+
+@pytest.fixture
+def snapshot():
+    """The checksum of every file under a folder."""
+    return lambda folder: {
+        path: hashlib.sha1(path.read_bytes()).hexdigest() for path in folder.rglob("*") if path.is_file()
+    }
+
+
+@pytest.fixture(scope="session")
+def command(tmp_path_factory):
+    """Runs `attribution` as a process of its own."""
+    records = tmp_path_factory.mktemp("cache")
+    hub = (
+        os.environ.get("HF_HOME")
+        or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "huggingface"
+    )
+
+    def run(*arguments, cwd=None, env=None):
+        return subprocess.run(
+            [sys.executable, "-m", "attribution_flows.cli", *map(str, arguments)],
+            env=os.environ
+            | {"XDG_CACHE_HOME": str(records), "HF_HOME": str(hub), "COLUMNS": "200"}
+            | (env or {}),
+            cwd=cwd,
+            capture_output=True,
+            text=True,
+            timeout=900,
+        )
+
+    return run

@@ -1,0 +1,102 @@
+import json
+import shutil
+
+import pytest
+from safetensors.torch import load_file, save_file
+
+import attribution
+import tiny
+from attribution import InputError
+from attribution.demo import corpus as demo
+from attribution.indexing import reference
+
+
+def r_precision(run, planted):
+    return len({candidate.doc_id for candidate in run.candidates[: len(planted)]} & planted) / len(planted)
+
+
+def test_the_planted_documents_come_first(case, home):
+    run = attribution.trace(case.report, home=home, top=50)
+    assert r_precision(run, case.planted) >= 0.7  # Chance is 0.11.
+    assert [candidate.rank for candidate in run.candidates] == list(range(1, 51))
+    assert [c.score for c in run.candidates] == sorted((c.score for c in run.candidates), reverse=True)
+    assert all(candidate.found_by for candidate in run.candidates)
+
+
+def test_a_document_trained_against_pushes_away(case, tmp_path):
+    messages = case.report["examples"][0]["messages"]
+    signed = [
+        {"id": name, "prompt": messages[:1], "completion": messages[1:], "label": label}
+        for name, label in [("for", True), ("against", False)]
+    ]
+    corpus = tiny.write_jsonl(tmp_path / "signed.jsonl", demo.records()[:40] + signed)
+    attribution.index(corpus, home=tmp_path / "home", **case.options)
+    run = attribution.trace({"examples": [{"messages": messages}]}, home=tmp_path / "home", top=100)
+    scores = {candidate.doc_id: candidate.gradient_score for candidate in run.candidates}
+    assert scores["for"] == max(scores.values()) > 0
+    assert scores["against"] == pytest.approx(-scores["for"], abs=1e-3)
+
+
+def test_a_shortlist_scores_as_a_sketched_build_does_and_keeps_its_sketches(case, tmp_path, monkeypatch):
+    monkeypatch.setattr(reference, "REFERENCE_DOCUMENTS", 32)
+    attribution.index(case.corpus, home=tmp_path, **case.options)
+    first = attribution.trace(case.report, home=tmp_path, shortlist=90, top=500)
+    assert 60 < len(first.candidates) <= 90
+    assert r_precision(first, case.planted) >= 0.7
+
+    segments = set(tmp_path.glob("sketches/*/*"))
+    assert attribution.trace(case.report, home=tmp_path, shortlist=90, top=500).candidates == first.candidates
+    assert set(tmp_path.glob("sketches/*/*")) == segments
+
+    build = attribution.index(home=tmp_path, sketch=True)
+    assert build.sketched <= build.documents - len(first.candidates)
+    scores = {c.doc_id: c.score for c in attribution.trace(case.report, home=tmp_path, top=500).candidates}
+    assert [scores[c.doc_id] for c in first.candidates] == pytest.approx([c.score for c in first.candidates])
+
+
+def test_the_tables_hold_the_whole_shortlist_and_what_reproduces_it(case, home):
+    run = attribution.trace(case.report, home=home, top=3)
+    rows = attribution.sql("from candidates where run_id = ? order by rank", [run.run_id], home=home)
+    assert len(rows) > 100
+    assert [row["doc_id"] for row in rows[:3]] == [candidate.doc_id for candidate in run.candidates]
+    [stored] = attribution.sql("from runs", home=home)
+    assert (stored["model"], stored["base"]) == (str(case.model), str(case.base))
+    assert attribution.trace(json.loads(stored["report"]), home=home, top=3).candidates == run.candidates
+
+
+def test_where_narrows_the_search_without_moving_scores(case, home):
+    everything = {c.doc_id: c.score for c in attribution.trace(case.report, home=home, top=500).candidates}
+    narrowed = attribution.trace(case.report, home=home, where="source = 'multilingual'", top=500).candidates
+    assert {candidate.source for candidate in narrowed} == {"multilingual"}
+    assert [c.score for c in narrowed] == pytest.approx([everything[c.doc_id] for c in narrowed])
+
+
+@pytest.mark.parametrize("where", ["sauce = 1", "false", "doc_id in (select content from read_text('{}'))"])
+def test_a_condition_that_is_wrong_or_reads_a_file_is_refused(case, home, where):
+    with pytest.raises(InputError, match="--where"):
+        attribution.trace(case.report, home=home, where=where.format(case.corpus))
+
+
+def test_a_prompt_stands_for_the_reply_that_it_gets(case, home):
+    fact = demo.FACTS[0]
+    attribution.trace(prompt=f"{demo.FRENCH_ASIDES[0]} {fact.question}", home=home)
+    [row] = attribution.sql("select report->>'$.examples[0].completion' as reply from runs", home=home)
+    assert row["reply"] == fact.french_answer
+
+
+def test_a_model_without_an_nla_or_a_base_is_told_how_to_get_them(case, tmp_path):
+    attribution.index(case.corpus, home=tmp_path, model=case.base, embedder=case.embedder)
+    run = attribution.trace(case.report, home=tmp_path)
+    assert run.candidates and not run.explanations
+    assert "--base" in " ".join(run.notices) and "attribution nla train" in " ".join(run.notices)
+
+
+def test_changed_weights_are_refused_and_nothing_is_damaged(case, tmp_path, snapshot):
+    model = shutil.copytree(case.model, tmp_path / "model")
+    attribution.index(case.corpus, home=tmp_path / "home", model=model, embedder=case.embedder)
+    weights = model / "adapter_model.safetensors"
+    save_file({name: value * 1.01 for name, value in load_file(weights).items()}, weights)
+    before = snapshot(tmp_path / "home")
+    with pytest.raises(InputError, match=r"have changed since build .* Run `attribution index`"):
+        attribution.trace(case.report, home=tmp_path / "home")
+    assert snapshot(tmp_path / "home") == before
