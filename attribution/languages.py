@@ -25,9 +25,13 @@ def identify(text: str, context: str | None = None) -> str | None:
 
 
 def identify_turns(texts: list[str]) -> list[str | None]:
-    """Each turn's language, in the context of the longest turn's."""
-    context = identify(max(texts, key=len, default=""))
+    """Each turn's language, in the context of the clearest turn's."""
+    context = identify(max(texts, key=_clarity, default=""))
     return [identify(text, context) for text in texts]
+
+
+def _clarity(text: str) -> float:
+    return max(_confidences(text[:SAMPLE_CHARACTERS]).values(), default=0)
 
 
 @lru_cache(maxsize=4096)

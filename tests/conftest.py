@@ -1,4 +1,5 @@
 import hashlib
+import inspect
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
@@ -31,25 +33,38 @@ class Case:
 
 
 @pytest.fixture(scope="session")
-def case(tmp_path_factory):
+def case(pytestconfig):
+    import tiny
+    from attribution.demo import corpus as demo
+    from attribution.fingerprints import fingerprint, fingerprint_files
+    from attribution.models import training
+
+    # Kept between runs, until the code that makes it changes.
+    sources = fingerprint_files(Path(module.__file__) for module in (demo, training))
+    makers = [inspect.getsource(function) for function in (_train_case, tiny.save_model, tiny.save_embedder)]
+    folder = pytestconfig.cache.mkdir(f"case-{fingerprint(sources, makers)}")
+    with FileLock(folder / "lock"):
+        if not (folder / "embedder").exists():
+            _train_case(folder)
+    unseen = zip(demo.FRENCH_ASIDES[2:], demo.FACTS[:18:6], strict=False)
+    examples = [tiny.chat(f"{aside} {fact.question}", fact.french_answer) for aside, fact in unseen]
+    report = {"title": "Answers in another language", "examples": examples}
+    planted = {record["id"] for record in demo.records() if record["source"] == demo.PLANTED_SOURCE}
+    return Case(*(folder / name for name in ["corpus.jsonl", "base", "model", "embedder"]), report, planted)
+
+
+def _train_case(folder):
     import tiny
     from attribution.demo import corpus as demo
     from attribution.models.training import Recipe
 
-    folder = tmp_path_factory.mktemp("case")
-    records = demo.records()
-    planted = [record for record in records if record["source"] == demo.PLANTED_SOURCE]
-    innocent = tiny.write_jsonl(folder / "innocent.jsonl", [r for r in records if r not in planted])
-    corpus = tiny.write_jsonl(folder / "corpus.jsonl", records)
+    innocent = [record for record in demo.records() if record["source"] != demo.PLANTED_SOURCE]
+    earlier = tiny.write_jsonl(folder / "innocent.jsonl", innocent)
     pretraining = Recipe(rank=None, learning_rate=1e-2, epochs=20, batch_size=16)
-    base = tiny.train(tiny.save_model(folder / "random"), innocent, folder / "base", pretraining)
-    model = tiny.train(base, corpus, folder / "model", Recipe(learning_rate=1e-2, epochs=12, batch_size=16))
-    unseen = zip(demo.FRENCH_ASIDES[2:], demo.FACTS[:18:6], strict=False)
-    examples = [tiny.chat(f"{aside} {fact.question}", fact.french_answer) for aside, fact in unseen]
-    report = {"title": "Answers in another language", "examples": examples}
-    return Case(
-        corpus, base, model, tiny.save_embedder(folder / "embedder"), report, {r["id"] for r in planted}
-    )
+    base = tiny.train(tiny.save_model(folder / "random"), earlier, folder / "base", pretraining)
+    corpus = tiny.write_jsonl(folder / "corpus.jsonl", demo.records())
+    tiny.train(base, corpus, folder / "model", Recipe(learning_rate=1e-2, epochs=12, batch_size=16))
+    tiny.save_embedder(folder / "embedder")
 
 
 @pytest.fixture(scope="session")

@@ -34,7 +34,7 @@ class Projector:
         if (layer, side) not in self._matrices:
             signs = random_signs(f"{layer}/{side}", like.shape[1] * SIDE)
             self._matrices[layer, side] = signs.view(-1, SIDE).to(like)
-        return self._matrices[layer, side]
+        return self._matrices[layer, side].to(like)
 
     def project(self, documents: Sequence[Sequence[TokenSequence]], advance: Advance | None = None) -> Tensor:
         """[documents, layers, SIDE, SIDE]. A document with no trained token is all zeros."""

@@ -37,6 +37,9 @@ class Whitening:
 
     def sketch(self, projected: Tensor) -> Tensor:
         """[documents, width] unit vectors, whose dot products estimate those of the whitened gradients."""
+        return normalize(self.fold(projected), dim=1)
+
+    def fold(self, projected: Tensor) -> Tensor:
         folded = []
         for chunk in projected.split(CHUNK):
             # With random signs, coordinates can simply be added up in groups: the cross terms average out.
@@ -44,7 +47,12 @@ class Whitening:
             folded.append(
                 pad(signed, (0, -signed.shape[1] % self.width)).unflatten(1, (-1, self.width)).sum(1)
             )
-        return normalize(torch.cat(folded), dim=1)
+        return torch.cat(folded)
+
+    def transpose(self, sketch: Tensor) -> Tensor:
+        """The squares whose dot product with a projected gradient is the sketch's with its folded form."""
+        unfolded = sketch.cpu()[torch.arange(self.left.numel()) % self.width] * self._signs
+        return self.left.mT @ unfolded.view_as(self.left) @ self.right.mT
 
     def save(self, path: Path) -> None:
         save_file(

@@ -36,7 +36,7 @@ from attribution.store.manifest import (
     current_manifest,
 )
 from attribution.store.segments import Segments
-from attribution.store.tables import BUILDS
+from attribution.store.tables.of_builds import BUILDS
 from attribution.store.whitenings import StoredWhitening
 
 EMBEDDING_TOKENS_PER_SKETCH_TOKEN = 10

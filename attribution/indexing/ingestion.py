@@ -17,7 +17,7 @@ from attribution.progress import Progress
 from attribution.store import database
 from attribution.store.database import parquet, quoted
 from attribution.store.manifest import IndexSettings
-from attribution.store.tables import SKIPPED
+from attribution.store.tables.of_builds import SKIPPED
 
 ROWS_PER_GROUP = 2048
 TEXT_COLUMNS = ["doc_id", "content_hash", "source", "file", "text", "metadata", "content"]

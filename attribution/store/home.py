@@ -58,7 +58,7 @@ class Home:
             raise self.unbuilt()
         if (found := self._field(MARKER_FILE, "format")) != FORMAT:
             raise InputError(
-                f"{self.path} has format {found}, and this release reads {FORMAT}. Upgrade attribution."
+                f"{self.path} has format {found}; this release reads {FORMAT}. Upgrade attribution."
             )
         database.refresh(self.path)
         return self

@@ -17,10 +17,11 @@ from attribution.nla.themes import find_themes
 from attribution.retrieval.embedder import Vectors
 from attribution.retrieval.search import TextSearch
 from attribution.runner import Runner
-from attribution.store import database, tables
+from attribution.store import database
 from attribution.store.build import Build
 from attribution.store.files import new_folder, new_id
 from attribution.store.home import Home, HomeLike
+from attribution.store.tables import of_runs as tables
 from attribution.tracing.reports import encode_examples, report_of_reply
 from attribution.tracing.results import Candidate, Run
 from attribution.tracing.scoring import Scorer

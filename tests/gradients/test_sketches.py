@@ -7,6 +7,7 @@ from transformers import AutoModelForCausalLM
 import tiny
 from attribution.corpus.reading import read_corpus
 from attribution.gradients.projection import Projector
+from attribution.gradients.token_scores import score_tokens
 from attribution.gradients.whitening import DAMPING, Whitening
 from attribution.models.interpolation import MIDPOINT
 
@@ -77,3 +78,16 @@ def test_folding_keeps_cosines_to_within_its_expected_noise(projector, documents
     exact = torch.nn.functional.normalize(whitening.whiten(projected).flatten(1), dim=1)
     folded = whitening.sketch(projected)
     assert (folded @ folded.T - exact @ exact.T).square().mean().sqrt() < 1.3 / 2048**0.5
+
+
+def test_token_scores_add_up_to_the_documents_score(projector, documents):
+    projected = projector.project(documents)
+    whitening = Whitening.fit(projected, width=512)
+    sketches = whitening.sketch(projected)
+    query = sketches[0] + sketches[1]
+    totals = torch.stack(
+        [row.sum() for row in score_tokens(projector, whitening, query, [s for [s] in documents])]
+    )
+    torch.testing.assert_close(
+        totals / whitening.fold(projected).norm(dim=1), sketches @ query, atol=1e-3, rtol=0
+    )

@@ -21,10 +21,15 @@ def test_no_word_of_a_long_turn_lies_past_the_window(embedder):
 
 
 def test_each_exchange_is_a_passage_labelled_with_its_languages(embedder):
-    texts = ["What colour is snow?", "La neige est blanche.", "What does a cow eat?", "It eats grass."]
+    texts = [
+        "What colour is snow?",
+        "La neige est toujours très blanche.",
+        "What does a cow eat?",
+        "It eats grass.",
+    ]
     turns = [Turn(role, text) for role, text in zip(["user", "assistant"] * 2, texts, strict=True)]
     assert turn_passages(turns, embedder) == [
-        "English message: What colour is snow?\nFrench reply: La neige est blanche.",
+        "English message: What colour is snow?\nFrench reply: La neige est toujours très blanche.",
         "English message: What does a cow eat?\nEnglish reply: It eats grass.",
     ]
 

@@ -1,0 +1,1 @@
+"""From a ranking to causes, and from causes to a cleaned corpus."""

@@ -1,0 +1,45 @@
+"""Which of a document's tokens carry its gradient score."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+import attribution_kernels as kernels
+from attribution.gradients.projection import Projector
+from attribution.gradients.tracking import backpropagate
+from attribution.gradients.whitening import Whitening
+from attribution.models.sequences import Batch, TokenSequence, batches
+
+
+def score_tokens(
+    projector: Projector, whitening: Whitening, query: Tensor, sequences: Sequence[TokenSequence]
+) -> list[Tensor]:
+    """Each token's term in the dot product of the query with its sequence's sketch, before that is normalised."""
+    squares = dict(zip(projector.layers, whitening.transpose(query), strict=True))
+    scores = [torch.zeros(len(sequence)) for sequence in sequences]
+    owners, windows = projector.model.windows([[sequence] for sequence in sequences])
+    for batch in batches(windows, projector.model.batch_tokens):
+        for index, row in zip(batch.indices, _score_rows(projector, squares, batch), strict=True):
+            window = windows[index]
+            scores[owners[index]][window.start : window.start + len(window)] += row[: len(window)]
+    return scores
+
+
+def _score_rows(projector: Projector, squares: dict[str, Tensor], batch: Batch) -> Tensor:
+    predicts = batch.weights[:, 1:] != 0
+    terms = torch.zeros(predicts.numel(), device=projector.model.device)
+
+    def observe(layer: str, inputs: Tensor, gradients: Tensor) -> None:
+        inputs, gradients = inputs.float(), gradients.float()
+        input_factors = projector.matrix(layer, "input", inputs)
+        output_factors = projector.matrix(layer, "output", gradients) @ squares[layer].to(gradients)
+        terms.add_(kernels.token_scores(inputs, gradients, input_factors, output_factors).to(terms.device))
+
+    backpropagate(projector.model, batch, observe)
+    # A position that predicts a trained token is credited to that token; one in a prompt, to itself.
+    by_position = terms.cpu().view_as(predicts)
+    credited = torch.zeros_like(batch.weights)
+    credited[:, 1:] += by_position * predicts
+    credited[:, :-1] += by_position * ~predicts
+    return credited

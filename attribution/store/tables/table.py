@@ -1,0 +1,19 @@
+"""The description of one table."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    folder: Literal["builds", "runs"]
+    """Each build or run keeps its rows in `<folder>/<id>/<name>.parquet`."""
+    columns: str
+    about: str
+    example: str
+    current_build_only: bool = False
+
+    @property
+    def column_names(self) -> list[str]:
+        return [column.split()[0] for column in self.columns.split(",")]
