@@ -7,6 +7,7 @@ from pydantic import Field
 from attribution.corpus.document import Frozen
 
 Precision = Literal["auto", "fp32", "bf16"]
+Quantize = Literal["none", "4bit", "8bit"]
 TrainOn = Literal["assistant", "last", "all"]
 
 
@@ -16,6 +17,8 @@ class ModelSettings(Frozen):
     base: str | None = None
     """Where this stage of training started. Defaults to the base that an adapter records."""
     precision: Precision = "auto"
+    quantize: Quantize = "none"
+    """How QLoRA training held the base. Weights that were saved quantised need no setting."""
     trust_remote_code: bool = False
 
 

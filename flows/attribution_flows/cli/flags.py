@@ -36,6 +36,9 @@ NlaName = Annotated[
     str | None, flag("An NLA's folder or hub name; 'auto' is the shipped one, or 'none'.", MODEL)
 ]
 Precision = Annotated[Literal["auto", "fp32", "bf16"] | None, flag("What the weights are loaded as.", MODEL)]
+Quantize = Annotated[
+    Literal["none", "4bit", "8bit"] | None, flag("How QLoRA training held an adapter's base.", MODEL)
+]
 TrustRemoteCode = Annotated[bool | None, flag("Run Python code that comes with a model.", MODEL)]
 
 Columns = Annotated[
