@@ -30,6 +30,7 @@ from attribution.store.manifest import (
     DOCUMENTS_FILE,
     INDEX_FILE,
     MANIFEST_FILE,
+    TRAINED_FILE,
     Counts,
     IndexSettings,
     Manifest,
@@ -93,7 +94,9 @@ class _Builder:
 
     def fill(self, build_id: str, refit: bool) -> Manifest:
         settings, fingerprints, step = self.settings, self.instruments.fingerprints, self.runner.step
-        step(read_documents, settings, self.instruments.encoder, self.folder, build_id, self.runner.progress)
+        step(
+            read_documents, self.home, settings, self.instruments, self.folder, build_id, self.runner.progress
+        )
 
         refits = (self.previous.refits if self.previous else 0) + refit
         whitening = StoredWhitening.named_for(self.home, fingerprints, settings.sketch_width, refits)
@@ -128,7 +131,9 @@ class _Builder:
         manifest = Manifest(
             format=FORMAT,
             build_id=build_id,
+            created_at=datetime.now(UTC),
             settings=settings,
+            tuned=self.instruments.stage.tuned.fingerprint,
             fingerprints=fingerprints,
             whitening=whitening.folder.name,
             whitening_checksum=checksum,
@@ -136,7 +141,8 @@ class _Builder:
             embedding_segments=embeddings.names,
             sketch_segments=sketches.names,
             checksums={
-                name: fingerprint_files([self.folder / name]) for name in [INDEX_FILE, DOCUMENTS_FILE]
+                name: fingerprint_files([self.folder / name])
+                for name in [INDEX_FILE, DOCUMENTS_FILE, TRAINED_FILE]
             },
             counts=counts,
             notices=tuple(gather_notices(self.folder, self.instruments, whitening, counts.skipped)),

@@ -20,6 +20,10 @@ TALLIES = {
     "count(*) - count(DISTINCT content_hash)": "Exact repeats, all kept (documents.copies): {:,}.",
     "count_if(trained_tokens = 0)": "Documents with no trained token, which taught nothing: {:,}.",
     "count_if(cut_tokens > 0)": "Documents cut at --max-length (documents.cut_tokens): {:,}.",
+    "count_if(NOT trained_on)": (
+        "Documents that the model was not trained on, never accused (documents.trained_on): {:,}. "
+        "If it was trained on them all, pass --trained-where true."
+    ),
     "sum(images)": "Images and other parts that are not text, left out (documents.images): {:,}.",
     "count_if(tokens > $context)": "Documents longer than the model's context, read in windows: {:,}.",
 }

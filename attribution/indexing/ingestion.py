@@ -6,17 +6,21 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from attribution.corpus.document import Document
 from attribution.corpus.reading import InvalidRecord, read_corpus
 from attribution.errors import InputError
+from attribution.indexing.training_record import marked, write_record
+from attribution.instruments import Instruments
 from attribution.models.encoding import Encoder
 from attribution.progress import Progress
 from attribution.store import database
 from attribution.store.database import parquet, quoted
-from attribution.store.manifest import IndexSettings
+from attribution.store.home import Home
+from attribution.store.manifest import DOCUMENTS_FILE, IndexSettings
 from attribution.store.tables.of_builds import SKIPPED
 
 ROWS_PER_GROUP = 2048
@@ -28,10 +32,15 @@ AS_READ = pa.schema(
 
 
 def read_documents(
-    settings: IndexSettings, encoder: Encoder, folder: Path, build_id: str, progress: Progress
+    home: Home,
+    settings: IndexSettings,
+    instruments: Instruments,
+    folder: Path,
+    build_id: str,
+    progress: Progress,
 ) -> None:
     skipped: list[InvalidRecord] = []
-    rows = _rows(settings, encoder, skipped)
+    rows = _rows(settings, instruments.encoder, skipped)
     as_read = folder / "as-read.parquet"
     with progress("Reading documents", None) as advance, pq.ParquetWriter(as_read, AS_READ) as writer:
         while group := list(islice(rows, ROWS_PER_GROUP)):
@@ -43,7 +52,13 @@ def read_documents(
             f"{', '.join(settings.corpora)} holds no documents.{why} Give the data that was trained on."
         )
     database.write_table(SKIPPED, ({**vars(record), "build_id": build_id} for record in skipped), folder)
-    _give_ids(as_read, folder, build_id)
+    write_record(home, settings, instruments.stage.tuned.fingerprint, as_read, folder)
+    with database.connect(folder / "spill") as connection:
+        documents = _with_ids(connection, as_read, build_id)
+        table = marked(connection, documents, folder, settings.trained_where)
+        table.order("place").project("* EXCLUDE (place)").to_parquet(
+            str(folder / DOCUMENTS_FILE), compression="zstd", row_group_size=ROWS_PER_GROUP
+        )
     as_read.unlink()
 
 
@@ -81,28 +96,21 @@ def _row(document: Document, encoder: Encoder) -> dict[str, Any]:
     }
 
 
-def _give_ids(as_read: Path, folder: Path, build_id: str) -> None:
-    """A repeated id gets `#2`, `#3` and so on, in the corpus's order."""
-    with database.connect(folder / "spill") as connection:
+def _with_ids(connection: duckdb.DuckDBPyConnection, as_read: Path, build_id: str) -> str:
+    """SQL for the documents. A repeated id gets `#2`, `#3` and so on, in the corpus's order."""
+    connection.execute(
+        f"""CREATE VIEW as_read AS SELECT file_row_number AS place, * FROM {parquet(as_read)};
+        CREATE TABLE ids AS SELECT place, doc_id, doc_id AS own,
+            count(*) OVER (PARTITION BY content_hash) AS copies FROM as_read"""
+    )
+    # A suffixed id can clash with one that a record really has; that record keeps it.
+    while connection.sql("SELECT count(*) > count(DISTINCT doc_id) FROM ids").fetchall()[0][0]:
         connection.execute(
-            f"""CREATE VIEW as_read AS SELECT file_row_number AS place, * FROM {parquet(as_read)};
-            CREATE TABLE ids AS SELECT place, doc_id, doc_id AS own,
-                count(*) OVER (PARTITION BY content_hash) AS copies FROM as_read"""
+            """CREATE OR REPLACE TABLE ids AS
+            SELECT place, if(turn = 1, doc_id, doc_id || '#' || turn) AS doc_id, own, copies
+            FROM (FROM ids SELECT *,
+                row_number() OVER (PARTITION BY doc_id ORDER BY doc_id != own, place) AS turn)"""
         )
-        # A suffixed id can clash with one that a record really has; that record keeps it.
-        while connection.sql("SELECT count(*) > count(DISTINCT doc_id) FROM ids").fetchall()[0][0]:
-            connection.execute(
-                """CREATE OR REPLACE TABLE ids AS
-                SELECT place, if(turn = 1, doc_id, doc_id || '#' || turn) AS doc_id, own, copies
-                FROM (FROM ids SELECT *,
-                    row_number() OVER (PARTITION BY doc_id ORDER BY doc_id != own, place) AS turn)"""
-            )
-        connection.execute(
-            f"""COPY (
-                SELECT ids.doc_id, content_hash, source, file, record, text, metadata::JSON AS metadata,
-                    copies, tokens, trained_tokens, cut_tokens, images, content::JSON AS content,
-                    {quoted(build_id)} AS build_id
-                FROM as_read JOIN ids USING (place) ORDER BY place
-            ) TO {quoted(folder / "documents.parquet")}
-            (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROWS_PER_GROUP})"""
-        )
+    return f"""SELECT place, ids.doc_id, content_hash, source, file, record, text, metadata::JSON AS metadata,
+        copies, tokens, trained_tokens, cut_tokens, images, content::JSON AS content,
+        {quoted(build_id)} AS build_id FROM as_read JOIN ids USING (place)"""

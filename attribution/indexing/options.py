@@ -18,7 +18,7 @@ Source = str | os.PathLike[str]
 
 GROUPS: dict[str, type[Frozen]] = {"model": ModelSettings, "reading": ReadOptions, "loss": LossSettings}
 PLACES = {"model", "base", "nla", "embedder"}
-RESETS = {"base": "auto", "nla": "auto", "max_length": 0, "chat_template": ""}
+RESETS = {"base": "auto", "nla": "auto", "max_length": 0, "chat_template": "", "trained_where": "auto"}
 """The value that puts an option back to its default."""
 
 
@@ -32,6 +32,7 @@ class IndexOptions(TypedDict, total=False):
     sketch: bool | None
     sketch_width: int | None
     shard_tokens: int | None
+    trained_where: str | None
     precision: Precision | None
     trust_remote_code: bool | None
     train_on: TrainOn | None
@@ -64,6 +65,7 @@ def amend(recorded: IndexSettings | None, corpora: Sequence[str], options: Index
     if recorded and not (other_model and other_files):
         values = recorded.model_dump()
         values["model"] |= {"base": None, "trust_remote_code": False} if other_model else {}
+        values["trained_where"] = None if other_model else values["trained_where"]
         values["reading"] = {} if other_files else values["reading"]
     values["corpora"] = sources or values["corpora"]
     for name, value in given.items():

@@ -28,6 +28,8 @@ class StoredDocument:
     text: str
     metadata: str
     content: str
+    trained_on: bool
+    """False for a document that arrived after the model was trained, which cannot have taught it."""
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:

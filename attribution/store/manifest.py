@@ -1,5 +1,7 @@
 """What a build was made from, and which segments it stands on."""
 
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import Field
@@ -14,6 +16,7 @@ from attribution.store.home import Home
 MANIFEST_FILE = "manifest.json"
 DOCUMENTS_FILE = "documents.parquet"
 INDEX_FILE = "passages.faiss"
+TRAINED_FILE = "trained.parquet"
 
 
 class IndexSettings(Frozen):
@@ -30,6 +33,8 @@ class IndexSettings(Frozen):
     """Bytes in a stored sketch."""
     shard_tokens: int = Field(default=100_000, ge=1)
     """About how many tokens a shard sketches: the most work that an interruption can lose."""
+    trained_where: str | None = None
+    """A condition on `documents` that overrides `trained_on`."""
 
 
 class Fingerprints(Frozen):
@@ -53,8 +58,11 @@ class Counts(Frozen):
 class Manifest(Frozen):
     format: int
     build_id: str
+    created_at: datetime
     settings: IndexSettings
     fingerprints: Fingerprints
+    tuned: str
+    """The fingerprint of the tuned checkpoint alone, whose training `TRAINED_FILE` records."""
     whitening: str
     """The whitening's folder."""
     whitening_checksum: str
@@ -80,6 +88,15 @@ def read_manifest(home: Home, build_id: str) -> Manifest:
         raise InputError(
             f"{path} is missing, damaged or from a newer release. Upgrade attribution, or use a new home."
         ) from error
+
+
+def kept_manifests(home: Home) -> list[Manifest]:
+    """The builds that are neither pruned nor unreadable, newest first."""
+    manifests = []
+    for path in home.builds.glob(f"*/{MANIFEST_FILE}"):
+        with suppress(InputError):
+            manifests.append(read_manifest(home, path.parent.name))
+    return sorted(manifests, key=lambda manifest: manifest.created_at, reverse=True)
 
 
 def current_manifest(home: Home) -> Manifest | None:

@@ -7,7 +7,7 @@ DOCUMENTS = Table(
     "builds",
     """doc_id VARCHAR, content_hash VARCHAR, source VARCHAR, file VARCHAR, record BIGINT, text VARCHAR,
     metadata JSON, copies BIGINT, tokens BIGINT, trained_tokens BIGINT, cut_tokens BIGINT, images BIGINT,
-    content JSON, build_id VARCHAR""",
+    content JSON, build_id VARCHAR, trained_on BOOLEAN""",
     "The documents of the current build.",
     "select source, count(*) from documents group by source",
     current_build_only=True,

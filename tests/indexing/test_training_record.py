@@ -1,0 +1,45 @@
+import pytest
+
+import attribution
+import tiny
+from attribution import InputError
+from attribution.store.build import Build
+from attribution.store.home import Home
+
+FIRST = [tiny.chat(f"Question {number}?", "Yes.", id=str(number)) for number in range(3)]
+LATE = tiny.chat("Late?", "Yes.", id="late")
+
+
+@pytest.fixture
+def unseen(case, tmp_path):
+    """Indexes the records, and returns the ids of those that the model was not trained on."""
+
+    def index(records, name="c.jsonl", **options):
+        corpus = tiny.write_jsonl(tmp_path / name, records)
+        attribution.index(corpus, home=tmp_path / "home", **case.options | options)
+        build = Build.current(Home.at(tmp_path / "home"))
+        return {d.doc_id for d in build.documents(build.keys().to_pylist()) if not d.trained_on}
+
+    assert index(FIRST) == set()
+    return index
+
+
+def test_later_documents_stay_marked_until_the_weights_change(case, unseen):
+    edited = tiny.chat("Question 0?", "No.", id="0")
+    assert unseen([edited, FIRST[1], LATE]) == {"0", "late"}
+    assert unseen([*FIRST, LATE]) == {"late"}
+    assert unseen([*FIRST, LATE], model=case.base) == set()
+
+
+def test_naming_the_right_files_after_the_wrong_ones_starts_again(unseen):
+    assert unseen([LATE], "right.jsonl") == set()
+
+
+def test_the_user_has_the_last_word(unseen):
+    records = [*FIRST[1:], FIRST[0] | {"trained_on": False}, LATE]
+    assert unseen(records) == {"0", "late"}
+    assert unseen(records, trained_where="trained_on or doc_id = 'late'") == {"0"}
+    assert unseen(records) == {"0"}
+    assert unseen(records, trained_where="auto") == {"0", "late"}
+    with pytest.raises(InputError, match="--trained-where nonsense"):
+        unseen(records, trained_where="nonsense")
