@@ -99,6 +99,11 @@ class Tokens(Frozen):
     """The ids decoded, for search."""
 
     @property
+    def is_relabelled(self) -> bool:
+        pairs = zip(self.input_ids, self.labels, strict=True)
+        return any(label not in (token, IGNORED_LABEL) for token, label in pairs)
+
+    @property
     def turns(self) -> list[Turn]:
         return [Turn(None, self.text)]
 

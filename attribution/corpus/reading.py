@@ -1,6 +1,7 @@
 """Streams a corpus as documents."""
 
 import logging
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ __all__ = ["InvalidRecord", "ReadOptions", "absolute_source", "read_corpus"]
 logger = logging.getLogger(__name__)
 
 _DEFAULTS = ReadOptions()
+_EVERY_RECORD = range(1, sys.maxsize)
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,21 @@ class _File:
 
 
 def read_corpus(
-    sources: Sequence[str], options: ReadOptions = _DEFAULTS, decode: Decode | None = None
+    sources: Sequence[str],
+    options: ReadOptions = _DEFAULTS,
+    decode: Decode | None = None,
+    records: range | None = None,
 ) -> Iterator[Document | InvalidRecord]:
     """Every record of every source, in order. A file that several sources name is read once.
 
     `decode` turns token ids into text, for rows that a trainer prepared. Invalid records are yielded only
     with `options.skip_invalid`. Choices between two possible readings are logged as warnings.
+    `records` reads only those of each file, counted from 1.
     """
     if not sources:
         raise InputError("No corpus was named. Name a file, a folder or a hub data set.")
     found = {source: _find(source, options) for source in sources}
-    return _Reading(options, decode).run(found)
+    return _Reading(options, decode, records or _EVERY_RECORD).run(found)
 
 
 def _find(source: str, options: ReadOptions) -> list[_File]:
@@ -71,7 +77,8 @@ def _short_name(path: Path) -> str:
 
 
 class _Reading:
-    def __init__(self, options: ReadOptions, decode: Decode | None) -> None:
+    def __init__(self, options: ReadOptions, decode: Decode | None, records: range) -> None:
+        self.records = records
         self.options = options
         self.decode = decode
         self.noticed: set[str] = set()
@@ -85,15 +92,20 @@ class _Reading:
                 if file.name in counts:
                     continue
                 counts[file.name] = 0
-                for number, row in enumerate(file.rows, 1):
+                for number, row in zip(range(1, self.records.stop), file.rows, strict=False):
                     counts[file.name] = number
-                    yield self._read(file, number, row)
+                    if number in self.records:
+                        yield self._read(file, number, row)
             if not any(counts[file.name] for file in files):
                 raise refusal(source, "it has no records. Name the data that the model was trained on")
         for ours in sorted(self.unseen_columns):
             theirs = self.options.columns[ours]
             hint = suggestion(theirs, self.column_names) or " Check the name"
-            raise refusal(f"--column {ours}={theirs}", f"no readable record has that column.{hint}")
+            if self.records == _EVERY_RECORD:
+                raise refusal(f"--column {ours}={theirs}", f"no readable record has that column.{hint}")
+            logger.warning(
+                "%s", refusal(f"--column {ours}={theirs}", f"no record read has that column.{hint}")
+            )
 
     def _read(self, file: _File, number: int, row: Row) -> Document | InvalidRecord:
         if self.unseen_columns and isinstance(row.value, dict):

@@ -49,6 +49,11 @@ def read_record(value: object, columns: dict[str, str], decode: Decode | None = 
         raise BadRecord("it holds no text")
     if not all(turn.text for part in parts for turn in part.body.turns[-1:] if turn.role == "assistant"):
         fields.notices.append("this record's reply is empty. Such records are kept")
+    if any(part.body.kind == "tokens" and part.body.is_relabelled for part in parts):
+        fields.notices.append(
+            "labels differ from input_ids, and are used as they are. "
+            "If they were shifted by one ahead of the trainer, shift them back"
+        )
     own_id, source = _take_name(fields, "id"), _take_name(fields, "source")
     # A column of images usually fills placeholders that the messages have already counted.
     media = max(reader.messages.media, _take_media(fields))

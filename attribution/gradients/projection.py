@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor
 
 import attribution_kernels as kernels
+from attribution.errors import InputError
 from attribution.gradients.tracking import backpropagate, linear_layers
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import Batch, TokenSequence, batches
@@ -42,14 +44,30 @@ class Projector:
         owners, windows = self.model.windows(documents)
         for batch in batches(windows, self.model.batch_tokens):
             rows = torch.tensor([owners[index] for index in batch.indices], device=projected.device)
-            projected.index_add_(0, rows, self._project_rows(batch))
+            projected.index_add_(
+                0, rows, self._project_within_memory([windows[i] for i in batch.indices], batch)
+            )
             if advance:
                 advance(len(batch.indices) * len(documents) / len(windows))
         if advance and not windows:
             advance(len(documents))
         return projected
 
-    def _project_rows(self, batch: Batch) -> Tensor:
+    def _project_within_memory(self, rows: list[TokenSequence], batch: Batch) -> Tensor:
+        """Out of memory, it halves the batch, and then recomputes a lone row's activations."""
+        with suppress(torch.OutOfMemoryError):
+            return self._project_rows(batch)
+        if len(rows) > 1:
+            self.model.batch_tokens = min(self.model.batch_tokens, batch.ids.numel() // 2)
+            return self.project([[row] for row in rows])
+        with suppress(torch.OutOfMemoryError):
+            return self._project_rows(batch, frugal=True)
+        raise InputError(
+            f"The GPU ran out of memory on a document of {len(rows[0]):,} tokens. Free some, "
+            "or try --precision bf16, --quantize 4bit or a smaller --max-length."
+        )
+
+    def _project_rows(self, batch: Batch, frugal: bool = False) -> Tensor:
         rows, width = batch.ids[:, 1:].shape
         projected = torch.zeros(rows, len(self.layers), SIDE, SIDE, device=self.model.device)
         # Padding lies after the last trained token, so it gets no gradient and adds nothing.
@@ -61,5 +79,5 @@ class Projector:
             squares = kernels.sketch(inputs, gradients, *matrices, offsets.to(inputs.device))
             projected[:, self._slots[layer]] += squares.to(projected.device)
 
-        backpropagate(self.model, batch, observe)
+        backpropagate(self.model, batch, observe, frugal)
         return projected

@@ -24,15 +24,23 @@ def linear_layers(model: LanguageModel) -> dict[str, nn.Module]:
 
 
 def untracked_weights(model: LanguageModel, tracked: list[str]) -> list[str]:
-    """Weight matrices in the blocks that sketches leave out, such as fused experts."""
+    """What sketches leave out, besides embeddings: matrices such as fused experts, and vision towers."""
     prefixes = tuple(f"{name}." for name in tracked)
-    return [
-        n for n, weight in model.blocks.named_parameters() if weight.dim() > 1 and not n.startswith(prefixes)
+    in_blocks = [
+        name.replace("base_layer.", "")
+        for name, weight in model.blocks.named_parameters()
+        if weight.dim() > 1 and not name.startswith(prefixes) and "lora_" not in name
     ]
+    body, decoder = model.network.base_model, model.network.get_decoder()
+    beside_decoder = [name for name, part in body.named_children() if decoder not in part.modules()]
+    return in_blocks if body is decoder else in_blocks + beside_decoder
 
 
-def backpropagate(model: LanguageModel, batch: Batch, observe: Observer) -> None:
-    """Runs the summed loss backward, showing each layer to `observe`. No weight gradient is formed."""
+def backpropagate(model: LanguageModel, batch: Batch, observe: Observer, frugal: bool = False) -> None:
+    """Runs the summed loss backward, showing each layer to `observe`. No weight gradient is formed.
+
+    `frugal` recomputes activations however short the rows are.
+    """
     tokens = batch.ids[:, 1:].numel()
 
     def watch(name: str, layer: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> None:
@@ -49,7 +57,7 @@ def backpropagate(model: LanguageModel, batch: Batch, observe: Observer) -> None
         )
         for name, layer in linear_layers(model).items():
             stack.enter_context(layer.register_forward_hook(partial(watch, name)))
-        if batch.ids.shape[1] > RECOMPUTE_TOKENS:
+        if frugal or batch.ids.shape[1] > RECOMPUTE_TOKENS:
             stack.enter_context(_recomputing(model.blocks))
         model.losses(batch, backward=True)
 
@@ -59,7 +67,7 @@ def _find_linear(module: nn.Module, path: str) -> Iterator[tuple[str, nn.Module]
         inner = child.get_base_layer() if hasattr(child, "get_base_layer") else child
         if isinstance(inner, nn.Linear) or type(inner).__name__ == "Conv1D":
             yield path + name, child
-        else:
+        elif not name.startswith("lora_"):
             yield from _find_linear(child, f"{path}{name}.")
 
 

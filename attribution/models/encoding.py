@@ -1,15 +1,18 @@
 """Documents and examples as tokens, with the loss where training put it."""
 
+import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from attribution.corpus.document import IGNORED_LABEL, Body, Part, Tokens
 from attribution.corpus.report import Example
 from attribution.errors import InputError, first_line
 from attribution.fingerprints import fingerprint
-from attribution.models.checkpoints import Stage
+from attribution.models.checkpoints import Stage, with_run_folder
 from attribution.models.rendering import Rendered, Renderer, Span
 from attribution.models.sequences import TokenSequence
 from attribution.models.settings import LossSettings
@@ -57,9 +60,9 @@ class Encoder:
 
     def encode_whole(self, body: Body) -> TokenSequence:
         if isinstance(body, Tokens):
-            return TokenSequence(
-                list(body.input_ids), [float(label != IGNORED_LABEL) for label in body.labels]
-            )
+            weights = [float(label != IGNORED_LABEL) for label in body.labels]
+            labels = list(body.labels) if body.is_relabelled else None
+            return TokenSequence(list(body.input_ids), weights, labels=labels)
         rendered = self.renderer.render(body)
         ids, offsets = self._tokenize(rendered)
         if self.settings.train_on == "all":
@@ -77,12 +80,16 @@ class Encoder:
         text_end = self.renderer.end_token_start(rendered.text, (start, end))
         reply = _overlapping(offsets, (start, text_end if example.cut_off else end))
         reply = range(max(1, reply.start), reply.stop)
-        marked: list[int] = []
-        if span := _marked_span(example):
-            shift = _reply_shift(example.reply, span, rendered.text, start, end)
-            marked = [p for p in _overlapping(offsets, (span[0] + shift, span[1] + shift)) if p in reply]
         if not reply:
             raise InputError("Its reply has no tokens. Give the text that the model wrote.")
+        marked: list[int] = []
+        if span := _marked_span(example):
+            shift = _reply_shift(example.reply, span, rendered.text, start, (text_end, end))
+            # White space that the template trimmed must not reach into the end token.
+            stop = min(span[1] + shift, max(text_end, len(example.reply[: span[1]].rstrip()) + shift))
+            marked = [p for p in _overlapping(offsets, (span[0] + shift, stop)) if p in reply]
+            if not marked:
+                raise InputError("The chat template drops what it marks. Mark a word of the reply.")
         return Transcript(ids[: reply.stop], reply, marked)
 
     def decode(self, ids: Any) -> str:
@@ -95,16 +102,15 @@ class Encoder:
 
     def tokens(self, ids: list[int]) -> list[str]:
         """Each token's text. A character split over several tokens is shown whole, on the last of them."""
-        shown, done = [], 0
+        shown, lead, done = [], 0, 0
         for end in range(1, len(ids) + 1):
-            # Decoding beside the token before keeps the leading space that some tokenizers would drop.
-            lead = max(0, done - 1)
+            # Decoding beside the piece before keeps the leading space that some tokenizers would drop.
             before, text = self.tokenizer.decode(ids[lead:done]), self.tokenizer.decode(ids[lead:end])
             if text.endswith("\ufffd") and end - done < 4 and end < len(ids):
                 shown.append("")
             else:
                 shown.append(text[len(before) :])
-                done = end
+                lead, done = done, end
         return shown
 
     def _tokenize(self, rendered: Rendered) -> tuple[list[int], list[Span]]:
@@ -123,27 +129,44 @@ class Encoder:
 
 
 def load_encoder(stage: Stage, settings: LossSettings, trust_remote_code: bool = False) -> Encoder:
+    tuned = stage.tuned
+    chain = [tuned, *reversed(tuned.adapters), tuned.foundation, *([stage.base] if stage.base else [])]
+    folders = (folder for checkpoint in chain for folder in with_run_folder(checkpoint.folder))
+    return Encoder(load_tokenizer(tuned.name, folders, trust_remote_code), settings)
+
+
+def load_tokenizer(model: str, folders: Iterable[Path], trust_remote_code: bool) -> Any:
+    """From the first folder that has one. An adapter before it may bring a template alone."""
+    templates: list[Path] = []
+    for folder in folders:
+        if any((folder / name).exists() for name in TOKENIZER_FILES):
+            tokenizer = _read_tokenizer(folder, trust_remote_code)
+            if templates:
+                tokenizer.chat_template = templates[0].read_text("utf-8-sig")
+            return tokenizer
+        if (folder / TEMPLATE_FILE).exists():
+            templates.append(folder / TEMPLATE_FILE)
+    raise InputError(f"{model} has no tokenizer. Save the one that training used into that folder.")
+
+
+def _read_tokenizer(folder: Path, trust_remote_code: bool) -> Any:
     from transformers import AutoTokenizer
 
-    tuned = stage.tuned
-    # The Trainer often saves the tokenizer once, above its checkpoint-N folders.
-    above = [tuned.folder.parent] if tuned.folder.name.startswith("checkpoint-") else []
-    earlier = [*reversed(tuned.adapters), tuned.foundation, *([stage.base] if stage.base else [])]
-    folders = [tuned.folder, *above, *(checkpoint.folder for checkpoint in earlier)]
-    holding = [folder for folder in folders if any((folder / name).exists() for name in TOKENIZER_FILES)]
-    if not holding:
-        raise InputError(f"{tuned.name} has no tokenizer. Save the one that training used into that folder.")
     try:
-        tokenizer = AutoTokenizer.from_pretrained(holding[0], trust_remote_code=trust_remote_code)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
     except Exception as error:  # The tokenizers library raises bare Exceptions.
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"{folder} runs its own code. Read it, then pass --trust-remote-code."
+            ) from error
         raise InputError(
-            f"The tokenizer in {holding[0]} cannot be loaded ({first_line(error)}). Save it again."
+            f"The tokenizer in {folder} cannot be loaded ({first_line(error)}). Save it again."
         ) from error
-    # An adapter may bring its own template without a tokenizer.
-    templates = [folder / TEMPLATE_FILE for folder in folders[: folders.index(holding[0])]]
-    if template := next((path for path in templates if path.exists()), None):
-        tokenizer.chat_template = template.read_text("utf-8-sig")
-    return Encoder(tokenizer, settings)
+    if not tokenizer.is_fast:
+        raise InputError(
+            f"The tokenizer in {folder} gives no offsets for its tokens. Save it as tokenizer.json."
+        )
+    return tokenizer
 
 
 def _overlapping(offsets: list[Span], span: Span) -> range:
@@ -158,10 +181,18 @@ def _marked_span(example: Example) -> Span | None:
     return example.highlight_span
 
 
-def _reply_shift(reply: str, marked: Span, text: str, start: int, end: int) -> int:
-    """What to add to an offset in the reply to get one in the rendered text."""
+def _reply_shift(reply: str, marked: Span, text: str, start: int, ends: tuple[int, int]) -> int:
+    """What to add to an offset in the reply to get one in the rendered text.
+
+    It looks before the end token first, since a short reply can be a part of that token's name.
+    """
     # Templates trim replies and lay out tool calls in their own way; then only the marked words can be found.
     for piece_start, piece in [(0, reply), (marked[0], reply[slice(*marked)])]:
-        if (found := text.rfind(piece.strip(), start, end)) >= 0:
-            return found - piece_start - (len(piece) - len(piece.lstrip()))
+        piece_start += len(piece) - len(piece.lstrip())
+        uses = re.compile(f"(?={re.escape(piece.strip())})")
+        # Counted from the end, because a template may put reasoning before the reply.
+        from_end = len(uses.findall(reply, piece_start))
+        for end in ends if piece.strip() else ():
+            if len(found := list(uses.finditer(text, start, end))) >= from_end:
+                return found[-from_end].start() - piece_start
     raise InputError("The chat template rewrites its highlight. Highlight a shorter part, such as one word.")

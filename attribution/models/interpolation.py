@@ -1,11 +1,13 @@
 """One model in memory that can stand anywhere between the base and the tuned weights."""
 
+import gc
+import logging
+import re
 import tempfile
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
-from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
@@ -14,9 +16,17 @@ from attribution.models.checkpoints import Checkpoint, Stage
 from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import attach_adapters, choose_dtype, load_merged, load_weights
+from attribution.models.quantization import is_quantized
 from attribution.models.settings import ModelSettings
+from attribution.models.weights import open_weights, shapes
+
+logger = logging.getLogger(__name__)
 
 BASE, MIDPOINT, TUNED = 0.0, 0.5, 1.0
+# Other initialisations, such as PiSSA's, take the adapter's starting value out of the base weights.
+STARTS_FROM_BASE = (True, False, "gaussian", "eva", "orthogonal")
+NOT_PLAIN_LORA = ("use_dora", "alora_invocation_tokens", "trainable_token_indices", "layer_replication")
+PEFT_WRAPPERS = re.compile(r"\.(base_layer|modules_to_save\.\w+)(?=\.)")
 
 
 class Route(Protocol):
@@ -34,11 +44,18 @@ class StageModel:
         self._route: Route | None = None
         self._fraction = TUNED
         if stage.base is not None:
-            self._route = (ScaledAdapters if _is_linear_in_scale(stage) else BlendedWeights)(stage, settings)
+            self._route = (ScaledAdapters if _can_stay_unmerged(stage) else BlendedWeights)(stage, settings)
             network = self._route.network
         else:
-            network = load_merged(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
+            load = load_merged if stage.tuned.adapters else load_weights
+            network = load(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
         self._model = LanguageModel(network, encoder)
+        self._model.check_logits()
+        if stage.base and stage.base.parent and stage.tuned.parent:
+            relation = (
+                "a new adapter on top of" if stage.base in stage.tuned.adapters else "further training of"
+            )
+            logger.warning("%s is taken as %s %s.", stage.tuned.name, relation, stage.base.name)
 
     def at(self, fraction: float) -> LanguageModel:
         """The model at base + fraction * (tuned - base); with no base known, the model as it is."""
@@ -59,10 +76,21 @@ class ScaledAdapters:
         network = load_weights(
             stage.tuned.foundation, settings, choose_dtype(stage.tuned, settings.precision)
         )
+        originals = {} if all(map(_only_factors, adapters.values())) else _unquantized_parameters(network)
         self.network = attach_adapters(network, list(adapters.values())).get_base_model()
+        # Modules that the adapter saved whole, such as embeddings: each parameter, and its two ends.
+        self._replaced = [
+            (parameter, original, parameter.to("cpu", copy=True))
+            for name, parameter in self.network.named_parameters()
+            if (original := originals.get(PEFT_WRAPPERS.sub("", name))) is not None
+            and not torch.equal(original, parameter.cpu())
+        ]
         self.move(TUNED)
 
+    @torch.no_grad()
     def move(self, fraction: float) -> None:
+        for parameter, base, tuned in self._replaced:
+            _blend_into(parameter, base.float(), tuned.float(), fraction)
         for module in self.network.modules():
             if hasattr(module, "set_scale"):
                 for name in module.scaling:
@@ -79,30 +107,34 @@ class BlendedWeights:
         self._stage = stage
         self._scratch = tempfile.TemporaryDirectory(prefix="attribution-weights-")
         dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
+        if is_quantized(stage.base, stage.quantize):
+            logger.warning(
+                "%s is not plain LoRA on its base, so that base is held unpacked.", stage.tuned.name
+            )
         self._base = self._on_disk(stage.base, load_merged(stage.base, settings, dtype))
+        gc.collect()  # A network can refer to itself, and must be gone before the next is loaded.
         self.network = load_merged(stage.tuned, settings, dtype)
         self._tuned = self._on_disk(stage.tuned, self.network)
+        self._match_parameters()
         for parameter in self.network.parameters():
             parameter.data = parameter.data.clone()  # Loaded weights may be views of the checkpoint's file.
 
     @torch.no_grad()
     def move(self, fraction: float) -> None:
         for name, parameter in self.network.named_parameters():
-            tuned = _read(self._tuned[name])
-            base = _read(self._base[name]) if name in self._base else self._stand_in(name)
-            if base.shape[1:] != tuned.shape[1:]:
-                raise self._mismatch(name)
-            shared = min(len(base), len(tuned))  # Rows for added tokens have no earlier value.
-            parameter.copy_(tuned)
-            parameter[:shared].copy_(torch.lerp(base[:shared], tuned[:shared], fraction))
+            _blend_into(parameter, self._base[name].read(), self._tuned[name].read(), fraction)
 
-    def _stand_in(self, name: str) -> Tensor:
-        """Training can untie the output embeddings, which the base then holds only as its input ones."""
+    def _match_parameters(self) -> None:
         names = {id(parameter): name for name, parameter in self.network.named_parameters()}
         inputs = names[id(self.network.get_input_embeddings().weight)]
-        if name != names[id(self.network.get_output_embeddings().weight)] or inputs not in self._base:
-            raise self._mismatch(name)
-        return _read(self._base[inputs])
+        outputs = [names[id(parameter)] for parameter in self.network.get_output_embeddings().parameters()]
+        if inputs in self._base:  # Training can untie the output embeddings from the input ones.
+            self._base.setdefault(outputs[0], self._base[inputs])
+        for name in sorted(self._base.keys() | self._tuned.keys()):
+            base, tuned = self._base.get(name), self._tuned.get(name)
+            fixed = slice(1 if name in (inputs, *outputs) else 0, None)  # Added tokens add rows.
+            if not (base and tuned and base.shape[fixed] == tuned.shape[fixed]):
+                raise self._mismatch(name)
 
     def _mismatch(self, name: str) -> InputError:
         assert self._stage.base is not None
@@ -111,36 +143,69 @@ class BlendedWeights:
             f"{name}. Give --base the checkpoint that this stage of training started from."
         )
 
-    def _on_disk(self, checkpoint: Checkpoint, network: Any) -> dict[str, tuple[Path, str]]:
+    def _on_disk(self, checkpoint: Checkpoint, network: Any) -> dict[str, "_Stored"]:
         """Where each parameter can be read back from: the checkpoint's own files if they hold it as it is."""
         parameters = dict(network.named_parameters())
-        places = {}
-        for path in [] if checkpoint.adapters else checkpoint.weight_files:
-            with safe_open(path, "pt") as saved:
-                places |= {key: (path, key) for key in saved.keys() if key in parameters}  # noqa: SIM118
+        as_saved = not checkpoint.adapters and not is_quantized(checkpoint, self._stage.quantize)
+        stored = {
+            key: _Stored(path, key, shape)
+            for path in (checkpoint.weight_files if as_saved else [])
+            for key, shape in shapes(path).items()
+            if key in parameters and shape == list(parameters[key].shape)
+        }
         if rest := {
-            name: value.data.contiguous() for name, value in parameters.items() if name not in places
+            name: value.data.contiguous() for name, value in parameters.items() if name not in stored
         }:
             path = Path(self._scratch.name) / f"{checkpoint.fingerprint}.safetensors"
             save_file(rest, path)
-            places |= {name: (path, name) for name in rest}
-        return places
+            stored |= {name: _Stored(path, name, list(value.shape)) for name, value in rest.items()}
+        return stored
 
 
-def _read(place: tuple[Path, str]) -> Tensor:
-    with safe_open(place[0], "pt") as saved:
-        return saved.get_tensor(place[1]).float()
+class _Stored(NamedTuple):
+    path: Path
+    key: str
+    shape: list[int]
+
+    def read(self) -> Tensor:
+        with open_weights(self.path) as saved:
+            return saved.get_tensor(self.key).float()
 
 
-def _is_linear_in_scale(stage: Stage) -> bool:
-    """Whether scaling adapters is all it takes. DoRA, trained biases and saved modules need more."""
+def _blend_into(parameter: Tensor, base: Tensor, tuned: Tensor, fraction: float) -> None:
+    if base.shape == tuned.shape:
+        parameter.copy_(torch.lerp(base, tuned, fraction))
+        return
+    shared = min(len(base), len(tuned))  # Rows for added tokens have no earlier value.
+    parameter.copy_(tuned)
+    parameter[:shared].copy_(torch.lerp(base[:shared], tuned[:shared], fraction))
+
+
+def _unquantized_parameters(network: Any) -> dict[str, Tensor]:
+    parameters = network.named_parameters(remove_duplicate=False)
+    return {name: value.to("cpu", copy=True) for name, value in parameters if value.is_floating_point()}
+
+
+def _can_stay_unmerged(stage: Stage) -> bool:
     assert stage.base is not None
     adapters = stage.base.adapters + stage.tuned.adapters
     if not adapters or stage.base.foundation.fingerprint != stage.tuned.foundation.fingerprint:
         return False
-    for adapter in adapters:
-        with safe_open(adapter.weight_files[0], "pt") as saved:
-            only_factors = all(key.endswith(("lora_A.weight", "lora_B.weight")) for key in saved.keys())  # noqa: SIM118
-        if adapter.config.get("peft_type") != "LORA" or not only_factors:
-            return False
-    return True
+    if not all(map(_is_plain_lora, adapters)):
+        return False
+    # Saved modules blend best in fp32, but a quantised base may not fit in memory once it is unpacked.
+    is_qlora = len(stage.tuned.adapters) == len(adapters) == 1 and is_quantized(stage.base, stage.quantize)
+    return is_qlora or all(map(_only_factors, adapters))
+
+
+def _is_plain_lora(adapter: Checkpoint) -> bool:
+    config = adapter.config
+    return (
+        config.get("peft_type") == "LORA"
+        and config.get("init_lora_weights", True) in STARTS_FROM_BASE
+        and not any(map(config.get, NOT_PLAIN_LORA))
+    )
+
+
+def _only_factors(adapter: Checkpoint) -> bool:
+    return all(key.endswith(("lora_A.weight", "lora_B.weight")) for key in shapes(adapter.weight_files[0]))

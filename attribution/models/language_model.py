@@ -49,6 +49,7 @@ class LanguageModel:
         )
 
     def hidden(self, ids: Tensor) -> Tensor:
+        self._refuse_unknown(ids)
         self.choose_attention(ids.shape[1])
         return self.network.base_model(input_ids=ids, use_cache=False).last_hidden_state
 
@@ -61,6 +62,17 @@ class LanguageModel:
         )
         return logits if scale == 1 else logits * scale
 
+    @torch.no_grad()
+    def check_logits(self) -> None:
+        """We form logits ourselves, which would misread an architecture with a step of its own."""
+        ids = torch.arange(1, 4, device=self.device)[None]
+        ours, own = self.logits(self.hidden(ids)), self.network(input_ids=ids, use_cache=False).logits.float()
+        if (ours - own).norm() > 0.05 * own.norm():
+            raise InputError(
+                f"{type(self.network).__name__} forms its logits in a way that is not supported, "
+                "so its gradients would be wrong. Use one of the families in docs/models.md."
+            )
+
     def losses(self, batch: Batch, backward: bool = False) -> Tensor:
         """Each token's negative log-probability where its weight is not zero.
 
@@ -69,7 +81,8 @@ class LanguageModel:
         """
         batch = batch.to(self.device)
         trained = batch.weights[:, 1:] != 0
-        targets, weights = batch.ids[:, 1:][trained], batch.weights[:, 1:][trained]
+        targets, weights = batch.labels[:, 1:][trained], batch.weights[:, 1:][trained]
+        self._refuse_unknown(targets)
         losses = torch.zeros_like(batch.weights)
         with torch.set_grad_enabled(backward):
             hidden = self.hidden(batch.ids[:, :-1]).to(self.device)[trained]
@@ -133,5 +146,15 @@ class LanguageModel:
             yield recorded
 
     def choose_attention(self, tokens: int) -> None:
-        if self.device.type == "cpu" and getattr(self.network, "_supports_sdpa", False):
+        if getattr(self.config, "attn_logit_softcapping", None):
+            self.config._attn_implementation = "eager"  # The fused forms leave the cap out.
+        elif self.device.type == "cpu" and getattr(self.network, "_supports_sdpa", False):
             self.config._attn_implementation = "eager" if tokens <= EAGER_ATTENTION_TOKENS else "sdpa"
+
+    def _refuse_unknown(self, ids: Tensor) -> None:
+        rows = len(self.network.get_input_embeddings().weight)
+        if ids.numel() and (largest := int(ids.max())) >= rows:
+            raise InputError(
+                f"The token {self.encoder.tokenizer.decode([largest])!r} has the id {largest}, "
+                f"but the model has only {rows:,} embeddings. Save it with those of its added tokens."
+            )

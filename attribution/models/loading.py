@@ -4,13 +4,15 @@ import warnings
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 
 from attribution.errors import InputError, first_line
 from attribution.models.checkpoints import Checkpoint
+from attribution.models.quantization import is_quantized, loading_options, multiply_unpacked
 from attribution.models.settings import ModelSettings, Precision
+from attribution.models.weights import shapes
 
-LOADING_ERRORS = (OSError, ValueError, KeyError, RuntimeError, SafetensorError)
+LOADING_ERRORS = (OSError, ValueError, KeyError, ImportError, RuntimeError, SafetensorError)
 
 
 def best_device() -> torch.device:
@@ -33,9 +35,10 @@ def choose_dtype(checkpoint: Checkpoint, precision: Precision) -> torch.dtype:
 
 
 def load_weights(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype) -> Any:
-    """Full weights, frozen and in evaluation mode."""
+    """Full weights, frozen and in evaluation mode. Quantised ones stay packed."""
     from transformers import AutoModelForCausalLM
 
+    quantized = is_quantized(checkpoint, settings.quantize)
     try:
         network, loading = AutoModelForCausalLM.from_pretrained(
             checkpoint.folder,
@@ -43,7 +46,15 @@ def load_weights(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.d
             use_safetensors=True,
             trust_remote_code=settings.trust_remote_code,
             output_loading_info=True,
+            **(loading_options(checkpoint, settings.quantize, best_device()) if quantized else {}),
         )
+        if not quantized:
+            network.to(best_device())
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            f"{checkpoint.name} does not fit in the GPU's free memory. "
+            "Try --precision bf16 or, for an adapter, --quantize 4bit."
+        ) from error
     except LOADING_ERRORS as error:
         if "trust_remote_code" in str(error):
             raise InputError(
@@ -52,16 +63,22 @@ def load_weights(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.d
         raise _unloadable(checkpoint, first_line(error)) from error
     if missing := sorted(loading["missing_keys"]):
         raise _unloadable(checkpoint, f"it lacks {len(missing)} weights, such as {missing[0]}")
-    return network.to(best_device()).eval().requires_grad_(False)
+    if quantized:
+        multiply_unpacked(network)
+    return network.eval().requires_grad_(False)
 
 
 def load_merged(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype) -> Any:
     """The checkpoint as plain weights. Adapters are merged in fp32, where small changes survive."""
-    if not checkpoint.adapters:
+    quantized = is_quantized(checkpoint, settings.quantize)
+    if not checkpoint.adapters and not quantized:
         return load_weights(checkpoint, settings, dtype)
     network = load_weights(checkpoint.foundation, settings, torch.float32)
+    if quantized:
+        network = network.dequantize()
+        network.is_loaded_in_4bit = network.is_loaded_in_8bit = False
     for adapter in checkpoint.adapters:
-        network = attach_adapters(network, [adapter]).merge_and_unload()
+        network = _merge(network, adapter)
     for parameter in network.parameters():  # Not `network.to`, which would round the rotary frequencies too.
         parameter.data = parameter.data.to(dtype)
     return network.eval().requires_grad_(False)
@@ -76,14 +93,14 @@ def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
         options = {"adapter_name": adapter.fingerprint, "autocast_adapter_dtype": False}
         try:
             _fit_vocabulary(network, adapter)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                warnings.filterwarnings("error", message=".*missing adapter keys")
+            with warnings.catch_warnings(action="ignore"):
+                # Only factors count as unexpected, since PEFT saves some tables twice.
+                warnings.filterwarnings("error", ".*(missing adapter keys|unexpected adapter keys.*lora_)")
                 if wrapped is None:
                     wrapped = PeftModel.from_pretrained(network, adapter.folder, **options)
                 else:
                     wrapped.load_adapter(adapter.folder, **options)
-        except (*LOADING_ERRORS, UserWarning) as error:
+        except (*LOADING_ERRORS, IndexError, UserWarning) as error:
             raise InputError(
                 f"The adapter {adapter.name} cannot be applied to {adapter.foundation.name} "
                 f"({first_line(error)}). Check its files, and name the right weights with --base."
@@ -94,16 +111,30 @@ def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
     return wrapped.eval().requires_grad_(False)
 
 
+def _merge(network: Any, adapter: Checkpoint) -> Any:
+    wrapped = attach_adapters(network, [adapter])
+    tables = [network.get_input_embeddings(), network.get_output_embeddings()]
+    for table in [module.get_base_layer() for module in tables if hasattr(module, "lora_A")]:
+        # Tied tables are one tensor, so merging into either would change the other too.
+        table.weight = torch.nn.Parameter(table.weight.detach().clone(), requires_grad=False)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return wrapped.merge_and_unload()
+    except (AttributeError, NotImplementedError, ValueError) as error:
+        raise InputError(
+            f"The adapter {adapter.name} ({adapter.config.get('peft_type')}) is not a change of weights, "
+            "so it has no midpoint. Use an adapter that PEFT can merge, such as LoRA, or full weights."
+        ) from error
+
+
 def _fit_vocabulary(network: Any, adapter: Checkpoint) -> None:
     """An adapter that added tokens saved the whole embedding table, at its new size."""
     table = network.get_input_embeddings()
     name = next(name for name, module in network.named_modules() if module is table)
-    with safe_open(adapter.weight_files[0], "pt") as saved:
-        for key in saved.keys():  # noqa: SIM118
-            if key.endswith((f"{name}.weight", f"{name}.base_layer.weight")):
-                rows = saved.get_slice(key).get_shape()[0]
-                if rows != table.weight.shape[0]:
-                    network.resize_token_embeddings(rows, mean_resizing=False)
+    endings = tuple(f"{name}.{inner}weight" for inner in ["", "base_layer.", "token_adapter.base_layer."])
+    for key, shape in shapes(adapter.weight_files[0]).items():
+        if key.endswith(endings) and shape[0] != network.get_input_embeddings().weight.shape[0]:
+            network.resize_token_embeddings(shape[0], mean_resizing=False)
 
 
 def _unloadable(checkpoint: Checkpoint, reason: str) -> InputError:

@@ -1,5 +1,6 @@
 """A conversation as the text that the model saw, with the place of each assistant turn in it."""
 
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -11,8 +12,11 @@ from attribution.corpus.document import Chat, Completion, Message, PlainText
 from attribution.errors import InputError, first_line
 from attribution.models.settings import LossSettings
 
+logger = logging.getLogger(__name__)
+
 Span = tuple[int, int]
 PLACEHOLDER = "\ue000"
+STAND_IN_TOOL = "stand_in_for_a_tool"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,9 @@ class Renderer:
         added = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         specials = sorted({*added, *tokenizer.all_special_tokens}, key=len, reverse=True)
         self._special = re.compile("|".join(map(re.escape, specials)) or "(?!)")
+        for name in self._arguments:
+            if not re.search(rf"\b{re.escape(name)}\b", str(self.template)):
+                logger.warning("The chat template never uses the argument %r. Check its spelling.", name)
 
     def render(self, body: Chat | Completion | PlainText) -> Rendered:
         if isinstance(body, PlainText):
@@ -55,7 +62,7 @@ class Renderer:
         """Where the special tokens that close a reply begin, or its end if there are none."""
         end = reply[1]
         for match in reversed(list(self._special.finditer(text, *reply))):
-            if match.end() != end:
+            if text[match.end() : end].strip():
                 break
             end = match.start()
         return end
@@ -76,7 +83,7 @@ class Renderer:
     def _render_chat(self, chat: Chat) -> Rendered:
         messages = [_as_dict(message) for message in chat.messages]
         text = self._apply(messages, chat)
-        if any(call.name not in text for message in chat.messages for call in message.tool_calls):
+        if any(message.tool_calls for message in chat.messages) and not self._shows_calls(chat):
             # The template knows nothing of tools, and would drop the calls without a word.
             messages = [{"role": message.role, "content": message.text} for message in chat.messages]
             text = self._apply(messages, chat)
@@ -85,7 +92,15 @@ class Renderer:
         ]
         return Rendered(text, [self._find_reply(text, messages, index, chat) for index in trained], True)
 
+    def _shows_calls(self, chat: Chat) -> bool:
+        """Found with a stand-in for the names, since a prompt or a tool's definition may hold them too."""
+        messages = [_as_dict(message) for message in chat.messages]
+        for call in (call for message in messages for call in message.get("tool_calls", [])):
+            call["function"]["name"] = STAND_IN_TOOL
+        return STAND_IN_TOOL in self._apply(messages, chat)
+
     def _find_reply(self, text: str, messages: list[dict[str, Any]], index: int, chat: Chat) -> Span:
+        before = ""
         if index > 0:
             before = self._apply(messages[:index], chat, add_generation_prompt=True)
             through = text if index == len(messages) - 1 else self._apply(messages[: index + 1], chat)
@@ -96,6 +111,8 @@ class Renderer:
         blanked = self._apply([*messages[:index], blank, *messages[index + 1 :]], chat)
         start = len(os.path.commonprefix([text, blanked]))
         end = len(text) - len(os.path.commonprefix([text[start:][::-1], blanked[start:][::-1]]))
+        if not before.endswith(" "):  # A space that the prompt lacks is the model's to write.
+            start = len(text[:start].rstrip(" "))
         closing = self._special.search(text, end)
         return start, closing.end() if closing and not text[end : closing.start()].strip() else end
 

@@ -19,6 +19,8 @@ class TokenSequence:
     """The loss is the sum of each token's negative log-probability times its weight."""
     start: int = 0
     """Where this window begins in the sequence that it was cut from."""
+    labels: list[int] | None = None
+    """What is to be predicted at each place, if a trainer's labels are not the ids themselves."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -29,7 +31,8 @@ class TokenSequence:
         return sum(weight != 0 for weight in self.weights[1:])
 
     def cut(self, length: int | None) -> "TokenSequence":
-        return replace(self, ids=self.ids[:length], weights=self.weights[:length])
+        labels = self.labels and self.labels[:length]
+        return replace(self, ids=self.ids[:length], weights=self.weights[:length], labels=labels)
 
     def scaled(self, factor: float) -> "TokenSequence":
         return replace(self, weights=[weight * factor for weight in self.weights])
@@ -44,7 +47,9 @@ class TokenSequence:
             if trained:
                 stop = trained[-1] + 1
                 weights = [0.0] * (done - start) + self.weights[done:stop]
-                yield TokenSequence(self.ids[start:stop], weights, start)
+                yield TokenSequence(
+                    self.ids[start:stop], weights, start, self.labels and self.labels[start:stop]
+                )
             done = end
 
 
@@ -56,9 +61,10 @@ class Batch:
     """Each row's place in the list that was batched."""
     ids: Tensor
     weights: Tensor
+    labels: Tensor
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.indices, self.ids.to(device), self.weights.to(device))
+        return Batch(self.indices, self.ids.to(device), self.weights.to(device), self.labels.to(device))
 
 
 def group_by_length(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
@@ -87,4 +93,5 @@ def batches(sequences: Sequence[TokenSequence], max_tokens: int) -> Iterator[Bat
     for indices in group_by_length([len(sequence) for sequence in sequences], max_tokens):
         rows = [sequences[index] for index in indices]
         ids = pad([row.ids for row in rows], torch.long)
-        yield Batch(indices, ids, pad([row.weights for row in rows], torch.float32))
+        labels = pad([row.labels or row.ids for row in rows], torch.long)
+        yield Batch(indices, ids, pad([row.weights for row in rows], torch.float32), labels)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import templates
 from attribution.corpus.document import Chat, Message, ToolCall
 
 seeded = settings(
@@ -163,3 +164,38 @@ def test_alpaca_reads_back(save, read, written):
     for container in CONTAINERS:
         documents = read(save(f"chats.{container}", [alpaca(chat) for chat in written]))
         assert [it.parts[0].body.turns for it in documents] == [chat.turns for chat in written], container
+
+
+def chatml_mask(chat, tokenizer):
+    """The tokens and the mask, built a turn at a time with no template."""
+    ids, weights = [], []
+    for message in chat.messages:
+        header, said = f"<|im_start|>{message.role}\n", f"{message.text}<|im_end|>"
+        encoded = tokenizer(f"{header}{said}\n", return_offsets_mapping=True)
+        trained = message.role == "assistant" and message.trained
+        ids += encoded["input_ids"]
+        weights += [
+            float(trained and end > len(header) and start < len(header + said))
+            for start, end in encoded["offset_mapping"]
+        ]
+    return ids, weights
+
+
+@pytest.mark.parametrize(
+    ("writers", "features"),
+    [
+        ([openai, anthropic, bedrock], {"tools": True}),
+        ([openai, sharegpt], {"masks": True}),
+        ([openai, anthropic, bedrock, gemini, sharegpt, alpaca], {}),
+    ],
+)
+@seeded
+@given(data=st.data())
+def test_every_format_gives_the_same_loss_mask(read_one, writers, features, data):
+    chat = data.draw(chats(**features))
+    documents = [read_one(write(chat)) for write in writers]
+    plain = templates.encoder("chatml")
+    for [sequence] in (plain.encode(document.parts) for document in documents):
+        assert (sequence.ids, sequence.weights) == chatml_mask(chat, plain.tokenizer)
+    styled = templates.encoder(data.draw(st.sampled_from(["llama", "qwen", "mistral"])))
+    assert all(styled.encode(document.parts) == [styled.encode_whole(chat)] for document in documents)

@@ -72,3 +72,10 @@ def test_tokenised_preference_pairs(read_one, record):
 def test_inconsistent_rows_are_refused(read_one, record, message):
     with pytest.raises(InputError, match=message):
         read_one(record)
+
+
+def test_labels_that_are_not_the_ids_are_kept_with_a_notice(read_one, caplog):
+    read_one(PACKED)
+    assert not caplog.text
+    assert sequences(read_one({"input_ids": [1, 2, 3], "labels": [2, 3, X]})) == [([1, 2, 3], [2, 3, X])]
+    assert "shifted" in caplog.text

@@ -1,0 +1,138 @@
+"""Each architecture's projected gradients, against autograd through its own forward pass and loss."""
+
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+import references
+import tiny
+from attribution import InputError
+from attribution.corpus.document import Completion, Part, PlainText
+from attribution.gradients import tracking
+from attribution.gradients.projection import Projector
+from attribution.models import language_model
+from attribution.models.checkpoints import find_folder
+from attribution.models.generation import asking, generate_replies
+from attribution.models.interpolation import MIDPOINT, TUNED
+
+GROUPED = {"num_key_value_heads": 2}
+GEMMA = GROUPED | {"head_dim": 12, "sliding_window": 6, "query_pre_attn_scalar": 12}
+GEMMA_3 = GEMMA | {"layer_types": ["sliding_attention", "full_attention"]}
+EXPERTS = GROUPED | {"num_experts_per_tok": 2}
+FAMILIES = {
+    "llama": GROUPED,
+    "qwen2": GROUPED,
+    "qwen3": GROUPED | {"head_dim": 12},
+    "gemma2": GEMMA | {"attn_logit_softcapping": 1.0, "final_logit_softcapping": 2.0},
+    "gemma3_text": GEMMA_3,
+    "gemma3": GEMMA_3,
+    "mistral": GROUPED | {"sliding_window": 6},
+    "phi3": GROUPED,
+    "gpt2": {},
+    "gpt_neox": {},
+    "mixtral": EXPERTS | {"num_local_experts": 4},
+    "qwen3_moe": EXPERTS | {"num_experts": 4, "moe_intermediate_size": 32},
+}
+DOCUMENTS = references.random_documents(21, 17, 9)
+
+
+def save_family(folder, family):
+    shape = FAMILIES[family] | {"initializer_range": 0.1}
+    if family != "gemma3":
+        return tiny.save_model(folder, family, **shape)
+    text = AutoConfig.from_pretrained(tiny.save_model(folder, "gemma3_text", **shape))
+    vision = tiny.SHAPE | {"num_hidden_layers": 2, "image_size": 8, "patch_size": 4}
+    config = AutoConfig.for_model("gemma3", text_config=text, vision_config=vision, mm_tokens_per_image=4)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folders = {}
+    return lambda family: (
+        folders.get(family)
+        or folders.setdefault(family, save_family(tmp_path_factory.mktemp(family), family))
+    )
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_adapters_midpoint_matches_autograd_with_either_attention_and_when_recomputed(
+    saved, family, tmp_path, monkeypatch
+):
+    base = saved(family)
+    tuned = references.save_adapter(references.load(base), tmp_path).merge_and_unload()
+    midpoint = references.between(references.load(base), tuned)
+    projector = Projector(tiny.load_stage(tmp_path).at(MIDPOINT))
+    assert len(projector.layers) >= 8
+    references.assert_matches_autograd(projector, midpoint, DOCUMENTS)
+
+    monkeypatch.setattr(language_model, "EAGER_ATTENTION_TOKENS", 0)
+    monkeypatch.setattr(language_model, "LOGIT_CHUNK", 5)
+    monkeypatch.setattr(tracking, "RECOMPUTE_TOKENS", 0)
+    references.assert_matches_autograd(projector, midpoint, DOCUMENTS)
+
+
+@pytest.mark.parametrize("family", ["gemma3", "gpt2", "gpt_neox", "mixtral"])
+def test_a_full_fine_tune_is_blended_where_files_name_weights_in_their_own_way(saved, family, tmp_path):
+    references.perturb(references.load(saved(family))).save_pretrained(tmp_path)
+    model = tiny.load_stage(tmp_path, saved(family)).at(MIDPOINT)
+    midpoint = references.between(references.load(saved(family)), references.load(tmp_path))
+    references.assert_same_function(model.network, midpoint)
+
+
+@pytest.mark.parametrize("family", ["gemma2", "gemma3", "gpt2", "mixtral"])
+def test_replies_do_not_depend_on_their_batch_though_there_is_no_pad_token(saved, family):
+    model = tiny.load_stage(saved(family)).at(TUNED)
+    prompts = [asking("Hello"), asking("What is the capital of France, if I may ask?")]
+    alone = [generate_replies(model, [prompt], max_tokens=4)[0] for prompt in prompts]
+    assert generate_replies(model, prompts, max_tokens=4) == alone
+
+
+@pytest.mark.parametrize(
+    ("family", "named"),
+    [
+        ("llama", set()),
+        ("gpt2", set()),
+        ("gemma3", {"vision_tower", "multi_modal_projector"}),
+        ("mixtral", {"mlp.gate.weight", "mlp.experts.gate_up_proj", "mlp.experts.down_proj"}),
+    ],
+)
+def test_what_cannot_be_tracked_is_named(saved, family, named, tmp_path):
+    references.save_adapter(references.load(saved(family)), tmp_path)
+    projector = Projector(tiny.load_stage(tmp_path).at(MIDPOINT))
+    untracked = tracking.untracked_weights(projector.model, projector.layers)
+    assert {name.lstrip("01.") for name in untracked} == named
+
+
+def test_an_architecture_with_its_own_step_before_the_logits_is_refused(tmp_path):
+    folder = tiny.save_model(tmp_path, "roberta", is_decoder=True, pad_token_id=0)
+    with pytest.raises(InputError, match="forms its logits"):
+        tiny.load_stage(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "layers"),
+    [
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", 210),
+        ("EleutherAI/pythia-70m", 24),
+        ("distilbert/distilgpt2", 24),
+    ],
+)
+def test_real_models_match_autograd(name, layers):
+    try:
+        folder = find_folder(name)
+    except InputError as error:
+        pytest.skip(str(error))
+    projector = Projector(tiny.load_stage(name, precision="fp32").at(TUNED))
+    exchange = Completion(kind="completion", prompt="Name a colour.", completion=" Blue.")
+    bodies = [exchange, PlainText(kind="text", text="Paper is made from wood pulp.")]
+    documents = [projector.model.encoder.encode((Part(body=body),)) for body in bodies]
+
+    tokenizer, [asked] = projector.model.encoder.tokenizer, documents[0]
+    trained = torch.tensor(asked.ids)[torch.tensor(asked.weights) > 0]
+    assert tokenizer.decode(trained).strip() == f"Blue.{tokenizer.eos_token}"
+    assert len(projector.layers) == layers
+    # Pythia's attention logits are in the thousands, which magnifies fp32's rounding.
+    tolerance = 2e-2 if "pythia" in name else 1e-3
+    references.assert_matches_autograd(projector, references.load(folder), documents, tolerance)
