@@ -75,7 +75,7 @@ def preview(
     start: int = 1,
     **options: Unpack[IndexOptions],
 ) -> Preview:
-    """`limit` records of each file, from record `start`. Options default to the home's, which is not changed."""
+    """`limit` records of each file, from record `start`. Options default to the home's."""
     if min(limit, start) < 1:
         raise InputError("--limit and --start count records. Give numbers above zero.")
     if not options.get("model") and not current_manifest(Home.at(home)):
