@@ -1,7 +1,11 @@
 """The models that a build or a trace works with. Each is loaded on first use, and once a process."""
 
+import gc
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
+
+import torch
 
 from attribution.errors import InputError
 from attribution.fingerprints import fingerprint_files
@@ -22,7 +26,7 @@ class Instruments:
         self.fingerprints = Fingerprints(
             weights=self.stage.fingerprint,
             encoder=self.encoder.fingerprint,
-            embedder=fingerprint_files(sorted(find_folder(settings.embedder).rglob("*.safetensors"))),
+            embedder=fingerprint_files(_embedder_files(settings.embedder)),
         )
 
     @classmethod
@@ -43,7 +47,7 @@ class Instruments:
         subjects = {
             "weights": f"The weights of {model} or its base",
             "encoder": f"The tokenizer files of {model}",
-            "embedder": f"The weights of {manifest.settings.embedder}",
+            "embedder": f"The files of {manifest.settings.embedder}",
         }
         for name, subject in subjects.items():
             then, now = getattr(manifest.fingerprints, name), getattr(instruments.fingerprints, name)
@@ -53,6 +57,15 @@ class Instruments:
                     "Run `attribution index` to rebuild, or restore them."
                 )
         return instruments
+
+    @classmethod
+    def unload(cls) -> None:
+        """Leaves the GPU to other processes. The models load again on their next use."""
+        if cls._last:
+            for name in ("model", "embedder"):
+                vars(cls._last).pop(name, None)
+        gc.collect()
+        torch.cuda.empty_cache()
 
     @cached_property
     def model(self) -> StageModel:
@@ -68,3 +81,11 @@ class Instruments:
             other.loss,
             other.embedder,
         )
+
+
+def _embedder_files(name: str) -> list[Path]:
+    """Its vocabulary and pooling shape the vectors as much as its weights do."""
+    folder = find_folder(name)
+    return sorted(
+        path for kind in ("safetensors", "json", "txt", "model") for path in folder.rglob(f"*.{kind}")
+    )

@@ -1,12 +1,29 @@
 """What executes the steps of a long job. This one just calls them; the flows' makes each a Prefect task."""
 
+import logging
 from collections.abc import Callable, Sequence
-from typing import ParamSpec, Protocol, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import Literal, ParamSpec, Protocol, TypeVar
 
+from pydantic import Field
+
+from attribution.corpus.document import Frozen
 from attribution.progress import Advance, Progress, no_progress
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+Executor = Literal["local", "ray"]
+
+
+class Execution(Frozen):
+    """Where a build's shards run. It changes no result."""
+
+    executor: Executor = "local"
+    ray_address: str | None = None
+    """An existing cluster. Without one, a cluster is started on this machine."""
+    workers: int | None = Field(default=None, ge=1)
 
 
 class Shard(Protocol):
@@ -24,6 +41,14 @@ class Runner:
 
     def step(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
         return function(*arguments, **options)
+
+    def spread(self, execution: Execution) -> AbstractContextManager["Runner"]:
+        """A runner like this one, whose shards run where `execution` says."""
+        if execution.executor != "local":
+            logging.getLogger(__name__).warning(
+                "Shards run in this process. Only the `attribution` command and its flows use Ray."
+            )
+        return nullcontext(self)
 
     def shards(self, description: str, shards: Sequence[Shard]) -> None:
         if shards:

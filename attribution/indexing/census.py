@@ -3,9 +3,11 @@
 import re
 from pathlib import Path
 
+from attribution.errors import InputError
 from attribution.instruments import Instruments
 from attribution.store import database
 from attribution.store.database import parquet
+from attribution.store.manifest import IndexSettings
 from attribution.store.whitenings import StoredWhitening
 
 NO_BASE = (
@@ -27,6 +29,20 @@ TALLIES = {
     "sum(images)": "Images and other parts that are not text, left out (documents.images): {:,}.",
     "count_if(tokens > $context)": "Documents longer than the model's context, read in windows: {:,}.",
 }
+
+
+def refuse_emptied_files(now: Path, settings: IndexSettings, before: Path, earlier: IndexSettings) -> None:
+    """A file that is still there and has lost every document is likelier a failed export than a decision."""
+    if settings.reading != earlier.reading or not set(earlier.corpora) <= set(settings.corpora):
+        return
+    with database.connect() as connection:
+        lost = f"SELECT file FROM {parquet(before)} EXCEPT SELECT file FROM {parquet(now)} ORDER BY file"
+        for (file,) in connection.sql(lost).fetchall():
+            if file in settings.corpora or Path(file).exists():
+                raise InputError(
+                    f"{file} held documents in the last build, and holds none now. "
+                    "Restore it, or remove it if that is meant."
+                )
 
 
 def count_changes(folder: Path, previous: Path | None) -> dict[str, int]:

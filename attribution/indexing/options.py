@@ -10,15 +10,29 @@ from attribution.corpus.document import Frozen
 from attribution.corpus.reading import ReadOptions, absolute_source
 from attribution.errors import InputError
 from attribution.models.checkpoints import absolute_name
-from attribution.models.settings import LossSettings, ModelSettings, Precision, TrainOn
+from attribution.models.settings import LossSettings, ModelSettings, Precision, Quantize, TrainOn
+from attribution.runner import Execution, Executor
 from attribution.store.home import Home, HomeLike
 from attribution.store.manifest import IndexSettings, current_manifest
 
 Source = str | os.PathLike[str]
 
-GROUPS: dict[str, type[Frozen]] = {"model": ModelSettings, "reading": ReadOptions, "loss": LossSettings}
+GROUPS: dict[str, type[Frozen]] = {
+    "model": ModelSettings,
+    "reading": ReadOptions,
+    "loss": LossSettings,
+    "execution": Execution,
+}
 PLACES = {"model", "base", "nla", "embedder"}
-RESETS = {"base": "auto", "nla": "auto", "max_length": 0, "chat_template": "", "trained_where": "auto"}
+RESETS = {
+    "base": "auto",
+    "nla": "auto",
+    "max_length": 0,
+    "chat_template": "",
+    "trained_where": "auto",
+    "ray_address": "local",
+    "workers": 0,
+}
 """The value that puts an option back to its default."""
 
 
@@ -33,7 +47,12 @@ class IndexOptions(TypedDict, total=False):
     sketch_width: int | None
     shard_tokens: int | None
     trained_where: str | None
+    keep_builds: int | None
+    executor: Executor | None
+    ray_address: str | None
+    workers: int | None
     precision: Precision | None
+    quantize: Quantize | None
     trust_remote_code: bool | None
     train_on: TrainOn | None
     chat_template: str | None
@@ -57,14 +76,19 @@ def settings_for(home: HomeLike, corpora: Source | Sequence[Source], options: In
 def amend(recorded: IndexSettings | None, corpora: Sequence[str], options: IndexOptions) -> IndexSettings:
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     given |= {name: absolute_name(str(given[name])) for name in PLACES & given.keys()}
+    if given.get("ray_address") or given.get("workers"):
+        given.setdefault("executor", "ray")
     sources = tuple(map(absolute_source, corpora))
     # What was said of another model, or of other files, would be silently wrong for these.
     other_model = not recorded or given.get("model", recorded.model.model) != recorded.model.model
     other_files = not recorded or bool(sources and not set(sources) & set(recorded.corpora))
     values: dict[str, Any] = {"corpora": (), **{group: {} for group in GROUPS}}
+    values |= recorded.model_dump(include={"keep_builds", "execution"}) if recorded else {}
     if recorded and not (other_model and other_files):
         values = recorded.model_dump()
-        values["model"] |= {"base": None, "trust_remote_code": False} if other_model else {}
+        values["model"] |= (
+            {"base": None, "quantize": "none", "trust_remote_code": False} if other_model else {}
+        )
         values["trained_where"] = None if other_model else values["trained_where"]
         values["reading"] = {} if other_files else values["reading"]
     values["corpora"] = sources or values["corpora"]

@@ -54,14 +54,30 @@ def fit_whitening(
     return len(contents)
 
 
+def reference_overlap(documents: Path, stored: StoredWhitening) -> float:
+    """The lowest hashes of two corpora agree about as far as the corpora do."""
+    with database.connect() as connection:
+        return (
+            connection.sql(
+                f"""SELECT count_if(fitted AND chosen) / greatest(count(fitted), count(chosen))
+            FROM (SELECT content_hash, true AS fitted FROM {parquet(stored.reference)})
+            FULL JOIN (SELECT content_hash, true AS chosen FROM ({_lowest_hashes(documents)}))
+            USING (content_hash)"""
+            ).fetchall()[0][0]
+            or 0.0
+        )
+
+
+def _lowest_hashes(documents: Path) -> str:
+    return f"""SELECT DISTINCT content_hash FROM {parquet(documents)} WHERE trained_tokens > 0
+        ORDER BY content_hash LIMIT {REFERENCE_DOCUMENTS}"""
+
+
 def _choose_reference(documents: Path, destination: Path) -> None:
     with database.connect() as connection:
         connection.execute(
             f"""COPY (
                 SELECT DISTINCT content_hash, content::VARCHAR AS content, tokens FROM {parquet(documents)}
-                WHERE content_hash IN (
-                    SELECT DISTINCT content_hash FROM {parquet(documents)} WHERE trained_tokens > 0
-                    ORDER BY content_hash LIMIT {REFERENCE_DOCUMENTS}
-                ) ORDER BY content_hash
+                WHERE content_hash IN ({_lowest_hashes(documents)}) ORDER BY content_hash
             ) TO {quoted(destination)} (FORMAT parquet, COMPRESSION zstd)"""
         )

@@ -33,11 +33,11 @@ class Pending:
 
 @dataclass(frozen=True)
 class _DocumentShard:
-    pending: Pending
     settings: IndexSettings
     fingerprints: Fingerprints
     folder: Path
     """Where its segment goes. The segment's presence is the only record that the shard is done."""
+    pending: Pending
 
     @property
     def size(self) -> int:

@@ -20,7 +20,9 @@ def write_record(home: Home, settings: IndexSettings, tuned: str, as_read: Path,
         source = as_read
         for earlier in _with_same_weights(home, settings, tuned):
             if record := earlier.intact_file(home, TRAINED_FILE):
-                shared = f"SELECT 1 FROM {parquet(as_read)} JOIN {parquet(record)} USING (content_hash) LIMIT 1"
+                shared = (
+                    f"SELECT 1 FROM {parquet(as_read)} JOIN {parquet(record)} USING (content_hash) LIMIT 1"
+                )
                 # Other files with nothing in common are a correction, not new arrivals.
                 if set(earlier.settings.corpora) & set(settings.corpora) or connection.sql(shared).fetchall():
                     source = record

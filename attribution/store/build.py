@@ -1,6 +1,8 @@
 """A published build, opened for reading."""
 
+import weakref
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +17,15 @@ from attribution.errors import InputError, first_line
 from attribution.store import database
 from attribution.store.database import parquet
 from attribution.store.home import Home
-from attribution.store.manifest import DOCUMENTS_FILE, INDEX_FILE, Manifest, current_manifest
+from attribution.store.locks import lease
+from attribution.store.manifest import (
+    DOCUMENTS_FILE,
+    INDEX_FILE,
+    MANIFEST_FILE,
+    Manifest,
+    current_manifest,
+    read_manifest,
+)
 from attribution.store.segments import Segments
 from attribution.store.whitenings import StoredWhitening
 
@@ -36,17 +46,38 @@ class StoredDocument:
         return parts_from_json(self.content)
 
 
+class _Pruned(InputError):
+    pass
+
+
 class Build:
-    """Every file is checked against its checksum when first used."""
+    """While this lives, nothing that it stands on is pruned. Each file is checked when first used."""
 
     def __init__(self, home: Home, manifest: Manifest) -> None:
         self.home, self.manifest, self.settings = home, manifest, manifest.settings
+        if not (held := lease(home.builds / manifest.build_id / MANIFEST_FILE)):
+            raise _Pruned(f"Build {manifest.build_id} has been pruned. Trace the report again.")
+        weakref.finalize(self, held.close)
 
     @classmethod
     def current(cls, home: Home) -> "Build":
-        if not (manifest := current_manifest(home)):
-            raise home.unbuilt()
-        return cls(home, manifest)
+        while manifest := current_manifest(home):
+            with suppress(_Pruned):
+                return cls(home, manifest)
+        raise home.unbuilt()
+
+    @classmethod
+    def named(cls, home: Home, build_id: str) -> "Build | None":
+        """None if it has been pruned."""
+        held = lease(home.builds / build_id / MANIFEST_FILE)
+        if not held:
+            return None
+        with held:
+            return cls(home, read_manifest(home, build_id))
+
+    def verify(self) -> None:
+        """Checks every file now."""
+        _ = self.documents_file, self.index_file, self.embeddings, self.sketches, self.whitening
 
     @cached_property
     def documents_file(self) -> Path:
@@ -109,6 +140,7 @@ class Build:
         # A condition may come over the network, so it can read no file but this one.
         connection.execute("SET allowed_paths = ?", [database.both_spellings(self.documents_file)])
         connection.execute("SET enable_external_access = false")
+        connection.execute("SET python_enable_replacements = false")
         table = connection.sql(f"FROM {parquet(self.documents_file)}").set_alias("documents")
         return table.filter(where) if where else table
 

@@ -16,7 +16,7 @@ from attribution.store.tables import TABLES, Table
 DATABASE_FILE = "attribution.duckdb"
 POINTER_FILE = "current.json"
 PLACEHOLDER = "_empty"
-"""A build and a run with no rows. DuckDB refuses a pattern that matches no file."""
+"""A build, run or job with no rows. DuckDB refuses a pattern that matches no file."""
 
 
 def connect(scratch: Path | None = None) -> duckdb.DuckDBPyConnection:
@@ -82,14 +82,21 @@ def refresh(home: Path) -> None:
 
 
 def _views(home: Path, tables: list[Table]) -> str:
-    root, views = Path(glob.escape(str(home))), ""
+    return "".join(f"CREATE VIEW {table.name} AS {_rows(home, table)};" for table in tables)
+
+
+def _rows(home: Path, table: Table) -> str:
+    root, name = Path(glob.escape(str(home))), f"{table.name}.parquet"
+    every = quoted(root / table.folder / "*" / name)
+    if not table.current_build_only:
+        return f"FROM read_parquet({every}, union_by_name = true, hive_partitioning = false)"
+    # Filtered by file name, other builds' files are never opened, so pruning them cannot fail a query.
+    files = f"[{quoted(root / table.folder / PLACEHOLDER / name)}, {every}]"
     pointer = f"{quoted(root / POINTER_FILE)}, columns = {{build_id: VARCHAR}}, hive_partitioning = false"
-    for table in tables:
-        files = quoted(root / table.folder / "*" / f"{table.name}.parquet")
-        rows = f"read_parquet({files}, union_by_name = true, hive_partitioning = false)"
-        current = f" WHERE build_id = (FROM read_json({pointer}))" if table.current_build_only else ""
-        views += f"CREATE VIEW {table.name} AS FROM {rows}{current};"
-    return views
+    current = f"concat_ws('/', {quoted(home / table.folder)}, build_id, {quoted(name)})"
+    return f"""SELECT * EXCLUDE (filename)
+        FROM read_parquet({files}, filename = true, hive_partitioning = false)
+        WHERE filename = (SELECT {current} FROM read_json({pointer}))"""
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Writing files and folders so that they appear whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -27,6 +28,18 @@ def publish(scratch: Path, destination: Path) -> None:
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
     scratch.replace(destination)
+
+
+@contextmanager
+def full_disk_as_os_error() -> Iterator[None]:
+    """DuckDB and safetensors report a full disk as errors of their own."""
+    try:
+        yield
+    except Exception as error:
+        for code in (errno.ENOSPC, errno.EDQUOT):
+            if os.strerror(code) in str(error) and getattr(error, "errno", None) != code:
+                raise OSError(code, os.strerror(code)) from error
+        raise
 
 
 @contextmanager

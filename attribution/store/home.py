@@ -11,7 +11,7 @@ from attribution.store.files import replacing
 
 FORMAT = 1
 MARKER_FILE = "home.json"
-FOLDERS = ["builds", "runs", "embeddings", "whitenings", "sketches", "scratch"]
+FOLDERS = ["builds", "runs", "embeddings", "whitenings", "sketches", "scratch", "jobs", "watched", "server"]
 
 HomeLike = str | os.PathLike[str] | None
 
@@ -52,6 +52,18 @@ class Home:
     @property
     def scratch(self) -> Path:
         return self.path / "scratch"
+
+    @property
+    def jobs(self) -> Path:
+        return self.path / "jobs"
+
+    @property
+    def watched(self) -> Path:
+        return self.path / "watched"
+
+    @property
+    def server(self) -> Path:
+        return self.path / "server"
 
     def open(self) -> "Home":
         if not self.exists:

@@ -11,12 +11,20 @@ from attribution.corpus.reading import ReadOptions
 from attribution.errors import InputError
 from attribution.fingerprints import fingerprint_files
 from attribution.models.settings import LossSettings, ModelSettings
+from attribution.runner import Execution
 from attribution.store.home import Home
 
 MANIFEST_FILE = "manifest.json"
 DOCUMENTS_FILE = "documents.parquet"
 INDEX_FILE = "passages.faiss"
 TRAINED_FILE = "trained.parquet"
+
+REFIT_BELOW = 0.5
+"""The overlap falls to this when the corpus has doubled, halved, or had half of its documents replaced."""
+REFIT_ADVICE = (
+    "The corpus has changed much since the whitening was fitted. "
+    "Run `attribution index --refit`, which redoes the sketches."
+)
 
 
 class IndexSettings(Frozen):
@@ -35,6 +43,9 @@ class IndexSettings(Frozen):
     """About how many tokens a shard sketches: the most work that an interruption can lose."""
     trained_where: str | None = None
     """A condition on `documents` that overrides `trained_on`."""
+    keep_builds: int = Field(default=5, ge=2)
+    """At least the one before the current, which a query may be reading when the next is published."""
+    execution: Execution = Execution()
 
 
 class Fingerprints(Frozen):
@@ -63,10 +74,13 @@ class Manifest(Frozen):
     fingerprints: Fingerprints
     tuned: str
     """The fingerprint of the tuned checkpoint alone, whose training `TRAINED_FILE` records."""
+    stamps: dict[str, str]
     whitening: str
     """The whitening's folder."""
     whitening_checksum: str
     """Also names the folder of the sketches made with it."""
+    reference_overlap: float
+    """The share of the whitening's reference documents that a fresh fit would choose too."""
     refits: int
     embedding_segments: tuple[str, ...]
     sketch_segments: tuple[str, ...]
@@ -74,6 +88,10 @@ class Manifest(Frozen):
     """Of the files in the build's own folder."""
     counts: Counts
     notices: tuple[str, ...]
+
+    @property
+    def refit_advised(self) -> bool:
+        return self.reference_overlap < REFIT_BELOW
 
     def intact_file(self, home: Home, name: str) -> Path | None:
         path = home.builds / self.build_id / name
@@ -86,7 +104,8 @@ def read_manifest(home: Home, build_id: str) -> Manifest:
         return Manifest.model_validate_json(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{path} is missing, damaged or from a newer release. Upgrade attribution, or use a new home."
+            f"{path} is missing, damaged or from a newer release. "
+            "Upgrade attribution, or run `attribution rollback`."
         ) from error
 
 
@@ -100,5 +119,10 @@ def kept_manifests(home: Home) -> list[Manifest]:
 
 
 def current_manifest(home: Home) -> Manifest | None:
-    build_id = home.open().current_build_id() if home.exists else None
-    return read_manifest(home, build_id) if build_id else None
+    while build_id := home.open().current_build_id() if home.exists else None:
+        try:
+            return read_manifest(home, build_id)
+        except InputError:
+            if home.current_build_id() == build_id:  # Otherwise it was replaced and pruned just now.
+                raise
+    return None

@@ -101,6 +101,9 @@ class Segments:
         first_rows = pc.index_in(self.keys, value_set=self.keys).to_numpy()
         return self.holding(keys) & (owners == owners[first_rows])
 
+    def hold_all(self, keys: Sequence[pa.Array]) -> bool:
+        return pc.all(pc.is_in(pa.chunked_array(keys, pa.string()), value_set=self.keys), min_count=0).as_py()
+
     def covering(self, keys: Sequence[pa.Array]) -> "Segments":
         """Only the segments that these keys need."""
         rows = np.flatnonzero(self.first_holding(pa.chunked_array(keys, pa.string())))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attribution.fingerprints import fingerprint, fingerprint_files
 from attribution.store.home import Home
-from attribution.store.manifest import Fingerprints
+from attribution.store.manifest import Fingerprints, IndexSettings
 
 SKETCH_METHOD = 1
 """Part of every whitening's name. Raise it when sketches change meaning."""
@@ -16,8 +16,11 @@ class StoredWhitening:
     folder: Path
 
     @classmethod
-    def named_for(cls, home: Home, fingerprints: Fingerprints, width: int, refits: int) -> "StoredWhitening":
-        name = fingerprint(SKETCH_METHOD, fingerprints.weights, fingerprints.encoder, width, refits)
+    def named_for(
+        cls, home: Home, fingerprints: Fingerprints, settings: IndexSettings, refits: int
+    ) -> "StoredWhitening":
+        model = fingerprints.weights, settings.model.precision, settings.model.quantize
+        name = fingerprint(SKETCH_METHOD, model, fingerprints.encoder, settings.sketch_width, refits)
         return cls(home.whitenings / name)
 
     @property

@@ -5,6 +5,7 @@ from typing import Any
 from prefect import flow
 
 from attribution.indexing.building import BuildSummary, index
+from attribution_flows.artifacts import publish_build
 from attribution_flows.task_runner import TaskRunner
 
 
@@ -12,4 +13,6 @@ from attribution_flows.task_runner import TaskRunner
 def index_flow(
     corpora: list[str], options: dict[str, Any], home: str | None = None, refit: bool = False
 ) -> BuildSummary:
-    return index(corpora, home=home, refit=refit, runner=TaskRunner(), **options)
+    build = index(corpora, home=home, refit=refit, runner=TaskRunner(), **options)
+    publish_build(build)
+    return build

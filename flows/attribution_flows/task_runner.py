@@ -1,13 +1,14 @@
 """Runs each step of a job as a Prefect task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
 from attribution.progress import Progress, no_progress
-from attribution.runner import P, R, Runner
+from attribution.runner import Execution, P, R, Runner
 
 watcher: ContextVar[Progress] = ContextVar("watcher", default=no_progress)
 """Where flows in this context show their progress. It cannot be a parameter, since those are stored."""
@@ -16,6 +17,13 @@ watcher: ContextVar[Progress] = ContextVar("watcher", default=no_progress)
 class TaskRunner(Runner):
     def __init__(self) -> None:
         super().__init__(watcher.get())
+
+    @contextmanager
+    def spread(self, execution: Execution) -> Iterator[Runner]:
+        from attribution_flows.ray_runner import RayRunner
+
+        with ExitStack() as lifetime:
+            yield RayRunner(execution, lifetime) if execution.executor == "ray" else self
 
     def step(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
         results: list[R] = []

@@ -6,9 +6,12 @@ from prefect import flow
 
 from attribution.tracing.results import Run
 from attribution.tracing.tracer import trace
+from attribution_flows.artifacts import publish_run
 from attribution_flows.task_runner import TaskRunner
 
 
 @flow(name="trace", persist_result=False)
 def trace_flow(report: dict[str, Any] | None, options: dict[str, Any], home: str | None = None) -> Run:
-    return trace(report, home=home, runner=TaskRunner(), **options)
+    run = trace(report, home=home, runner=TaskRunner(), **options)
+    publish_run(run)
+    return run

@@ -25,7 +25,15 @@ BUILDS = Table(
     "builds",
     """build_id VARCHAR, created_at TIMESTAMP, documents BIGINT, added BIGINT, changed BIGINT, removed BIGINT,
     skipped BIGINT, embedded BIGINT, sketched BIGINT, model VARCHAR, settings JSON""",
-    "Each build, with what changed since the one before.",
+    "Each build, pruned or not, with what changed since the one before.",
     "select build_id, documents, added, changed, removed from builds order by created_at",
 )
-TABLES = [DOCUMENTS, SKIPPED, BUILDS]
+WATCHES = Table(
+    "watches",
+    "builds",
+    """name VARCHAR, build_id VARCHAR, run_id VARCHAR, previous_run_id VARCHAR, new_doc_ids VARCHAR[],
+    error VARCHAR""",
+    "Each watched report's trace after each build, with the documents that are new among its best.",
+    "select name, build_id, new_doc_ids from watches order by build_id desc",
+)
+TABLES = [DOCUMENTS, SKIPPED, BUILDS, WATCHES]

@@ -1,14 +1,19 @@
 """`attribution index`"""
 
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
+from attribution.runner import Executor
 from attribution_flows.cli import flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.running import running_flows
 from attribution_flows.cli.terminal import notify, print_json, say
+from attribution_flows.summaries import describe_build, describe_watch
 
 if TYPE_CHECKING:
     from attribution.indexing.building import BuildSummary
+
+MACHINES = "Where shards run"
 
 
 def index(
@@ -18,6 +23,7 @@ def index(
     nla: flags.NlaName = None,
     embedder: Annotated[str | None, flag("A sentence-transformers model, for search.", flags.MODEL)] = None,
     precision: flags.Precision = None,
+    quantize: flags.Quantize = None,
     trust_remote_code: flags.TrustRemoteCode = None,
     sketch: Annotated[bool | None, flag("Sketch every document now, not each trace's shortlist.")] = None,
     sketch_width: Annotated[int | None, flag("Bytes in a stored sketch.")] = None,
@@ -25,6 +31,12 @@ def index(
     refit: Annotated[
         bool, flag("Fit the whitening again, which redoes the sketches.", None, "--refit")
     ] = False,
+    keep_builds: Annotated[int | None, flag("How many builds to keep for rolling back; at first 5.")] = None,
+    executor: Annotated[Executor | None, flag("In this process, or on Ray.", MACHINES)] = None,
+    ray_address: Annotated[
+        str | None, flag("An existing cluster; 'local' starts one here.", MACHINES)
+    ] = None,
+    workers: Annotated[int | None, flag("Ray workers; 0 is one for each GPU, if any.", MACHINES)] = None,
     column: flags.Columns = None,
     split: flags.Split = None,
     revision: flags.Revision = None,
@@ -36,11 +48,16 @@ def index(
     chat_template: flags.ChatTemplate = None,
     template_argument: flags.TemplateArguments = None,
     max_length: flags.MaxLength = None,
+    trained_where: Annotated[
+        str | None,
+        flag("The documents that were trained on; 'auto' is those first indexed.", flags.LOSS, metavar="SQL"),
+    ] = None,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Make a corpus searchable. The home remembers every setting, so a bare `index` brings it up to date."""
     options = flags.as_options(locals())
+    _refuse_bad_input(corpora or [], options, home)
     with running_flows():
         from attribution_flows.indexing import index_flow
 
@@ -52,8 +69,15 @@ def index(
         print_build(summary)
 
 
+def _refuse_bad_input(corpora: list[str], options: Any, home: Path | None) -> None:
+    """Before anything slow starts."""
+    from attribution.indexing.options import settings_for
+    from attribution.store.stamps import stamp_inputs
+
+    stamp_inputs(settings_for(home, corpora, options))
+
+
 def print_build(summary: "BuildSummary") -> None:
-    say(
-        f"Build {summary.build_id} holds {summary.documents:,} documents: {summary.added:,} added, "
-        f"{summary.changed:,} changed, {summary.removed:,} removed, {summary.skipped:,} skipped."
-    )
+    say(describe_build(summary))
+    for result in summary.watched:
+        say(f"Watched report {describe_watch(result)}")

@@ -1,0 +1,173 @@
+"""Filling a new build's folder, and the shared segments that it stands on."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from attribution.fingerprints import fingerprint_files
+from attribution.indexing.census import count_changes, gather_notices, refuse_emptied_files
+from attribution.indexing.ingestion import read_documents
+from attribution.indexing.reference import fit_whitening, reference_overlap
+from attribution.indexing.shards import EmbeddingShard, Pending, SketchShard, find_pending
+from attribution.instruments import Instruments
+from attribution.retrieval.index import write_index
+from attribution.runner import Runner, Shard
+from attribution.store import database
+from attribution.store.home import FORMAT, Home
+from attribution.store.manifest import (
+    DOCUMENTS_FILE,
+    INDEX_FILE,
+    MANIFEST_FILE,
+    REFIT_ADVICE,
+    TRAINED_FILE,
+    Counts,
+    IndexSettings,
+    Manifest,
+    kept_manifests,
+)
+from attribution.store.segments import Segments
+from attribution.store.stamps import stamp_inputs
+from attribution.store.tables.of_builds import BUILDS
+from attribution.store.whitenings import StoredWhitening
+
+EMBEDDING_TOKENS_PER_SKETCH_TOKEN = 10
+"""Embedding is about this much quicker, so its shards are this much larger."""
+ATTEMPTS = 2
+"""A shard that is damaged as soon as it is written is done once more."""
+
+
+@dataclass
+class Builder:
+    home: Home
+    settings: IndexSettings
+    previous: Manifest | None
+    instruments: Instruments
+    runner: Runner
+    folder: Path
+
+    @property
+    def documents(self) -> Path:
+        return self.folder / DOCUMENTS_FILE
+
+    def fill(self, build_id: str, refit: bool) -> Manifest:
+        home, settings, instruments, folder = self.home, self.settings, self.instruments, self.folder
+        stamps = stamp_inputs(settings)  # Before reading, so that an edit made meanwhile shows as stale.
+        self.runner.step(read_documents, home, settings, instruments, folder, build_id, self.runner.progress)
+        before = self._previous_file(DOCUMENTS_FILE)
+        if before and self.previous:
+            refuse_emptied_files(self.documents, settings, before, self.previous.settings)
+
+        refits = self._refits(refit)
+        whitening = StoredWhitening.named_for(home, instruments.fingerprints, settings, refits)
+        fitted = 0 if whitening.checksum() else self._fit(whitening)
+        checksum = whitening.checksum()
+        assert checksum
+        embeddings, embedded = self._embed(whitening)
+        sketches, sketched = self._sketch(whitening, checksum)
+        self._write_index(embeddings)
+
+        counts = Counts(**count_changes(folder, before), embedded=embedded, sketched=fitted + sketched)
+        manifest = Manifest(
+            format=FORMAT,
+            build_id=build_id,
+            created_at=datetime.now(UTC),
+            settings=settings,
+            fingerprints=instruments.fingerprints,
+            tuned=instruments.stage.tuned.fingerprint,
+            stamps=stamps,
+            whitening=whitening.folder.name,
+            whitening_checksum=checksum,
+            reference_overlap=reference_overlap(self.documents, whitening),
+            refits=refits,
+            embedding_segments=embeddings.names,
+            sketch_segments=sketches.names,
+            checksums={
+                name: fingerprint_files([folder / name])
+                for name in [INDEX_FILE, DOCUMENTS_FILE, TRAINED_FILE]
+            },
+            counts=counts,
+            notices=tuple(gather_notices(folder, instruments, whitening, counts.skipped)),
+        )
+        if manifest.refit_advised:
+            manifest = manifest.model_copy(update={"notices": (*manifest.notices, REFIT_ADVICE)})
+        self._record(manifest)
+        return manifest
+
+    def _refits(self, refit: bool) -> int:
+        """After a rollback, a refit must not pick up the whitening of the build that was rejected."""
+        if refit:
+            return 1 + max((manifest.refits for manifest in kept_manifests(self.home)), default=0)
+        return self.previous.refits if self.previous else 0
+
+    def _fit(self, whitening: StoredWhitening) -> int:
+        width, progress = self.settings.sketch_width, self.runner.progress
+        return self.runner.step(
+            fit_whitening, self.home, whitening, self.documents, self.instruments, width, progress
+        )
+
+    def _embed(self, whitening: StoredWhitening) -> tuple[Segments, int]:
+        fingerprints = self.instruments.fingerprints
+        store = self.home.embeddings / fingerprints.embedder
+        shard = partial(EmbeddingShard, self.settings, fingerprints, store)
+        tokens = self.settings.shard_tokens * EMBEDDING_TOKENS_PER_SKETCH_TOKEN
+        return self._complete("Embedding", [self.documents, whitening.reference], store, shard, tokens)
+
+    def _sketch(self, whitening: StoredWhitening, checksum: str) -> tuple[Segments, int]:
+        store = self.home.sketches / checksum
+        fingerprints = self.instruments.fingerprints
+        shard = partial(SketchShard, self.settings, fingerprints, store, whitening=whitening.matrices)
+        wanted = [whitening.reference, *([self.documents] if self.settings.sketch else [])]
+        return self._complete("Sketching", wanted, store, shard, self.settings.shard_tokens)
+
+    def _complete(
+        self,
+        description: str,
+        wanted: list[Path],
+        store: Path,
+        shard: Callable[[Pending], Shard],
+        tokens: int,
+    ) -> tuple[Segments, int]:
+        """The segments that hold the wanted documents, and how many documents had to be worked on."""
+        keys = [chunk for path in wanted for chunk in _keys(path).chunks]
+        done, worked = Segments.intact_in(store), 0
+        for _ in range(ATTEMPTS):
+            pending = find_pending(wanted, done, tokens, self.folder / "pending")
+            self.runner.shards(description, [shard(piece) for piece in pending])
+            shutil.rmtree(self.folder / "pending")
+            worked += sum(piece.size for piece in pending)
+            # All are checked afresh, since hours may have passed.
+            done = Segments.intact_in(store) if pending else done
+            if done.hold_all(keys):
+                return done.covering(keys), worked
+        raise OSError(f"Shards finish, but their segments do not arrive intact in {store}. Check that disk.")
+
+    def _write_index(self, embeddings: Segments) -> None:
+        live = embeddings.first_holding(_keys(self.documents))
+        embedder = self.previous and self.previous.fingerprints.embedder
+        lender = (
+            self._previous_file(INDEX_FILE) if embedder == self.instruments.fingerprints.embedder else None
+        )
+        self.runner.step(write_index, embeddings, live, self.folder / INDEX_FILE, lender)
+
+    def _previous_file(self, name: str) -> Path | None:
+        return self.previous.intact_file(self.home, name) if self.previous else None
+
+    def _record(self, manifest: Manifest) -> None:
+        (self.folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), "utf-8")
+        row = manifest.counts.model_dump() | {
+            "build_id": manifest.build_id,
+            "created_at": manifest.created_at.replace(tzinfo=None),
+            "model": self.settings.model.model,
+            "settings": self.settings.model_dump_json(),
+        }
+        database.write_table(BUILDS, [row], self.folder)
+
+
+def _keys(documents: Path) -> pa.ChunkedArray:
+    return pq.ParquetFile(documents).read(["content_hash"])[0]

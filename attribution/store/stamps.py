@@ -1,0 +1,62 @@
+"""Sizes and times of a build's inputs. They hint that a build is stale; a rebuild goes by content alone."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from attribution.corpus import sources
+from attribution.corpus.hub import is_hub_name
+from attribution.corpus.reading import read_corpus
+from attribution.errors import InputError
+from attribution.fingerprints import fingerprint
+from attribution.store.manifest import IndexSettings, Manifest
+
+
+def check_sources(settings: IndexSettings) -> None:
+    """Refuses a missing source, without reading any."""
+    with _muted():
+        read_corpus(settings.corpora, settings.reading)
+
+
+def stamp_inputs(settings: IndexSettings) -> dict[str, str]:
+    """For each source and model folder on this machine."""
+    return {name: _stamp(name, settings) for name in _local_inputs(settings)}
+
+
+def changed_inputs(manifest: Manifest) -> list[str]:
+    def unchanged(name: str) -> bool:
+        try:
+            return _stamp(name, manifest.settings) == manifest.stamps[name]
+        except (InputError, OSError):
+            return False
+
+    return [name for name in manifest.stamps if not unchanged(name)]
+
+
+def _local_inputs(settings: IndexSettings) -> list[str]:
+    models = filter(None, [settings.model.model, settings.model.base, settings.embedder])
+    return [
+        *(source for source in settings.corpora if not is_hub_name(source)),
+        *(name for name in models if Path(name).is_dir()),
+    ]
+
+
+def _stamp(name: str, settings: IndexSettings) -> str:
+    if name in settings.corpora:
+        with _muted():
+            files = sources.source_files(name, settings.reading.split)
+    else:
+        files = sorted(path for path in Path(name).iterdir() if path.is_file())
+    return fingerprint([(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files])
+
+
+@contextmanager
+def _muted() -> Iterator[None]:
+    """Reading the corpus gives the same notices, and once is enough."""
+    logger = logging.getLogger(sources.__name__)
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before

@@ -1,0 +1,61 @@
+"""The summaries that flow runs leave in Prefect. Users' text appears only in code blocks, never as markup."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from prefect.artifacts import create_markdown_artifact
+
+from attribution_flows.summaries import describe_build, describe_watch
+
+if TYPE_CHECKING:
+    from attribution.indexing.building import BuildSummary
+    from attribution.tracing.results import Run
+
+SHOWN_CHARACTERS = 160
+
+
+def publish_build(build: "BuildSummary") -> None:
+    publish(
+        "build",
+        {
+            "Build": [describe_build(build)],
+            "Watched reports": map(describe_watch, build.watched),
+            "Notices": build.notices,
+        },
+    )
+
+
+def publish_run(run: "Run") -> None:
+    candidates = (
+        f"{c.rank:>2}  {c.score:5.1f}  {_line(c.doc_id)}  {_line(c.source)}  {_line(c.text)}"
+        for c in run.candidates
+    )
+    publish(
+        "trace",
+        {
+            "Run": [_line(run.title), f"Run {run.run_id}, of build {run.build_id}."],
+            "Candidates: rank, score, id, source and text": candidates,
+            "Notices": run.notices,
+        },
+    )
+
+
+def publish(key: str, sections: dict[str, Iterable[str]]) -> None:
+    blocks = {heading: "\n".join(filter(None, lines)) for heading, lines in sections.items()}
+    markdown = "\n\n".join(f"### {heading}\n\n{fenced(text)}" for heading, text in blocks.items() if text)
+    create_markdown_artifact(markdown, key=key)
+
+
+def fenced(text: str) -> str:
+    """A code block that nothing in the text can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{_printable(text)}\n{fence}"
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def _line(text: str) -> str:
+    return " ".join(text[:SHOWN_CHARACTERS].split())

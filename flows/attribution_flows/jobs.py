@@ -1,0 +1,54 @@
+"""What a served flow run needs around it: its home, its row in `jobs`, and an end when the server's comes."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prefect import get_run_logger
+from prefect.runtime import flow_run
+
+from attribution.errors import InputError
+from attribution.store.home import Home
+from attribution.store.jobs import Job, recorded
+from attribution_flows.artifacts import publish
+
+
+@contextmanager
+def as_job(kind: str) -> Iterator[tuple[Home, Job]]:
+    """The block fills in the job's `message`, and its `build_id` and `run_id` if it has them."""
+    if parent := multiprocessing.parent_process():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which cancels its jobs.
+        threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
+    home, job = Home.at().open(), Job(kind=kind, flow_run_id=flow_run.id)
+    logger, notices = logging.getLogger("attribution"), _RunLog(get_run_logger())
+    logger.addHandler(notices)
+    try:
+        with recorded(home, job):
+            yield home, job
+    except Exception as error:
+        publish("failure", {"Failed": [job.message or str(error)]})
+        if isinstance(error, InputError):
+            raise InputError(str(error)) from None  # The libraries' errors behind it would bury the message.
+        raise
+    finally:
+        logger.removeHandler(notices)
+
+
+class _RunLog(logging.Handler):
+    """Shows our notices among the flow run's logs."""
+
+    def __init__(self, run_logger: "logging.Logger | logging.LoggerAdapter[logging.Logger]") -> None:
+        super().__init__(logging.WARNING)
+        self._run_logger = run_logger
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._run_logger.warning(record.getMessage())
+
+
+def _exit_with(parent: multiprocessing.process.BaseProcess) -> None:
+    parent.join()
+    os._exit(1)

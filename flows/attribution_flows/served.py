@@ -1,0 +1,136 @@
+"""The flows that a server offers. Their parameters come over the network, so none names a file or a command.
+
+The home is `ATTRIBUTION_HOME`, and all else is what `attribution index` recorded there. Each flow imports its
+libraries only once its input has been accepted.
+"""
+
+from contextlib import ExitStack
+from typing import Any
+
+from filelock import FileLock, Timeout
+from prefect import Flow, flow
+
+from attribution.corpus.limits import MAX_REPORT_CHARACTERS, BadRecord
+from attribution.corpus.report import Report, load_report, parse_report
+from attribution.corpus.report_syntax import BadSyntax, load_report_text
+from attribution.corpus.rows import place, refusal
+from attribution.store.home import Home
+from attribution.store.locks import only_build
+from attribution_flows.artifacts import publish, publish_build, publish_run
+from attribution_flows.jobs import as_job
+from attribution_flows.summaries import describe_build
+from attribution_flows.task_runner import TaskRunner
+
+ALREADY_WAITING = "Another rebuild is already waiting its turn, and will take in the same changes."
+
+
+@flow(name="index", persist_result=False)
+def index(refit: bool = False) -> None:
+    """Brings the index up to date with its corpus, then traces the watched reports.
+
+    Args:
+        refit: Fit the whitening again, which redoes the sketches.
+    """
+    with as_job("index") as (home, job), ExitStack() as turn:
+        if not _wait_for_turn(home, turn, insist=refit):
+            job.status, job.message = "skipped", ALREADY_WAITING
+            publish("build", {"Skipped": [ALREADY_WAITING]})
+            return
+        from attribution.indexing import building
+
+        build = building.index(home=home.path, refit=refit, runner=TaskRunner())
+        job.build_id, job.message = build.build_id, describe_build(build)
+        publish_build(build)
+
+
+@flow(name="trace", persist_result=False)
+def trace(
+    report: dict[str, Any] | str | None = None,
+    prompt: str | None = None,
+    where: str | None = None,
+    top: int = 20,
+    shortlist: int = 300,
+) -> None:
+    """Finds the training documents that taught a behaviour.
+
+    Args:
+        report: A behaviour report, as an object or as YAML or JSON text.
+        prompt: In place of a report: use the model's own reply to this.
+        where: Search only documents that meet this SQL condition.
+        top: How many candidates the summary shows.
+        shortlist: How many documents to sketch, where the build has not.
+    """
+    with as_job("trace") as (home, job):
+        prompt = prompt or None  # A form's empty field.
+        given = load_report(_inline(report) if report else None, None, prompt)
+        from attribution.tracing import tracer
+
+        run = tracer.trace(
+            given,
+            home=home.path,
+            prompt=prompt,
+            where=where or None,
+            top=top,
+            shortlist=shortlist,
+            runner=TaskRunner(),
+        )
+        job.build_id, job.run_id, job.message = run.build_id, run.run_id, run.title
+        publish_run(run)
+
+
+@flow(name="train-nla", persist_result=False)
+def train_nla(minutes: float = 15, layer: int | None = None, seed: int = 0) -> None:
+    """Trains an NLA for the home's base model on its corpus, into the home's folder `nlas`.
+
+    Args:
+        minutes: About how long to take.
+        layer: The block to explain. Defaults to two thirds of the way up.
+        seed: For the adapter and the order of training.
+    """
+    with as_job("train-nla") as (home, job):
+        from attribution.models.checkpoints import find_stage
+        from attribution.nla import operations
+        from attribution.store.build import Build
+
+        settings = Build.current(home).settings.model
+        stage = find_stage(settings)
+        folder = operations.train_nla(
+            output=home.path / "nlas" / job.job_id,
+            minutes=minutes,
+            layer=layer,
+            seed=seed,
+            home=home.path,
+            runner=TaskRunner(),
+            model=(stage.base or stage.tuned).name,
+            trust_remote_code=settings.trust_remote_code,
+        )
+        job.message = f"The NLA is in {folder}. Give that to `attribution index --nla`."
+        publish("nla", {"NLA": [job.message]})
+
+
+FLOWS: list[Flow[..., None]] = [index, trace, train_nla]
+"""`attribution serve` deploys each of these."""
+
+
+def _wait_for_turn(home: Home, turn: ExitStack, insist: bool) -> bool:
+    """Only one rebuild waits, or a schedule quicker than its builds would leave no room for traces."""
+    try:
+        with FileLock(home.path / "queue.lock", timeout=-1 if insist else 0):
+            turn.enter_context(only_build(home))
+    except Timeout:
+        return False
+    return True
+
+
+def _inline(report: dict[str, Any] | str) -> Report:
+    """Text is the report itself here, and never a path."""
+    origin = "the report"
+    if len(str(report)) > MAX_REPORT_CHARACTERS:
+        raise refusal(origin, f"it is over {MAX_REPORT_CHARACTERS:,} characters. Keep fewer examples")
+    try:
+        content = load_report_text(report) if isinstance(report, str) else report
+    except BadRecord as error:
+        raise refusal(place(origin, error.line if isinstance(error, BadSyntax) else None), error) from None
+    if isinstance(content, str):
+        raise refusal(origin, "a server opens no files. Send the report's content, not its name")
+    return parse_report(content, origin)

@@ -1,0 +1,40 @@
+"""The private server that each command runs its flow on."""
+
+import re
+import socket
+from pathlib import Path
+
+import httpx
+
+SCRIPT = """
+import os, sys
+from attribution_flows.servers import command_server
+
+with command_server():
+    from prefect import flow
+
+    assert flow(lambda: 7, name="seven")() == 7
+    print(os.environ["PREFECT_API_URL"], os.environ["PREFECT_HOME"])
+    sys.stdin.read()
+"""
+
+
+def test_commands_that_start_together_are_silent_and_leave_nothing_behind(background, tmp_path):
+    commands = ended, killed = [background("-c", SCRIPT, cache=tmp_path) for _ in range(2)]
+    places = [c.until(lambda c=c: re.match(r"(http\S+) (\S+)\n", c.output)).groups() for c in commands]
+    assert ended.listening() == {"127.0.0.1"}
+    assert httpx.post(f"{places[0][0]}/flow_runs/filter", trust_env=False, timeout=300).status_code == 401
+
+    ended.process.stdin.close()
+    killed.process.kill()
+    assert (ended.finish(), killed.finish()) == (0, -9)
+    assert len(ended.output.splitlines()) == 1 and not ended.audited("calls-out")
+    assert not any(Path(folder).exists() for _, folder in places)
+
+
+def test_a_server_that_is_not_there_is_named(command, home):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/api"
+        result = command("serve", "--home", home, env={"PREFECT_API_URL": url})
+    assert result.returncode == 2 and url in result.stderr and "Traceback" not in result.stderr
