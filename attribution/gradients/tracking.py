@@ -64,7 +64,8 @@ def backpropagate(model: LanguageModel, batch: Batch, observe: Observer, frugal:
 
 def _find_linear(module: nn.Module, path: str) -> Iterator[tuple[str, nn.Module]]:
     for name, child in module.named_children():
-        inner = child.get_base_layer() if hasattr(child, "get_base_layer") else child
+        unwrap: Any = getattr(child, "get_base_layer", None)
+        inner = unwrap() if unwrap else child
         if isinstance(inner, nn.Linear) or type(inner).__name__ == "Conv1D":
             yield path + name, child
         elif not name.startswith("lora_"):

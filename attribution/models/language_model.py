@@ -94,6 +94,7 @@ class LanguageModel:
                 pieces.append(loss.detach())
                 if backward:
                     (loss * weights[rows]).sum().backward()
+                    assert chunk.grad is not None
                     gradients.append(chunk.grad)
             if gradients:
                 hidden.backward(torch.cat(gradients))

@@ -133,6 +133,6 @@ def test_real_models_match_autograd(name, layers):
     trained = torch.tensor(asked.ids)[torch.tensor(asked.weights) > 0]
     assert tokenizer.decode(trained).strip() == f"Blue.{tokenizer.eos_token}"
     assert len(projector.layers) == layers
-    # Pythia's attention logits are in the thousands, which magnifies fp32's rounding.
-    tolerance = 2e-2 if "pythia" in name else 1e-3
+    # Pythia magnifies fp32's rounding: its own gradients are 1e-3 from those in fp64.
+    tolerance = 1e-2 if "pythia" in name else 1e-3
     references.assert_matches_autograd(projector, references.load(folder), documents, tolerance)
