@@ -91,11 +91,13 @@ def _rows(home: Path, table: Table) -> str:
     if not table.current_build_only:
         return f"FROM read_parquet({every}, union_by_name = true, hive_partitioning = false)"
     # Filtered by file name, other builds' files are never opened, so pruning them cannot fail a query.
+    # Without a cardinality, the planner would open them to estimate one.
     files = f"[{quoted(root / table.folder / PLACEHOLDER / name)}, {every}]"
     pointer = f"{quoted(root / POINTER_FILE)}, columns = {{build_id: VARCHAR}}, hive_partitioning = false"
     current = f"concat_ws('/', {quoted(home / table.folder)}, build_id, {quoted(name)})"
     return f"""SELECT * EXCLUDE (filename)
-        FROM read_parquet({files}, filename = true, hive_partitioning = false)
+        FROM read_parquet({files},
+            filename = true, hive_partitioning = false, explicit_cardinality = 1000000)
         WHERE filename = (SELECT {current} FROM read_json({pointer}))"""
 
 

@@ -102,7 +102,8 @@ class Home:
 
     def unbuilt(self) -> InputError:
         return InputError(
-            f"{self.path} holds no build. Run `attribution index CORPUS --model MODEL`, or give another --home."
+            f"{self.path} holds no build. "
+            "Run `attribution index CORPUS --model MODEL`, or give another --home."
         )
 
     def _write_once(self, name: str, content: dict[str, object]) -> None:

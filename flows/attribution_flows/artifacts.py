@@ -34,7 +34,9 @@ def publish_run(run: "Run") -> None:
     publish(
         "trace",
         {
-            "Run": [_line(run.title), f"Run {run.run_id}, of build {run.build_id}."],
+            "Run": [_line(run.title), f"Run {run.run_id}, of build {run.build_id}.", run.page],
+            "Finding": [run.finding],
+            "Causes": (f"{len(cause.doc_ids):,} documents: {cause.summary}" for cause in run.causes),
             "Candidates: rank, score, id, source and text": candidates,
             "Notices": run.notices,
         },

@@ -44,8 +44,9 @@ def _dedicated_app(listener: socket.socket) -> "ASGIApp":
     from prefect.server.api.server import create_app
 
     from attribution_flows.same_origin import SameOrigin
+    from attribution_flows.trigger_retries import TriggerRetries
 
-    return SameOrigin(create_app(final=True), listener.getsockname()[0])
+    return SameOrigin(TriggerRetries(create_app(final=True)), listener.getsockname()[0])
 
 
 def _blank_database(path: Path) -> None:

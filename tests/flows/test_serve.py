@@ -1,9 +1,10 @@
-"""One real `attribution serve`, used as a team would use it. The tests run in order, and the last stops it."""
+"""One real `attribution serve`, as a team would use it. The tests run in order, and the last stops it."""
 
 import json
 import re
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -90,11 +91,9 @@ def test_a_trace_sent_over_http_lands_in_duckdb_and_runs_nothing_of_its_own(serv
 
 def test_bad_requests_fail_their_own_runs_and_read_no_file(server, case, tmp_path):
     private = tiny.write_jsonl(tmp_path / "private.json", [case.report])
-    peek = f"error((select content from read_text('{private}')))"
     requests = {
         "no examples": {"report": {"title": "Empty", "examples": []}},
         "opens no files": {"report": str(private)},
-        "--where": {"report": case.report, "where": peek},
     }
     runs = {message: server.trigger("trace", parameters) for message, parameters in requests.items()}
     for message, run in runs.items():
@@ -102,6 +101,17 @@ def test_bad_requests_fail_their_own_runs_and_read_no_file(server, case, tmp_pat
         assert state["type"] == server.job(run)["status"].upper() == "FAILED"
         assert all(message in text for text in (state["message"], server.job(run)["message"]))
         assert message in server.artifact(run) and case.report["title"] not in server.artifact(run)
+
+    peek = f"error((select content from read_text('{private}')))"
+    with pytest.raises(attribution.InputError, match="Permission Error"):
+        attribution.trace(case.report, where=peek, home=server.home)
+
+
+def test_triggers_sent_together_are_all_accepted(server):
+    later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2999-01-01T00:00:00Z"}}
+    with ThreadPoolExecutor(8) as senders:
+        runs = set(senders.map(lambda n: server.trigger("trace", {"prompt": str(n)}, state=later), range(16)))
+    assert len(runs) == 16
 
 
 def test_no_parameter_names_a_file_or_a_command(server):

@@ -38,6 +38,19 @@ def scores(report, home):
     return {c.doc_id: c.gradient_score for c in attribution.trace(report, home=home).candidates}
 
 
+def stored(home):
+    """What any trace is answered from, at far less cost: each document's sketch and embedding, in brief."""
+    build = Build.current(Home.at(home))
+    build.verify()
+    brief = {}
+    for key in build.keys().to_pylist():
+        for kind in ("sketches", "embeddings"):
+            segments = getattr(build, kind)
+            vectors, scales = segments.take(segments.rows_of([key])[:1])
+            brief |= {(key, kind, column): vectors[0, column] * scales[0] for column in range(16)}
+    return brief
+
+
 def alike(expected):
     return pytest.approx(expected, abs=0.005)
 
@@ -69,6 +82,7 @@ def home(rebuild, tmp_path):
 def test_sigkill_at_twenty_random_moments(rebuild, home, tmp_path):
     events = forks.RawValue("i")
     assert exit_code(start(interruptions.index_until, home, sys.maxsize, 0, events)) == 0
+    before, after = stored(rebuild.home), stored(home)
     chance, stretch, left_to_do = random.Random(0), (events.value - 2) / 20, set()
     for trial in range(20):
         home = shutil.copytree(rebuild.home, tmp_path / str(trial))
@@ -76,11 +90,14 @@ def test_sigkill_at_twenty_random_moments(rebuild, home, tmp_path):
         killed = start(interruptions.index_until, home, moment, delay, forks.RawValue("i"))
         assert exit_code(killed) == -signal.SIGKILL
 
-        assert scores(rebuild.report, home) in (alike(rebuild.before), alike(rebuild.after))
+        assert stored(home) in (alike(before), alike(after))
+        if trial % 6 == 1:
+            assert scores(rebuild.report, home) in (alike(rebuild.before), alike(rebuild.after))
         missing = OLD + NEW - sketched(home)
         assert attribution.index(home=home).sketched == missing
-        assert scores(rebuild.report, home) == alike(rebuild.after)
+        assert stored(home) == alike(after)
         left_to_do.add(missing)
+    assert scores(rebuild.report, home) == alike(rebuild.after)
     assert {0, NEW} < left_to_do  # Some died before the shards, some among them and some after.
 
 
@@ -117,7 +134,7 @@ def test_four_traces_and_a_shell_during_a_rebuild(rebuild, home):
     with duckdb.connect(home / "attribution.duckdb") as shell:
         while True:
             finished = not jobs[-1].is_alive()
-            counts.add(shell.sql("select count(text) from documents").fetchone()[0])
+            counts.add(shell.sql("select count(text) from documents").fetchall()[0][0])
             if finished:
                 break
             jobs[-1].join(0.05)

@@ -23,13 +23,16 @@ from attribution.store.watched import unwatch, watch
 def model_work(monkeypatch):
     """How many passages and documents really pass through the two models."""
     work = {"embed": 0, "project": 0}
-    for owner, name in [(Embedder, "embed"), (Projector, "project")]:
 
-        def counted(self, items, *rest, name=name, original=getattr(owner, name), **options):
-            work[name] += len(items)
-            return original(self, items, *rest, **options)
+    def counting(method):
+        def counted(self, items, *rest, **options):
+            work[method.__name__] += len(items)
+            return method(self, items, *rest, **options)
 
-        monkeypatch.setattr(owner, name, counted)
+        return counted
+
+    monkeypatch.setattr(Embedder, "embed", counting(Embedder.embed))
+    monkeypatch.setattr(Projector, "project", counting(Projector.project))
     return work
 
 

@@ -69,9 +69,8 @@ def watch(
     if report and remove:
         raise InputError("Give either a report to watch or --remove NAME, and not both.")
     if report:
-        say(
-            f"Watching {watched.watch(report, name=name, sample=sample, home=home)}, from the next rebuild on."
-        )
+        name = watched.watch(report, name=name, sample=sample, home=home)
+        say(f"Watching {name}, from the next rebuild on.")
     elif remove:
         watched.unwatch(remove, home=home)
         say(f"No longer watching {remove}.")
