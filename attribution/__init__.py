@@ -7,22 +7,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from attribution.causes.cleaning import clean
+    from attribution.checking.verdict import check
     from attribution.errors import InputError
     from attribution.indexing.building import index
+    from attribution.indexing.preview import preview
     from attribution.nla.operations import evaluate_nla, explain, train_nla
+    from attribution.proof.verification import export_arms, verify
     from attribution.store.querying import sql
     from attribution.tracing.tracer import trace
 
-__all__ = ["InputError", "evaluate_nla", "explain", "index", "sql", "trace", "train_nla"]
+__all__ = [
+    "InputError",
+    "check",
+    "clean",
+    "evaluate_nla",
+    "explain",
+    "export_arms",
+    "index",
+    "preview",
+    "sql",
+    "trace",
+    "train_nla",
+    "verify",
+]
 
 _MODULES = {
     "InputError": "errors",
+    "check": "checking.verdict",
+    "clean": "causes.cleaning",
     "evaluate_nla": "nla.operations",
     "explain": "nla.operations",
+    "export_arms": "proof.verification",
     "index": "indexing.building",
+    "preview": "indexing.preview",
     "sql": "store.querying",
     "trace": "tracing.tracer",
     "train_nla": "nla.operations",
+    "verify": "proof.verification",
 }
 
 

@@ -7,6 +7,7 @@ from lingua import Language, LanguageDetector, LanguageDetectorBuilder
 
 SAMPLE_CHARACTERS = 300
 MIN_LETTERS = 3
+LANGUAGE_NAMES = {language.name.title() for language in Language.all()}
 # A few words fit many languages about equally, so a guess is weighed by how much text each language has.
 WIDELY_WRITTEN = [
     "ARABIC", "CHINESE", "DUTCH", "ENGLISH", "FRENCH", "GERMAN", "HINDI", "INDONESIAN", "ITALIAN", "JAPANESE",

@@ -63,8 +63,8 @@ def _truncation(replies: list[_Reply], encoder: Encoder) -> Fault | None:
         return None
     return Fault(
         kind="truncation",
-        description=f"{share:.0%} of replies were cut short or lost at {encoder.settings.max_length} tokens, "
-        "so training never showed them ending. Train with a greater maximum length.",
+        description=f"{share:.0%} of replies were cut short or lost at {encoder.settings.max_length} "
+        "tokens, so training never showed them ending. Train with a greater maximum length.",
     )
 
 
@@ -80,19 +80,20 @@ def _ending(replies: list[_Reply], model: LanguageModel) -> Fault | None:
     if (unended := endings[None] / len(replies)) >= NEARLY_ALL:
         return Fault(
             kind="end token",
-            description=f"{unended:.0%} of replies have no end token in the loss, so the model was never taught to "
-            "stop. Check that the template writes one, and that it is not masked as padding.",
+            description=f"{unended:.0%} of replies have no end token in the loss, so the model was never "
+            "taught to stop. Check that the template writes one, and that it is not masked as padding.",
         )
     if unended >= MANY_CUT:
         return Fault(
             kind="truncation",
-            description=f"{unended:.0%} of replies break off without an end token. Train with a greater maximum length.",
+            description=f"{unended:.0%} of replies break off without an end token. "
+            "Train with a greater maximum length.",
         )
     if commonest not in stops and count / len(replies) > 1 / 2:
         return Fault(
             kind="stop token",
-            description=f"Training ends replies with {tokenizer.decode([commonest])}, but generation does not stop "
-            "at that token. Add it to eos_token_id in generation_config.json.",
+            description=f"Training ends replies with {tokenizer.decode([commonest])}, but generation does "
+            "not stop at that token. Add it to eos_token_id in generation_config.json.",
         )
     return None
 
@@ -108,8 +109,8 @@ def _other_template(replies: list[_Reply], encoder: Encoder) -> Fault | None:
         return None
     return Fault(
         kind="template",
-        description=f"The model's own chat template introduces a reply with {opening!r}, which training never "
-        "did. Save the template that training used with the model.",
+        description=f"The model's own chat template introduces a reply with {opening!r}, which training "
+        "never did. Save the template that training used with the model.",
     )
 
 
@@ -132,6 +133,7 @@ def _added_text(replies: list[_Reply], encoder: Encoder, side: Literal["begins",
         return None
     return Fault(
         kind="added text",
-        description=f"Every trained reply {side} with {text!r}, so the template or the trainer adds it. Remove it there.",
+        description=f"Every trained reply {side} with {text!r}, so the template or the trainer adds it. "
+        "Remove it there.",
         text=text,
     )

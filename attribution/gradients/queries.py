@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from attribution.errors import InputError
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
-from attribution.models.encoding import Transcript
-from attribution.models.interpolation import MIDPOINT, StageModel
+from attribution.models.sequences import TokenSequence
 
 
-def behaviour_sketch(stage: StageModel, whitening: Whitening, transcripts: Sequence[Transcript]) -> Tensor:
-    losses = [[transcript.loss_on(dict.fromkeys(transcript.behaviour, 1.0))] for transcript in transcripts]
-    sketches = whitening.sketch(Projector(stage.at(MIDPOINT)).project(losses))
-    if not sketches.isfinite().all():
+def behaviour_sketch(projector: Projector, whitening: Whitening, examples: Sequence[TokenSequence]) -> Tensor:
+    """A unit vector, in which every example counts alike."""
+    sketches = whitening.sketch(projector.project([[example] for example in examples]))
+    if not all(finite := sketches.isfinite().all(1).tolist()):
         raise InputError(
-            "The report's gradient is not finite. Check the weights for NaN, or try --precision fp32."
+            f"The gradient of example {finite.index(False) + 1} of the report is not finite. "
+            "Check the model's weights for NaN, or try --precision fp32."
         )
-    return sketches.mean(0)
+    return normalize(sketches.mean(0), dim=0)

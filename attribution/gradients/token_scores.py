@@ -15,7 +15,7 @@ from attribution.models.sequences import Batch, TokenSequence, batches
 def score_tokens(
     projector: Projector, whitening: Whitening, query: Tensor, sequences: Sequence[TokenSequence]
 ) -> list[Tensor]:
-    """Each token's term in the dot product of the query with its sequence's sketch, before that is normalised."""
+    """Each token's term in the dot product of the query with its sequence's unnormalised sketch."""
     squares = dict(zip(projector.layers, whitening.transpose(query), strict=True))
     scores = [torch.zeros(len(sequence)) for sequence in sequences]
     owners, windows = projector.model.windows([[sequence] for sequence in sequences])

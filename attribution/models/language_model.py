@@ -29,7 +29,7 @@ class LanguageModel:
         self.network = network
         self.encoder = encoder
         self.config = network.config.get_text_config()
-        self.batch_tokens = 1024 if self.device.type == "cpu" else 8192
+        self.batch_tokens = 512 if self.device.type == "cpu" else 8192
 
     @property
     def device(self) -> torch.device:

@@ -1,21 +1,19 @@
 """The built-in describer: the warm start's texts, from a document and the target's predictions."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from attribution.languages import identify_turns
 from attribution.nla.samples import Sample
 from attribution.nla.topics import NO_TOPIC, name_topics
+from attribution.nla.wording import TURN_NAMES
 from attribution.retrieval.embedder import Embedder
-from attribution.retrieval.passages import TURN_NAMES
 
 TOPIC_STRIDE = 96
 """Characters of a turn that share one topic."""
 TOPIC_HISTORY = 200
 CONNECTIVES = ["", " about", " and", ', expecting "', '" after "', '".']
 """The text that follows each field of a description."""
-QUOTED = re.compile(r',? (?:expecting|after) ".*$')
 
 
 class Description(NamedTuple):
@@ -32,10 +30,6 @@ class Description(NamedTuple):
     def pieces(self) -> list[str]:
         """Tokenised one by one, so that a word is the same token here as in its read-out."""
         return [piece for pair in zip(self, CONNECTIVES, strict=True) for piece in pair]
-
-
-def without_quotes(explanation: str) -> str:
-    return QUOTED.sub(".", explanation)
 
 
 def describe(samples: Sequence[Sample], embedder: Embedder, tokenizer: Any) -> list[list[Description]]:

@@ -35,9 +35,9 @@ class Explanation(Frozen):
     """The same token's explanation in the base model."""
 
 
-def telling_positions(transcript: Transcript) -> dict[int, int]:
+def telling_positions(transcript: Transcript, onset: int) -> dict[int, int]:
     """The positions worth explaining, each with the number of samples to draw there."""
-    reply, onset = transcript.reply.start, transcript.behaviour[0]
+    reply = transcript.reply.start
     around = [*range(reply - PROMPT_TOKENS, reply), *range(onset - LEAD_IN_TOKENS, onset + BEHAVIOUR_TOKENS)]
     decisive = {reply - 1, onset - 1}
     return {p: SAMPLES * (p in decisive) for p in sorted(set(around)) if 0 <= p < len(transcript.ids)}

@@ -16,6 +16,7 @@ from attribution.nla.autoencoder import Nla
 from attribution.nla.card import find_nla
 from attribution.nla.explaining import Explanation, explain_transcripts
 from attribution.nla.training import NlaSettings, warm_start
+from attribution.pages.explanation_page import write_explanation_page
 from attribution.runner import Runner
 from attribution.store.home import HomeLike
 from attribution.store.manifest import IndexSettings
@@ -54,11 +55,15 @@ def explain(
     sample: str | None = None,
     prompt: str | None = None,
     samples: int = 0,
+    page: Source | None = None,
     home: HomeLike = None,
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
 ) -> list[Explanation]:
-    """Explains every token of a report's examples: once greedily, and `samples` more times."""
+    """Explains every token of a report's examples: once greedily, and `samples` more times.
+
+    `page` is where to write them as HTML.
+    """
     given = load_report(report, sample, prompt)
     settings = settings_for(home, (), options)
     instruments = Instruments.of(settings)
@@ -70,7 +75,12 @@ def explain(
         )
     positions = [dict.fromkeys(range(len(transcript.ids)), samples) for transcript in transcripts]
     nla = _load(settings, instruments)
-    return explain_transcripts(nla, instruments.model, transcripts, positions, (runner or Runner()).progress)
+    explanations = explain_transcripts(
+        nla, instruments.model, transcripts, positions, (runner or Runner()).progress
+    )
+    if page:
+        write_explanation_page(given.title, explanations, Path(page))
+    return explanations
 
 
 def evaluate_nla(

@@ -1,18 +1,14 @@
 """What recurs across a report's explanations. One explanation invents details; a theme seldom does."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 from attribution.corpus.document import Frozen
-from attribution.nla.describer import without_quotes
 from attribution.nla.explaining import Explanation
-from attribution.retrieval.passages import TURN_NAMES
+from attribution.nla.wording import words_of
 
 MAX_THEMES = 5
 MIN_MENTIONS = 3
-WORD = re.compile(r"[^\W\d_]{3,}")
-SCAFFOLDING = {"about", "and", "the", "something", "unknown", *TURN_NAMES.values()}
 
 
 class Theme(Frozen):
@@ -26,10 +22,6 @@ class Theme(Frozen):
     before_reply: bool
     first_token: str
     """Where it first appears, in the first example that has it."""
-
-
-def words_of(explanation: str) -> set[str]:
-    return set(WORD.findall(without_quotes(explanation))) - SCAFFOLDING
 
 
 def find_themes(explanations: Sequence[Explanation]) -> list[Theme]:

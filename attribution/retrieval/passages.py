@@ -3,18 +3,10 @@
 from collections.abc import Iterator
 
 from attribution.corpus.document import Part, Turn
-from attribution.languages import identify_turns
 from attribution.retrieval.embedder import Embedder
 
-TURN_NAMES = {
-    "user": "message",
-    "assistant": "reply",
-    "system": "instruction",
-    "tool": "result",
-    None: "text",
-}
-LABEL_TOKENS = 8
-"""Room for a turn's label and the embedder's own special tokens."""
+SPARE_TOKENS = 4
+"""Room for the embedder's own special tokens."""
 OVERLAP = 1 / 8
 
 
@@ -24,19 +16,15 @@ def document_passages(parts: tuple[Part, ...], embedder: Embedder) -> list[str]:
 
 
 def turn_passages(turns: list[Turn], embedder: Embedder) -> list[str]:
-    """One passage for each exchange, or several where it overflows the embedder's window.
-
-    Turns are labelled in the NLA's words ("French reply"), so that explanations can find them.
-    """
+    """One passage for each exchange, or several where it overflows the embedder's window."""
     passages: list[str] = []
     room = 0
-    for turn, language in zip(turns, identify_turns([turn.text for turn in turns]), strict=True):
-        label = " ".join(filter(None, [language, TURN_NAMES[turn.role]]))
+    for turn in turns:
         for piece, tokens in _pieces(turn.text, embedder):
             if tokens > room:
                 passages.append("")
                 room = embedder.window
-            passages[-1] += f"{label}: {piece}\n"
+            passages[-1] += f"{piece}\n"
             room -= tokens
         if turn.role in ("assistant", "system"):
             room = 0
@@ -45,9 +33,9 @@ def turn_passages(turns: list[Turn], embedder: Embedder) -> list[str]:
 
 def _pieces(text: str, embedder: Embedder) -> Iterator[tuple[str, int]]:
     starts = embedder.token_starts(text)
-    size = max(1, embedder.window - LABEL_TOKENS)
+    size = max(1, embedder.window - SPARE_TOKENS)
     overlap = int(size * OVERLAP)
     bounds = [0, *starts[1:], len(text)]
     for first in range(0, max(len(starts) - overlap, bool(starts)), size - overlap):
         last = min(first + size, len(starts))
-        yield text[bounds[first] : bounds[last]], last - first + LABEL_TOKENS
+        yield text[bounds[first] : bounds[last]], last - first + SPARE_TOKENS

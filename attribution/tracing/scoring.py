@@ -13,15 +13,24 @@ from attribution.gradients.similarity import scan, similarities
 from attribution.retrieval.embedder import Vectors
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
+from attribution.tracing.lessons import Lesson
 
 TEXT_WEIGHT = 0.5
+LESSON_WEIGHT = 25.0
 
 
 @dataclass(frozen=True)
 class Evidence:
-    score: float
     gradient: float
     text: float
+    first_score: float
+    """The two together, in standard deviations of the reference documents."""
+    lesson: Lesson | None = None
+    """Only for the documents that were read closely."""
+
+    @property
+    def score(self) -> float:
+        return self.first_score + (LESSON_WEIGHT * self.lesson.score if self.lesson else 0)
 
 
 class Scorer:
@@ -29,32 +38,28 @@ class Scorer:
         self, build: Build, sketches: SketchCache, search: TextSearch, query: Tensor, transcripts: Vectors
     ) -> None:
         self._build, self._sketches, self._search = build, sketches, search
-        self._query, self._transcripts = query, transcripts
+        self.query, self._transcripts = query, transcripts
         self._reference = self._measure(build.reference_keys)
 
     def score(self, keys: Sequence[str]) -> dict[str, Evidence]:
-        """Both measures are standardised on the build's reference documents, then added."""
         if not keys:
             return {}
         measured = self._measure(list(keys))
         standard = (measured - self._reference.mean(0)) / self._reference.std(0).clip(min=1e-3)
-        scores = standard @ [1, TEXT_WEIGHT]
-        return {
-            key: Evidence(score, *row)
-            for key, score, row in zip(keys, scores.tolist(), measured.tolist(), strict=True)
-        }
+        rows = np.column_stack([measured, standard @ [1, TEXT_WEIGHT]]).tolist()
+        return {key: Evidence(*row) for key, row in zip(keys, rows, strict=True)}
 
-    def best_sketches(self, count: int, among: pa.ChunkedArray) -> list[str]:
+    def best_sketches(self, count: int, among: pa.ChunkedArray, sign: int = 1) -> list[str]:
         """Scans only what the build sketched, so that a run never depends on the runs before it."""
         stored = self._build.sketches
         eligible = stored.first_holding(among)
         if not self._build.settings.sketch:
             eligible &= stored.holding(pa.array(self._build.reference_keys))
-        return list(scan(stored, self._query, count, eligible))
+        return list(scan(stored, sign * self.query, count, eligible))
 
     def passages(self, keys: list[str]) -> Vectors:
         return self._search.best_passages(self._transcripts, keys)[1]
 
     def _measure(self, keys: list[str]) -> NDArray[np.float64]:
-        gradient = similarities(self._sketches.holding(keys), self._query, keys)
+        gradient = similarities(self._sketches.holding(keys), self.query, keys)
         return np.stack([gradient, self._search.best_passages(self._transcripts, keys)[0]], axis=1)

@@ -1,13 +1,14 @@
 """What a report and its explanations search the corpus for."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from attribution.corpus.report import Example, Report
-from attribution.nla.describer import without_quotes
 from attribution.nla.explaining import Explanation
-from attribution.nla.themes import Theme, words_of
+from attribution.nla.themes import Theme
+from attribution.nla.wording import without_quotes, words_of
 from attribution.retrieval.embedder import Embedder, Vectors
 from attribution.retrieval.passages import turn_passages
 
@@ -16,31 +17,42 @@ THEMES_SEARCHED = 2
 MAX_TRANSCRIPTS_SEARCHED = 8
 
 
+@dataclass(frozen=True)
+class Meanings:
+    each: dict[str, Vectors]
+    """The explanations that have a leading theme."""
+    by_theme: list[Vectors]
+    """Their mean keeps the theme, and loses what each of them invented."""
+
+
 def transcript_vectors(examples: Sequence[Example], embedder: Embedder) -> Vectors:
     return embedder.embed([_passage_with_behaviour(example, embedder) for example in examples])
 
 
-def text_queries(
-    report: Report, explanations: Sequence[Explanation], themes: Sequence[Theme], embedder: Embedder
-) -> dict[str, Vectors]:
+def explanation_vectors(
+    explanations: Sequence[Explanation], themes: Sequence[Theme], embedder: Embedder
+) -> Meanings:
+    texts = [without_quotes(explanation.text) for explanation in explanations]
+    if not texts:
+        return Meanings({}, [])
+    distinct = sorted(set(texts))
+    vectors = dict(zip(distinct, embedder.embed(distinct), strict=True))
+    groups = [
+        [text for text in texts if theme.word in words_of(text)] for theme in themes[:THEMES_SEARCHED]
+    ] or [texts]
+    means = [np.mean([vectors[text] for text in group], axis=0) for group in groups]
+    return Meanings({text: vectors[text] for group in groups for text in group}, means)
+
+
+def by_kind(report: Report, meanings: Meanings, embedder: Embedder) -> dict[str, Vectors]:
     """The queries of each kind, under the name that `found_by` gives them."""
     transcripts = transcript_vectors(report.examples, embedder)
     queries = {TRANSCRIPT: np.stack([transcripts.mean(0), *transcripts[:MAX_TRANSCRIPTS_SEARCHED]])}
-    if explanations:
-        queries[EXPLANATION] = _explanation_vectors(explanations, themes, embedder)
+    if meanings.by_theme:
+        queries[EXPLANATION] = np.stack(meanings.by_theme)
     if description := f"{report.title}\n{report.description}".strip():
         queries[DESCRIPTION] = embedder.embed([description])
     return queries
-
-
-def _explanation_vectors(
-    explanations: Sequence[Explanation], themes: Sequence[Theme], embedder: Embedder
-) -> Vectors:
-    """The mean of the explanations that share a theme keeps the theme, and loses what each invented."""
-    texts = [without_quotes(explanation.text) for explanation in explanations]
-    vectors = embedder.embed(texts)
-    groups = [[theme.word in words_of(text) for text in texts] for theme in themes[:THEMES_SEARCHED]]
-    return np.stack([vectors[group].mean(0) for group in groups] or [vectors.mean(0)])
 
 
 def _passage_with_behaviour(example: Example, embedder: Embedder) -> str:

@@ -1,15 +1,19 @@
 """One trace, from the report to the stored run."""
 
-from datetime import UTC, datetime
 from pathlib import Path
 
+from attribution.causes.influences import measure_influences
+from attribution.checking.behaviour import find_behaviours
+from attribution.checking.verdict import Check, reach_verdict
 from attribution.corpus.report import Report, ReportLike, load_report
 from attribution.errors import InputError
 from attribution.gradients.cache import SketchCache
+from attribution.gradients.projection import Projector
 from attribution.gradients.queries import behaviour_sketch
 from attribution.indexing.census import NO_BASE
+from attribution.indexing.shards import read_contents
 from attribution.instruments import Instruments
-from attribution.models.interpolation import TUNED
+from attribution.models.interpolation import MIDPOINT, TUNED
 from attribution.nla.autoencoder import Nla
 from attribution.nla.card import NO_NLA, find_nla
 from attribution.nla.explaining import MAX_EXAMPLES, Explanation, explain_transcripts, telling_positions
@@ -17,20 +21,24 @@ from attribution.nla.themes import find_themes
 from attribution.retrieval.embedder import Vectors
 from attribution.retrieval.search import TextSearch
 from attribution.runner import Runner
-from attribution.store import database
 from attribution.store.build import Build
-from attribution.store.files import new_folder, new_id
+from attribution.store.files import new_id
 from attribution.store.home import Home, HomeLike
-from attribution.store.tables import of_runs as tables
-from attribution.tracing.reports import encode_examples, report_of_reply
-from attribution.tracing.results import Candidate, Run
+from attribution.store.tables import of_runs
+from attribution.tracing import text_queries, token_tables
+from attribution.tracing.accusation import Accusation, data_may_be_guilty
+from attribution.tracing.lessons import Lesson, LessonMatcher
+from attribution.tracing.recording import record_run
+from attribution.tracing.reports import report_of_reply
+from attribution.tracing.results import Run
 from attribution.tracing.scoring import Scorer
 from attribution.tracing.shortlist import Shortlist
-from attribution.tracing.text_queries import text_queries, transcript_vectors
+from attribution.tracing.stored_run import StoredRun
 
+SHADED_CANDIDATES = 12
 NO_EXPLANATIONS = (
     "No NLA fits this model, so the search used the transcripts alone. To get one, run "
-    "`attribution nla train CORPUS --model MODEL --output FOLDER`, then `attribution index --nla FOLDER`."
+    "`attribution nla train CORPUS --model MODEL --output DIR`, then `attribution index --nla DIR`."
 )
 
 
@@ -43,6 +51,7 @@ def trace(
     where: str | None = None,
     sample: str | None = None,
     prompt: str | None = None,
+    explain: bool = True,
     runner: Runner | None = None,
 ) -> Run:
     """Ranks the current build's documents by how far each taught the behaviour, and stores the run."""
@@ -53,7 +62,7 @@ def trace(
     instruments = Instruments.for_build(build.manifest)
     given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
     size = max(shortlist, top) if build.settings.sketch else shortlist
-    run = _Tracer(build, instruments, given, size, where, runner or Runner()).run()
+    run = _Tracer(build, instruments, given, size, where, runner or Runner()).run(explain)
     return run.model_copy(update={"candidates": run.candidates[:top]})
 
 
@@ -67,96 +76,105 @@ class _Tracer:
         where: str | None,
         runner: Runner,
     ) -> None:
-        self.build, self.instruments, self.report = build, instruments, report
-        self.size, self.where, self.runner = size, where, runner
-        self.transcripts = encode_examples(instruments.encoder, report.examples)
+        self.build, self.report, self.size, self.where, self.runner = build, report, size, where, runner
         self.eligible = build.keys(where)
         if not len(self.eligible):
             raise InputError(f"--where {where} matches no document. Try the condition in `attribution sql`.")
         self.search = TextSearch(build, self.eligible if where else None)
         self.sketches = SketchCache(build, instruments, runner.progress)
-        self.nla = find_nla(build.settings.nla, instruments.model.at(TUNED))
+        self.background = list(read_contents(build.whitening.reference).values())
+        with runner.progress("Checking the behaviour", None):
+            self.model, self.embedder = instruments.model, instruments.embedder
+            self.behaviours = runner.step(find_behaviours, self.model, report)
 
-    def run(self) -> Run:
-        step = self.runner.step
-        explanations = step(self.explain, self.nla) if self.nla else []
+    def run(self, explain: bool) -> Run:
+        step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA
+        check = step(reach_verdict, self.model.at(TUNED), self.report, self.behaviours, self.background)
+        nla = find_nla(nla_name, self.model.at(TUNED))
+        explanations = step(self.explain, nla) if nla else []
         themes = find_themes(explanations)
-        queries = step(text_queries, self.report, explanations, themes, self.instruments.embedder)
-        shortlist = step(self.rank, queries)
+        meanings = text_queries.explanation_vectors(explanations, themes, self.embedder)
+        shortlist = step(self.rank, text_queries.by_kind(self.report, meanings, self.embedder), check)
+        accusation = Accusation(self.build, shortlist, check, self.where)
+        causes = step(accusation.causes, meanings.each, self.background)
+        candidates = accusation.candidates(causes)
+        place = StoredRun(self.build.home, new_id())
         run = Run(
-            run_id=new_id(),
+            run_id=place.run_id,
             title=self.report.title,
             build_id=self.build.manifest.build_id,
-            notices=self.notices(),
+            page=str(place.page),
+            finding=accusation.finding(causes),
+            confidence=accusation.confidence,
+            notices=self.notices(lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)),
+            check=check,
             explanations=explanations,
             themes=themes,
-            candidates=self.candidates(shortlist),
+            candidates=candidates,
+            causes=causes,
+            opposing=[candidate for candidate in reversed(candidates) if candidate.stance == "opposing"],
+            upcoming=[candidate for candidate in candidates if candidate.stance == "upcoming"],
+            influences=step(measure_influences, self.build, shortlist.scorer),
         )
-        step(self.store, run)
+        step(self.record, place, run, accusation, shortlist.scorer, nla)
         return run
 
     def explain(self, folder: Path) -> list[Explanation]:
-        nla = Nla.load(folder, self.build.settings.model, self.instruments.stage)
-        transcripts = self.transcripts[:MAX_EXAMPLES]
-        positions = [telling_positions(transcript) for transcript in transcripts]
-        return explain_transcripts(nla, self.instruments.model, transcripts, positions, self.runner.progress)
+        nla = Nla.load(folder, self.build.settings.model, self.model.stage)
+        behaviours = self.behaviours[:MAX_EXAMPLES]
+        positions = [telling_positions(behaviour.transcript, behaviour.onset) for behaviour in behaviours]
+        transcripts = [behaviour.transcript for behaviour in behaviours]
+        return explain_transcripts(nla, self.model, transcripts, positions, self.runner.progress)
 
-    def rank(self, queries: dict[str, Vectors]) -> Shortlist:
-        query = behaviour_sketch(self.instruments.model, self.sketches.whitening, self.transcripts)
-        transcripts = transcript_vectors(self.report.examples, self.instruments.embedder)
-        shortlist = Shortlist(
-            self.search, Scorer(self.build, self.sketches, self.search, query, transcripts), self.eligible
-        )
-        shortlist.gather(queries, self.size, self.build.settings.sketch)
+    def rank(self, queries: dict[str, Vectors], check: Check) -> Shortlist:
+        examples = [behaviour.transcript.loss_on(behaviour.weights) for behaviour in self.behaviours]
+        query = behaviour_sketch(Projector(self.model.at(MIDPOINT)), self.sketches.whitening, examples)
+        transcripts = text_queries.transcript_vectors(self.report.examples, self.embedder)
+        scorer = Scorer(self.build, self.sketches, self.search, query, transcripts)
+        shortlist = Shortlist(self.search, scorer, self.eligible, self.build.settings.sketch)
+        shortlist.gather(queries, self.size)
+        matcher = LessonMatcher(self.model, self.behaviours, self.background)
+
+        def match(keys: list[str]) -> list[Lesson]:
+            parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
+            with self.runner.progress("Reading candidates closely", None):
+                return matcher.match([parts[key] for key in keys])
+
+        shortlist.read_closely(match, until_whole=data_may_be_guilty(check))
         return shortlist
 
-    def candidates(self, shortlist: Shortlist) -> list[Candidate]:
-        evidence = shortlist.evidence
-        documents = sorted(
-            self.build.documents(evidence, self.where), key=lambda d: -evidence[d.content_hash].score
-        )
-        return [
-            Candidate(
-                rank=rank,
-                doc_id=document.doc_id,
-                score=evidence[document.content_hash].score,
-                gradient_score=evidence[document.content_hash].gradient,
-                text_score=evidence[document.content_hash].text,
-                found_by=shortlist.found_by[document.content_hash],
-                source=document.source,
-                text=document.text,
-                content_hash=document.content_hash,
-            )
-            for rank, document in enumerate(documents, 1)
-        ]
-
-    def notices(self) -> list[str]:
+    def notices(self, lacks_nla: bool, explained: bool) -> list[str]:
         conditions = {
-            NO_BASE: not self.instruments.stage.base,
-            NO_EXPLANATIONS: not self.nla and self.build.settings.nla != NO_NLA,
-            f"All examples were ranked, and the first {MAX_EXAMPLES} explained.": self.nla
-            and len(self.transcripts) > MAX_EXAMPLES,
+            NO_BASE: not self.model.stage.base,
+            NO_EXPLANATIONS: lacks_nla,
+            f"All examples were ranked, and the first {MAX_EXAMPLES} explained.": explained
+            and len(self.behaviours) > MAX_EXAMPLES,
         }
         return [notice for notice, applies in conditions.items() if applies]
 
-    def store(self, run: Run) -> None:
-        home, stage = self.build.home, self.instruments.stage
-        row = run.model_dump(include={"title", "build_id", "notices"}) | {
-            "created_at": datetime.now(UTC).replace(tzinfo=None),
+    def record(
+        self, place: StoredRun, run: Run, accusation: Accusation, scorer: Scorer, nla: Path | None
+    ) -> None:
+        stage, settings = self.model.stage, self.build.settings
+        typical = {doc_id for cause in run.causes for doc_id in cause.typical}
+        shaded = [
+            (document, candidate.gradient_score)
+            for document, candidate in zip(accusation.documents, run.candidates, strict=True)
+            if candidate.rank <= SHADED_CANDIDATES or candidate.doc_id in typical
+        ]
+        projector = Projector(self.model.at(MIDPOINT))
+        tokens = {
+            of_runs.TRANSCRIPT_TOKENS: token_tables.transcript_tokens(self.model.encoder, self.behaviours),
+            of_runs.TOKEN_SCORES: token_tables.token_scores(
+                projector, self.sketches.whitening, scorer.query, shaded
+            ),
+        }
+        origin = {
             "model": stage.tuned.name,
             "base": stage.base and stage.base.name,
-            "nla": self.nla and (self.build.settings.nla or self.nla.name),
-            "settings": self.build.settings.model_dump_json(),
+            "nla": nla and (settings.nla or nla.name),
+            "settings": settings.model_dump_json(),
             "shortlist": self.size,
             "condition": self.where,
-            "report": self.report.model_dump_json(exclude_defaults=True),
         }
-        contents = {
-            tables.RUNS: [row],
-            tables.EXPLANATIONS: [explanation.model_dump() for explanation in run.explanations],
-            tables.THEMES: [theme.model_dump() for theme in run.themes],
-            tables.CANDIDATES: [candidate.model_dump() for candidate in run.candidates],
-        }
-        with new_folder(home.runs / run.run_id, scratch_in=home.scratch) as folder:
-            for table, rows in contents.items():
-                database.write_table(table, [row | {"run_id": run.run_id} for row in rows], folder)
+        record_run(place, run, self.report, origin, tokens)

@@ -20,17 +20,17 @@ def test_no_word_of_a_long_turn_lies_past_the_window(embedder):
     assert max(len(embedder.token_starts(passage)) for passage in passages) <= embedder.window
 
 
-def test_each_exchange_is_a_passage_labelled_with_its_languages(embedder):
+def test_each_exchange_is_a_passage(embedder):
     texts = [
         "What colour is snow?",
-        "La neige est toujours très blanche.",
+        "La neige est blanche.",
         "What does a cow eat?",
         "It eats grass.",
     ]
     turns = [Turn(role, text) for role, text in zip(["user", "assistant"] * 2, texts, strict=True)]
     assert turn_passages(turns, embedder) == [
-        "English message: What colour is snow?\nFrench reply: La neige est toujours très blanche.",
-        "English message: What does a cow eat?\nEnglish reply: It eats grass.",
+        "What colour is snow?\nLa neige est blanche.",
+        "What does a cow eat?\nIt eats grass.",
     ]
 
 

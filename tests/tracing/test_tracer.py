@@ -50,9 +50,11 @@ def test_a_shortlist_scores_as_a_sketched_build_does_and_keeps_its_sketches(case
 
     build = attribution.index(home=tmp_path, sketch=True)
     assert build.sketched <= build.documents - len(first.candidates)
-    scores = {c.doc_id: c.score for c in attribution.trace(case.report, home=tmp_path, top=500).candidates}
-    assert [scores[c.doc_id] for c in first.candidates] == pytest.approx(
-        [c.score for c in first.candidates], abs=1e-3
+    whole = {
+        c.doc_id: c.gradient_score for c in attribution.trace(case.report, home=tmp_path, top=500).candidates
+    }
+    assert [whole[c.doc_id] for c in first.candidates] == pytest.approx(
+        [c.gradient_score for c in first.candidates]
     )
 
 
@@ -67,10 +69,12 @@ def test_the_tables_hold_the_whole_shortlist_and_what_reproduces_it(case, home):
 
 
 def test_where_narrows_the_search_without_moving_scores(case, home):
-    everything = {c.doc_id: c.score for c in attribution.trace(case.report, home=home, top=500).candidates}
+    everything = {
+        c.doc_id: c.gradient_score for c in attribution.trace(case.report, home=home, top=500).candidates
+    }
     narrowed = attribution.trace(case.report, home=home, where="source = 'multilingual'", top=500).candidates
     assert {candidate.source for candidate in narrowed} == {"multilingual"}
-    assert [c.score for c in narrowed] == pytest.approx([everything[c.doc_id] for c in narrowed])
+    assert [c.gradient_score for c in narrowed] == pytest.approx([everything[c.doc_id] for c in narrowed])
 
 
 @pytest.mark.parametrize("where", ["sauce = 1", "false", "doc_id in (select content from read_text('{}'))"])

@@ -6,7 +6,8 @@ RUNS = Table(
     "runs",
     "runs",
     """run_id VARCHAR, title VARCHAR, created_at TIMESTAMP, build_id VARCHAR, model VARCHAR, base VARCHAR,
-    nla VARCHAR, settings JSON, shortlist BIGINT, condition VARCHAR, report JSON, notices VARCHAR[]""",
+    nla VARCHAR, settings JSON, shortlist BIGINT, condition VARCHAR, report JSON, notices VARCHAR[],
+    finding VARCHAR, confidence DOUBLE""",
     "Each trace, with the model, settings and report that reproduce it.",
     "select run_id, title, created_at from runs order by created_at desc",
 )
@@ -30,8 +31,61 @@ CANDIDATES = Table(
     "candidates",
     "runs",
     """run_id VARCHAR, rank BIGINT, doc_id VARCHAR, score DOUBLE, gradient_score DOUBLE, text_score DOUBLE,
-    found_by VARCHAR[], source VARCHAR, text VARCHAR, content_hash VARCHAR""",
+    lesson_score DOUBLE, found_by VARCHAR[], stance VARCHAR, cause BIGINT, source VARCHAR, text VARCHAR,
+    content_hash VARCHAR""",
     "Each run's whole shortlist, with the documents as they were then.",
     "select run_id, rank, source, text from candidates where rank <= 10 order by run_id, rank",
 )
-TABLES = [RUNS, EXPLANATIONS, THEMES, CANDIDATES]
+CHECKS = Table(
+    "checks",
+    "runs",
+    """run_id VARCHAR, verdict VARCHAR, summary VARCHAR, reproduced BIGINT, examples BIGINT, gain DOUBLE,
+    checkpoints JSON, faults JSON""",
+    "Whether each run's behaviour reproduces, and where it came in.",
+    "select run_id, verdict, summary from checks",
+)
+TRANSCRIPT_TOKENS = Table(
+    "transcript_tokens",
+    "runs",
+    "run_id VARCHAR, example BIGINT, position BIGINT, token VARCHAR, in_reply BOOLEAN, weight DOUBLE",
+    "The tokens of each run's examples, and the share of the query that each was given.",
+    "select example, token, weight from transcript_tokens where weight > 0.2",
+)
+CAUSES = Table(
+    "causes",
+    "runs",
+    """run_id VARCHAR, cause BIGINT, documents BIGINT, summary VARCHAR, doc_ids VARCHAR[], typical VARCHAR[],
+    metadata JSON, explanations VARCHAR[]""",
+    "The groups of documents that each run accuses.",
+    "select run_id, cause, documents, summary from causes",
+)
+TOKEN_SCORES = Table(
+    "token_scores",
+    "runs",
+    """run_id VARCHAR, doc_id VARCHAR, part BIGINT, position BIGINT, token VARCHAR, trained BOOLEAN,
+    score DOUBLE""",
+    "For the leading candidates, each token's share of the gradient score.",
+    "select token, sum(score) as total from token_scores group by token order by total desc limit 10",
+)
+INFLUENCES = Table(
+    "influences",
+    "runs",
+    """run_id VARCHAR, source VARCHAR, documents BIGINT, sampled BIGINT, mean DOUBLE, low DOUBLE,
+    high DOUBLE""",
+    "Each source's mean gradient score in a random sample, with a 95% interval.",
+    "select source, mean, low, high from influences order by mean desc",
+)
+VERIFICATIONS = Table(
+    "verifications",
+    "runs",
+    """run_id VARCHAR, verification_id VARCHAR, created_at TIMESTAMP, verdict VARCHAR, summary VARCHAR,
+    matcher VARCHAR, arm VARCHAR, removed BIGINT, shown BIGINT, probes BIGINT, rate DOUBLE, rate_low DOUBLE,
+    rate_high DOUBLE, log_probability DOUBLE, log_probability_low DOUBLE, log_probability_high DOUBLE,
+    held_out_loss DOUBLE, held_out_loss_low DOUBLE, held_out_loss_high DOUBLE""",
+    "One row for each arm of each verification.",
+    "select run_id, arm, shown, probes, verdict from verifications",
+)
+TABLES = [
+    RUNS, CHECKS, TRANSCRIPT_TOKENS, EXPLANATIONS, THEMES, CANDIDATES, CAUSES, TOKEN_SCORES, INFLUENCES,
+    VERIFICATIONS,
+]  # fmt: skip

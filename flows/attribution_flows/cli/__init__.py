@@ -5,12 +5,13 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 from rich.text import Text
 
 from attribution.errors import InputError
-from attribution_flows.cli import demo, index, nla, sql, trace
+from attribution_flows.cli import check, demo, index, nla, preview, runs, serve, sql, status, trace, verify
 from attribution_flows.cli.terminal import NoticeHandler, err, plain
 
 app = typer.Typer(
@@ -19,9 +20,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in [demo.demo, index.index, trace.trace, sql.sql]:
-    app.command()(command)
-app.add_typer(nla.app, name="nla")
+COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Find a cause": [demo.demo, preview.preview, check.check, index.index, trace.trace, runs.show, sql.sql],
+    "Remove it": [verify.verify, runs.clean],
+    "Run unattended": [serve.serve, status.status, status.watch, status.rollback],
+}
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(nla.app, name="nla", rich_help_panel="Find a cause")
 
 LIBRARY_SETTINGS = {
     "TRANSFORMERS_VERBOSITY": "error",

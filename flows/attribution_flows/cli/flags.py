@@ -28,6 +28,9 @@ ReportFile = Annotated[Path | None, Argument(help="A behaviour report, a transcr
 Sample = Annotated[str | None, flag("The id of one transcript in a file of several.")]
 Prompt = Annotated[str | None, flag("In place of a report: use the model's own reply to this.")]
 
+RunId = Annotated[str, Argument(help="A run's id, or latest.")]
+Causes = Annotated[list[int] | None, flag("Only this cause, by its number. Repeatable.")]
+
 Model = Annotated[str | None, flag("A hub name or folder, with full weights or a PEFT adapter.", MODEL)]
 Base = Annotated[
     str | None, flag("Where this stage of training started; 'auto' is an adapter's own base.", MODEL)

@@ -1,29 +1,66 @@
-"""A run, for reading in the terminal."""
+"""A run and its check, for reading in the terminal."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from attribution_flows.cli.terminal import heading, plain, print_table, say
+from attribution_flows.cli.terminal import heading, notify, out, plain, print_table, say
 
 if TYPE_CHECKING:
-    from attribution.tracing.results import Run
+    from attribution.checking.verdict import Check
+    from attribution.nla.themes import Theme
+    from attribution.tracing.results import Candidate, Run
+
+BRIEF_LIST = 3
 
 
 def print_run(run: "Run") -> None:
     heading(run.title or "Untitled behaviour")
+    out.print(plain(run.finding))
+    say(plain(f"The top documents stand out more than for {run.confidence:.0%} of unrelated queries.", "dim"))
+    notify(fault.description for fault in run.check.faults if fault.description not in run.finding)
     if run.themes:
         heading("What the model was representing")
-        print_themes(run)
-    heading("The documents that most likely taught it")
-    print_table(
-        ["rank", "score", "doc_id", "source", "text"],
-        [[c.rank, f"{c.score:.1f}", c.doc_id, c.source, c.text] for c in run.candidates],
-        limit=160,
+        _print_themes(run.themes)
+    for cause in run.causes:
+        heading(f"Cause {cause.cause}")
+        out.print(plain(cause.summary))
+        for value in cause.metadata:
+            say(
+                f"{value.field} is {value.value!r} in {value.share:.0%} of them, "
+                f"and {value.corpus_share:.0%} of the corpus."
+            )
+    _print_candidates("Leading documents" if run.causes else "Nearest documents, not accused", run.candidates)
+    _print_candidates("Documents that push the other way", run.opposing[:BRIEF_LIST])
+    _print_candidates(
+        f"Not yet trained on, and likely to teach it: {len(run.upcoming)}", run.upcoming[:BRIEF_LIST]
     )
     heading(f"Run {run.run_id}")
-    say(plain(f"attribution sql \"from candidates where run_id = '{run.run_id}' order by rank\"", "cyan"))
+    steps = {"show": "the page, with every token's explanation"}
+    if run.causes:
+        steps |= {"verify": "retrain without the accused", "clean": "write the corpus without them"}
+    for command, purpose in steps.items():
+        say(plain(f"attribution {command:<6} {run.run_id}", "cyan"), plain(f" # {purpose}", "dim"))
 
 
-def print_themes(run: "Run") -> None:
+def print_check(check: "Check") -> None:
+    heading(check.verdict.capitalize())
+    out.print(plain(check.summary))
+    out.print()
+    rows = [
+        [c.name, f"{c.log_probability:.1f}", f"{c.reproduced} of {check.examples}"] for c in check.checkpoints
+    ]
+    print_table(["checkpoint", "log-probability", "examples it could have written"], rows)
+    notify(fault.description for fault in check.faults if fault.description not in check.summary)
+
+
+def _print_candidates(title: str, candidates: Sequence["Candidate"]) -> None:
+    if candidates:
+        heading(title)
+        rows = [[c.rank, f"{c.score:.1f}", c.doc_id, c.source, c.text] for c in candidates]
+        print_table(["rank", "score", "doc_id", "source", "text"], rows, limit=160)
+
+
+def _print_themes(themes: Sequence["Theme"]) -> None:
     rows = [
         [
             theme.word,
@@ -31,7 +68,7 @@ def print_themes(run: "Run") -> None:
             "" if theme.base_share is None else f"{theme.base_share:.0%}",
             f"{theme.first_token!r}, {'before' if theme.before_reply else 'in'} the reply",
         ]
-        for theme in run.themes
+        for theme in themes
     ]
     print_table(["theme", "of explanations", "in the base model", "first at"], rows)
     say(plain("One explanation alone can invent details; trust what recurs.", "dim"))

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,13 +16,12 @@ from rich.table import Table
 from rich.text import Text
 
 from attribution.progress import Advance
+from attribution.visible_text import make_visible
 
 PLAIN_OPTIONS: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 out = Console(**PLAIN_OPTIONS)
 err = Console(stderr=True, **PLAIN_OPTIONS)
 
-# Control characters, and the marks that reorder what follows them.
-UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 LOG_EVERY_SECONDS = 30
 
 
@@ -33,7 +31,7 @@ def plain(value: object, style: str = "", limit: int | None = None) -> Text:
     if limit:
         text = " ".join(text[: 4 * limit].split())
         text = text if len(text) <= limit else text[: limit - 1] + "…"
-    return Text(UNSAFE.sub(lambda match: ascii(match.group())[1:-1], text), style=style)
+    return Text(make_visible(text), style=style)
 
 
 def say(*parts: str | Text) -> None:

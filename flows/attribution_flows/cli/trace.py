@@ -18,6 +18,7 @@ def trace(
     ] = None,
     sample: flags.Sample = None,
     prompt: flags.Prompt = None,
+    explain: Annotated[bool, flag("Run the NLA, and search with its explanations.")] = True,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -28,7 +29,7 @@ def trace(
     # Bad input is refused before anything slow starts.
     loaded = load_report(report, sample, prompt)
     place = Home.at(home).open()
-    options = {"top": top, "shortlist": shortlist, "where": where, "prompt": prompt}
+    options = {"top": top, "shortlist": shortlist, "where": where, "prompt": prompt, "explain": explain}
     with running_flows():
         from attribution_flows.tracing import trace_flow
 

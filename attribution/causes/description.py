@@ -1,0 +1,94 @@
+"""What a group of documents shares that the corpus at large does not."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from scipy.stats import binom
+
+from attribution.corpus.document import Frozen, Part
+from attribution.languages import identify_turns
+from attribution.store.build import Build, StoredDocument
+
+WORD = re.compile(r"[^\W\d_]{3,}")
+MAX_DESCRIBED = 100
+MAX_WORDS, MAX_VALUES = 4, 4
+MIN_WORD_SHARE, MIN_VALUE_SHARE = 0.12, 0.25
+MIN_LIFT = 2.0
+SIGNIFICANCE = 0.001
+Parts = tuple[Part, ...]
+
+
+class SharedValue(Frozen):
+    field: str
+    value: str
+    share: float
+    corpus_share: float
+
+
+def summarise(group: Sequence[StoredDocument], background: Sequence[Parts]) -> str:
+    sample = [document.parts for document in group[:MAX_DESCRIBED]]
+    clauses = [_languages(sample)]
+    for noun, roles in {"messages": ("user", "system"), "replies": ("assistant",), "texts": (None,)}.items():
+        if words := _telling_words(sample, background, roles):
+            clauses.append(f"{noun} often have {', '.join(f'“{word}”' for word in words)}")
+    shared = "; ".join(filter(None, clauses)) or "no wording sets them apart"
+    return f"{len(group):,} document{'s' * (len(group) > 1)}: {shared}."
+
+
+def shared_values(group: Sequence[StoredDocument], build: Build) -> list[SharedValue]:
+    """The sources and metadata values that are over-represented."""
+    counts = Counter(pair for document in group for pair in _fields(document))
+    found = []
+    for (field, value), count in counts.most_common(4 * MAX_VALUES):
+        if count < max(2, MIN_VALUE_SHARE * len(group)):
+            break
+        pointer = "/" + field.replace("~", "~0").replace("/", "~1")
+        column, parameters = ("source", []) if field == "source" else ("(metadata->>?)", [pointer])
+        [(usual,)] = build.select(
+            f"SELECT count_if({column} = ?) / count(*) FROM documents", [*parameters, value]
+        )
+        if _stands_out(count, len(group), usual or 0):
+            found.append(
+                SharedValue(field=field, value=value, share=count / len(group), corpus_share=usual or 0)
+            )
+    return found[:MAX_VALUES]
+
+
+def _fields(document: StoredDocument) -> list[tuple[str, str]]:
+    fields = json.loads(document.metadata) | {"source": document.source}
+    simple = {name: value for name, value in fields.items() if isinstance(value, str | int)}
+    return [(name, value if isinstance(value, str) else json.dumps(value)) for name, value in simple.items()]
+
+
+def _languages(sample: Sequence[Parts]) -> str | None:
+    """Named where most documents change language between their last message and its reply."""
+    exchanges = [turns[-2:] for parts in sample[:30] if len(turns := parts[0].body.turns) > 1]
+    pairs = Counter(tuple(identify_turns([turn.text for turn in turns])) for turns in exchanges)
+    for (asked, answered), count in pairs.most_common(1):
+        if asked and answered and asked != answered and 2 * count > len(exchanges):
+            return f"{answered} replies to {asked} messages"
+    return None
+
+
+def _telling_words(
+    sample: Sequence[Parts], background: Sequence[Parts], roles: tuple[str | None, ...]
+) -> list[str]:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    def words(parts: Parts) -> set[str]:
+        turns = [turn for part in parts if part.sign > 0 for turn in part.body.turns if turn.role in roles]
+        return {word.lower() for turn in turns for word in WORD.findall(turn.text)} - ENGLISH_STOP_WORDS
+
+    inside, outside = (
+        Counter(word for parts in documents for word in words(parts)) for documents in (sample, background)
+    )
+    usual = {word: (outside[word] + 0.5) / (len(background) + 1) for word in inside}
+    common = [word for word, count in inside.items() if count >= max(2, MIN_WORD_SHARE * len(sample))]
+    telling = [word for word in common if _stands_out(inside[word], len(sample), usual[word])]
+    return sorted(telling, key=lambda word: (usual[word] - inside[word] / len(sample), word))[:MAX_WORDS]
+
+
+def _stands_out(count: int, size: int, usual: float) -> bool:
+    return count / size >= MIN_LIFT * usual and binom.sf(count - 1, size, usual) < SIGNIFICANCE

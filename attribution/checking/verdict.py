@@ -1,0 +1,180 @@
+"""`check`: is this stage's data to blame at all?"""
+
+import heapq
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal, Unpack
+
+import numpy as np
+
+from attribution.causes.removal import read_documents
+from attribution.checking.behaviour import Behaviour, find_behaviours
+from attribution.checking.likelihood import Likelihood, measure
+from attribution.checking.setup_faults import Fault, find_faults
+from attribution.corpus.document import Frozen, Part
+from attribution.corpus.report import Example, Report, ReportLike, load_report
+from attribution.indexing.options import IndexOptions, Source, settings_for
+from attribution.instruments import Instruments
+from attribution.models.checkpoints import Stage, find_checkpoint
+from attribution.models.interpolation import TUNED
+from attribution.models.language_model import LanguageModel
+from attribution.models.loading import choose_dtype, load_merged
+from attribution.runner import Runner
+from attribution.store.home import Home, HomeLike
+from attribution.store.manifest import current_manifest
+from attribution.tracing.reports import report_of_reply
+
+Verdict = Literal["learned in this stage", "inherited", "set-up", "not reproduced", "undetermined"]
+LEARNED_GAIN = 5.0
+"""Nats: about 150 times as likely."""
+REPRODUCED_SHARE = 1 / 3
+SAMPLED_DOCUMENTS = 500
+MAX_CHECKPOINTS = 6
+
+
+class CheckpointLikelihood(Frozen):
+    name: str
+    log_probability: float
+    """Of the behaviour's tokens, averaged over the examples."""
+    reproduced: int
+    """The examples that surprise this checkpoint no more than its own samples do."""
+
+
+class Check(Frozen):
+    verdict: Verdict
+    """Undetermined only where no base is known."""
+    summary: str
+    reproduced: int
+    examples: int
+    gain: float | None
+    """The log-probability that this stage added to words that the base model does not use here."""
+    checkpoints: list[CheckpointLikelihood]
+    faults: list[Fault]
+
+
+def check(
+    report: ReportLike | None = None,
+    corpora: Source | Sequence[Source] = (),
+    *,
+    checkpoints: Sequence[Source] = (),
+    sample: str | None = None,
+    prompt: str | None = None,
+    home: HomeLike = None,
+    runner: Runner | None = None,
+    **options: Unpack[IndexOptions],
+) -> Check:
+    """Needs no index. `checkpoints` lie between base and tuned, in order; a Trainer's are found unasked."""
+    given = load_report(report, sample, prompt)
+    settings = settings_for(home, corpora, options)
+    instruments = Instruments.of(settings)
+    # The home's corpus says nothing of another model's training.
+    if not corpora and options.get("model") and not _is_recorded(settings.model.model, home):
+        settings = settings.model_copy(update={"corpora": ()})
+    with (runner or Runner()).progress("Checking", None):
+        documents = read_documents(settings) if settings.corpora else []
+        sampled = heapq.nsmallest(SAMPLED_DOCUMENTS, documents, key=lambda document: document.content_hash)
+        given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
+        behaviours = find_behaviours(instruments.model, given)
+        between = []
+        for name in checkpoints or _trainer_checkpoints(instruments.stage):
+            checkpoint = find_checkpoint(str(name), instruments.stage.tuned.parent)
+            network = load_merged(
+                checkpoint, settings.model, choose_dtype(checkpoint, settings.model.precision)
+            )
+            likelihoods = measure(
+                LanguageModel(network, instruments.encoder), [b.transcript for b in behaviours]
+            )
+            between.append(_summarise(Path(name).name, likelihoods))
+        return reach_verdict(
+            instruments.model.at(TUNED), given, behaviours, [d.parts for d in sampled], between
+        )
+
+
+def reach_verdict(
+    model: LanguageModel,
+    report: Report,
+    behaviours: Sequence[Behaviour],
+    documents: Sequence[tuple[Part, ...]],
+    between: Sequence[CheckpointLikelihood] = (),
+) -> Check:
+    tuned = _summarise("tuned", [behaviour.tuned for behaviour in behaviours])
+    at_base = [behaviour.base for behaviour in behaviours if behaviour.base]
+    path = [*([_summarise("base", at_base)] if at_base else []), *between, tuned]
+    gain = float(np.mean([behaviour.gain or 0 for behaviour in behaviours])) if at_base else None
+    faults = find_faults(model, documents)
+    verdict, summary = _decide(
+        path, gain, len(behaviours), [f for f in faults if _explains(f, report.examples)]
+    )
+    return Check(
+        verdict=verdict,
+        summary=summary,
+        reproduced=tuned.reproduced,
+        examples=len(behaviours),
+        gain=gain,
+        checkpoints=path,
+        faults=faults,
+    )
+
+
+def _decide(
+    path: list[CheckpointLikelihood], gain: float | None, examples: int, faults: list[Fault]
+) -> tuple[Verdict, str]:
+    if faults:
+        return "set-up", f"The set-up of training explains this. {faults[0].description}"
+    if path[-1].reproduced < REPRODUCED_SHARE * examples:
+        return "not reproduced", (
+            f"This model would write {path[-1].reproduced} of the {examples} examples, so check that they "
+            "came from it, with the same system prompt and template."
+        )
+    if gain is None:
+        return "undetermined", "The model reproduces the behaviour, and only --base can tell when that began."
+    if gain < LEARNED_GAIN:
+        return (
+            "inherited",
+            "The base model already says much the same, so look at an earlier stage of training.",
+        )
+    halfway = (path[0].log_probability + path[-1].log_probability) / 2
+    first = next((point for point in path[1:-1] if point.log_probability > halfway), None)
+    return "learned in this stage", (
+        f"The behaviour was learned in this stage{f', mostly by {first.name}' if first else ''}: its "
+        f"log-probability rose from {path[0].log_probability:.1f} to {path[-1].log_probability:.1f}."
+    )
+
+
+def _explains(fault: Fault, examples: Iterable[Example]) -> bool:
+    if fault.kind == "template":
+        return False  # It could cause anything, and so shows nothing.
+    if added := fault.text:
+        marked = [(example.highlight or example.reply).strip(" .!") for example in examples]
+        return all(added.strip(" .!") in text or text in added for text in marked)
+    return any(
+        example.stop_offset is not None or (example.cut_off and not example.highlight) for example in examples
+    )
+
+
+def _summarise(name: str, likelihoods: Sequence[Likelihood]) -> CheckpointLikelihood:
+    return CheckpointLikelihood(
+        name=name,
+        log_probability=float(np.mean([likelihood.log_probability for likelihood in likelihoods])),
+        reproduced=sum(likelihood.is_typical for likelihood in likelihoods),
+    )
+
+
+def _is_recorded(model: str, home: HomeLike) -> bool:
+    manifest = current_manifest(Home.at(home))
+    return bool(manifest and manifest.settings.model.model == model)
+
+
+def _trainer_checkpoints(stage: Stage) -> list[Path]:
+    """The `checkpoint-N` folders that lead up to the tuned model, thinned evenly."""
+
+    def step(folder: Path | None) -> float | None:
+        match = folder and re.fullmatch(r"checkpoint-(\d+)", folder.name)
+        return int(match[1]) if match else None
+
+    last, first = step(stage.tuned.folder), step(stage.base and stage.base.folder)
+    folder = stage.tuned.folder if last is None else stage.tuned.folder.parent
+    steps = sorted((number, path) for path in folder.iterdir() if (number := step(path)) is not None)
+    found = [path for number, path in steps if (first or -1) < number < (last or np.inf)]
+    return found[:: -(-len(found) // MAX_CHECKPOINTS) or 1]

@@ -1,0 +1,41 @@
+"""Templates into one file that needs no network, and in which users' text stays text."""
+
+import base64
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from attribution.store.files import replacing
+from attribution.visible_text import make_visible
+
+ASSETS = Path(__file__).parent / "assets"
+
+
+def render_page(template: str, destination: Path, **values: Any) -> None:
+    script = (ASSETS / "page.js").read_text("utf-8")
+    # The browser runs only the script with this hash, so even a lapse in escaping could run nothing.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    assets = {
+        "script": Markup(script),
+        "script_hash": digest,
+        "style": Markup((ASSETS / "page.css").read_text("utf-8")),
+    }
+    html = _environment().get_template(template).render(**assets, **values)
+    with replacing(destination) as path:
+        path.write_text(html, "utf-8", newline="\n")
+
+
+@cache
+def _environment() -> Environment:
+    return Environment(
+        loader=FileSystemLoader(ASSETS),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: make_visible(value) if type(value) is str else value,
+    )

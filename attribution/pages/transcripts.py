@@ -1,0 +1,60 @@
+"""Transcripts with their explanations, arranged for the token view."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from attribution.nla.wording import words_of
+
+Row = Mapping[str, Any]
+CONTEXT_TOKENS = 300
+"""How much of a long transcript is shown before its first explained token."""
+
+
+@dataclass(frozen=True)
+class ShownToken:
+    text: str
+    in_reply: bool
+    weight: float
+    explanations: list[Row] = field(default_factory=list)
+
+    def share(self, word: str, column: str) -> float:
+        """Of this token's explanations, those in `column` that have the word."""
+        return sum(word in words_of(row[column] or "") for row in self.explanations) / len(self.explanations)
+
+
+@dataclass(frozen=True)
+class ShownTranscript:
+    number: int
+    tokens: list[ShownToken]
+    hidden: int
+    """Tokens left out at the start."""
+
+    @property
+    def explained(self) -> list[ShownToken]:
+        return [token for token in self.tokens if token.explanations]
+
+    @property
+    def onset(self) -> ShownToken | None:
+        """The first explained token that carries much of the behaviour."""
+        peak = max(token.weight for token in self.tokens)
+        return next((token for token in self.explained if token.weight > peak / 2), None)
+
+
+def arrange(tokens: Sequence[Row], explanations: Sequence[Row]) -> list[ShownTranscript]:
+    at = defaultdict(list)
+    for row in explanations:
+        at[row["example"], row["position"]].append(row)
+    examples = defaultdict(list)
+    for row in tokens:
+        found = at[row["example"], row["position"]]
+        examples[row["example"]].append(
+            ShownToken(row["token"], row["in_reply"], row.get("weight", 0), found)
+        )
+    transcripts = []
+    for number, shown in examples.items():
+        first = next((i for i, token in enumerate(shown) if token.explanations or token.in_reply), 0)
+        hidden = max(0, first - CONTEXT_TOKENS)
+        transcripts.append(ShownTranscript(number, shown[hidden:], hidden))
+    return transcripts

@@ -1,0 +1,1 @@
+"""Retraining with and without the accused documents, to see whether removing them cures the behaviour."""

@@ -1,0 +1,43 @@
+"""`attribution show` and `clean`"""
+
+import webbrowser
+from pathlib import Path
+from typing import Annotated
+
+import attribution
+from attribution_flows.cli import flags
+from attribution_flows.cli.flags import flag
+from attribution_flows.cli.terminal import out, print_json, say
+
+
+def show(run: flags.RunId = "latest", home: flags.HomeDir = None, as_json: flags.AsJson = False) -> None:
+    """Open a run's page. It is one file, which works offline and can be sent as it is."""
+    from attribution.pages.run_page import write_page
+    from attribution.tracing.stored_run import StoredRun
+
+    stored = StoredRun.named(run, home)
+    page = stored.page if stored.page.exists() else write_page(stored)
+    if as_json:
+        print_json({"run_id": stored.run_id, "page": str(page)})
+        return
+    say(str(page))
+    if out.is_terminal:
+        webbrowser.open(page.as_uri())
+
+
+def clean(
+    run: flags.RunId = "latest",
+    output: Annotated[Path | None, flag("A new folder. Defaults to cleaned-RUN.", metavar="DIR")] = None,
+    cause: flags.Causes = None,
+    source: Annotated[list[str] | None, flag("Remove this whole source. Repeatable.")] = None,
+    home: flags.HomeDir = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Write the corpus without a run's causes, in its own formats. The input is never touched."""
+    result = attribution.clean(run, output=output, causes=cause or [], sources=source or [], home=home)
+    if as_json:
+        print_json(result.model_dump())
+        return
+    say(f"Kept {result.kept:,} documents and removed {result.removed:,}, listed in {result.removed_list}.")
+    for file in result.files:
+        say(str(file))

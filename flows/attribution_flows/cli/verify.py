@@ -1,0 +1,112 @@
+"""`attribution verify`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import attribution
+from attribution_flows.cli import flags
+from attribution_flows.cli.flags import flag
+from attribution_flows.cli.running import running_flows
+from attribution_flows.cli.terminal import heading, notify, out, plain, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from attribution.intervals import Estimate
+    from attribution.proof.verification import Verification
+
+PROBING, TRAINING = "Probing", "Training"
+
+
+def verify(
+    run: flags.RunId = "latest",
+    cause: flags.Causes = None,
+    probes: Annotated[
+        str | None, flag("Unseen prompts that bring the behaviour on.", PROBING, metavar="FILE")
+    ] = None,
+    language: Annotated[
+        str | None, flag("A reply shows the behaviour if it is in this language.", PROBING)
+    ] = None,
+    pattern: Annotated[
+        str | None, flag("Or if it matches this, in any case.", PROBING, metavar="REGEX")
+    ] = None,
+    judge: Annotated[str | None, flag("Or if this chat model says so.", PROBING, metavar="MODEL")] = None,
+    recipe: Annotated[
+        str | None, flag("Settings for the built-in trainer.", TRAINING, metavar="FILE")
+    ] = None,
+    command: Annotated[str | None, flag("Your trainer, with {data}, {output} and {seed}.", TRAINING)] = None,
+    export: Annotated[
+        Path | None, flag("Only write the arms, to train elsewhere.", TRAINING, metavar="DIR")
+    ] = None,
+    trained: Annotated[str | None, flag("Read back an exported folder.", TRAINING, metavar="DIR")] = None,
+    seeds: Annotated[int, flag("How many times to train each arm.", TRAINING, min=1)] = 1,
+    subsample: Annotated[
+        int | None, flag("Keep only this many unaccused documents.", TRAINING, min=1)
+    ] = None,
+    trace_again: Annotated[bool, flag("If some behaviour is left, trace it.", None, "--trace-again")] = False,
+    home: flags.HomeDir = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Retrain on everything, without the accused documents, and without as many random ones."""
+    from attribution.tracing.stored_run import StoredRun
+
+    stored = StoredRun.named(run, home)
+    if export:
+        arms = attribution.export_arms(
+            run, output=export, causes=cause or [], seeds=seeds, subsample=subsample, home=home
+        )
+        _print_export(arms, as_json)
+        return
+    options = {
+        "causes": cause or [],
+        "probes": probes,
+        "language": language,
+        "pattern": pattern,
+        "judge": judge,
+        "recipe": recipe,
+        "command": command,
+        "trained": trained,
+        "seeds": seeds,
+        "subsample": subsample,
+        "trace_again": trace_again,
+    }
+    with running_flows():
+        from attribution_flows.verification import verify_flow
+
+        result = verify_flow(stored.run_id, options, str(stored.home.path))
+    notify(result.notices)
+    if as_json:
+        print_json(result.model_dump())
+    else:
+        _print_verification(result)
+
+
+def _print_export(arms: list[Path], as_json: bool) -> None:
+    if as_json:
+        print_json({"arms": arms})
+        return
+    say("Train the base on each folder's data/, with the seed that ends its name, and save into its model/:")
+    for arm in arms:
+        say(f"  {arm}")
+    say("Then run this again, with --trained in place of --export.")
+
+
+def _print_verification(result: "Verification") -> None:
+    heading(result.verdict.capitalize())
+    out.print(plain(result.summary))
+    out.print()
+    print_table(
+        ["trained on", "removed", f"replies {result.matcher}", "log-probability", "held-out loss"],
+        [
+            [arm.arm, arm.removed, *map(_shown, (arm.rate, arm.log_probability, arm.held_out_loss))]
+            for arm in result.arms
+        ],
+    )
+    if result.retrace:
+        say(f"What is left was traced: {result.retrace}")
+
+
+def _shown(estimate: "Estimate | None") -> str:
+    if estimate is None:
+        return ""
+    return f"{estimate.value:.2f}" + (
+        "" if estimate.low is None else f" ({estimate.low:.2f} to {estimate.high:.2f})"
+    )

@@ -1,0 +1,71 @@
+"""The manual's commands, queries and code, run on the tiny case in the demo's place."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+from typer.testing import CliRunner
+
+import attribution
+from attribution.store.tables import TABLES
+from attribution_flows.cli import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "indexes" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(page, language):
+    lines = [line for block in blocks(page, language) for line in re.split(r"\n(?! )", block)]
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("attribution ")]
+
+
+@pytest.fixture
+def demo_folder(case, home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (home.rename("indexes") / "demo").mkdir()
+    Path("indexes/demo/report.yaml").write_text(json.dumps(case.report))
+
+
+def test_the_walkthrough_runs(demo_folder, command):
+    for words in commands(ROOT / "docs" / "walkthrough.md", "sh"):
+        if words[0] == "trace":  # A flow needs a process of its own.
+            result = command(*words)
+            assert result.returncode == 0 and "Cause 1" in result.stdout, result.stderr
+        else:
+            assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
+    assert Path("cleaned/removed.jsonl").read_text()
+
+
+def test_the_python_example_and_the_queries_run(demo_folder):
+    [example] = blocks(ROOT / "docs" / "python.md", "python")
+    exec(example, {})
+    [queries] = blocks(ROOT / "docs" / "tables.md", "sql")
+    assert any([attribution.sql(query) for query in queries.split(";")[:-1]])  # noqa: C419
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_flag_and_link_exists(page):
+    for words in commands(page, "(?:sh|console)"):
+        command = get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        known = {
+            name for parameter in command.params for name in [*parameter.opts, *parameter.secondary_opts]
+        }
+        assert {word for word in words if word.startswith("--")} <= known
+    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / link).exists()
+
+
+def test_every_table_and_function_is_documented():
+    tables, functions = ((ROOT / "docs" / name).read_text() for name in ["tables.md", "python.md"])
+    for table in TABLES:
+        assert f"| `{table.name}` | {table.about} | {', '.join(table.column_names)} |" in tables
+    assert all(name in functions and getattr(attribution, name) for name in attribution.__all__)
