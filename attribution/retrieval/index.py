@@ -1,14 +1,16 @@
 """The FAISS index over a build's passages. Its type follows their number."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import faiss
 import numpy as np
 from numpy.typing import NDArray
 
 from attribution.retrieval.embedder import Vectors
 from attribution.store.segments import Rows, Segments
+
+faiss: Any = import_module("faiss")  # Its stubs describe the C++ classes, not the Python wrappers.
 
 EXACT_UP_TO = 50_000
 TRAINING_ROWS_PER_LIST = 48

@@ -52,10 +52,10 @@ def publish(key: str, sections: dict[str, Iterable[str]]) -> None:
 def fenced(text: str) -> str:
     """A code block that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{_printable(text)}\n{fence}"
+    return f"{fence}\n{printable(text)}\n{fence}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 

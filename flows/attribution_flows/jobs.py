@@ -14,7 +14,7 @@ from prefect.runtime import flow_run
 from attribution.errors import InputError
 from attribution.store.home import Home
 from attribution.store.jobs import Job, recorded
-from attribution_flows.artifacts import publish
+from attribution_flows.artifacts import printable, publish
 
 
 @contextmanager
@@ -26,13 +26,13 @@ def as_job(kind: str) -> Iterator[tuple[Home, Job]]:
     home, job = Home.at().open(), Job(kind=kind, flow_run_id=flow_run.id)
     logger, notices = logging.getLogger("attribution"), _RunLog(get_run_logger())
     logger.addHandler(notices)
+    for name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).addFilter(_without_needless_traceback)
     try:
         with recorded(home, job):
             yield home, job
     except Exception as error:
         publish("failure", {"Failed": [job.message or str(error)]})
-        if isinstance(error, InputError):
-            raise InputError(str(error)) from None  # The libraries' errors behind it would bury the message.
         raise
     finally:
         logger.removeHandler(notices)
@@ -46,7 +46,13 @@ class _RunLog(logging.Handler):
         self._run_logger = run_logger
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._run_logger.warning(record.getMessage())
+        self._run_logger.warning(printable(record.getMessage()))
+
+
+def _without_needless_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], InputError):
+        record.exc_info = None
+    return True
 
 
 def _exit_with(parent: multiprocessing.process.BaseProcess) -> None:

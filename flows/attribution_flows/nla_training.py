@@ -10,5 +10,7 @@ from attribution_flows.task_runner import TaskRunner
 
 
 @flow(name="train-nla", persist_result=False)
-def train_nla_flow(corpora: list[str], output: str, options: dict[str, Any], home: str | None = None) -> Path:
+def train_nla_flow(
+    corpora: list[str], output: str, options: dict[str, Any], home: str | Path | None = None
+) -> Path:
     return train_nla(corpora, output=output, home=home, runner=TaskRunner(), **options)

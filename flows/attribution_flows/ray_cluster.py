@@ -1,5 +1,6 @@
 """Joining a Ray cluster, or starting one that listens only on loopback and sends nothing anywhere."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -74,7 +75,7 @@ def _start(workers: int | None) -> None:
             include_dashboard=False,
             object_store_memory=OBJECT_STORE_BYTES,
             log_to_driver=False,
-            logging_level="error",
+            logging_level=logging.ERROR,
         )
 
 
@@ -82,7 +83,7 @@ def _join(address: str) -> None:
     import ray
 
     try:
-        ray.init(address, log_to_driver=False, logging_level="error")
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise InputError(
             f"--ray-address {address} cannot be joined ({first_line(error)}). "

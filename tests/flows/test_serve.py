@@ -41,7 +41,7 @@ class Server:
         return self.running.until(final_state, every=1)
 
     def artifact(self, flow_run):
-        wanted = {"artifacts": {"flow_run_id": {"any_": [flow_run]}}}
+        wanted = {"artifacts": {"flow_run_id": {"any_": [flow_run]}, "type": {"any_": ["markdown"]}}}
         [artifact] = self.http.post("/artifacts/filter", json=wanted).json()
         return artifact["data"]
 
@@ -101,6 +101,8 @@ def test_bad_requests_fail_their_own_runs_and_read_no_file(server, case, tmp_pat
         assert state["type"] == server.job(run)["status"].upper() == "FAILED"
         assert all(message in text for text in (state["message"], server.job(run)["message"]))
         assert message in server.artifact(run) and case.report["title"] not in server.artifact(run)
+
+    assert "Traceback" not in server.running.output
 
     peek = f"error((select content from read_text('{private}')))"
     with pytest.raises(attribution.InputError, match="Permission Error"):

@@ -61,7 +61,7 @@ def index(
     with running_flows():
         from attribution_flows.indexing import index_flow
 
-        summary = index_flow(corpora or [], options, home and str(home), refit)
+        summary = index_flow(corpora or [], options, str(home) if home else None, refit)
     notify(summary.notices)
     if as_json:
         print_json(summary.model_dump())

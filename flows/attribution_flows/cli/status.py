@@ -91,7 +91,7 @@ def _print_freshness(found: "Status") -> None:
     for name in found.changed_inputs:
         say(plain(f"Stale: {name} has changed or gone since. Run `attribution index`.", "yellow"))
     if not found.changed_inputs:
-        say("None of its files has changed since.")
+        say("None of its local files has changed since.")
     if found.refit_advised:
         say(plain(REFIT_ADVICE, "yellow"))
 
