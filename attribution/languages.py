@@ -1,6 +1,7 @@
 """Which language a text is in."""
 
 import math
+from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from lingua import Language, LanguageDetector, LanguageDetectorBuilder
@@ -15,6 +16,8 @@ WIDELY_WRITTEN = [
 ]  # fmt: skip
 WIDELY_WRITTEN_ODDS = 5.0
 CONTEXT_ODDS = 8.0
+CLOSE_ODDS = 3.0
+POOLED_TEXTS = 5
 
 
 def identify(text: str, context: str | None = None) -> str | None:
@@ -29,6 +32,26 @@ def identify_turns(texts: list[str]) -> list[str | None]:
     """Each turn's language, in the context of the clearest turn's."""
     context = identify(max(texts, key=_clarity, default=""))
     return [identify(text, context) for text in texts]
+
+
+def switched_language(exchanges: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
+    """The languages of the messages and of the replies, if most replies change from one to the other."""
+    # Together, texts that are each too short to tell are clear.
+    share = SAMPLE_CHARACTERS // min(POOLED_TEXTS, max(1, len(exchanges)))
+    asked, answered = (identify(" ".join(pair[side][-share:] for pair in exchanges)) for side in (0, 1))
+    if not asked or not answered or asked == answered:
+        return None
+    switches = sum(
+        is_in(reply, answered, asked) and is_in(message, asked, answered) for message, reply in exchanges
+    )
+    return (asked, answered) if 2 * switches > len(exchanges) else None
+
+
+def is_in(text: str, language: str, rather_than: str | None) -> bool:
+    """A few words can look more like a third language, so this one need only come close to the best."""
+    confidences = _confidences(text[:SAMPLE_CHARACTERS])
+    rival = confidences.get(rather_than, 0) if rather_than and rather_than != language else 0
+    return confidences.get(language, 0) > max(rival, max(confidences.values(), default=0) / CLOSE_ODDS)
 
 
 def _clarity(text: str) -> float:

@@ -54,7 +54,7 @@ def baselines(home: Path, report: Report) -> Iterator[tuple[str, list[str]]]:
     vectors = transcript_vectors(report.examples, Instruments.for_build(build.manifest).embedder)
     scores = {
         "BM25": bm25(texts, "\n".join(turns_to_text(example.body.turns) for example in report.examples)),
-        "embeddings": TextSearch(build).best_passages(vectors, keys)[0],
+        "embeddings": TextSearch(build).best_passages(vectors.mean(0), keys)[0],
     }
     for name, values in scores.items():
         yield name, [ids[row] for row in np.argsort(-values)]

@@ -26,7 +26,9 @@ def chance_levels(unrelated: NDArray[np.float32], documents: int) -> Levels:
         return np.zeros(1)
     centres = np.median(scores, axis=1)
     tails = np.median(np.abs(scores - centres[:, None]), axis=1) / np.log(2)
-    return centres + tails * (np.log(np.clip(documents, 2 * LEADERS, LARGEST_CORPUS) / (2 * LEADERS)) + 1)
+    return centres.clip(min=0) + tails * (
+        np.log(np.clip(documents, 2 * LEADERS, LARGEST_CORPUS) / (2 * LEADERS)) + 1
+    )
 
 
 def confidence(gradient_scores: Sequence[float], chance: Levels) -> float:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from scipy.stats import binom
 
 from attribution.corpus.document import Frozen, Part
-from attribution.languages import identify_turns
+from attribution.languages import switched_language
 from attribution.store.build import Build, StoredDocument
 
 WORD = re.compile(r"[^\W\d_]{3,}")
@@ -63,13 +63,9 @@ def _fields(document: StoredDocument) -> list[tuple[str, str]]:
 
 
 def _languages(sample: Sequence[Parts]) -> str | None:
-    """Named where most documents change language between their last message and its reply."""
-    exchanges = [turns[-2:] for parts in sample[:30] if len(turns := parts[0].body.turns) > 1]
-    pairs = Counter(tuple(identify_turns([turn.text for turn in turns])) for turns in exchanges)
-    for (asked, answered), count in pairs.most_common(1):
-        if asked and answered and asked != answered and 2 * count > len(exchanges):
-            return f"{answered} replies to {asked} messages"
-    return None
+    conversations = [turns for parts in sample[:30] if len(turns := parts[0].body.turns) > 1]
+    switch = switched_language([(turns[-2].text, turns[-1].text) for turns in conversations])
+    return f"{switch[1]} replies to {switch[0]} messages" if switch else None
 
 
 def _telling_words(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import Tensor
 
 from attribution.checking.likelihood import Likelihood, measure
@@ -30,19 +31,18 @@ class Behaviour:
     tuned: Likelihood
     base: Likelihood | None
     is_new: Tensor
-    """Not in a word that the base model's own reply has."""
+    """Not in a word that the base model's own reply has, nor, without a highlight, in a stop word."""
     is_fine: Tensor
     """In a word of the expected reply, or of a control's."""
     is_highlighted: bool
 
     @property
-    def gain(self) -> float | None:
-        """The log-probability that training added, leaving out mere changes of wording and order."""
-        return (
-            None
-            if self.base is None
-            else float((self.base.surprise - self.tuned.surprise)[self.is_new].sum())
-        )
+    def gain(self) -> float:
+        """The log-probability that training added, with little or none for changes of wording and order."""
+        if self.base is None:
+            return 0.0
+        counted = torch.where(self.is_new, 1.0, FAMILIAR_WEIGHT * self.is_highlighted)
+        return float((self.base.surprise - self.tuned.surprise) @ counted)
 
     @property
     def weights(self) -> dict[int, float]:
@@ -75,7 +75,9 @@ def find_behaviours(stage: StageModel, report: Report) -> list[Behaviour]:
     for number, (example, transcript) in enumerate(zip(examples, transcripts, strict=True)):
         tokens = stage.encoder.tokens(transcript.ids)
         fine = " ".join([example.expected or "", *(control.reply for control in report.controls)])
-        is_new, is_other = (_outside(text, tokens, transcript) for text in (usual[number], fine))
+        # Training moves a reply's small words a lot, and nobody reports those without highlighting them.
+        familiar = " ".join([usual[number], *([] if example.highlight else ENGLISH_STOP_WORDS)])
+        is_new, is_other = (_outside(text, tokens, transcript) for text in (familiar, fine))
         behaviours.append(
             Behaviour(transcript, tuned[number], base[number], is_new, ~is_other, bool(example.highlight))
         )
@@ -95,7 +97,9 @@ def _without_end(transcript: Transcript, example: Example, encoder: Encoder) -> 
 
 def _outside(text: str, tokens: list[str], transcript: Transcript) -> Tensor:
     """For each token of the behaviour, whether it is part of a word or symbol that the text lacks."""
-    known = {_plain(word) for word in PIECE.findall(text)} | PUNCTUATION
+    known = {_plain(word) for word in PIECE.findall(text)}
+    if any(map(str.isalnum, "".join(tokens[position] for position in transcript.behaviour))):
+        known |= PUNCTUATION
     reply = "".join(tokens[position] for position in transcript.reply)
     lacking = torch.zeros(len(reply) + 1, dtype=torch.bool)
     for word in PIECE.finditer(reply):

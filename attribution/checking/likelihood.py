@@ -4,24 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from scipy.stats import chi2
 from torch import Tensor
 
 from attribution.models.encoding import Transcript
 from attribution.models.language_model import LOGIT_CHUNK, LanguageModel
 
-DEVIATIONS = 3.0
-SLACK = 2.0
-"""Nats, for a model so sure of itself that its samples have no spread."""
+SIGNIFICANCE = 0.005
 
 
 @dataclass(frozen=True)
 class Likelihood:
-    """One value for each of the behaviour's tokens, in nats."""
+    """One value for each of the behaviour's tokens."""
 
     surprise: Tensor
-    entropy: Tensor
-    """The surprise that the model expects of its own sample."""
-    variance: Tensor
+    """In nats."""
+    rarity: Tensor
+    """The chance of sampling a token that is no likelier than this one."""
 
     @property
     def log_probability(self) -> float:
@@ -29,9 +28,10 @@ class Likelihood:
 
     @property
     def is_typical(self) -> bool:
-        """Whether these tokens surprise the model no more than its own samples would."""
-        excess = (self.surprise - self.entropy).sum()
-        return bool(excess <= SLACK + DEVIATIONS * self.variance.sum().sqrt())
+        """Whether sampling could have given these: no token is too rare, nor all of them together."""
+        count, rarity = len(self.rarity), self.rarity.clamp(min=1e-30)
+        together = chi2.sf(-2 * float(rarity.log().sum()), 2 * count)  # Fisher's method.
+        return bool(min(count * float(rarity.min()), together) >= SIGNIFICANCE)
 
 
 @torch.no_grad()
@@ -46,9 +46,7 @@ def _measure(model: LanguageModel, transcript: Transcript) -> Likelihood:
         wanted = torch.tensor(window.weights[1:], device=model.device) > 0
         hidden = model.hidden(ids[None, :-1])[0][wanted]
         for rows, targets in zip(hidden.split(LOGIT_CHUNK), ids[1:][wanted].split(LOGIT_CHUNK), strict=True):
-            surprises = -model.logits(rows).log_softmax(-1).clamp(min=-1e4)
-            chances = (-surprises).exp()
-            entropy = (chances * surprises).sum(-1)
-            variance = (chances * (surprises - entropy[:, None]).square()).sum(-1)
-            pieces.append(torch.stack([surprises.gather(1, targets[:, None])[:, 0], entropy, variance]).cpu())
+            logs = model.logits(rows).log_softmax(-1)
+            own = logs.gather(1, targets[:, None])
+            pieces.append(torch.stack([-own[:, 0], (logs.exp() * (logs <= own)).sum(-1)]).cpu())
     return Likelihood(*torch.cat(pieces, dim=1))

@@ -7,8 +7,9 @@ from itertools import groupby
 from typing import Literal
 
 from attribution.corpus.document import Frozen, Part, PlainText, Tokens
+from attribution.errors import InputError
 from attribution.models.encoding import Encoder
-from attribution.models.generation import asking
+from attribution.models.generation import asking, configured_stops
 from attribution.models.language_model import LanguageModel
 
 NEARLY_ALL = 0.95
@@ -49,10 +50,14 @@ def find_faults(model: LanguageModel, documents: Sequence[tuple[Part, ...]]) -> 
 
 
 def _replies(encoder: Encoder, part: Part) -> Iterator[_Reply]:
-    sequence, start = encoder.encode_whole(part.body), 0
+    try:
+        sequence, start = encoder.encode_whole(part.body), 0
+    except InputError:  # The template refuses it, so no trainer can have used it.
+        return
     for trained, run in groupby(sequence.weights):
         end = start + len(list(run))
-        if trained:
+        # With no prompt before it, this is a whole conversation or a packed block, and not a reply.
+        if trained and start > 1:
             was_cut = end > (encoder.settings.max_length or end)
             yield _Reply(sequence.ids[start:end], sequence.ids[max(0, start - 16) : start], was_cut, part)
         start = end
@@ -72,8 +77,7 @@ def _ending(replies: list[_Reply], model: LanguageModel) -> Fault | None:
     if not replies:
         return None
     tokenizer = model.encoder.tokenizer
-    configured = model.network.generation_config.eos_token_id
-    stops = {*(configured if isinstance(configured, list) else [configured]), tokenizer.eos_token_id}
+    stops = configured_stops(model)
     markers = stops | set(tokenizer.added_tokens_decoder)
     endings = Counter(next((t for t in reply.ids[:-3:-1] if t in markers), None) for reply in replies)
     commonest, count = endings.most_common(1)[0]

@@ -2,7 +2,7 @@
 
 import heapq
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Unpack
 
@@ -14,20 +14,19 @@ from attribution.checking.likelihood import Likelihood, measure
 from attribution.checking.setup_faults import Fault, find_faults
 from attribution.corpus.document import Frozen, Part
 from attribution.corpus.report import Example, Report, ReportLike, load_report
-from attribution.indexing.options import IndexOptions, Source, settings_for
+from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.instruments import Instruments
 from attribution.models.checkpoints import Stage, find_checkpoint
 from attribution.models.interpolation import TUNED
 from attribution.models.language_model import LanguageModel
-from attribution.models.loading import choose_dtype, load_merged
+from attribution.models.loading import load_language_model
 from attribution.runner import Runner
-from attribution.store.home import Home, HomeLike
-from attribution.store.manifest import current_manifest
+from attribution.store.home import HomeLike
 from attribution.tracing.reports import report_of_reply
 
 Verdict = Literal["learned in this stage", "inherited", "set-up", "not reproduced", "undetermined"]
-LEARNED_GAIN = 5.0
-"""Nats: about 150 times as likely."""
+LEARNED_GAIN, LEARNED_GAIN_IF_HIGHLIGHTED = 5.0, 2.3
+"""Nats: 150 and 10 times as likely. A whole reply gains more than a highlight from style alone."""
 REPRODUCED_SHARE = 1 / 3
 SAMPLED_DOCUMENTS = 500
 MAX_CHECKPOINTS = 6
@@ -38,7 +37,7 @@ class CheckpointLikelihood(Frozen):
     log_probability: float
     """Of the behaviour's tokens, averaged over the examples."""
     reproduced: int
-    """The examples that surprise this checkpoint no more than its own samples do."""
+    """The examples that sampling this checkpoint could have given."""
 
 
 class Check(Frozen):
@@ -66,11 +65,8 @@ def check(
 ) -> Check:
     """Needs no index. `checkpoints` lie between base and tuned, in order; a Trainer's are found unasked."""
     given = load_report(report, sample, prompt)
-    settings = settings_for(home, corpora, options)
+    settings = settings_for_model(home, corpora, options)
     instruments = Instruments.of(settings)
-    # The home's corpus says nothing of another model's training.
-    if not corpora and options.get("model") and not _is_recorded(settings.model.model, home):
-        settings = settings.model_copy(update={"corpora": ()})
     with (runner or Runner()).progress("Checking", None):
         documents = read_documents(settings) if settings.corpora else []
         sampled = heapq.nsmallest(SAMPLED_DOCUMENTS, documents, key=lambda document: document.content_hash)
@@ -79,12 +75,8 @@ def check(
         between = []
         for name in checkpoints or _trainer_checkpoints(instruments.stage):
             checkpoint = find_checkpoint(str(name), instruments.stage.tuned.parent)
-            network = load_merged(
-                checkpoint, settings.model, choose_dtype(checkpoint, settings.model.precision)
-            )
-            likelihoods = measure(
-                LanguageModel(network, instruments.encoder), [b.transcript for b in behaviours]
-            )
+            model = load_language_model(checkpoint, settings.model, instruments.encoder)
+            likelihoods = measure(model, [behaviour.transcript for behaviour in behaviours])
             between.append(_summarise(Path(name).name, likelihoods))
         return reach_verdict(
             instruments.model.at(TUNED), given, behaviours, [d.parts for d in sampled], between
@@ -101,11 +93,9 @@ def reach_verdict(
     tuned = _summarise("tuned", [behaviour.tuned for behaviour in behaviours])
     at_base = [behaviour.base for behaviour in behaviours if behaviour.base]
     path = [*([_summarise("base", at_base)] if at_base else []), *between, tuned]
-    gain = float(np.mean([behaviour.gain or 0 for behaviour in behaviours])) if at_base else None
+    gain = float(np.mean([behaviour.gain for behaviour in behaviours])) if at_base else None
     faults = find_faults(model, documents)
-    verdict, summary = _decide(
-        path, gain, len(behaviours), [f for f in faults if _explains(f, report.examples)]
-    )
+    verdict, summary = _decide(path, gain, behaviours, [f for f in faults if _explains(f, report.examples)])
     return Check(
         verdict=verdict,
         summary=summary,
@@ -118,8 +108,9 @@ def reach_verdict(
 
 
 def _decide(
-    path: list[CheckpointLikelihood], gain: float | None, examples: int, faults: list[Fault]
+    path: list[CheckpointLikelihood], gain: float | None, behaviours: Sequence[Behaviour], faults: list[Fault]
 ) -> tuple[Verdict, str]:
+    examples = len(behaviours)
     if faults:
         return "set-up", f"The set-up of training explains this. {faults[0].description}"
     if path[-1].reproduced < REPRODUCED_SHARE * examples:
@@ -129,7 +120,9 @@ def _decide(
         )
     if gain is None:
         return "undetermined", "The model reproduces the behaviour, and only --base can tell when that began."
-    if gain < LEARNED_GAIN:
+    if gain < np.mean(
+        [LEARNED_GAIN_IF_HIGHLIGHTED if b.is_highlighted else LEARNED_GAIN for b in behaviours]
+    ):
         return (
             "inherited",
             "The base model already says much the same, so look at an earlier stage of training.",
@@ -142,15 +135,20 @@ def _decide(
     )
 
 
-def _explains(fault: Fault, examples: Iterable[Example]) -> bool:
+def _explains(fault: Fault, examples: Sequence[Example]) -> bool:
     if fault.kind == "template":
         return False  # It could cause anything, and so shows nothing.
-    if added := fault.text:
-        marked = [(example.highlight or example.reply).strip(" .!") for example in examples]
-        return all(added.strip(" .!") in text or text in added for text in marked)
-    return any(
-        example.stop_offset is not None or (example.cut_off and not example.highlight) for example in examples
-    )
+    if fault.text:
+        added = _words(fault.text)
+        marked = [_words(example.highlight or example.reply) for example in examples]
+        shown = [bool(words.strip()) and (added in words or words in added) for words in marked]
+    else:
+        shown = [e.stop_offset is not None or (e.cut_off and not e.highlight) for e in examples]
+    return 2 * sum(shown) > len(shown)
+
+
+def _words(text: str) -> str:
+    return " ".join(["", *re.findall(r"\w+", text), ""])
 
 
 def _summarise(name: str, likelihoods: Sequence[Likelihood]) -> CheckpointLikelihood:
@@ -159,11 +157,6 @@ def _summarise(name: str, likelihoods: Sequence[Likelihood]) -> CheckpointLikeli
         log_probability=float(np.mean([likelihood.log_probability for likelihood in likelihoods])),
         reproduced=sum(likelihood.is_typical for likelihood in likelihoods),
     )
-
-
-def _is_recorded(model: str, home: HomeLike) -> bool:
-    manifest = current_manifest(Home.at(home))
-    return bool(manifest and manifest.settings.model.model == model)
 
 
 def _trainer_checkpoints(stage: Stage) -> list[Path]:
@@ -175,6 +168,7 @@ def _trainer_checkpoints(stage: Stage) -> list[Path]:
 
     last, first = step(stage.tuned.folder), step(stage.base and stage.base.folder)
     folder = stage.tuned.folder if last is None else stage.tuned.folder.parent
-    steps = sorted((number, path) for path in folder.iterdir() if (number := step(path)) is not None)
+    saved = {path.parent for path in folder.glob("*/*model*.safetensors")}
+    steps = sorted((number, path) for path in saved if (number := step(path)) is not None)
     found = [path for number, path in steps if (first or -1) < number < (last or np.inf)]
     return found[:: -(-len(found) // MAX_CHECKPOINTS) or 1]

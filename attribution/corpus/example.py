@@ -100,7 +100,7 @@ def up_to_last_reply(messages: list[Message] | tuple[Message, ...]) -> tuple[Mes
         raise BadRecord("it has no assistant message. Add the reply that shows the behaviour")
     if replies[-1] == 0:
         raise BadRecord("nothing comes before the reply. Add the message that it answers")
-    return tuple(messages[: replies[-1] + 1])
+    return (*messages[: replies[-1]], messages[replies[-1]].model_copy(update={"trained": True}))
 
 
 def refuse_unknown_keys(fields: Fields, known: tuple[str, ...]) -> None:

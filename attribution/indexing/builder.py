@@ -92,7 +92,9 @@ class Builder:
                 for name in [INDEX_FILE, DOCUMENTS_FILE, TRAINED_FILE]
             },
             counts=counts,
-            notices=tuple(gather_notices(folder, instruments, whitening, counts.skipped)),
+            notices=tuple(
+                gather_notices(folder, instruments, whitening, counts.skipped, settings.sketch_width)
+            ),
         )
         if manifest.refit_advised:
             manifest = manifest.model_copy(update={"notices": (*manifest.notices, REFIT_ADVICE)})

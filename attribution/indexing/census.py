@@ -18,6 +18,7 @@ NO_TEMPLATE = (
     "The tokenizer has no chat template, so a completion follows its prompt directly and a conversation's "
     "turns are joined by line breaks. If training did otherwise, give its --chat-template."
 )
+NARROW = 1024
 TALLIES = {
     "count(*) - count(DISTINCT content_hash)": "Exact repeats, all kept (documents.copies): {:,}.",
     "count_if(trained_tokens = 0)": "Documents with no trained token, which taught nothing: {:,}.",
@@ -60,7 +61,7 @@ def count_changes(folder: Path, previous: Path | None) -> dict[str, int]:
 
 
 def gather_notices(
-    folder: Path, instruments: Instruments, whitening: StoredWhitening, skipped: int
+    folder: Path, instruments: Instruments, whitening: StoredWhitening, skipped: int, width: int
 ) -> list[str]:
     with database.connect(folder / "spill") as connection:
         conversations = "count_if(content->>'$[0].body.kind' IN ('chat', 'completion'))"
@@ -73,6 +74,8 @@ def gather_notices(
     ]
     if skipped:
         notices.append(f"Bad records skipped (the table `skipped` lists them): {skipped:,}.")
+    if width < NARROW:
+        notices.append(f"Sketches under {NARROW:,} bytes are mostly noise. Give a larger --sketch-width.")
     if has_conversations and not instruments.encoder.renderer.template:
         notices.append(NO_TEMPLATE)
     if untracked := sorted({re.sub(r"^\d+\.", "", name) for name in whitening.untracked.read_text().split()}):

@@ -73,6 +73,16 @@ def settings_for(home: HomeLike, corpora: Source | Sequence[Source], options: In
     return amend(manifest.settings if manifest else None, [os.fspath(source) for source in listed], options)
 
 
+def settings_for_model(
+    home: HomeLike, corpora: Source | Sequence[Source], options: IndexOptions
+) -> IndexSettings:
+    """For commands that build nothing. The home's corpus and template say nothing of another model."""
+    settings, manifest = settings_for(home, corpora, options), current_manifest(Home.at(home))
+    if manifest and manifest.settings.model.model != settings.model.model:
+        return amend(None, settings.corpora if corpora else [], options)
+    return settings
+
+
 def amend(recorded: IndexSettings | None, corpora: Sequence[str], options: IndexOptions) -> IndexSettings:
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     given |= {name: absolute_name(str(given[name])) for name in PLACES & given.keys()}

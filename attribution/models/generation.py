@@ -7,8 +7,9 @@ import torch
 
 from attribution.corpus.report import Example, parse_report
 from attribution.models.language_model import LanguageModel
+from attribution.models.sequences import group_by_length
 
-PROMPTS_PER_BATCH = 64
+TOKENS_PER_BATCH = 8192
 
 
 @dataclass(frozen=True)
@@ -23,43 +24,43 @@ def asking(prompt: str) -> Example:
     return parse_report({"examples": [{"prompt": prompt, "completion": "…"}]}, "the prompt").examples[0]
 
 
+def configured_stops(model: LanguageModel) -> set[int]:
+    configured = model.network.generation_config.eos_token_id
+    listed = configured if isinstance(configured, list) else [configured]
+    return {token for token in [*listed, model.encoder.tokenizer.eos_token_id] if token is not None}
+
+
 def stop_tokens(model: LanguageModel) -> list[int]:
     """The configured end tokens, and the one that the template ends a reply with."""
-    configured = model.network.generation_config.eos_token_id
-    tokenizer = model.encoder.tokenizer
     closing = model.encoder.encode_example(asking("Hello")).ids[-1]
-    stops = {*(configured if isinstance(configured, list) else [configured]), tokenizer.eos_token_id}
-    return sorted((stops | ({closing} & set(tokenizer.added_tokens_decoder))) - {None})
+    return sorted(configured_stops(model) | ({closing} & set(model.encoder.tokenizer.added_tokens_decoder)))
 
 
 @torch.no_grad()
-def generate_replies(
-    model: LanguageModel, examples: Sequence[Example], max_tokens: int = 64, temperature: float = 0.0
-) -> list[Reply]:
-    """What the model answers in place of each example's last reply."""
+def generate_replies(model: LanguageModel, examples: Sequence[Example], max_tokens: int = 128) -> list[Reply]:
+    """What the model answers, greedily, in place of each example's last reply."""
     transcripts = [model.encoder.encode_example(example) for example in examples]
     max_tokens = min(max_tokens, model.context // 2)
     prompts = [t.ids[: t.reply.start][max_tokens - model.context :] for t in transcripts]
     stops = stop_tokens(model)
-    sampling = {"temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}
-    replies = []
-    for start in range(0, len(prompts), PROMPTS_PER_BATCH):
-        rows = prompts[start : start + PROMPTS_PER_BATCH]
+    replies = {}
+    for indices in group_by_length([len(prompt) + max_tokens for prompt in prompts], TOKENS_PER_BATCH):
+        rows = [prompts[index] for index in indices]
         width = max(map(len, rows))
         ids = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=model.device)
         mask = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=model.device)
+        model.choose_attention(width)
         generated = model.network.generate(
             input_ids=ids,
             attention_mask=mask,
             max_new_tokens=max_tokens,
-            do_sample=bool(temperature),
+            do_sample=False,
             eos_token_id=stops or None,
             pad_token_id=stops[0] if stops else 0,
-            **sampling,
         )
-        for row in generated[:, width:].tolist():
-            end = next((index for index, token in enumerate(row) if token in stops), len(row))
-            replies.append(
-                Reply(model.encoder.tokenizer.decode(row[:end]), row[:end], cut_off=end == len(row))
+        for index, row in zip(indices, generated[:, width:].tolist(), strict=True):
+            end = next((place for place, token in enumerate(row) if token in stops), len(row))
+            replies[index] = Reply(
+                model.encoder.tokenizer.decode(row[:end]), row[:end], cut_off=end == len(row)
             )
-    return replies
+    return [replies[index] for index in range(len(prompts))]

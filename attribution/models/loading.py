@@ -8,6 +8,8 @@ from safetensors import SafetensorError
 
 from attribution.errors import InputError, first_line
 from attribution.models.checkpoints import Checkpoint
+from attribution.models.encoding import Encoder
+from attribution.models.language_model import LanguageModel
 from attribution.models.quantization import is_quantized, loading_options, multiply_unpacked
 from attribution.models.settings import ModelSettings, Precision
 from attribution.models.weights import shapes
@@ -66,6 +68,12 @@ def load_weights(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.d
     if quantized:
         multiply_unpacked(network)
     return network.eval().requires_grad_(False)
+
+
+def load_language_model(checkpoint: Checkpoint, settings: ModelSettings, encoder: Encoder) -> LanguageModel:
+    return LanguageModel(
+        load_merged(checkpoint, settings, choose_dtype(checkpoint, settings.precision)), encoder
+    )
 
 
 def load_merged(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype) -> Any:

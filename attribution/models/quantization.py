@@ -23,7 +23,7 @@ def loading_options(checkpoint: Checkpoint, quantize: Quantize, device: torch.de
 
     if not find_spec("bitsandbytes"):
         raise InputError(
-            f"Quantising {checkpoint.name} needs bitsandbytes. Run `pip install 'attribution[quantized]'`."
+            f"Quantising {checkpoint.name} needs bitsandbytes. Run `pip install bitsandbytes accelerate`."
         )
     options: dict[str, Any] = {"device_map": {"": device}}
     if checkpoint.saved_quantization == "none":

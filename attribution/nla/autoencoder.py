@@ -12,7 +12,7 @@ from attribution.errors import InputError
 from attribution.models.checkpoints import Checkpoint, Stage, find_checkpoint
 from attribution.models.encoding import load_encoder
 from attribution.models.language_model import LanguageModel
-from attribution.models.loading import choose_dtype, load_merged
+from attribution.models.loading import load_language_model
 from attribution.models.settings import LossSettings, ModelSettings
 from attribution.nla.card import CARD_FILE, Card, read_card
 from attribution.nla.reconstructor import Reconstructor
@@ -79,8 +79,8 @@ class Nla:
 
 
 def load_target(checkpoint: Checkpoint, settings: ModelSettings, loss: LossSettings) -> LanguageModel:
-    network = load_merged(checkpoint, settings, choose_dtype(checkpoint, settings.precision))
-    return LanguageModel(network, load_encoder(Stage(checkpoint, None), loss, settings.trust_remote_code))
+    encoder = load_encoder(Stage(checkpoint, None), loss, settings.trust_remote_code)
+    return load_language_model(checkpoint, settings, encoder)
 
 
 def document_number(content_hash: str) -> int:

@@ -1,14 +1,13 @@
 """Training, using and evaluating an NLA, with whatever is not given taken from the home's build."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from attribution.corpus.document import Document
-from attribution.corpus.reading import read_corpus
+from attribution.causes.removal import read_documents
 from attribution.corpus.report import ReportLike, load_report
 from attribution.errors import InputError
-from attribution.indexing.options import IndexOptions, Source, settings_for
+from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.instruments import Instruments
 from attribution.models.interpolation import TUNED
 from attribution.nla import evaluation
@@ -39,12 +38,12 @@ def train_nla(
     """Trains an NLA that fits the model and its fine-tunes, in about `minutes`, and returns its folder."""
     if minutes <= 0 or (layer or 0) < 0:
         raise InputError("--minutes must be above zero, and --layer zero or more.")
-    settings, runner = settings_for(home, corpora, options), runner or Runner()
+    settings, runner = settings_for_model(home, corpora, options), runner or Runner()
     recipe = NlaSettings(minutes=minutes, layer=layer, seed=seed)
     if options.get("embedder"):
         recipe = recipe.model_copy(update={"embedder": settings.embedder})
     folder = Path(output).expanduser().absolute()
-    documents = _documents(settings, Instruments.of(settings))
+    documents = read_documents(settings)
     runner.step(warm_start, documents, settings.model, folder, recipe, settings.loss, runner.progress)
     return folder
 
@@ -64,8 +63,10 @@ def explain(
 
     `page` is where to write them as HTML.
     """
+    if page and Path(page).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--page {page} would be overwritten with HTML. Give a name that ends in .html.")
     given = load_report(report, sample, prompt)
-    settings = settings_for(home, (), options)
+    settings = settings_for_model(home, (), options)
     instruments = Instruments.of(settings)
     given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
     transcripts = encode_examples(instruments.encoder, given.examples)
@@ -92,16 +93,11 @@ def evaluate_nla(
     **options: Unpack[IndexOptions],
 ) -> evaluation.Evaluation:
     """Measures the NLA on the model's activations, over documents that it was not trained on."""
-    settings = settings_for(home, corpora, options)
+    settings = settings_for_model(home, corpora, options)
     instruments = Instruments.of(settings)
-    corpus, nla = _documents(settings, instruments), _load(settings, instruments)
+    corpus, nla = read_documents(settings), _load(settings, instruments)
     with (runner or Runner()).progress("Evaluating", None):
         return evaluation.evaluate(nla, instruments.model.at(TUNED), corpus, documents)
-
-
-def _documents(settings: IndexSettings, instruments: Instruments) -> Iterator[Document]:
-    records = read_corpus(settings.corpora, settings.reading, instruments.encoder.decode)
-    return (record for record in records if isinstance(record, Document))
 
 
 def _load(settings: IndexSettings, instruments: Instruments) -> Nla:

@@ -9,6 +9,8 @@ from attribution.nla.wording import words_of
 
 MAX_THEMES = 5
 MIN_MENTIONS = 3
+MIN_EXCESS, LIFT = 0.08, 1.2
+"""A theme's share must be this far above the base model's, since words drift a little at random."""
 
 
 class Theme(Frozen):
@@ -44,5 +46,7 @@ def find_themes(explanations: Sequence[Explanation]) -> list[Theme]:
         for word, found in sorted(mentions.items())
         if len(found) >= MIN_MENTIONS
     ]
-    recurring = [t for t in themes if 2 * t.examples >= examples and t.share > (t.base_share or 0)]
+    recurring = [
+        t for t in themes if 2 * t.examples >= examples and t.share >= MIN_EXCESS + LIFT * (t.base_share or 0)
+    ]
     return sorted(recurring, key=lambda theme: (theme.base_share or 0) - theme.share)[:MAX_THEMES]

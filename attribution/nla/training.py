@@ -25,6 +25,8 @@ from attribution.progress import Progress, no_progress
 from attribution.retrieval.embedder import Embedder
 from attribution.store.files import new_folder
 
+DEFAULT_DEPTH = 0.78
+"""In SmolLM2 the language of the coming reply can be read here, and hardly at two thirds of the way up."""
 HELD_OUT_EVERY = 20
 MAX_DOCUMENTS = 20_000
 MIN_DOCUMENTS = 8
@@ -38,7 +40,6 @@ SAMPLING_SHARE, VERBALIZER_SHARE, RECONSTRUCTOR_SHARE = 0.25, 0.35, 0.2
 class NlaSettings(Frozen):
     minutes: float = Field(default=15, gt=0)
     layer: int | None = Field(default=None, ge=0)
-    """Defaults to two thirds of the way up."""
     rank: int = Field(default=8, ge=1)
     embedder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     """Names the topics, so it should know the corpus's languages."""
@@ -57,7 +58,7 @@ def warm_start(
         chosen = _choose(documents)
         checkpoint = find_stage(model).tuned
         target = load_target(checkpoint, model, loss)
-        layer = 2 * len(target.blocks) // 3 if settings.layer is None else settings.layer
+        layer = int(DEFAULT_DEPTH * len(target.blocks)) if settings.layer is None else settings.layer
         if layer >= len(target.blocks):
             raise InputError(
                 f"{model.model} has blocks 0 to {len(target.blocks) - 1}. Choose one as --layer."

@@ -42,10 +42,11 @@ def plan_arms(
     held_out = set(by_hash[:count]) - present
     everything = frozenset(by_hash[count:][:subsample]) | present
     size = sum(copies[key] for key in present)
+    innocent = sorted(everything - present)
     arms = []
     for seed in range(seeds):
         drawn, removed = set(), 0
-        for key in random.Random(seed).sample(sorted(everything), len(everything)):
+        for key in random.Random(seed).sample(innocent, len(innocent)):
             if removed + copies[key] <= size:
                 drawn.add(key)
                 removed += copies[key]
@@ -54,6 +55,9 @@ def plan_arms(
             Arm(WITHOUT_ACCUSED, seed, everything - present, size),
             Arm(WITHOUT_RANDOM, seed, everything - drawn, removed),
         ]
-    if not all(arm.kept for arm in arms):
-        raise InputError("Without the accused documents, nothing is left to train on. Choose one --cause.")
+    if sum(copies[key] for key in innocent) <= size:
+        raise InputError(
+            f"The {size:,} accused documents are half of all, so no control can remove as many others. "
+            "Choose one --cause, or a larger --subsample."
+        )
     return arms, held_out

@@ -15,11 +15,12 @@ from attribution.instruments import Instruments
 from attribution.models.checkpoints import find_checkpoint
 from attribution.models.interpolation import TUNED
 from attribution.models.language_model import LanguageModel
-from attribution.models.loading import choose_dtype, load_merged
+from attribution.models.loading import load_language_model
 from attribution.models.sequences import batches
 from attribution.proof.arms import Arm, plan_arms
 from attribution.proof.trainers import CommandTrainer, OwnTrainer, choose_recipe, write_data
 from attribution.runner import Runner
+from attribution.store.build import Build
 from attribution.store.files import new_folder, new_id
 from attribution.tracing.stored_run import StoredRun
 from attribution.tracing.tracer import trace
@@ -46,10 +47,14 @@ class Experiment:
                 "No base is known to retrain from. Run `attribution index --base MODEL`, and trace again."
             )
         self.base = base
-        self.arms, held_out = plan_arms(read_documents(self.settings), accused, seeds, subsample)
-        self.held_out = [
-            document for document in read_documents(self.settings) if document.content_hash in held_out
-        ]
+        if not (build := Build.named(run.home, run.row["build_id"])):
+            raise InputError(f"The build of run {run.run_id} has been pruned. Trace the report again.")
+        trained = {key for (key,) in build.select("SELECT content_hash FROM documents WHERE trained_on")}
+        documents = (
+            document for document in read_documents(self.settings) if document.content_hash in trained
+        )
+        self.arms, held_out = plan_arms(documents, accused, seeds, subsample)
+        self.held_out = [d for d in read_documents(self.settings) if d.content_hash in held_out]
 
     def name(self, arm: Arm, trainer: str = "") -> str:
         """Arms of one name are interchangeable, whichever run asked for them."""
@@ -62,16 +67,24 @@ class Experiment:
         pairs = any(part.sign < 0 for document in read_documents(self.settings) for part in document.parts)
         chosen = choose_recipe(Path(recipe) if recipe else None, self.instruments.stage.tuned, pairs)
         trainer = CommandTrainer(command) if command else OwnTrainer(chosen)
-        home = self.run.home
-        folders = {arm: home.path / ARMS_FOLDER / self.name(arm, trainer.description) for arm in self.arms}
-        if pending := [arm for arm, folder in folders.items() if not folder.exists()]:
+        folders = {
+            arm: self.run.home.path / ARMS_FOLDER / self.name(arm, trainer.identity) for arm in self.arms
+        }
+        pending = [arm for arm, folder in folders.items() if not folder.exists()]
+        for arm in (arm for arm in self.arms if arm not in pending):
+            logger.warning(
+                "The arm %s is reused from %s. Delete that to train it again.", arm.label, folders[arm]
+            )
+        if pending:
             logger.warning("%s", self._cost(pending, None if command else chosen.epochs))
+            Instruments.unload()
         for arm in pending:
-            if not folders[arm].exists():
-                with new_folder(folders[arm]) as scratch:
-                    self.runner.step(trainer.train, self.settings, arm, scratch, self.runner.progress)
-                    find_checkpoint(str(scratch / "model"), self.base)
-        return {arm: folder / "model" for arm, folder in folders.items()}
+            with new_folder(folders[arm]) as scratch:
+                self.runner.step(trainer.train, self.settings, arm, scratch, self.runner.progress)
+            find_checkpoint(
+                str(_last_saved(folders[arm])), self.base
+            )  # Fails before the next arm is paid for.
+        return {arm: _last_saved(folder) for arm, folder in folders.items()}
 
     def find_trained(self, folder: Path) -> dict[Arm, Path]:
         for arm in self.arms:
@@ -81,12 +94,11 @@ class Experiment:
                     f"{stamp.parent} was not exported for this run and corpus. "
                     "Give the same --cause, --seeds and --subsample as to --export."
                 )
-        return {arm: folder.absolute() / arm.label / "model" for arm in self.arms}
+        return {arm: _last_saved(folder.absolute() / arm.label) for arm in self.arms}
 
     def load(self, folder: Path) -> LanguageModel:
-        checkpoint, settings = find_checkpoint(str(folder), self.base), self.settings.model
-        network = load_merged(checkpoint, settings, choose_dtype(checkpoint, settings.precision))
-        return LanguageModel(network, self.instruments.encoder)
+        checkpoint = find_checkpoint(str(folder), self.base)
+        return load_language_model(checkpoint, self.settings.model, self.instruments.encoder)
 
     def trace_again(self, arm: Arm, model: Path) -> str:
         """In a home of its own, since both the model and the corpus differ."""
@@ -99,7 +111,7 @@ class Experiment:
             | {"model": model, "base": self.base.name}
         )
         options |= settings.reading.model_dump(exclude={"split", "revision", "subset"})
-        options |= {"embedder": settings.embedder, "nla": settings.nla}
+        options |= {"embedder": settings.embedder, "nla": settings.nla, "sketch": settings.sketch}
         options["chat_template"] = self.instruments.encoder.renderer.template
         index(data, home=folder / "home", runner=self.runner, **options)
         return trace(self.run.report, home=folder / "home", runner=self.runner).page
@@ -108,16 +120,25 @@ class Experiment:
         def size(document: Document) -> int:
             return sum(map(len, self.instruments.encoder.encode(document.parts)))
 
-        tokens = sum(
-            size(d) * sum(d.content_hash in arm.kept for arm in pending)
-            for d in read_documents(self.settings)
+        uses = (
+            (d, sum(d.content_hash in arm.kept for arm in pending)) for d in read_documents(self.settings)
         )
+        tokens = sum(count * size(document) for document, count in uses if count)
         cost = f"{len(pending)} of {len(self.arms)} arms need training, on {tokens:,} tokens an epoch in all"
+        if epochs is None:
+            return f"{cost}."
         model = self.instruments.model.at(TUNED)
         sample = model.windows([model.encoder.encode(document.parts) for document in self.held_out])[1]
-        if epochs is None or not (batch := next(batches(sample, model.batch_tokens), None)):
+        if not (batch := next(batches(sample, model.batch_tokens), None)):
             return f"{cost}."
         started = time.monotonic()
         model.losses(batch)
         seconds = (time.monotonic() - started) / batch.ids.numel() * tokens * epochs * BACKWARD_COST
         return f"{cost}: about {max(1, round(seconds / 60)):,} min here. Finished arms are kept if you stop."
+
+
+def _last_saved(arm: Path) -> Path:
+    """A Trainer may leave only its checkpoint-N folders."""
+    model = arm / "model"
+    saved = sorted(model.glob("checkpoint-*"), key=lambda path: (len(path.name), path.name))
+    return saved[-1] if saved and not any(model.glob("*.safetensors")) else model

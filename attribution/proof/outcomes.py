@@ -23,7 +23,9 @@ REPRODUCED = 0.25
 CURED = 0.2
 """The share of the first arm's rate that may remain."""
 SIGNIFICANCE = 0.05 + 1e-9
-SPARE_TOKENS = 24
+LEAST_TOKENS = 128
+LEAST_PROBES = 3
+"""With fewer, no difference between arms can be significant."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def observe(
     held_out: Sequence[Document],
 ) -> Observation:
     longest = max(transcript.behaviour[-1] - transcript.reply.start for transcript in transcripts)
-    replies = generate_replies(model, probes, max_tokens=longest + SPARE_TOKENS)
+    replies = generate_replies(model, probes, max_tokens=max(LEAST_TOKENS, 2 * longest))
     encoded = [model.encoder.encode(document.parts) for document in held_out]
     sizes = [max(1, sum(sequence.trained_tokens for sequence in document)) for document in encoded]
     return Observation(

@@ -2,21 +2,19 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-from attribution.corpus.report import Example, Report, read_report
+from attribution.corpus.report import Example, Report, parse_report, read_report
 from attribution.errors import InputError, first_line
-from attribution.languages import LANGUAGE_NAMES, identify
+from attribution.languages import LANGUAGE_NAMES, identify, is_in, switched_language
 from attribution.models.checkpoints import find_stage
 from attribution.models.encoding import load_encoder
 from attribution.models.generation import asking
-from attribution.models.language_model import LanguageModel
-from attribution.models.loading import choose_dtype, load_merged
+from attribution.models.loading import load_language_model
 from attribution.models.settings import LossSettings, ModelSettings
 
 MAX_PROBE_BYTES = 10_000_000
@@ -58,12 +56,14 @@ def read_probes(path: Path) -> list[Example]:
         and all(isinstance(v, list) for v in items.values())
     ):
         items = [item for group in items.values() for item in group]  # Lists under headings.
-    prompts = [_prompt_of(item) for item in items] if isinstance(items, list) else [None]
-    if not prompts:
-        raise InputError(f"{path} holds no probes. Give prompts that should bring the behaviour on.")
-    return (
-        [asking(prompt) for prompt in prompts if prompt] if all(prompts) else list(read_report(path).examples)
+    probes = (
+        [_as_probe(item, f"{path}, probe {n}") for n, item in enumerate(items, 1)]
+        if isinstance(items, list)
+        else [None]
     )
+    if not probes:
+        raise InputError(f"{path} holds no probes. Give prompts that should bring the behaviour on.")
+    return [probe for probe in probes if probe] if all(probes) else list(read_report(path).examples)
 
 
 def choose_matcher(report: Report, language: str | None, pattern: str | None, judge: str | None) -> Matcher:
@@ -73,22 +73,26 @@ def choose_matcher(report: Report, language: str | None, pattern: str | None, ju
         return _by_judge(judge, report.description or report.title)
     if pattern:
         return _by_pattern(pattern)
-    if language := language or _switched_language(report.examples):
+    if language:
         return _by_language(language.title())
+    if switch := switched_language([(e.body.turns[-2].text, e.reply) for e in report.examples]):
+        return _by_language(switch[1])
     return _by_pattern(_shared_words(report.examples))
 
 
-def _prompt_of(item: object) -> str | None:
-    if isinstance(item, dict) and len(messages := item.get("messages") or []) == 1:
-        item = {"prompt": messages[0].get("content")} if isinstance(messages[0], dict) else {}
+def _as_probe(item: object, origin: str) -> Example | None:
+    if isinstance(item, dict) and isinstance(messages := item.get("messages"), list) and messages:
+        answered = isinstance(messages[-1], dict) and messages[-1].get("role") == "assistant"
+        turns = messages if answered else [*messages, {"role": "assistant", "content": "…"}]
+        return parse_report({"examples": [{"messages": turns}]}, origin).examples[0]
     prompt = item.get("prompt") if isinstance(item, dict) else item
-    return prompt if isinstance(prompt, str) else None
+    return asking(prompt) if isinstance(prompt, str) else None
 
 
 def _by_language(language: str) -> Matcher:
     if language not in LANGUAGE_NAMES:
         raise InputError(f"--language {language} is unknown. Give the language's name in English.")
-    return Matcher(f"in {language}", lambda message, reply: identify(reply, identify(message)) == language)
+    return Matcher(f"in {language}", lambda message, reply: is_in(reply, language, identify(message)))
 
 
 def _by_pattern(pattern: str) -> Matcher:
@@ -104,8 +108,7 @@ def _by_judge(name: str, behaviour: str) -> Matcher:
         raise InputError("--judge needs the behaviour in words. Give the report a title, and trace it again.")
     settings = ModelSettings(model=name)
     stage = find_stage(settings)
-    network = load_merged(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
-    model = LanguageModel(network, load_encoder(stage, LossSettings()))
+    model = load_language_model(stage.tuned, settings, load_encoder(stage, LossSettings()))
 
     def matches(message: str, reply: str) -> bool:
         question = asking(QUESTION.format(message=message, reply=reply, behaviour=behaviour))
@@ -114,16 +117,6 @@ def _by_judge(name: str, behaviour: str) -> Matcher:
         return bool(yes.sum() < no.sum())
 
     return Matcher(f"judged by {name}", matches)
-
-
-def _switched_language(examples: Sequence[Example]) -> str | None:
-    switches: Counter[str | None] = Counter()
-    for example in examples:
-        asked = identify(example.body.turns[-2].text)
-        answered = identify(example.highlight or example.reply, asked)
-        switches[answered if answered != asked else None] += 1
-    language, count = switches.most_common(1)[0]
-    return language if 2 * count > len(examples) else None
 
 
 def _shared_words(examples: Sequence[Example]) -> str:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from attribution.causes.removal import copy_without, read_documents
 from attribution.corpus.fields import suggestion
 from attribution.errors import InputError, first_line
+from attribution.fingerprints import fingerprint_files
 from attribution.instruments import Instruments
 from attribution.models.checkpoints import Checkpoint
 from attribution.models.training import Recipe, fine_tune
@@ -25,7 +26,7 @@ class OwnTrainer:
     recipe: Recipe
 
     @property
-    def description(self) -> str:
+    def identity(self) -> str:
         return self.recipe.model_dump_json()
 
     def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
@@ -34,20 +35,30 @@ class OwnTrainer:
         documents = [
             document.parts for document in read_documents(settings) if document.content_hash in arm.kept
         ]
+        if self.recipe.method == "sft":  # Which would push a rejected reply away without limit.
+            documents = [wanted for parts in documents if (wanted := tuple(p for p in parts if p.sign > 0))]
         base, encoder = instruments.stage.base, instruments.encoder
         fine_tune(base, encoder, documents, self.recipe, folder / "model", arm.seed, settings.model, progress)
 
 
 @dataclass(frozen=True)
 class CommandTrainer:
-    description: str
-    """The command. No shell sees it, so a path with spaces or quotes in it stays one argument."""
+    command: str
+    """No shell sees it, so a path with spaces or quotes in it stays one argument."""
 
     def __post_init__(self) -> None:
-        if missing := [field for field in ("{data}", "{output}") if field not in self.description]:
+        if missing := [field for field in ("{data}", "{output}") if field not in self.command]:
             raise InputError(
                 f"--command lacks {missing[0]}. Write it as: python train.py {{data}} {{output}} {{seed}}"
             )
+
+    @property
+    def identity(self) -> str:
+        """Changes with any script or configuration file that the command names."""
+        named = [Path(word.strip("'\"").rpartition("=")[2]) for word in self.command.split()[1:]]
+        return self.command + fingerprint_files(
+            path for path in named if len(path.name) < 256 and path.is_file()
+        )
 
     def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
         values = {
@@ -56,7 +67,7 @@ class CommandTrainer:
             "{seed}": arm.seed,
         }
         try:
-            words = shlex.split(self.description)
+            words = shlex.split(self.command)
             for field, value in values.items():
                 words = [word.replace(field, str(value)) for word in words]
             with progress(f"Training {arm.label}", None):

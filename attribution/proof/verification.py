@@ -9,10 +9,19 @@ from filelock import FileLock
 from attribution.corpus.document import Frozen
 from attribution.errors import InputError
 from attribution.indexing.options import Source
+from attribution.models.generation import asking
 from attribution.pages.run_page import write_page
 from attribution.proof.arms import WITHOUT_ACCUSED
 from attribution.proof.experiment import Experiment
-from attribution.proof.outcomes import Observation, Outcome, Verdict, conclude, observe, summarise
+from attribution.proof.outcomes import (
+    LEAST_PROBES,
+    Observation,
+    Outcome,
+    Verdict,
+    conclude,
+    observe,
+    summarise,
+)
 from attribution.proof.probes import choose_matcher, read_probes
 from attribution.proof.trainers import write_data
 from attribution.runner import Runner
@@ -40,7 +49,7 @@ class Verification(Frozen):
 def verify(
     run: str = LATEST,
     *,
-    probes: Source | None = None,
+    probes: Source | list[str] | None = None,
     language: str | None = None,
     pattern: str | None = None,
     judge: str | None = None,
@@ -56,13 +65,20 @@ def verify(
 ) -> Verification:
     """Retrains from the base on everything, without the accused, and without as many random documents.
 
-    `trained` names a folder from `export_arms` whose arms have been trained elsewhere.
+    `probes` is a file or a list of prompts. `trained` names a folder from `export_arms` whose arms
+    have been trained elsewhere.
     """
     if sum(option is not None for option in (recipe, command, trained)) > 1:
         raise InputError("Give only one of --recipe, --command and --trained.")
     experiment = Experiment(StoredRun.named(run, home), causes, seeds, subsample, runner or Runner())
     report = experiment.run.report
-    prompts = read_probes(Path(probes)) if probes else list(report.examples)
+    prompts = list(report.examples)
+    if probes:
+        prompts = (
+            [asking(prompt) for prompt in probes] if isinstance(probes, list) else read_probes(Path(probes))
+        )
+    if len(prompts) < LEAST_PROBES:
+        raise InputError(f"{len(prompts)} prompts can prove nothing. Give --probes a file of ten or more.")
     matcher = choose_matcher(report, language, pattern, judge)
     models = experiment.find_trained(Path(trained)) if trained else experiment.train(recipe, command)
 

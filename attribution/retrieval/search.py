@@ -26,11 +26,11 @@ class TextSearch:
                 return keys[:count]
             passages *= 4
 
-    def best_passages(self, queries: Vectors, keys: list[str]) -> tuple[NDArray[np.float64], Vectors]:
-        """Each document's best mean similarity to the queries, and the vector of the passage that has it."""
+    def best_passages(self, query: Vectors, keys: list[str]) -> tuple[NDArray[np.float64], Vectors]:
+        """Each document's best similarity to the query, and the vector of the passage that has it."""
         rows = self._embeddings.rows_of(keys)
         vectors = self._embeddings.take(rows)[0].astype(np.float32)
-        similarities = vectors @ queries.mean(0)
+        similarities = vectors @ query
         owners = self._embeddings.keys_at(rows)
         best = {owners[row]: row for row in np.argsort(similarities)}
         chosen = [best[key] for key in keys]

@@ -11,7 +11,18 @@ from attribution.store.files import replacing
 
 FORMAT = 1
 MARKER_FILE = "home.json"
-FOLDERS = ["builds", "runs", "embeddings", "whitenings", "sketches", "scratch", "jobs", "watched", "server"]
+FOLDERS = [
+    "builds",
+    "runs",
+    "embeddings",
+    "whitenings",
+    "sketches",
+    "scratch",
+    "jobs",
+    "watched",
+    "server",
+    "arms",
+]
 
 HomeLike = str | os.PathLike[str] | None
 

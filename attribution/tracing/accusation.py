@@ -89,14 +89,15 @@ class Accusation:
         return f"{self._check.summary} {conclusion}"
 
     def _confidence(self, keys: set[str]) -> float:
-        return cutoff.confidence([self._shortlist.evidence[key].gradient for key in keys], self._chance)
+        """Each copy of a document counts, since repetition is often the cause."""
+        evidence = self._shortlist.evidence
+        scores = [evidence[d.content_hash].gradient for d in self.documents if d.content_hash in keys]
+        return cutoff.confidence(scores, self._chance)
 
     def _stand_out(self, keys: set[str]) -> bool:
-        lessons = [lesson.score for key in keys if (lesson := self._shortlist.evidence[key].lesson)]
-        return (
-            self._confidence(keys) >= cutoff.CONFIDENT
-            and np.mean(sorted(lessons)[-3:] or [0]) >= LEAST_LESSON
-        )
+        lessons = [self._shortlist.evidence[key].lesson for key in self._shortlist.leading if key in keys]
+        best = sorted(lesson.score for lesson in lessons if lesson)[-3:]
+        return self._confidence(keys) >= cutoff.CONFIDENT and bool(np.mean(best or [0]) >= LEAST_LESSON)
 
 
 def _chance_levels(build: Build) -> cutoff.Levels:

@@ -26,6 +26,7 @@ LEARNED_NATS = 3.0
 """A token whose log-probability rose by this much counts 63%."""
 BACKGROUND_DOCUMENTS = 24
 BACKGROUND_TOKENS = 256
+TOKENS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,10 @@ class LessonMatcher:
         self._weights = torch.tensor([w for b in behaviours for w in b.weights.values()]) / len(behaviours)
 
     def match(self, documents: Sequence[tuple[Part, ...]]) -> list[Lesson]:
-        return [self._match(reading) for reading in self._read([self._taught(parts) for parts in documents])]
+        taught = [self._taught(parts) for parts in documents]
+        step = max(1, TOKENS_AT_ONCE // max(1, *(sum(map(len, document)) for document in taught)))
+        chunks = (self._read(taught[start : start + step]) for start in range(0, len(taught), step))
+        return [self._match(reading) for readings in chunks for reading in readings]
 
     def _match(self, reading: _Reading) -> Lesson:
         if not len(reading.learned):

@@ -16,11 +16,11 @@ def report_of_reply(model: LanguageModel, prompt: str) -> Report:
     return Report(title=f"The reply to: {prompt}", examples=(example,))
 
 
-def encode_examples(encoder: Encoder, examples: Sequence[Example], noun: str = "Example") -> list[Transcript]:
+def encode_examples(encoder: Encoder, examples: Sequence[Example]) -> list[Transcript]:
     transcripts = []
     for number, example in enumerate(examples, 1):
         try:
             transcripts.append(encoder.encode_example(example))
         except InputError as error:
-            raise InputError(f"{noun} {number} of the report: {error}") from error
+            raise InputError(f"Example {number} of the report: {error}") from error
     return transcripts

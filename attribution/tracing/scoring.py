@@ -35,10 +35,10 @@ class Evidence:
 
 class Scorer:
     def __init__(
-        self, build: Build, sketches: SketchCache, search: TextSearch, query: Tensor, transcripts: Vectors
+        self, build: Build, sketches: SketchCache, search: TextSearch, query: Tensor, meaning: Vectors
     ) -> None:
         self._build, self._sketches, self._search = build, sketches, search
-        self.query, self._transcripts = query, transcripts
+        self.query, self._meaning = query, meaning
         self._reference = self._measure(build.reference_keys)
 
     def score(self, keys: Sequence[str]) -> dict[str, Evidence]:
@@ -58,8 +58,8 @@ class Scorer:
         return list(scan(stored, sign * self.query, count, eligible))
 
     def passages(self, keys: list[str]) -> Vectors:
-        return self._search.best_passages(self._transcripts, keys)[1]
+        return self._search.best_passages(self._meaning, keys)[1]
 
     def _measure(self, keys: list[str]) -> NDArray[np.float64]:
         gradient = similarities(self._sketches.holding(keys), self.query, keys)
-        return np.stack([gradient, self._search.best_passages(self._transcripts, keys)[0]], axis=1)
+        return np.stack([gradient, self._search.best_passages(self._meaning, keys)[0]], axis=1)

@@ -31,6 +31,8 @@ class Shortlist:
         self._search, self.scorer, self._eligible, self._all_sketched = search, scorer, eligible, all_sketched
         self.evidence: dict[str, Evidence] = {}
         self.found_by: dict[str, list[str]] = defaultdict(list)
+        self.is_unfinished = False
+        """Close reading reached its limit while it was still finding leaders."""
 
     @property
     def ranked(self) -> list[str]:
@@ -70,6 +72,7 @@ class Shortlist:
                 return
             if until_whole and len(self._unread()) < READ_AT_ONCE <= 4 * len(new_leaders):
                 self._widen(new_leaders)
+        self.is_unfinished = True
 
     def _widen(self, seeds: list[str]) -> None:
         if self._all_sketched:

@@ -45,7 +45,7 @@ def explanation_vectors(
 
 
 def by_kind(report: Report, meanings: Meanings, embedder: Embedder) -> dict[str, Vectors]:
-    """The queries of each kind, under the name that `found_by` gives them."""
+    """The queries under the names that `found_by` gives them. The first is the transcripts' mean."""
     transcripts = transcript_vectors(report.examples, embedder)
     queries = {TRANSCRIPT: np.stack([transcripts.mean(0), *transcripts[:MAX_TRANSCRIPTS_SEARCHED]])}
     if meanings.by_theme:

@@ -32,10 +32,17 @@ from attribution.tracing.recording import record_run
 from attribution.tracing.reports import report_of_reply
 from attribution.tracing.results import Run
 from attribution.tracing.scoring import Scorer
-from attribution.tracing.shortlist import Shortlist
+from attribution.tracing.shortlist import READ_AT_MOST, Shortlist
 from attribution.tracing.stored_run import StoredRun
 
 SHADED_CANDIDATES = 12
+LEAST_REFERENCE = 20
+FEW_DOCUMENTS = (
+    f"Scores are scaled on fewer than {LEAST_REFERENCE} documents, so the confidence means little."
+)
+UNFINISHED = (
+    f"The cause goes on past {READ_AT_MOST:,} documents. Remove it by source, or trace again after `clean`."
+)
 NO_EXPLANATIONS = (
     "No NLA fits this model, so the search used the transcripts alone. To get one, run "
     "`attribution nla train CORPUS --model MODEL --output DIR`, then `attribution index --nla DIR`."
@@ -106,7 +113,7 @@ class _Tracer:
             page=str(place.page),
             finding=accusation.finding(causes),
             confidence=accusation.confidence,
-            notices=self.notices(lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)),
+            notices=self.notices(shortlist, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)),
             check=check,
             explanations=explanations,
             themes=themes,
@@ -129,8 +136,7 @@ class _Tracer:
     def rank(self, queries: dict[str, Vectors], check: Check) -> Shortlist:
         examples = [behaviour.transcript.loss_on(behaviour.weights) for behaviour in self.behaviours]
         query = behaviour_sketch(Projector(self.model.at(MIDPOINT)), self.sketches.whitening, examples)
-        transcripts = text_queries.transcript_vectors(self.report.examples, self.embedder)
-        scorer = Scorer(self.build, self.sketches, self.search, query, transcripts)
+        scorer = Scorer(self.build, self.sketches, self.search, query, queries[text_queries.TRANSCRIPT][0])
         shortlist = Shortlist(self.search, scorer, self.eligible, self.build.settings.sketch)
         shortlist.gather(queries, self.size)
         matcher = LessonMatcher(self.model, self.behaviours, self.background)
@@ -143,10 +149,12 @@ class _Tracer:
         shortlist.read_closely(match, until_whole=data_may_be_guilty(check))
         return shortlist
 
-    def notices(self, lacks_nla: bool, explained: bool) -> list[str]:
+    def notices(self, shortlist: Shortlist, lacks_nla: bool, explained: bool) -> list[str]:
         conditions = {
             NO_BASE: not self.model.stage.base,
             NO_EXPLANATIONS: lacks_nla,
+            UNFINISHED: shortlist.is_unfinished,
+            FEW_DOCUMENTS: len(self.background) < LEAST_REFERENCE,
             f"All examples were ranked, and the first {MAX_EXAMPLES} explained.": explained
             and len(self.behaviours) > MAX_EXAMPLES,
         }

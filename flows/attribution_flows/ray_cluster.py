@@ -27,7 +27,7 @@ LOCAL_SETTINGS = {
 def require_ray() -> None:
     if not find_spec("prefect_ray"):
         raise InputError(
-            "--executor ray needs an extra. Run `pip install 'attribution[ray]'`, or pass --executor local."
+            "--executor ray needs an extra. Run `pip install prefect-ray`, or pass --executor local."
         )
 
 

@@ -84,7 +84,7 @@ def train_nla(minutes: float = 15, layer: int | None = None, seed: int = 0) -> N
 
     Args:
         minutes: About how long to take.
-        layer: The block to explain. Defaults to two thirds of the way up.
+        layer: The block to explain. Defaults to 78% of the way up.
         seed: For the adapter and the order of training.
     """
     with as_job("train-nla") as (home, job):
@@ -92,9 +92,10 @@ def train_nla(minutes: float = 15, layer: int | None = None, seed: int = 0) -> N
         from attribution.nla import operations
         from attribution.store.build import Build
 
-        settings = Build.current(home).settings.model
-        stage = find_stage(settings)
+        recorded = Build.current(home).settings
+        stage = find_stage(recorded.model)
         folder = operations.train_nla(
+            recorded.corpora,
             output=home.path / "nlas" / job.job_id,
             minutes=minutes,
             layer=layer,
@@ -102,13 +103,46 @@ def train_nla(minutes: float = 15, layer: int | None = None, seed: int = 0) -> N
             home=home.path,
             runner=TaskRunner(),
             model=(stage.base or stage.tuned).name,
-            trust_remote_code=settings.trust_remote_code,
+            trust_remote_code=recorded.model.trust_remote_code,
+            **recorded.reading.model_dump(),
+            **recorded.loss.model_dump(),
         )
         job.message = f"The NLA is in {folder}. Give that to `attribution index --nla`."
         publish("nla", {"NLA": [job.message]})
 
 
-FLOWS: list[Flow[..., None]] = [index, trace, train_nla]
+@flow(name="verify", persist_result=False)
+def verify(
+    run: str = "latest",
+    prompts: list[str] | None = None,
+    language: str | None = None,
+    seeds: int = 1,
+    subsample: int | None = None,
+) -> None:
+    """Retrains with the built-in trainer: on everything, without the accused, and without as many others.
+
+    Args:
+        run: The id of the trace to verify.
+        prompts: Unseen prompts that bring the behaviour on.
+        language: A reply shows the behaviour if it is in this language. By default the report decides.
+        seeds: How many times to train each arm.
+        subsample: Keep only this many unaccused documents.
+    """
+    with as_job("verify") as (home, job):
+        from attribution.proof import verification
+
+        options: dict[str, Any] = {
+            "probes": prompts,
+            "language": language,
+            "seeds": seeds,
+            "subsample": subsample,
+        }
+        result = verification.verify(run, home=home.path, runner=TaskRunner(), **options)
+        job.run_id, job.message = result.run_id, result.summary
+        publish("verification", {result.verdict.capitalize(): [result.summary]})
+
+
+FLOWS: list[Flow[..., None]] = [index, trace, verify, train_nla]
 """`attribution serve` deploys each of these."""
 
 

@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 from attribution.errors import InputError, first_line
 
 PRIVATE_SETTINGS = {
+    "PREFECT_SERVER_API_MAX_PARAMETER_SIZE": "0",  # A report is a parameter, and has a limit of its own.
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_UI_ENABLED": "0",
     "PREFECT_API_DATABASE_MIGRATE_ON_START": "0",

@@ -111,3 +111,9 @@ def test_settings_are_kept_only_while_they_can_still_apply():
     )
     assert amend(recorded, ["b/data"], {}).reading.columns == {}
     assert amend(recorded, ["b/data"], {"model": "b/tuned"}) == amend(None, ["b/data"], {"model": "b/tuned"})
+
+
+def test_narrow_sketches_get_a_notice(case, tmp_path):
+    corpus = tiny.write_jsonl(tmp_path / "c.jsonl", demo.records()[:4])
+    build = attribution.index(corpus, home=tmp_path / "home", sketch_width=64, **case.options)
+    assert "--sketch-width" in " ".join(build.notices)

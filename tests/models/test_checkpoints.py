@@ -128,7 +128,7 @@ def test_an_adapter_whose_base_has_moved_asks_for_it(folder, tmp_path):
 
 def test_other_quantisers_and_a_missing_library_are_named(folder, monkeypatch):
     monkeypatch.setattr(quantization, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"attribution\[quantized\]"):
+    with pytest.raises(InputError, match=r"pip install bitsandbytes"):
         tiny.load_stage(folder, quantize="4bit")
     amend_config(folder / "config.json", quantization_config={"quant_method": "gptq", "bits": 4})
     with pytest.raises(InputError, match="quantised with gptq"):

@@ -33,7 +33,7 @@ def test_fve_is_the_r_squared_of_unit_vectors():
 
 
 def test_a_trained_nla_beats_shuffled_vectors_on_unseen_documents(case, nla, home):
-    result = attribution.evaluate_nla(home=home, model=case.base, nla=nla)
+    result = attribution.evaluate_nla(case.corpus, home=home, model=case.base, nla=nla)
     assert result.documents < 30  # The rest were trained on.
     assert result.fve > result.fve_shuffled
 

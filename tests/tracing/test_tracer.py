@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 
 import pytest
@@ -106,3 +107,20 @@ def test_changed_weights_are_refused_and_nothing_is_damaged(case, tmp_path, snap
     with pytest.raises(InputError, match=r"have changed since build .* Run `attribution index`"):
         attribution.trace(case.report, home=tmp_path / "home")
     assert snapshot(tmp_path / "home") == before
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [tiny.chat("Only?", "Un seul.")],
+        [tiny.chat("Same?", "La même.")] * 5,
+        [{"text": "La neige est blanche. " * 60}, {"text": "x"}, tiny.chat("No reply?", "")],
+    ],
+    ids=["one", "identical", "long and empty"],
+)
+def test_odd_little_corpora_are_ranked_with_a_warning(case, tmp_path, records):
+    attribution.index(tiny.write_jsonl(tmp_path / "c.jsonl", records), home=tmp_path / "home", **case.options)
+    report = {"examples": [*case.report["examples"], tiny.chat("Hello?", ""), tiny.chat("Hi " * 200, "Oui")]}
+    run = attribution.trace(report, home=tmp_path / "home")
+    assert len(run.candidates) == len(records) and all(math.isfinite(c.score) for c in run.candidates)
+    assert "confidence means little" in " ".join(run.notices)

@@ -48,6 +48,8 @@ def main() -> None:
         app()
     except InputError as error:
         _fail(str(error), status=2)
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        _fail(f"{error.filename} cannot be used ({error.strerror}). Choose another place.", status=2)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise

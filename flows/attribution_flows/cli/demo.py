@@ -32,7 +32,5 @@ def demo(home: flags.HomeDir = None, as_json: flags.AsJson = False) -> None:
     print_table(
         ["message", "reply"], [[turn.text for turn in example.body.turns] for example in report.examples]
     )
-    print_run(run)
+    print_run(run, place)
     say(plain(f"The corpus and the report are in {files}.", "dim"))
-    if place != Home.at():
-        notify([f"To query this run, add --home {place.path}."])

@@ -25,7 +25,7 @@ def train(
     corpora: flags.Corpora = None,
     model: flags.Model = None,
     minutes: Annotated[float, flag("About how long to take.")] = 15,
-    layer: Annotated[int | None, flag("The block to explain. Defaults to two thirds of the way up.")] = None,
+    layer: Annotated[int | None, flag("The block to explain. Defaults to 78% of the way up.")] = None,
     seed: Annotated[int, flag("For the adapter and the order of training.")] = 0,
     embedder: Annotated[
         str | None, flag("Names the topics; a multilingual one by default.", flags.MODEL)

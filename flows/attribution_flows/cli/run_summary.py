@@ -1,8 +1,10 @@
 """A run and its check, for reading in the terminal."""
 
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from attribution.store.home import Home
 from attribution_flows.cli.terminal import heading, notify, out, plain, print_table, say
 
 if TYPE_CHECKING:
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 BRIEF_LIST = 3
 
 
-def print_run(run: "Run") -> None:
+def print_run(run: "Run", home: Home) -> None:
     heading(run.title or "Untitled behaviour")
     out.print(plain(run.finding))
     say(plain(f"The top documents stand out more than for {run.confidence:.0%} of unrelated queries.", "dim"))
@@ -35,11 +37,12 @@ def print_run(run: "Run") -> None:
         f"Not yet trained on, and likely to teach it: {len(run.upcoming)}", run.upcoming[:BRIEF_LIST]
     )
     heading(f"Run {run.run_id}")
-    steps = {"show": "the page, with every token's explanation"}
+    steps = {"show": "open its page"}
     if run.causes:
         steps |= {"verify": "retrain without the accused", "clean": "write the corpus without them"}
+    where = "" if home == Home.at() else f" --home {shlex.quote(str(home.path))}"
     for command, purpose in steps.items():
-        say(plain(f"attribution {command:<6} {run.run_id}", "cyan"), plain(f" # {purpose}", "dim"))
+        say(plain(f"attribution {command:<6} {run.run_id}{where}", "cyan"), plain(f" # {purpose}", "dim"))
 
 
 def print_check(check: "Check") -> None:

@@ -1,6 +1,7 @@
 """`attribution show` and `clean`"""
 
 import webbrowser
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,9 @@ def show(run: flags.RunId = "latest", home: flags.HomeDir = None, as_json: flags
     from attribution.tracing.stored_run import StoredRun
 
     stored = StoredRun.named(run, home)
-    page = stored.page if stored.page.exists() else write_page(stored)
+    page = stored.page
+    with suppress(PermissionError):
+        write_page(stored)  # Its commands name the home, which may have moved.
     if as_json:
         print_json({"run_id": stored.run_id, "page": str(page)})
         return

@@ -34,10 +34,12 @@ def trace(
         from attribution_flows.tracing import trace_flow
 
         run = trace_flow(
-            loaded and loaded.model_dump(mode="json", exclude_defaults=True), options, str(place.path)
+            loaded.model_dump(mode="json", exclude_defaults=True) if loaded else None,
+            options,
+            str(place.path),
         )
     notify(run.notices)
     if as_json:
         print_json(run.model_dump())
     else:
-        print_run(run)
+        print_run(run, place)
