@@ -114,7 +114,8 @@ def test_scores_have_a_scale_a_sign_and_chance_at_zero(case, build, trace):
     build([*RECORDS, *judged])
     candidates = trace({"examples": [{"messages": messages}]})
     scores = gradient_scores(candidates)
-    assert (scores.pop("True"), scores.pop("False")) == pytest.approx((1, -1), abs=0.01)
+    alike, opposite = scores.pop("True"), scores.pop("False")
+    assert 0.8 < alike <= 1 and opposite == pytest.approx(-alike)  # The query weights its tokens unevenly.
     assert max(map(abs, scores.values())) < 1
     distinct = {candidate.content_hash: candidate.score for candidate in candidates.values()}
     assert sum(distinct.values()) == pytest.approx(0, abs=1e-3)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Levels = NDArray[np.float64]
 
 LEADERS = 5
+UNRELATED_SHARE = 0.2
 CONFIDENT = 0.8
 LOWEST_CUT, HIGHEST_CUT = 0.35, 0.7
 """Shares of the leading scores. Removal cures only when nearly complete, so the range reaches low."""
@@ -26,7 +27,9 @@ def chance_levels(unrelated: NDArray[np.float32], documents: int) -> Levels:
         return np.zeros(1)
     centres = np.median(scores, axis=1)
     tails = np.median(np.abs(scores - centres[:, None]), axis=1) / np.log(2)
-    return centres.clip(min=0) + tails * (
+    # Where one kind of document fills the corpus, its own members are related to nearly everything.
+    tails = tails[np.argsort(np.abs(centres))[: max(1, round(len(tails) * UNRELATED_SHARE))]]
+    return tails * (
         np.log(np.clip(documents, 2 * LEADERS, LARGEST_CORPUS) / (2 * LEADERS)) + 1
     )
 

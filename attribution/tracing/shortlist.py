@@ -20,7 +20,8 @@ OUTWARD_ROUNDS = 2
 SEEDS = 12
 OPPOSING = 10
 READ_AT_ONCE = 32
-READ_AT_LEAST = 96
+PATIENCE = 64
+"""Reading stops after this many documents with no new leader."""
 READ_AT_MOST = 4096
 
 
@@ -62,13 +63,15 @@ class Shortlist:
 
     def read_closely(self, match: Callable[[list[str]], list[Lesson]], until_whole: bool) -> None:
         """Works down the ranking while that turns up leaders, past the shortlist's end if need be."""
+        last_find = READ_AT_ONCE
         for read in range(READ_AT_ONCE, READ_AT_MOST + 1, READ_AT_ONCE):
             if not (keys := self._unread()[:READ_AT_ONCE]):
                 return
             for key, lesson in zip(keys, match(keys), strict=True):
                 self.evidence[key] = replace(self.evidence[key], lesson=lesson)
             new_leaders = [key for key in self.leading if key in keys]
-            if read >= READ_AT_LEAST and not (until_whole and new_leaders):
+            last_find = read if until_whole and new_leaders else last_find
+            if read >= last_find + PATIENCE:
                 return
             if until_whole and len(self._unread()) < READ_AT_ONCE <= 4 * len(new_leaders):
                 self._widen(new_leaders)
