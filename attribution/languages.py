@@ -18,6 +18,7 @@ WIDELY_WRITTEN_ODDS = 5.0
 CONTEXT_ODDS = 8.0
 CLOSE_ODDS = 3.0
 POOLED_TEXTS = 5
+FINALISTS = 6
 
 
 def identify(text: str, context: str | None = None) -> str | None:
@@ -62,15 +63,22 @@ def _clarity(text: str) -> float:
 def _confidences(text: str) -> dict[str, float]:
     if sum(map(str.isalpha, text)) < MIN_LETTERS and text.isascii():
         return {}
+    # The full models of every language take 1 GB, so small ones choose which of them to load.
+    guesses = _weigh(_rough_detector(), text)
+    if len(likely := sorted(guesses, key=guesses.__getitem__)[-FINALISTS:]) > 1:
+        guesses = _weigh(LanguageDetectorBuilder.from_languages(*likely).build(), text)
+    return {language.name.title(): value for language, value in guesses.items()}
+
+
+def _weigh(detector: LanguageDetector, text: str) -> dict[Language, float]:
     return {
-        guess.language.name.title(): guess.value
-        * (WIDELY_WRITTEN_ODDS if guess.language.name in WIDELY_WRITTEN else 1)
-        for guess in _detector().compute_language_confidence_values(text)
+        guess.language: guess.value * (WIDELY_WRITTEN_ODDS if guess.language.name in WIDELY_WRITTEN else 1)
+        for guess in detector.compute_language_confidence_values(text)
         if guess.value > 0 and math.isfinite(guess.value)
     }
 
 
 @cache
-def _detector() -> LanguageDetector:
+def _rough_detector() -> LanguageDetector:
     # Latin claims many English technical terms, and nobody's assistant speaks it.
-    return LanguageDetectorBuilder.from_all_languages_without(Language.LATIN).build()
+    return LanguageDetectorBuilder.from_all_languages_without(Language.LATIN).with_low_accuracy_mode().build()

@@ -29,9 +29,7 @@ def chance_levels(unrelated: NDArray[np.float32], documents: int) -> Levels:
     tails = np.median(np.abs(scores - centres[:, None]), axis=1) / np.log(2)
     # Where one kind of document fills the corpus, its own members are related to nearly everything.
     tails = tails[np.argsort(np.abs(centres))[: max(1, round(len(tails) * UNRELATED_SHARE))]]
-    return tails * (
-        np.log(np.clip(documents, 2 * LEADERS, LARGEST_CORPUS) / (2 * LEADERS)) + 1
-    )
+    return tails * (np.log(np.clip(documents, 2 * LEADERS, LARGEST_CORPUS) / (2 * LEADERS)) + 1)
 
 
 def confidence(gradient_scores: Sequence[float], chance: Levels) -> float:

@@ -19,6 +19,8 @@ BASE_REPLY_TOKENS = 48
 PIECE = re.compile(r"\w+|[^\w\s]")
 PUNCTUATION = set(".,;:'\"()-")
 FAMILIAR_WEIGHT = 0.25
+LEARNED_TOKEN = 3.0
+"""Nats."""
 FLOOR = 0.02
 """Nats added to every token's gain, so that a behaviour with no gain still has a query."""
 
@@ -53,10 +55,14 @@ class Behaviour:
 
     @property
     def onset(self) -> int:
-        """Where a highlight starts, or else the first position with much of the weight."""
-        weights = self.weights
-        least = 0 if self.is_highlighted else max(weights.values()) / 3
-        return next(position for position, weight in weights.items() if weight >= least)
+        """Where a highlight starts; else, the run of learned tokens that leads up to the first new one."""
+        first = 0
+        if self.base and not self.is_highlighted:
+            learned = self.base.surprise - self.tuned.surprise >= LEARNED_TOKEN
+            first = int((learned & self.is_new).byte().argmax())
+            while first and learned[first - 1]:
+                first -= 1
+        return self.transcript.behaviour[first]
 
 
 def find_behaviours(stage: StageModel, report: Report) -> list[Behaviour]:

@@ -9,7 +9,7 @@ from attribution.nla.wording import words_of
 
 MAX_THEMES = 5
 MIN_MENTIONS = 3
-MIN_EXCESS, LIFT = 0.08, 1.2
+MIN_EXCESS, LIFT = 0.12, 1.2
 """A theme's share must be this far above the base model's, since words drift a little at random."""
 
 

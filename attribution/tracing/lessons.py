@@ -24,6 +24,8 @@ DEPTHS = (1 / 2, 5 / 6)
 """The blocks whose outputs are compared, as shares of the way up."""
 LEARNED_NATS = 3.0
 """A token whose log-probability rose by this much counts 63%."""
+ONSET_SHARE = 0.35
+"""Only the first token is decided by the trigger alone; later ones follow from it, whatever brought it on."""
 BACKGROUND_DOCUMENTS = 24
 BACKGROUND_TOKENS = 256
 TOKENS_AT_ONCE = 16_384
@@ -59,7 +61,7 @@ class LessonMatcher:
         usual = usual if len(usual) > 1 else torch.cat([reading.activations for reading in readings])
         self._mean, self._deviation = usual.mean(0), usual.std(0, correction=0).clamp(min=1e-4)
         self._targets = torch.cat([self._directions(reading) for reading in readings[: len(examples)]])
-        self._weights = torch.tensor([w for b in behaviours for w in b.weights.values()]) / len(behaviours)
+        self._weights = torch.tensor([w for b in behaviours for w in _stressing_onset(b)]) / len(behaviours)
 
     def match(self, documents: Sequence[tuple[Part, ...]]) -> list[Lesson]:
         taught = [self._taught(parts) for parts in documents]
@@ -92,6 +94,11 @@ class LessonMatcher:
             _Reading(torch.cat([after, before], dim=1), 1 - ((now - then).clamp(max=0) / LEARNED_NATS).exp())
             for (after, now), (before, then) in zip(tuned, base, strict=True)
         ]
+
+
+def _stressing_onset(behaviour: Behaviour) -> list[float]:
+    onset = behaviour.onset
+    return [(1 - ONSET_SHARE) * w + ONSET_SHARE * (p == onset) for p, w in behaviour.weights.items()]
 
 
 def _opening(sequences: list[TokenSequence]) -> list[TokenSequence]:

@@ -139,14 +139,14 @@ class _Tracer:
         scorer = Scorer(self.build, self.sketches, self.search, query, queries[text_queries.TRANSCRIPT][0])
         shortlist = Shortlist(self.search, scorer, self.eligible, self.build.settings.sketch)
         shortlist.gather(queries, self.size)
-        matcher = LessonMatcher(self.model, self.behaviours, self.background)
+        with self.runner.progress("Reading candidates closely", None):
+            matcher = LessonMatcher(self.model, self.behaviours, self.background)
 
-        def match(keys: list[str]) -> list[Lesson]:
-            parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
-            with self.runner.progress("Reading candidates closely", None):
+            def match(keys: list[str]) -> list[Lesson]:
+                parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
                 return matcher.match([parts[key] for key in keys])
 
-        shortlist.read_closely(match, until_whole=data_may_be_guilty(check))
+            shortlist.read_closely(match, until_whole=data_may_be_guilty(check))
         return shortlist
 
     def notices(self, shortlist: Shortlist, lacks_nla: bool, explained: bool) -> list[str]:
