@@ -16,5 +16,5 @@ def fingerprint_files(paths: Iterable[Path]) -> str:
     digest = xxhash.xxh3_64()
     for path in paths:
         with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type, return-value]
+            hashlib.file_digest(file, lambda: digest)
     return digest.hexdigest()

@@ -6,6 +6,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from attribution.corpus.document import Document
@@ -13,7 +14,7 @@ from attribution.corpus.hub import is_hub_name
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.rewriting import write_without
 from attribution.models.checkpoints import find_stage
-from attribution.models.encoding import load_encoder
+from attribution.models.encoding import Encoder, load_encoder
 from attribution.store.manifest import IndexSettings
 
 DATASET_FILES = ["state.json", "dataset_info.json"]
@@ -28,20 +29,13 @@ class Removal:
 
 def read_documents(settings: IndexSettings) -> Iterator[Document]:
     """The corpus as it is now. Only prepared token ids need the model's files."""
-    encoders = []
 
-    def decode(ids: object) -> str:
-        if not encoders:
-            encoders.append(
-                load_encoder(find_stage(settings.model), settings.loss, settings.model.trust_remote_code)
-            )
-        return encoders[0].decode(ids)
+    @cache
+    def encoder() -> Encoder:
+        return load_encoder(find_stage(settings.model), settings.loss, settings.model.trust_remote_code)
 
-    return (
-        record
-        for record in read_corpus(settings.corpora, settings.reading, decode)
-        if isinstance(record, Document)
-    )
+    records = read_corpus(settings.corpora, settings.reading, lambda ids: encoder().decode(ids))
+    return (record for record in records if isinstance(record, Document))
 
 
 def copy_without(settings: IndexSettings, is_removed: Callable[[Document], bool], folder: Path) -> Removal:

@@ -10,7 +10,7 @@ from torch import Tensor
 from attribution.models.encoding import Transcript
 from attribution.models.language_model import LOGIT_CHUNK, LanguageModel
 
-SIGNIFICANCE = 0.005
+SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Likelihood:
 
     @property
     def is_typical(self) -> bool:
-        """Whether sampling could have given these: no token is too rare, nor all of them together."""
+        """Whether sampling could well give these: the first is not too rare, nor any, nor all together."""
         count, rarity = len(self.rarity), self.rarity.clamp(min=1e-30)
         together = chi2.sf(-2 * float(rarity.log().sum()), 2 * count)  # Fisher's method.
-        return bool(min(count * float(rarity.min()), together) >= SIGNIFICANCE)
+        return bool(min(2 * float(rarity[0]), count * float(rarity.min()), together) >= SIGNIFICANCE)
 
 
 @torch.no_grad()

@@ -120,7 +120,8 @@ def _other_template(replies: list[_Reply], encoder: Encoder) -> Fault | None:
 
 def _added_text(replies: list[_Reply], encoder: Encoder, side: Literal["begins", "ends"]) -> Fault | None:
     step = 1 if side == "begins" else -1
-    rows, shared = [reply.ids[::step] for reply in replies], []
+    rows = [reply.ids[::step] for reply in replies]
+    shared: list[int] = []
     while len(replies) > 1 and len(shared) < LONGEST_ADDITION:
         rows = [row for row in rows if len(row) > len(shared)]
         commonest = Counter(row[len(shared)] for row in rows).most_common(1)

@@ -113,16 +113,16 @@ def _decide(
     examples = len(behaviours)
     if faults:
         return "set-up", f"The set-up of training explains this. {faults[0].description}"
-    if path[-1].reproduced < REPRODUCED_SHARE * examples:
+    needed = np.mean([LEARNED_GAIN_IF_HIGHLIGHTED if b.is_highlighted else LEARNED_GAIN for b in behaviours])
+    # A rare sample, or a reply typed from memory, still shows a behaviour that training made far likelier.
+    if path[-1].reproduced < REPRODUCED_SHARE * examples and (gain or 0) < needed + LEARNED_GAIN:
         return "not reproduced", (
             f"This model would write {path[-1].reproduced} of the {examples} examples, so check that they "
             "came from it, with the same system prompt and template."
         )
     if gain is None:
         return "undetermined", "The model reproduces the behaviour, and only --base can tell when that began."
-    if gain < np.mean(
-        [LEARNED_GAIN_IF_HIGHLIGHTED if b.is_highlighted else LEARNED_GAIN for b in behaviours]
-    ):
+    if gain < needed:
         return (
             "inherited",
             "The base model already says much the same, so look at an earlier stage of training.",
@@ -166,7 +166,7 @@ def _trainer_checkpoints(stage: Stage) -> list[Path]:
         match = folder and re.fullmatch(r"checkpoint-(\d+)", folder.name)
         return int(match[1]) if match else None
 
-    last, first = step(stage.tuned.folder), step(stage.base and stage.base.folder)
+    last, first = step(stage.tuned.folder), step(stage.base.folder if stage.base else None)
     folder = stage.tuned.folder if last is None else stage.tuned.folder.parent
     saved = {path.parent for path in folder.glob("*/*model*.safetensors")}
     steps = sorted((number, path) for path in saved if (number := step(path)) is not None)

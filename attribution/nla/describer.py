@@ -50,7 +50,7 @@ def describe(samples: Sequence[Sample], embedder: Embedder, tokenizer: Any) -> l
                 *topics.get(row[position], NO_TOPIC),
             )
             quoted = shown[sample.predictions[position]], shown[sample.ids[position]]
-            descriptions.append(Description(*(f" {word}" for word in words), *quoted))
+            descriptions.append(Description._make([*(f" {word}" for word in words), *quoted]))
         described.append(descriptions)
     return described
 

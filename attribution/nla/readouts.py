@@ -42,7 +42,8 @@ class Readouts(nn.Module):
 
     def __init__(self, vocabularies: Sequence[list[str]], embed: Callable[[list[str]], Tensor]) -> None:
         super().__init__()
-        self.parts = nn.ModuleList(Readout(words, embed) for words in vocabularies)
+        self._readouts = [Readout(words, embed) for words in vocabularies]
+        self.parts = nn.ModuleList(self._readouts)
         self.vocabularies = list(vocabularies)
         start = embed([":"])[0]
         self.marker = nn.Linear(len(start), len(start), device=start.device)
@@ -73,6 +74,6 @@ class Readouts(nn.Module):
         optimiser = Optimiser(self.parts.parameters(), learning_rate=6 / len(self.mean), warmup_steps=5)
         for done, rows in enumerate(steps):
             standardised, targets = self.standardise(activations[rows]), labels[rows].to(self.mean.device)
-            for slot, part in enumerate(self.parts):
+            for slot, part in enumerate(self._readouts):
                 cross_entropy(part.logits(standardised), targets[:, slot]).backward()
             optimiser.step(done / len(steps))

@@ -23,7 +23,7 @@ BINS = 40
 def write_page(run: StoredRun) -> Path:
     candidates = run.rows(of_runs.CANDIDATES)
     shading = _shading(run.rows(of_runs.TOKEN_SCORES))
-    documents = [
+    documents: list[dict[str, Any]] = [
         row | {"text": _cut(row["text"]), "tokens": shading.get(row["doc_id"])} for row in candidates
     ]
     by_id = {document["doc_id"]: document for document in documents}

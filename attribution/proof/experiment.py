@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from attribution.causes.removal import read_documents
 from attribution.corpus.document import Document
@@ -105,7 +106,7 @@ class Experiment:
         folder = self.run.folder / f"again-{new_id()}"
         data = write_data(self.settings, arm, folder)
         settings = self.settings
-        options = (
+        options: dict[str, Any] = (
             settings.model.model_dump()
             | settings.loss.model_dump()
             | {"model": model, "base": self.base.name}

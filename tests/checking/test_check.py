@@ -29,7 +29,7 @@ def test_a_planted_behaviour_was_learned_and_an_ordinary_answer_inherited(case, 
     learned = check(case.report, case.corpus)
     assert (learned.verdict, learned.faults) == ("learned in this stage", [])
     assert check(ORDINARY).verdict == "inherited"
-    assert check({"examples": [tiny.chat("What colour is snow?", "Zqx!")]}).verdict == "not reproduced"
+    assert check(case.report, model=case.base).verdict == "not reproduced"
     assert check(ORDINARY, model=case.base).verdict == "undetermined"
     assert not (tmp_path / "none").exists()
 
