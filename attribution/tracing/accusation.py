@@ -15,7 +15,12 @@ from attribution.tracing.results import Candidate, Stance
 from attribution.tracing.shortlist import OPPOSING, Shortlist
 
 LEAST_LESSON = 0.3
+DECISIVE_LESSON = 0.7
+"""Enough alone: in a long document, a guilty token barely moves the gradient score."""
 NOTHING_STANDS_OUT = "No document stands out, so none is accused: what taught it may not be in this corpus."
+LESSONS_ALONE = (
+    "Gradient scores are weak here, as in long documents, so the accusation rests on close reading."
+)
 ALL_UPCOMING = "The documents that stand out arrived after training, so none is accused."
 
 
@@ -88,6 +93,9 @@ class Accusation:
             conclusion = f"There are {len(causes)} likely causes, the first being {causes[0].summary}"
         return f"{self._check.summary} {conclusion}"
 
+    def notices(self) -> list[str]:
+        return [LESSONS_ALONE] if self._accused and self.confidence < cutoff.CONFIDENT else []
+
     def _confidence(self, keys: set[str]) -> float:
         """Each copy of a document counts, since repetition is often the cause."""
         evidence = self._shortlist.evidence
@@ -96,8 +104,8 @@ class Accusation:
 
     def _stand_out(self, keys: set[str]) -> bool:
         lessons = [self._shortlist.evidence[key].lesson for key in self._shortlist.leading if key in keys]
-        best = sorted(lesson.score for lesson in lessons if lesson)[-3:]
-        return self._confidence(keys) >= cutoff.CONFIDENT and bool(np.mean(best or [0]) >= LEAST_LESSON)
+        best = float(np.mean(sorted(lesson.score for lesson in lessons if lesson)[-cutoff.LEADERS :] or [0]))
+        return best >= (LEAST_LESSON if self._confidence(keys) >= cutoff.CONFIDENT else DECISIVE_LESSON)
 
 
 def _chance_levels(build: Build) -> cutoff.Levels:

@@ -113,7 +113,8 @@ class _Tracer:
             page=str(place.page),
             finding=accusation.finding(causes),
             confidence=accusation.confidence,
-            notices=self.notices(shortlist, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)),
+            notices=accusation.notices()
+            + self.notices(shortlist, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)),
             check=check,
             explanations=explanations,
             themes=themes,
