@@ -1,5 +1,6 @@
 """One trace, from the report to the stored run."""
 
+import gc
 from pathlib import Path
 
 from attribution.causes.influences import measure_influences
@@ -99,6 +100,7 @@ class _Tracer:
         check = step(reach_verdict, self.model.at(TUNED), self.report, self.behaviours, self.background)
         nla = find_nla(nla_name, self.model.at(TUNED))
         explanations = step(self.explain, nla) if nla else []
+        gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
         themes = find_themes(explanations)
         meanings = text_queries.explanation_vectors(explanations, themes, self.embedder)
         shortlist = step(self.rank, text_queries.by_kind(self.report, meanings, self.embedder), check)
