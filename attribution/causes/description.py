@@ -75,7 +75,11 @@ def _telling_words(
 
     def words(parts: Parts) -> set[str]:
         turns = [turn for part in parts if part.sign > 0 for turn in part.body.turns if turn.role in roles]
-        return {word.lower() for turn in turns for word in WORD.findall(turn.text)} - ENGLISH_STOP_WORDS
+        return (
+            {word.lower() for turn in turns for word in WORD.findall(turn.text)}
+            - ENGLISH_STOP_WORDS
+            - {"does", "did"}
+        )
 
     inside, outside = (
         Counter(word for parts in documents for word in words(parts)) for documents in (sample, background)

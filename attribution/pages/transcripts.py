@@ -17,6 +17,7 @@ class ShownToken:
     text: str
     in_reply: bool
     weight: float
+    is_onset: bool
     explanations: list[Row] = field(default_factory=list)
 
     def share(self, word: str, column: str) -> float:
@@ -35,12 +36,6 @@ class ShownTranscript:
     def explained(self) -> list[ShownToken]:
         return [token for token in self.tokens if token.explanations]
 
-    @property
-    def onset(self) -> ShownToken | None:
-        """The first explained token that carries much of the behaviour."""
-        peak = max(token.weight for token in self.tokens)
-        return next((token for token in self.explained if token.weight > peak / 2), None)
-
 
 def arrange(tokens: Sequence[Row], explanations: Sequence[Row]) -> list[ShownTranscript]:
     at = defaultdict(list)
@@ -50,7 +45,7 @@ def arrange(tokens: Sequence[Row], explanations: Sequence[Row]) -> list[ShownTra
     for row in tokens:
         found = at[row["example"], row["position"]]
         examples[row["example"]].append(
-            ShownToken(row["token"], row["in_reply"], row.get("weight", 0), found)
+            ShownToken(row["token"], row["in_reply"], row.get("weight", 0), row.get("is_onset", False), found)
         )
     transcripts = []
     for number, shown in examples.items():

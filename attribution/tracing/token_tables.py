@@ -19,7 +19,7 @@ TOKEN_BUDGET = 4000
 def transcript_tokens(encoder: Encoder, behaviours: Sequence[Behaviour]) -> list[dict[str, Any]]:
     rows = []
     for example, behaviour in enumerate(behaviours):
-        weights, reply = behaviour.weights, behaviour.transcript.reply
+        weights, reply, onset = behaviour.weights, behaviour.transcript.reply, behaviour.onset
         rows += [
             {
                 "example": example,
@@ -27,6 +27,7 @@ def transcript_tokens(encoder: Encoder, behaviours: Sequence[Behaviour]) -> list
                 "token": token,
                 "in_reply": p in reply,
                 "weight": weights.get(p, 0.0),
+                "is_onset": p == onset,
             }
             for p, token in enumerate(encoder.tokens(behaviour.transcript.ids))
         ]

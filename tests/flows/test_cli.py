@@ -6,9 +6,12 @@ import sys
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+import attribution
 import tiny
 from attribution.demo import corpus as demo
+from attribution_flows.cli import app
 
 HOSTILE = "[bold red]x[/] :smile: \x1b]0;title\x07 \u202e"
 
@@ -70,3 +73,24 @@ def test_quick_commands_load_no_heavy_library():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"torch", "prefect", "transformers", "faiss"} & set(loaded)
+
+
+def test_verify_runs_as_a_flow(case, command, home, tmp_path):
+    attribution.trace(case.report, home=home)
+    (tmp_path / "recipe.yaml").write_text("learning_rate: 1e-2\nepochs: 1\nbatch_size: 32")
+    result = command("verify", "--recipe", tmp_path / "recipe.yaml", "--home", home)
+    assert result.returncode == 0 and "3 of 3 arms need training" in result.stderr, result.stderr
+    [row] = attribution.sql("select distinct verdict from verifications", home=home)
+    assert row["verdict"].capitalize() in result.stdout and "without-accused" in result.stdout
+
+
+def test_an_nla_is_trained_and_used(case, command, home, tmp_path):
+    trained = command("nla", "train", "--output", tmp_path / "nla", "--minutes", 0.05, "--home", home)
+    assert trained.returncode == 0, trained.stderr
+    options = ["--nla", str(tmp_path / "nla"), "--home", str(home)]
+    page = tmp_path / "tokens.html"
+    explained = CliRunner().invoke(
+        app, ["nla", "explain", "--prompt", "Hello", "--page", str(page), *options]
+    )
+    assert "faithfulness" in explained.stdout and "Tuned model at" in page.read_text()
+    assert "shuffled" in CliRunner().invoke(app, ["nla", "evaluate", *options]).stdout

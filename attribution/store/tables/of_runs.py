@@ -47,7 +47,8 @@ CHECKS = Table(
 TRANSCRIPT_TOKENS = Table(
     "transcript_tokens",
     "runs",
-    "run_id VARCHAR, example BIGINT, position BIGINT, token VARCHAR, in_reply BOOLEAN, weight DOUBLE",
+    """run_id VARCHAR, example BIGINT, position BIGINT, token VARCHAR, in_reply BOOLEAN, weight DOUBLE,
+    is_onset BOOLEAN""",
     "The tokens of each run's examples, and the share of the query that each was given.",
     "select example, token, weight from transcript_tokens where weight > 0.2",
 )
