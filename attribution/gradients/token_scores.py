@@ -19,7 +19,8 @@ def score_tokens(
     squares = dict(zip(projector.layers, whitening.transpose(query), strict=True))
     scores = [torch.zeros(len(sequence)) for sequence in sequences]
     owners, windows = projector.model.windows([[sequence] for sequence in sequences])
-    for batch in batches(windows, projector.model.batch_tokens):
+    # Small batches: this runs last, when a trace holds the most memory.
+    for batch in batches(windows, projector.model.batch_tokens // 3):
         for index, row in zip(batch.indices, _score_rows(projector, squares, batch), strict=True):
             window = windows[index]
             scores[owners[index]][window.start : window.start + len(window)] += row[: len(window)]
