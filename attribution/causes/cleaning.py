@@ -68,9 +68,8 @@ def clean(
 
 
 def _entry(document: Document) -> dict[str, object]:
-    doc_id = document.own_id or document.content_hash[:16]
     return {
-        "doc_id": doc_id,
+        "doc_id": document.given_id,
         "source": document.source,
         "file": document.file,
         "record": document.record,

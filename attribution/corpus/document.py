@@ -158,6 +158,11 @@ class Document:
         return xxhash.xxh3_128_hexdigest(self.content.encode())
 
     @property
+    def given_id(self) -> str:
+        """Its `doc_id`, before a build adds a suffix to repeats."""
+        return self.own_id or self.content_hash[:16]
+
+    @property
     def text(self) -> str:
         texts = [turns_to_text(part.body.turns) for part in self.parts]
         if all(part.sign > 0 for part in self.parts):

@@ -42,6 +42,10 @@ class Report(Frozen):
     controls: tuple[Example, ...] = ()
     """Like the examples, but the model behaved."""
 
+    def as_written(self) -> dict[str, Any]:
+        """Plain data that `parse_report` reads back."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
 
 ReportLike = str | os.PathLike[str] | Mapping[str, Any] | Report
 

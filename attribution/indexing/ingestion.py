@@ -81,7 +81,7 @@ def _row(document: Document, encoder: Encoder) -> dict[str, Any]:
     whole = [encoder.encode_whole(part.body) for part in document.parts]
     seen = [sequence.cut(encoder.settings.max_length) for sequence in whole]
     return {
-        "doc_id": document.own_id or document.content_hash[:16],
+        "doc_id": document.given_id,
         "content_hash": document.content_hash,
         "source": document.source,
         "file": document.file,

@@ -127,7 +127,7 @@ def _add(shown: Preview, item: Document | InvalidRecord, encoder: "Encoder | Non
         ShownDocument(
             file=item.file,
             record=item.record,
-            doc_id=item.own_id or item.content_hash[:16],
+            doc_id=item.given_id,
             source=item.source,
             metadata=item.metadata,
             images=item.images,

@@ -147,6 +147,11 @@ def find_folder(name: str, weights: bool = True) -> Path:
     return _download(name, weights)
 
 
+def saved_steps(folder: Path) -> list[Path]:
+    """A Trainer's checkpoint-N folders, earliest first."""
+    return sorted(folder.glob("checkpoint-*"), key=lambda path: (len(path.name), path.name))
+
+
 def absolute_name(name: str) -> str:
     """A form of the name that means the same from any working directory."""
     path = Path(name).expanduser()
@@ -247,7 +252,7 @@ def _refuse_pickled_shards(folder: Path) -> None:
 
 
 def _why_no_weights(name: str, folder: Path) -> str:
-    if saved := sorted(folder.glob("checkpoint-*"), key=lambda path: (len(path.name), path.name)):
+    if saved := saved_steps(folder):
         return f"{name} holds no model itself. Choose one of its checkpoints, such as {saved[-1]}."
     if any(folder.glob("*model*.bin")):
         return f"{name} holds only pickled weights, which are never loaded. Save them as safetensors."

@@ -13,7 +13,7 @@ from attribution.fingerprints import fingerprint
 from attribution.indexing.building import index
 from attribution.indexing.options import Source
 from attribution.instruments import Instruments
-from attribution.models.checkpoints import find_checkpoint
+from attribution.models.checkpoints import find_checkpoint, saved_steps
 from attribution.models.interpolation import TUNED
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_language_model
@@ -55,11 +55,16 @@ class Experiment:
             document for document in read_documents(self.settings) if document.content_hash in trained
         )
         self.arms, held_out = plan_arms(documents, accused, seeds, subsample)
-        self.held_out = [d for d in read_documents(self.settings) if d.content_hash in held_out]
+        self.held_out: list[Document] = []
+        self._contents: list[str] = []
+        for document in read_documents(self.settings):
+            self._contents.append(document.content_hash)
+            if document.content_hash in held_out:
+                self.held_out.append(document)
 
     def name(self, arm: Arm, trainer: str = "") -> str:
         """Arms of one name are interchangeable, whichever run asked for them."""
-        contents = [d.content_hash for d in read_documents(self.settings) if d.content_hash in arm.kept]
+        contents = [key for key in self._contents if key in arm.kept]
         return fingerprint(
             self.base.fingerprint, self.instruments.fingerprints.encoder, contents, arm.seed, trainer
         )
@@ -141,5 +146,5 @@ class Experiment:
 def _last_saved(arm: Path) -> Path:
     """A Trainer may leave only its checkpoint-N folders."""
     model = arm / "model"
-    saved = sorted(model.glob("checkpoint-*"), key=lambda path: (len(path.name), path.name))
+    saved = saved_steps(model)
     return saved[-1] if saved and not any(model.glob("*.safetensors")) else model

@@ -37,7 +37,7 @@ def watch(
 ) -> str:
     """Returns the name, by default the file's. Watching the same file again takes up its edits."""
     file = Path(report).expanduser().resolve()
-    content = read_report(os.fspath(report), sample).model_dump(mode="json", exclude_defaults=True)
+    content = read_report(os.fspath(report), sample).as_written()
     place = Home.at(home).open()
     path = _path(place, name or Path(report).stem)
     origin = [str(file), sample]

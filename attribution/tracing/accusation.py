@@ -41,7 +41,8 @@ class Accusation:
         leading = set(shortlist.leading)
         self._accused = leading & trained if data_may_be_guilty(check) and self._stand_out(trained) else set()
         self._upcoming = leading if self._stand_out(set(evidence)) else set()
-        against = [key for key in evidence if evidence[key].gradient < -np.median(self._chance)]
+        by_chance = np.median(self._chance)
+        against = [key for key in evidence if evidence[key].gradient < -by_chance]
         self._opposing = set(sorted(against, key=lambda key: evidence[key].gradient)[:OPPOSING])
 
     def causes(self, explanations: dict[str, Vectors], background: Sequence[Parts]) -> list[Cause]:

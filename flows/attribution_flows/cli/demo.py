@@ -22,7 +22,7 @@ def demo(home: flags.HomeDir = None, as_json: flags.AsJson = False) -> None:
             [str(case.write_corpus(files))], {"model": str(case.MODEL), "sketch": True}, str(place.path)
         )
         report = read_report(case.write_report(place, files))
-        run = trace_flow(report.model_dump(mode="json", exclude_defaults=True), {"top": 10}, str(place.path))
+        run = trace_flow(report.as_written(), {"top": 10}, str(place.path))
     notify(run.notices)
     if as_json:
         print_json(run.model_dump())

@@ -34,7 +34,7 @@ def trace(
         from attribution_flows.tracing import trace_flow
 
         run = trace_flow(
-            loaded.model_dump(mode="json", exclude_defaults=True) if loaded else None,
+            loaded.as_written() if loaded else None,
             options,
             str(place.path),
         )
