@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from attribution.audits.auditor import audit
+    from attribution.audits.overlap import overlap
     from attribution.causes.cleaning import clean
     from attribution.checking.verdict import check
     from attribution.errors import InputError
@@ -14,18 +16,25 @@ if TYPE_CHECKING:
     from attribution.indexing.preview import preview
     from attribution.nla.operations import evaluate_nla, explain, train_nla
     from attribution.proof.verification import export_arms, verify
+    from attribution.scans.reviews import agreement, review
+    from attribution.scans.scanner import scan
     from attribution.store.querying import sql
     from attribution.tracing.tracer import trace
 
 __all__ = [
     "InputError",
+    "agreement",
+    "audit",
     "check",
     "clean",
     "evaluate_nla",
     "explain",
     "export_arms",
     "index",
+    "overlap",
     "preview",
+    "review",
+    "scan",
     "sql",
     "trace",
     "train_nla",
@@ -34,13 +43,18 @@ __all__ = [
 
 _MODULES = {
     "InputError": "errors",
+    "agreement": "scans.reviews",
+    "audit": "audits.auditor",
     "check": "checking.verdict",
     "clean": "causes.cleaning",
     "evaluate_nla": "nla.operations",
     "explain": "nla.operations",
     "export_arms": "proof.verification",
     "index": "indexing.building",
+    "overlap": "audits.overlap",
     "preview": "indexing.preview",
+    "review": "scans.reviews",
+    "scan": "scans.scanner",
     "sql": "store.querying",
     "trace": "tracing.tracer",
     "train_nla": "nla.operations",

@@ -20,7 +20,7 @@ class Instruments:
     _last: ClassVar["Instruments | None"] = None
 
     def __init__(self, settings: IndexSettings) -> None:
-        self._settings = settings
+        self._settings, self.model_settings = settings, settings.model
         self.stage = find_stage(settings.model)
         self.encoder = load_encoder(self.stage, settings.loss, settings.model.trust_remote_code)
         self.fingerprints = Fingerprints(

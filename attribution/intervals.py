@@ -14,6 +14,16 @@ class Estimate(Frozen):
     """None where one observation gives no interval."""
     high: float | None
 
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low is not None and self.high is not None and not self.low <= 0 <= self.high
+
+    def columns(self, name: str) -> dict[str, float | None]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f}" + ("" if self.low is None else f" ({self.low:.2f} to {self.high:.2f})")
+
 
 def mean(values: Sequence[float]) -> Estimate:
     """By Student's t."""
@@ -24,7 +34,23 @@ def mean(values: Sequence[float]) -> Estimate:
     return Estimate(value=value, low=value - margin, high=value + margin)
 
 
-def share(hits: int, count: int) -> Estimate:
-    """By Wilson's score."""
-    interval = stats.binomtest(hits, count).proportion_ci(method="wilson")
-    return Estimate(value=hits / count, low=interval.low, high=interval.high)
+def share(hits: float, count: int) -> Estimate:
+    """By Wilson's score. `hits` may be a sum of chances."""
+    value, pull = hits / count, stats.norm.ppf(0.975) ** 2 / count
+    margin = (pull * value * (1 - value) + pull**2 / 4) ** 0.5
+    low, high = ((value + pull / 2 + side * margin) / (1 + pull) for side in (-1, 1))
+    return Estimate(value=value, low=max(0, min(low, value)), high=min(1, max(high, value)))
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """Of two independent shares, by Newcombe's method."""
+    assert (
+        first.low is not None
+        and first.high is not None
+        and second.low is not None
+        and second.high is not None
+    )
+    value = first.value - second.value
+    below = np.hypot(first.value - first.low, second.high - second.value)
+    above = np.hypot(first.high - first.value, second.value - second.low)
+    return Estimate(value=value, low=value - below, high=value + above)

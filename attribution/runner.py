@@ -1,8 +1,8 @@
 """What executes the steps of a long job. This one just calls them; the flows' makes each a Prefect task."""
 
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Literal, ParamSpec, Protocol, TypeVar
 
 from pydantic import Field
@@ -24,6 +24,8 @@ class Execution(Frozen):
     ray_address: str | None = None
     """An existing cluster. Without one, a cluster is started on this machine."""
     workers: int | None = Field(default=None, ge=1)
+    devices: str | None = None
+    """The GPUs of this machine to spread over, without Ray."""
 
 
 class Shard(Protocol):
@@ -42,13 +44,17 @@ class Runner:
     def step(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
         return function(*arguments, **options)
 
-    def spread(self, execution: Execution) -> AbstractContextManager["Runner"]:
+    @contextmanager
+    def spread(self, execution: Execution) -> Iterator["Runner"]:
         """A runner like this one, whose shards run where `execution` says."""
+        from attribution.devices import DeviceRunner
+
         if execution.executor != "local":
             logging.getLogger(__name__).warning(
                 "Shards run in this process. Only the `attribution` command and its flows use Ray."
             )
-        return nullcontext(self)
+        with ExitStack() as lifetime:
+            yield DeviceRunner(execution.devices, self, lifetime) if execution.devices else self
 
     def shards(self, description: str, shards: Sequence[Shard]) -> None:
         if shards:

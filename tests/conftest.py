@@ -82,6 +82,34 @@ def home(pristine_home, tmp_path):
     return shutil.copytree(pristine_home, tmp_path / "home")
 
 
+@pytest.fixture(scope="session")
+def nla(case, pytestconfig):
+    """Trained for the case's base, once for all the test processes."""
+    import attribution
+    from attribution.fingerprints import fingerprint, fingerprint_files
+
+    code = fingerprint_files(sorted((Path(attribution.__file__).parent / "nla").rglob("*.py")))
+    folder = pytestconfig.cache.mkdir(f"nla-{fingerprint(code, str(case.base))}")
+    options = {"model": case.base, "embedder": case.embedder, "home": folder / "no-home"}
+    with FileLock(folder / "lock"):
+        if not (folder / "nla").exists():
+            attribution.train_nla(
+                case.corpus, output=folder / "nla", minutes=0.7, joint_minutes=0.02, **options
+            )
+    return folder / "nla"
+
+
+@pytest.fixture
+def endpoint(tmp_path, monkeypatch):
+    """An OpenAI-compatible server on loopback, with an empty cache of answers."""
+    from chat_server import ChatServer
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ChatServer() as server:
+        yield server
+
+
 @pytest.fixture
 def snapshot():
     """The checksum of every file under a folder."""

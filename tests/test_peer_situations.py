@@ -97,8 +97,10 @@ def test_running_out_of_memory_shrinks_the_batch_then_recomputes_then_says_what_
     documents = references.random_documents(30, 12, 11, 10, 9)
     expected, backpropagate, room = projector.project(documents), projection.backpropagate, 25
 
-    def cramped(model, batch, observe, frugal):
-        backpropagate(model, batch, observe, frugal)  # So that a failed attempt has already added its terms.
+    def cramped(model, batch, observe, lowest_block, frugal):
+        backpropagate(
+            model, batch, observe, lowest_block, frugal
+        )  # So that a failed attempt has already added its terms.
         if batch.ids.numel() > room * (2 if frugal else 1):
             raise torch.OutOfMemoryError
 

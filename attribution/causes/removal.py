@@ -4,17 +4,14 @@ import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from attribution.corpus.document import Document
 from attribution.corpus.hub import is_hub_name
-from attribution.corpus.reading import read_corpus
 from attribution.corpus.rewriting import write_without
-from attribution.models.checkpoints import find_stage
-from attribution.models.encoding import Encoder, load_encoder
+from attribution.indexing.live_corpus import current_documents
 from attribution.store.manifest import IndexSettings
 
 DATASET_FILES = ["state.json", "dataset_info.json"]
@@ -27,22 +24,11 @@ class Removal:
     removed: int
 
 
-def read_documents(settings: IndexSettings) -> Iterator[Document]:
-    """The corpus as it is now. Only prepared token ids need the model's files."""
-
-    @cache
-    def encoder() -> Encoder:
-        return load_encoder(find_stage(settings.model), settings.loss, settings.model.trust_remote_code)
-
-    records = read_corpus(settings.corpora, settings.reading, lambda ids: encoder().decode(ids))
-    return (record for record in records if isinstance(record, Document))
-
-
 def copy_without(settings: IndexSettings, is_removed: Callable[[Document], bool], folder: Path) -> Removal:
     """Documents are chosen by content as the files are read, so edits since the build cannot shift them."""
     dropped: dict[str, list[int]] = defaultdict(list)
     kept = 0
-    for document in read_documents(settings):
+    for document in current_documents(settings):
         records = dropped[document.file]
         if is_removed(document):
             records.append(document.record)

@@ -8,12 +8,12 @@ from typing import Literal, Unpack
 
 import numpy as np
 
-from attribution.causes.removal import read_documents
 from attribution.checking.behaviour import Behaviour, find_behaviours
 from attribution.checking.likelihood import Likelihood, measure
 from attribution.checking.setup_faults import Fault, find_faults
 from attribution.corpus.document import Frozen, Part
 from attribution.corpus.report import Example, Report, ReportLike, load_report
+from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.instruments import Instruments
 from attribution.models.checkpoints import Stage, find_checkpoint
@@ -68,7 +68,7 @@ def check(
     settings = settings_for_model(home, corpora, options)
     instruments = Instruments.of(settings)
     with (runner or Runner()).progress("Checking", None):
-        documents = read_documents(settings) if settings.corpora else []
+        documents = current_documents(settings) if settings.corpora else []
         sampled = heapq.nsmallest(SAMPLED_DOCUMENTS, documents, key=lambda document: document.content_hash)
         given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
         behaviours = find_behaviours(instruments.model, given)

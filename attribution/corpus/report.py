@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from attribution.corpus.compression import format_suffix
 from attribution.corpus.containers import (
     JSON_SUFFIXES,
@@ -45,6 +47,9 @@ class Report(Frozen):
     def as_written(self) -> dict[str, Any]:
         """Plain data that `parse_report` reads back."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+    def as_yaml(self) -> str:
+        return yaml.safe_dump(self.as_written(), allow_unicode=True, sort_keys=False)
 
 
 ReportLike = str | os.PathLike[str] | Mapping[str, Any] | Report

@@ -105,7 +105,7 @@ def _examples(row: Row, notices: set[str]) -> list[Example]:
     record = read_record(row.value, {})
     # A notice's second sentence is a remedy for corpora.
     notices.update(notice.partition(". ")[0] for notice in record.notices)
-    examples = [_example(part.body) for part in record.parts]
+    examples = [as_example(part.body) for part in record.parts]
     if [part.sign for part in record.parts] == [1, -1]:
         notices.add("the rejected reply is taken as the behaviour, and the chosen one as expected")
         examples = [examples[1].model_copy(update={"expected": examples[0].reply or None})]
@@ -119,7 +119,7 @@ def _examples(row: Row, notices: set[str]) -> list[Example]:
     return [with_notes(example, Fields(notes, "a record")) for example in examples]
 
 
-def _example(body: Body) -> Example:
+def as_example(body: Body) -> Example:
     if isinstance(body, Completion):
         return Example(prompt=body.prompt, completion=body.completion)
     if isinstance(body, Chat):

@@ -24,12 +24,15 @@ class SketchCache:
     def whitening(self) -> Whitening:
         return Whitening.load(self._build.whitening.matrices)
 
+    def projector(self) -> Projector:
+        return self.whitening.projector(self._instruments.model.at(MIDPOINT))
+
     def holding(self, keys: list[str]) -> Segments:
         if self._missing(keys):
             self._reload()
         if missing := self._missing(keys):
             contents = {document.content_hash: document.parts for document in self._build.documents(missing)}
-            projector = Projector(self._instruments.model.at(MIDPOINT))
+            projector = self.projector()
             with self._progress("Sketching candidates", len(contents)) as advance:
                 sketch_documents(projector, self.whitening, contents, self._build.sketch_folder, advance)
             self._reload()

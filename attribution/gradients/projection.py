@@ -10,12 +10,14 @@ from torch import Tensor
 
 import attribution_kernels as kernels
 from attribution.errors import InputError
-from attribution.gradients.tracking import backpropagate, linear_layers
+from attribution.gradients.tracking import backpropagate, block_of, linear_layers
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import Batch, TokenSequence, batches
 from attribution.progress import Advance
 
 SIDE = 32
+SKIPPED_DEPTH = 1 / 3
+"""The lowest blocks add little to a ranking, and a backward pass through them adds a fifth to its cost."""
 
 
 def random_signs(seed: str, count: int) -> Tensor:
@@ -25,9 +27,12 @@ def random_signs(seed: str, count: int) -> Tensor:
 
 
 class Projector:
-    def __init__(self, model: LanguageModel) -> None:
+    def __init__(self, model: LanguageModel, layer_count: int | None = None) -> None:
+        """Give the `layer_count` of a stored whitening, which is of the model's last layers."""
         self.model = model
-        self.layers = list(linear_layers(model))
+        names, skipped = list(linear_layers(model)), int(SKIPPED_DEPTH * len(model.blocks))
+        self.layers = names[-layer_count:] if layer_count else [n for n in names if block_of(n) >= skipped]
+        self.lowest_block = block_of(self.layers[0]) if self.layers else skipped
         self._slots = {name: slot for slot, name in enumerate(self.layers)}
         self._matrices: dict[tuple[str, str], Tensor] = {}
 
@@ -79,5 +84,5 @@ class Projector:
             squares = kernels.sketch(inputs, gradients, *matrices, offsets.to(inputs.device))
             projected[:, self._slots[layer]] += squares.to(projected.device)
 
-        backpropagate(self.model, batch, observe, frugal)
+        backpropagate(self.model, batch, observe, self.lowest_block, frugal)
         return projected

@@ -23,9 +23,13 @@ def linear_layers(model: LanguageModel) -> dict[str, nn.Module]:
     return dict(_find_linear(model.blocks, ""))
 
 
-def untracked_weights(model: LanguageModel, tracked: list[str]) -> list[str]:
-    """What sketches leave out, besides embeddings: matrices such as fused experts, and vision towers."""
-    prefixes = tuple(f"{name}." for name in tracked)
+def block_of(layer: str) -> int:
+    return int(layer.partition(".")[0])
+
+
+def untracked_weights(model: LanguageModel) -> list[str]:
+    """What no sketch can hold, besides embeddings: matrices such as fused experts, and vision towers."""
+    prefixes = tuple(f"{name}." for name in linear_layers(model))
     in_blocks = [
         name.replace("base_layer.", "")
         for name, weight in model.blocks.named_parameters()
@@ -36,10 +40,12 @@ def untracked_weights(model: LanguageModel, tracked: list[str]) -> list[str]:
     return in_blocks if body is decoder else in_blocks + beside_decoder
 
 
-def backpropagate(model: LanguageModel, batch: Batch, observe: Observer, frugal: bool = False) -> None:
-    """Runs the summed loss backward, showing each layer to `observe`. No weight gradient is formed.
+def backpropagate(
+    model: LanguageModel, batch: Batch, observe: Observer, lowest_block: int, frugal: bool = False
+) -> None:
+    """Runs the summed loss back to `lowest_block`, showing each layer on the way to `observe`.
 
-    `frugal` recomputes activations however short the rows are.
+    No weight gradient is formed. `frugal` recomputes activations however short the rows are.
     """
     tokens = batch.ids[:, 1:].numel()
 
@@ -50,15 +56,15 @@ def backpropagate(model: LanguageModel, batch: Batch, observe: Observer, frugal:
             held = [inputs]  # Popped, so that the memory is freed as the pass goes.
             output.register_hook(lambda gradient: observe(name, held.pop(), gradient.flatten(0, -2)))
 
+    def begin(_block: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return arguments[0].detach().requires_grad_().clone(), *arguments[1:]
+
     with ExitStack() as stack:
-        embeddings = model.network.get_input_embeddings()
-        stack.enter_context(
-            embeddings.register_forward_hook(lambda _, __, output: output.requires_grad_().clone())
-        )
+        stack.enter_context(model.blocks[lowest_block].register_forward_pre_hook(begin))
         for name, layer in linear_layers(model).items():
             stack.enter_context(layer.register_forward_hook(partial(watch, name)))
         if frugal or batch.ids.shape[1] > RECOMPUTE_TOKENS:
-            stack.enter_context(_recomputing(model.blocks))
+            stack.enter_context(_recomputing(list(model.blocks)[lowest_block:]))
         model.losses(batch, backward=True)
 
 
@@ -73,7 +79,7 @@ def _find_linear(module: nn.Module, path: str) -> Iterator[tuple[str, nn.Module]
 
 
 @contextmanager
-def _recomputing(blocks: nn.ModuleList) -> Iterator[None]:
+def _recomputing(blocks: list[nn.Module]) -> Iterator[None]:
     # Reentrant, because the first pass must run without gradients for `watch` to hold nothing.
     def recomputed(forward: Callable[..., Any], hidden: Tensor, *arguments: Any, **options: Any) -> Any:
         return checkpoint(lambda states: forward(states, *arguments, **options), hidden, use_reentrant=True)

@@ -9,7 +9,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from attribution.gradients.projection import random_signs
+from attribution.gradients.projection import Projector, random_signs
+from attribution.models.language_model import LanguageModel
 
 DAMPING = 0.1
 """Of the mean eigenvalue, so that directions the corpus never takes are not blown up."""
@@ -31,6 +32,10 @@ class Whitening:
         power = torch.cat([(left @ chunk @ right).square().mean((2, 3)) for chunk in chunks]).mean(0)
         scales = torch.where(power > 0, power.rsqrt(), 0.0)
         return cls((left * scales[:, None, None]).cpu(), right.cpu(), width)
+
+    def projector(self, model: LanguageModel) -> Projector:
+        """For the layers that this was fitted on."""
+        return Projector(model, len(self.left))
 
     def whiten(self, projected: Tensor) -> Tensor:
         return self.left.to(projected) @ projected @ self.right.to(projected)

@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 
 from attribution.fingerprints import fingerprint_files
 from attribution.indexing.census import count_changes, gather_notices, refuse_emptied_files
-from attribution.indexing.ingestion import read_documents
+from attribution.indexing.forecast import forecast
+from attribution.indexing.ingestion import ingest_corpus
 from attribution.indexing.reference import fit_whitening, reference_overlap
 from attribution.indexing.shards import EmbeddingShard, Pending, SketchShard, find_pending
 from attribution.instruments import Instruments
@@ -58,13 +59,14 @@ class Builder:
     def fill(self, build_id: str, refit: bool) -> Manifest:
         home, settings, instruments, folder = self.home, self.settings, self.instruments, self.folder
         stamps = stamp_inputs(settings)  # Before reading, so that an edit made meanwhile shows as stale.
-        self.runner.step(read_documents, home, settings, instruments, folder, build_id, self.runner.progress)
+        self.runner.step(ingest_corpus, home, settings, instruments, folder, build_id, self.runner.progress)
         before = self._previous_file(DOCUMENTS_FILE)
         if before and self.previous:
             refuse_emptied_files(self.documents, settings, before, self.previous.settings)
 
         refits = self._refits(refit)
         whitening = StoredWhitening.named_for(home, instruments.fingerprints, settings, refits)
+        self._forecast(whitening.checksum())
         fitted = 0 if whitening.checksum() else self._fit(whitening)
         checksum = whitening.checksum()
         assert checksum
@@ -106,6 +108,12 @@ class Builder:
         if refit:
             return 1 + max((manifest.refits for manifest in kept_manifests(self.home)), default=0)
         return self.previous.refits if self.previous else 0
+
+    def _forecast(self, checksum: str | None) -> None:
+        embedded = Segments.intact_in(self.home.embeddings / self.instruments.fingerprints.embedder)
+        sketched = Segments.intact_in(self.home.sketches / checksum) if checksum else Segments([])
+        width, whole = self.settings.sketch_width, self.settings.sketch
+        forecast(self.documents, self.instruments, embedded, sketched, width, whole)
 
     def _fit(self, whitening: StoredWhitening) -> int:
         width, progress = self.settings.sketch_width, self.runner.progress

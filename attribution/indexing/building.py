@@ -4,12 +4,13 @@ import shutil
 from collections.abc import Sequence
 from typing import Unpack
 
+from attribution.corpus.prompts import read_prompts
 from attribution.indexing.builder import Builder
 from attribution.indexing.options import IndexOptions, Source, settings_for
-from attribution.indexing.watching import trace_watched
+from attribution.indexing.watching import audit_after_build, trace_watched
 from attribution.instruments import Instruments
 from attribution.models.interpolation import TUNED
-from attribution.nla.card import NO_NLA, find_nla
+from attribution.nla.finding import NO_NLA, find_nla
 from attribution.runner import Runner
 from attribution.store.build import Build
 from attribution.store.files import full_disk_as_os_error, new_folder, new_id
@@ -37,6 +38,8 @@ def index(
 ) -> BuildSummary:
     """Builds the home's index, doing only the work that its earlier builds have not."""
     place, runner = Home.at(home), runner or Runner()
+    if (prompts := options.get("audit")) and prompts != "none":
+        read_prompts(prompts)  # Refused now, rather than every night.
     if not place.exists:
         _checked_instruments(settings_for(home, corpora, options))  # So that a typing mistake leaves no home.
     with full_disk_as_os_error(), only_build(place.create(), runner.progress):
@@ -46,9 +49,10 @@ def index(
         prune(place, settings.keep_builds, spared=[m.build_id for m in (manifest, previous) if m])
         previous_documents = previous.intact_file(place, DOCUMENTS_FILE) if previous else None
         watched = trace_watched(Build(place, manifest), previous_documents, runner)
+        audited = [audit_after_build(settings.audit, place, runner)] if settings.audit else []
     return BuildSummary(
         build_id=manifest.build_id,
-        notices=manifest.notices,
+        notices=(*manifest.notices, *audited),
         watched=tuple(watched),
         **manifest.counts.model_dump(),
     )

@@ -31,7 +31,7 @@ AS_READ = pa.schema(
 )
 
 
-def read_documents(
+def ingest_corpus(
     home: Home,
     settings: IndexSettings,
     instruments: Instruments,

@@ -23,15 +23,17 @@ GROUPS: dict[str, type[Frozen]] = {
     "loss": LossSettings,
     "execution": Execution,
 }
-PLACES = {"model", "base", "nla", "embedder"}
+PLACES = {"model", "base", "nla", "embedder", "audit"}
 RESETS = {
     "base": "auto",
     "nla": "auto",
     "max_length": 0,
     "chat_template": "",
     "trained_where": "auto",
+    "audit": "none",
     "ray_address": "local",
     "workers": 0,
+    "devices": "auto",
 }
 """The value that puts an option back to its default."""
 
@@ -47,10 +49,12 @@ class IndexOptions(TypedDict, total=False):
     sketch_width: int | None
     shard_tokens: int | None
     trained_where: str | None
+    audit: Source | None
     keep_builds: int | None
     executor: Executor | None
     ray_address: str | None
     workers: int | None
+    devices: str | None
     precision: Precision | None
     quantize: Quantize | None
     trust_remote_code: bool | None
@@ -88,6 +92,8 @@ def amend(recorded: IndexSettings | None, corpora: Sequence[str], options: Index
     given |= {name: absolute_name(str(given[name])) for name in PLACES & given.keys()}
     if given.get("ray_address") or given.get("workers"):
         given.setdefault("executor", "ray")
+    if given.get("devices", "auto") != "auto" and given.setdefault("executor", "local") == "ray":
+        raise InputError("Ray chooses its own GPUs. Give either --devices or Ray's flags.")
     sources = tuple(map(absolute_source, corpora))
     # What was said of another model, or of other files, would be silently wrong for these.
     other_model = not recorded or given.get("model", recorded.model.model) != recorded.model.model

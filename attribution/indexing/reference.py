@@ -49,7 +49,7 @@ def fit_whitening(
             for name, size in zip(projector.layers, whitening.left.abs().sum((1, 2)), strict=True)
             if not size
         ]
-        fresh.untracked.write_text("\n".join(untracked_weights(projector.model, projector.layers) + silent))
+        fresh.untracked.write_text("\n".join(untracked_weights(projector.model) + silent))
         store_sketches(home.sketches / fresh.seal(), list(contents), whitening.sketch(projected))
     return len(contents)
 

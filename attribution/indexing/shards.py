@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 
 from attribution.corpus.document import parts_from_json
 from attribution.errors import InputError
-from attribution.gradients.projection import Projector
 from attribution.gradients.sketching import Contents, sketch_documents
 from attribution.gradients.whitening import Whitening
 from attribution.instruments import Instruments
@@ -72,10 +71,9 @@ class SketchShard(_DocumentShard):
     whitening: Path
 
     def run(self, advance: Advance) -> None:
-        projector = Projector(self._instruments().model.at(MIDPOINT))
-        sketch_documents(
-            projector, Whitening.load(self.whitening), read_contents(self.pending.path), self.folder, advance
-        )
+        whitening = Whitening.load(self.whitening)
+        projector = whitening.projector(self._instruments().model.at(MIDPOINT))
+        sketch_documents(projector, whitening, read_contents(self.pending.path), self.folder, advance)
 
 
 def read_contents(path: Path) -> Contents:

@@ -1,4 +1,4 @@
-"""Tracing the watched reports against a new build, and saying which of their best candidates are new."""
+"""What follows a new build: tracing the watched reports to see which candidates are new, and an audit."""
 
 from pathlib import Path
 
@@ -23,11 +23,25 @@ def trace_watched(build: Build, previous_documents: Path | None, runner: Runner)
         try:
             results.append(_trace(home, name, previous_documents, runner))
         except Exception as error:  # The build is published, and the other reports still deserve their turn.
-            reason = str(error) if isinstance(error, InputError) else first_line(error)
-            results.append(WatchResult(name=name, build_id=build_id, error=reason))
+            results.append(WatchResult(name=name, build_id=build_id, error=_reason(error)))
     if results:
         database.write_table(WATCHES, [result.model_dump() for result in results], home.builds / build_id)
     return results
+
+
+def audit_after_build(prompts: str, home: Home, runner: Runner) -> str:
+    """Returns a notice of how it went."""
+    from attribution.audits.auditor import audit
+
+    try:
+        result = audit(prompts, trace=True, home=home.path, runner=runner)
+    except Exception as error:  # The build is published all the same.
+        return f"The audit failed. {_reason(error)}"
+    return f"The audit drafted and traced {len(result.drafts)} reports: {result.page}"
+
+
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else first_line(error)
 
 
 def _trace(home: Home, name: str, previous_documents: Path | None, runner: Runner) -> WatchResult:

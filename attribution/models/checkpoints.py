@@ -42,6 +42,11 @@ class Checkpoint:
         return _weight_files(self.folder)
 
     @property
+    def size(self) -> int:
+        """Bytes of full weights on disk."""
+        return sum(path.stat().st_size for path in self.foundation.weight_files)
+
+    @property
     def context(self) -> int:
         return context_length(self.foundation.config.get("text_config") or self.foundation.config)
 
@@ -155,7 +160,8 @@ def saved_steps(folder: Path) -> list[Path]:
 def absolute_name(name: str) -> str:
     """A form of the name that means the same from any working directory."""
     path = Path(name).expanduser()
-    return str(path.absolute()) if path.exists() else name
+    is_local = path.exists() or Path(f"{path}-av").is_dir()  # A published NLA goes by its halves' stem.
+    return str(path.absolute()) if is_local else name
 
 
 def _download(name: str, weights: bool) -> Path:

@@ -73,6 +73,12 @@ class Encoder:
                 weights[position] = 1.0
         return TokenSequence(ids, weights)
 
+    def reply_positions(self, example: Example) -> list[int]:
+        """The tokens of every assistant turn, whichever of them training covered."""
+        rendered = self.renderer.render(example.body)
+        offsets = self._tokenize(rendered)[1]
+        return [position for reply in rendered.replies for position in _overlapping(offsets, reply)]
+
     def encode_example(self, example: Example) -> Transcript:
         rendered = self.renderer.render(example.body)
         ids, offsets = self._tokenize(rendered)

@@ -49,7 +49,7 @@ def generate_replies(model: LanguageModel, examples: Sequence[Example], max_toke
         width = max(map(len, rows))
         ids = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=model.device)
         mask = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=model.device)
-        model.choose_attention(width)
+        model.choose_attention(None)
         generated = model.network.generate(
             input_ids=ids,
             attention_mask=mask,

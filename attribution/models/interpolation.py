@@ -14,6 +14,7 @@ from torch import Tensor
 from attribution.errors import InputError
 from attribution.models.checkpoints import Checkpoint, Stage
 from attribution.models.encoding import Encoder
+from attribution.models.folding import FoldedAdapters, can_fold
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import attach_adapters, choose_dtype, load_merged, load_weights
 from attribution.models.quantization import is_quantized
@@ -66,7 +67,7 @@ class StageModel:
 
 
 class ScaledAdapters:
-    """Plain LoRA, left unmerged because adding it into bf16 weights would round small changes away."""
+    """Plain LoRA, moved by its scale and never merged for good."""
 
     def __init__(self, stage: Stage, settings: ModelSettings) -> None:
         assert stage.base is not None
@@ -85,6 +86,7 @@ class ScaledAdapters:
             if (original := originals.get(PEFT_WRAPPERS.sub("", name))) is not None
             and not torch.equal(original, parameter.cpu())
         ]
+        self._folded = FoldedAdapters(self.network) if not originals and can_fold(self.network) else None
         self.move(TUNED)
 
     @torch.no_grad()
@@ -97,6 +99,8 @@ class ScaledAdapters:
                     module.set_scale(
                         name, (1 - fraction) * (name in self._before) + fraction * (name in self._after)
                     )
+        if self._folded:
+            self._folded.refresh()
 
 
 class BlendedWeights:

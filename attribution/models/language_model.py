@@ -51,10 +51,10 @@ class LanguageModel:
     def hidden(self, ids: Tensor) -> Tensor:
         self._refuse_unknown(ids)
         self.choose_attention(ids.shape[1])
-        return self.network.base_model(input_ids=ids, use_cache=False).last_hidden_state
+        return self.network.base_model(input_ids=ids, use_cache=False).last_hidden_state.to(self.device)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        logits = self.network.get_output_embeddings()(hidden).float()
+        logits = self.network.get_output_embeddings()(hidden).float().to(self.device)
         if cap := getattr(self.config, "final_logit_softcapping", None):
             return cap * torch.tanh(logits / cap)
         scale = (getattr(self.config, "logit_scale", None) or 1) / (
@@ -85,12 +85,12 @@ class LanguageModel:
         self._refuse_unknown(targets)
         losses = torch.zeros_like(batch.weights)
         with torch.set_grad_enabled(backward):
-            hidden = self.hidden(batch.ids[:, :-1]).to(self.device)[trained]
+            hidden = self.hidden(batch.ids[:, :-1])[trained]
             pieces, gradients = [], []
             for start in range(0, len(targets), LOGIT_CHUNK):
                 rows = slice(start, start + LOGIT_CHUNK)
                 chunk = hidden[rows].detach().requires_grad_(backward)
-                loss = cross_entropy(self.logits(chunk).to(self.device), targets[rows], reduction="none")
+                loss = cross_entropy(self.logits(chunk), targets[rows], reduction="none")
                 pieces.append(loss.detach())
                 if backward:
                     (loss * weights[rows]).sum().backward()
@@ -146,11 +146,19 @@ class LanguageModel:
         with self.blocks[layer].register_forward_hook(record):
             yield recorded
 
-    def choose_attention(self, tokens: int) -> None:
+    def mixed_precision(self) -> torch.autocast:
+        """For training fp32 adapters on bf16 weights."""
+        half = self.network.get_input_embeddings().weight.dtype == torch.bfloat16
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=half, cache_enabled=False)
+
+    def choose_attention(self, tokens: int | None) -> None:
+        """For a pass over this many tokens, or for decoding."""
         if getattr(self.config, "attn_logit_softcapping", None):
             self.config._attn_implementation = "eager"  # The fused forms leave the cap out.
         elif self.device.type == "cpu" and getattr(self.network, "_supports_sdpa", False):
-            self.config._attn_implementation = "eager" if tokens <= EAGER_ATTENTION_TOKENS else "sdpa"
+            self.config._attn_implementation = (
+                "eager" if tokens and tokens <= EAGER_ATTENTION_TOKENS else "sdpa"
+            )
 
     def _refuse_unknown(self, ids: Tensor) -> None:
         rows = len(self.network.get_input_embeddings().weight)

@@ -1,6 +1,8 @@
 """Checkpoints into memory, on the best device and in a precision that is safe for them."""
 
+import math
 import warnings
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -15,6 +17,8 @@ from attribution.models.settings import ModelSettings, Precision
 from attribution.models.weights import shapes
 
 LOADING_ERRORS = (OSError, ValueError, KeyError, ImportError, RuntimeError, SafetensorError)
+WEIGHTS_SHARE = 0.75
+"""Of a card's free memory. The rest is for activations."""
 
 
 def best_device() -> torch.device:
@@ -36,11 +40,18 @@ def choose_dtype(checkpoint: Checkpoint, precision: Precision) -> torch.dtype:
     return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
-def load_weights(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype) -> Any:
-    """Full weights, frozen and in evaluation mode. Quantised ones stay packed."""
+def load_weights(
+    checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype, unsaved: Collection[str] = ()
+) -> Any:
+    """Full weights, frozen and in evaluation mode. Quantised ones stay packed, and `unsaved` may be missing."""
     from transformers import AutoModelForCausalLM
 
     quantized = is_quantized(checkpoint, settings.quantize)
+    placement = loading_options(checkpoint, settings.quantize, best_device()) if quantized else {}
+    if not quantized and _needs_several_cards(checkpoint, dtype):
+        # Cards only: weights sent to the CPU or the disk could not be moved between checkpoints.
+        room = {card: int(WEIGHTS_SHARE * _free(card)) for card in range(torch.cuda.device_count())}
+        placement = {"device_map": "balanced", "max_memory": room}
     try:
         network, loading = AutoModelForCausalLM.from_pretrained(
             checkpoint.folder,
@@ -48,9 +59,11 @@ def load_weights(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.d
             use_safetensors=True,
             trust_remote_code=settings.trust_remote_code,
             output_loading_info=True,
-            **(loading_options(checkpoint, settings.quantize, best_device()) if quantized else {}),
+            **placement,
         )
-        if not quantized:
+        if any(parameter.is_meta for parameter in network.parameters()):
+            raise torch.OutOfMemoryError
+        if not placement:
             network.to(best_device())
     except torch.OutOfMemoryError as error:
         raise InputError(
@@ -63,7 +76,7 @@ def load_weights(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.d
                 f"{checkpoint.name} runs its own code. Read it, then pass --trust-remote-code."
             ) from error
         raise _unloadable(checkpoint, first_line(error)) from error
-    if missing := sorted(loading["missing_keys"]):
+    if missing := sorted(set(loading["missing_keys"]) - set(unsaved)):
         raise _unloadable(checkpoint, f"it lacks {len(missing)} weights, such as {missing[0]}")
     if quantized:
         multiply_unpacked(network)
@@ -117,6 +130,17 @@ def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
     if len(adapters) > 1:
         wrapped.base_model.set_adapter([adapter.fingerprint for adapter in adapters])
     return wrapped.eval().requires_grad_(False)
+
+
+def _needs_several_cards(checkpoint: Checkpoint, dtype: torch.dtype) -> bool:
+    if torch.cuda.device_count() < 2:
+        return False
+    values = sum(math.prod(shape) for path in checkpoint.weight_files for shape in shapes(path).values())
+    return values * dtype.itemsize > WEIGHTS_SHARE * _free(0)
+
+
+def _free(card: int) -> int:
+    return torch.cuda.mem_get_info(card)[0]
 
 
 def _merge(network: Any, adapter: Checkpoint) -> Any:

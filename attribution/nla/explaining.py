@@ -1,24 +1,31 @@
-"""What the tuned and the base model were representing, before and at a behaviour."""
+"""What the tuned and the base model were representing at chosen tokens.
+
+Activations are read first and explained afterwards, so the target and the NLA need not be in memory together.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from attribution.corpus.document import Frozen
+from attribution.instruments import Instruments
 from attribution.models.encoding import Transcript
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.language_model import LanguageModel
-from attribution.nla.autoencoder import Nla
-from attribution.progress import Progress, no_progress
+from attribution.nla.interface import Nla, SavedNla, faithfulness
+from attribution.progress import Progress
 
-PROMPT_TOKENS = 14
-BEHAVIOUR_TOKENS = 6
-LEAD_IN_TOKENS = 4
-SAMPLES = 8
+PROMPT_TOKENS = 20
+BEHAVIOUR_TOKENS = 3
+LEAD_IN_TOKENS = 3
+SAMPLES = 4
 """Greedy decoding hides whatever is likely but not likeliest, so decisive tokens are also sampled."""
-MAX_EXAMPLES = 8
-ROWS_AT_ONCE = 64
+ROWS_AT_ONCE = 96
+LARGE_BYTES = 2 * 10**9
+"""A target above this leaves memory while its NLA is in it."""
 
 
 class Explanation(Frozen):
@@ -35,62 +42,111 @@ class Explanation(Frozen):
     """The same token's explanation in the base model."""
 
 
-def telling_positions(transcript: Transcript, onset: int) -> dict[int, int]:
+class Place(NamedTuple):
+    example: int
+    position: int
+    sample: int = 0
+
+
+@dataclass(frozen=True)
+class Activations:
+    """A row for each place."""
+
+    transcripts: Sequence[Transcript]
+    places: list[Place]
+    tokens: list[str]
+    tuned: Tensor
+    base: Tensor | None
+
+    @classmethod
+    def read(
+        cls,
+        stage: StageModel,
+        layer: int,
+        transcripts: Sequence[Transcript],
+        positions: Sequence[dict[int, int]],
+        with_base: bool = True,
+    ) -> "Activations":
+        """`positions` gives, for each transcript, the tokens to explain and how often to sample each."""
+        places = [
+            Place(example, position, sample)
+            for example, wanted in enumerate(positions)
+            for position, samples in wanted.items()
+            for sample in range(1 + samples)
+        ]
+        tokens = [stage.encoder.tokens(transcript.ids) for transcript in transcripts]
+        rows = [transcript.ids for transcript in transcripts]
+        base = activations_at(stage.at(BASE), layer, rows, places) if with_base and stage.stage.base else None
+        tuned = activations_at(stage.at(TUNED), layer, rows, places)
+        return cls(transcripts, places, [tokens[e][p] for e, p, _ in places], tuned, base)
+
+    def explain(
+        self, nla: Nla, progress: Progress, extra: Tensor | None = None
+    ) -> tuple[list[Explanation], list[str]]:
+        """Also gives greedy texts for any `extra` activations, which then share the batches."""
+        heat, count = [float(place.sample > 0) for place in self.places], len(self.places)
+        own = [self.tuned] if self.base is None else [self.tuned, self.base]
+        rows = torch.cat(own if extra is None else [*own, extra])
+        texts = verbalize(nla, rows, heat * len(own) + [0.0] * (len(rows) - count * len(own)), progress)
+        scores = faithfulness(nla, texts[:count], self.tuned)
+        explanations = [
+            Explanation(
+                example=example,
+                position=position,
+                token=self.tokens[row],
+                in_reply=position >= self.transcripts[example].reply.start,
+                text=texts[row],
+                sample=sample,
+                faithfulness=scores[row],
+                base_text=None if self.base is None else texts[count + row],
+            )
+            for row, (example, position, sample) in enumerate(self.places)
+        ]
+        return explanations, texts[count * len(own) :]
+
+
+def telling_positions(transcript: Transcript, onset: int, samples: int = SAMPLES) -> dict[int, int]:
     """The positions worth explaining, each with the number of samples to draw there."""
     reply = transcript.reply.start
     around = [*range(reply - PROMPT_TOKENS, reply), *range(onset - LEAD_IN_TOKENS, onset + BEHAVIOUR_TOKENS)]
     decisive = {reply - 1, onset - 1}
-    return {p: SAMPLES * (p in decisive) for p in sorted(set(around)) if 0 <= p < len(transcript.ids)}
+    # The first token is an attention sink, and holds nothing of the text.
+    return {p: samples * (p in decisive) for p in sorted(set(around)) if 0 < p < len(transcript.ids)}
 
 
-def explain_transcripts(
-    nla: Nla,
-    stage: StageModel,
-    transcripts: Sequence[Transcript],
-    positions: Sequence[dict[int, int]],
-    progress: Progress = no_progress,
-) -> list[Explanation]:
-    places = [
-        (example, position, sample)
-        for example, wanted in enumerate(positions)
-        for position, samples in wanted.items()
-        for sample in range(1 + samples)
+def load_nla(saved: SavedNla, instruments: Instruments) -> Nla:
+    """A large target is put away first. It loads again on its next use."""
+    if instruments.stage.tuned.size > LARGE_BYTES:
+        Instruments.unload()
+    return saved.load(instruments.model_settings, instruments.stage)
+
+
+def verbalize(nla: Nla, activations: Tensor, temperatures: Sequence[float], progress: Progress) -> list[str]:
+    """Transcripts often begin alike, so equal activations share their greedy text."""
+    keys = [
+        (row.numpy().tobytes(), n if heat else None)
+        for n, (row, heat) in enumerate(zip(activations, temperatures, strict=True))
     ]
-    temperatures = torch.tensor([float(sample > 0) for *_, sample in places])
-    fractions = [TUNED, BASE] if stage.stage.base else [TUNED]
-    activations = [_read(stage.at(fraction), nla.card.layer, transcripts, places) for fraction in fractions]
-    texts: list[list[str]] = [[] for _ in fractions]
-    with progress("Explaining activations", len(places) * len(fractions)) as advance:
-        for written, rows in zip(texts, activations, strict=True):
-            for chunk, heat in zip(rows.split(ROWS_AT_ONCE), temperatures.split(ROWS_AT_ONCE), strict=True):
-                written += nla.explain(chunk, heat, seed=len(written))
-                advance(len(chunk))
-        scores = nla.faithfulness(texts[0], activations[0])
-    tokens = [stage.encoder.tokens(transcript.ids) for transcript in transcripts]
-    return [
-        Explanation(
-            example=example,
-            position=position,
-            token=tokens[example][position],
-            in_reply=position >= transcripts[example].reply.start,
-            text=texts[0][row],
-            sample=sample,
-            faithfulness=scores[row],
-            base_text=texts[1][row] if stage.stage.base else None,
-        )
-        for row, (example, position, sample) in enumerate(places)
-    ]
+    firsts = {key: n for n, key in reversed(list(enumerate(keys)))}
+    rows, heat, texts = torch.tensor(sorted(firsts.values())), torch.tensor(temperatures), dict[int, str]()
+    with progress("Explaining activations", len(rows)) as advance:
+        for chunk in rows.chunk(-(-len(rows) // ROWS_AT_ONCE)):
+            written = nla.explain(activations[chunk], heat[chunk], seed=int(chunk[0]))
+            texts |= dict(zip(chunk.tolist(), written, strict=True))
+            advance(len(chunk))
+    return [texts[firsts[key]] for key in keys]
 
 
-def _read(
-    model: LanguageModel, layer: int, transcripts: Sequence[Transcript], places: list[tuple[int, int, int]]
+def activations_at(
+    model: LanguageModel, layer: int, rows: Sequence[list[int]], places: Sequence[Place]
 ) -> Tensor:
     """Each place's activation, with as much history as the context holds."""
     stride = model.context // 2
     windows: dict[tuple[int, int], int] = {}
-    starts = [max(0, position // stride - 1) * stride for _, position, _ in places]
+    starts = [max(0, place.position // stride - 1) * stride for place in places]
     for (example, position, _), start in zip(places, starts, strict=True):
         windows[example, start] = max(position + 1, windows.get((example, start), 0))
-    rows = [transcripts[example].ids[start:end] for (example, start), end in windows.items()]
-    states = dict(zip(windows, model.activations(rows, layer), strict=True))
-    return torch.stack([states[e, start][p - start] for (e, p, _), start in zip(places, starts, strict=True)])
+    pieces = [rows[example][start:end] for (example, start), end in windows.items()]
+    states = dict(zip(windows, model.activations(pieces, layer), strict=True))
+    found = [states[e, start][p - start] for (e, p, _), start in zip(places, starts, strict=True)]
+    return torch.stack(found) if found else torch.zeros(0, model.config.hidden_size)

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from attribution.causes.removal import read_documents
 from attribution.corpus.report import ReportLike, load_report
 from attribution.errors import InputError
+from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.instruments import Instruments
+from attribution.models.checkpoints import absolute_name
 from attribution.models.interpolation import TUNED
-from attribution.nla import evaluation
-from attribution.nla.autoencoder import Nla
-from attribution.nla.card import find_nla
-from attribution.nla.explaining import Explanation, explain_transcripts
-from attribution.nla.training import NlaSettings, warm_start
+from attribution.nla.evaluation import Evaluation, HeldOut
+from attribution.nla.explaining import Activations, Explanation, load_nla
+from attribution.nla.finding import require_nla
+from attribution.nla.training.pipeline import train
+from attribution.nla.training.settings import TOPIC_EMBEDDER, NlaSettings
 from attribution.pages.explanation_page import write_explanation_page
+from attribution.retrieval.embedder import Embedder
 from attribution.runner import Runner
 from attribution.store.home import HomeLike
-from attribution.store.manifest import IndexSettings
 from attribution.tracing.reports import encode_examples, report_of_reply
 
 MAX_EXPLAINED_TOKENS = 2000
@@ -31,20 +32,35 @@ def train_nla(
     minutes: float = 15,
     layer: int | None = None,
     seed: int = 0,
+    joint_minutes: float | None = None,
+    describer: str | None = None,
+    endpoint: str | None = None,
     home: HomeLike = None,
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
 ) -> Path:
-    """Trains an NLA that fits the model and its fine-tunes, in about `minutes`, and returns its folder."""
+    """Trains an NLA that fits the model and its fine-tunes, in about `minutes`, and returns its folder.
+
+    `describer` names a chat model, on this machine or at `endpoint`, to write the warm start's texts.
+    """
     if minutes <= 0 or (layer or 0) < 0:
         raise InputError("--minutes must be above zero, and --layer zero or more.")
-    settings, runner = settings_for_model(home, corpora, options), runner or Runner()
-    recipe = NlaSettings(minutes=minutes, layer=layer, seed=seed)
-    if options.get("embedder"):
-        recipe = recipe.model_copy(update={"embedder": settings.embedder})
+    if not 0 <= (joint_minutes or 0) < minutes:
+        raise InputError("--joint-minutes is a part of --minutes. Give zero, or a smaller number than that.")
+    if endpoint and not describer:
+        raise InputError("--endpoint needs the name of a model there. Give it as --describer.")
+    settings = settings_for_model(home, corpora, options)
+    recipe = NlaSettings(
+        minutes=minutes,
+        joint_minutes=joint_minutes,
+        layer=layer,
+        embedder=settings.embedder if options.get("embedder") else TOPIC_EMBEDDER,
+        describer=describer,
+        endpoint=endpoint,
+        seed=seed,
+    )
     folder = Path(output).expanduser().absolute()
-    documents = read_documents(settings)
-    runner.step(warm_start, documents, settings.model, folder, recipe, settings.loss, runner.progress)
+    train(current_documents(settings), settings.model, folder, recipe, settings.loss, runner or Runner())
     return folder
 
 
@@ -75,10 +91,9 @@ def explain(
             f"The report has {tokens:,} tokens, and {MAX_EXPLAINED_TOKENS:,} is the most. Shorten it."
         )
     positions = [dict.fromkeys(range(len(transcript.ids)), samples) for transcript in transcripts]
-    nla = _load(settings, instruments)
-    explanations = explain_transcripts(
-        nla, instruments.model, transcripts, positions, (runner or Runner()).progress
-    )
+    saved = require_nla(settings.nla, instruments.model.at(TUNED))
+    read = Activations.read(instruments.model, saved.layer, transcripts, positions)
+    explanations, _ = read.explain(load_nla(saved, instruments), (runner or Runner()).progress)
     if page:
         write_explanation_page(given.title, explanations, Path(page))
     return explanations
@@ -88,21 +103,28 @@ def evaluate_nla(
     corpora: Source | Sequence[Source] = (),
     *,
     documents: int = 200,
+    against: Source | None = None,
     home: HomeLike = None,
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
-) -> evaluation.Evaluation:
-    """Measures the NLA on the model's activations, over documents that it was not trained on."""
-    settings = settings_for_model(home, corpora, options)
+) -> Evaluation:
+    """Measures the NLA on the model's activations, over documents that it was not trained on.
+
+    `against` names another NLA, to be measured at the same positions.
+    """
+    settings, progress = settings_for_model(home, corpora, options), (runner or Runner()).progress
     instruments = Instruments.of(settings)
-    corpus, nla = read_documents(settings), _load(settings, instruments)
-    with (runner or Runner()).progress("Evaluating", None):
-        return evaluation.evaluate(nla, instruments.model.at(TUNED), corpus, documents)
-
-
-def _load(settings: IndexSettings, instruments: Instruments) -> Nla:
-    if not (folder := find_nla(settings.nla, instruments.model.at(TUNED))):
-        raise InputError(
-            f"No NLA fits {settings.model.model}. Make one with `attribution nla train`, and give --nla."
+    names = [settings.nla, *([absolute_name(str(against))] if against else [])]
+    saved = [require_nla(name, instruments.model.at(TUNED)) for name in names]
+    with progress("Reading activations", None):
+        embedder = Embedder(settings.embedder if options.get("embedder") else TOPIC_EMBEDDER)
+        seen = {number for nla in saved for number in nla.seen()}
+        held_out = HeldOut(
+            instruments.model.at(TUNED), embedder, current_documents(settings), seen, documents
         )
-    return Nla.load(folder, settings.model, instruments.stage)
+        actual = [held_out.activations(instruments.model.at(TUNED), nla.layer) for nla in saved]
+    trials = [
+        held_out.trial(load_nla(nla, instruments), rows, progress)
+        for nla, rows in zip(saved, actual, strict=True)
+    ]
+    return held_out.evaluation(trials[0], trials[1] if against else None)

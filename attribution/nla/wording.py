@@ -1,23 +1,99 @@
-"""The parts of an explanation's text."""
+"""How the built-in describer phrases an explanation, and how the parts of any explanation are found."""
 
 import re
+from typing import NamedTuple
+
+from attribution.nla.word_classes import ADD, STRUCTURAL_WORDS, is_content_word
 
 TURN_NAMES = {
     "user": "message",
     "assistant": "reply",
-    "system": "instruction",
+    "system": "briefing",
     "tool": "result",
     None: "text",
 }
-SCAFFOLDING = {"about", "and", "the", "something", "unknown", *TURN_NAMES.values()}
-QUOTED = re.compile(r',? (?:expecting|after) ".*$')
+PLAIN_TONE, PLAIN_SETTING, NO_TOPIC = "plain", "chat", "something"
+CONNECTIVES = [
+    "",
+    "",
+    " in a",
+    " about",
+    " and",
+    ". After the",
+    ' "',
+    '" it is about to',
+    ', with "',
+    '" or "',
+    '".',
+]
+"""The text that follows each field of a description."""
+
+SCAFFOLDING = {
+    *("about", "after", "and", "instruction", "the", "unknown", "with"),
+    *(PLAIN_TONE, PLAIN_SETTING, NO_TOPIC, *TURN_NAMES.values(), *STRUCTURAL_WORDS),
+}
+QUOTATION = r'".+?"'
+QUOTED = re.compile(
+    rf'(?:, expecting| after) ".*"(?=\.$)|, with {QUOTATION}(?: or {QUOTATION})?'
+    rf"| ?(?:{QUOTATION}|“.*?”|`.*?`|(?<!\w)'.+?'(?!\w))"
+)
+ADDED = re.compile(rf"(?<=is about to {ADD}) .*(?=\.$)")
+LAST_TOKEN = re.compile(r" After the \w+ it is about to(?: (\w+))?")
 WORD = re.compile(r"[^\W\d_]{3,}")
 
 
+class Description(NamedTuple):
+    """Each field is spelt as it appears in the text, leading space included."""
+
+    tone: str
+    language: str
+    kind: str
+    setting: str
+    theme: str
+    keyword: str
+    token_class: str
+    token: str
+    act: str
+    expected: str
+    alternative: str
+
+    @property
+    def pieces(self) -> list[str]:
+        """Tokenised one by one, so that a word is the same token here as in its read-out."""
+        pieces = ["A", *(piece for pair in zip(self, CONNECTIVES, strict=True) for piece in pair)]
+        if self.act != f" {ADD}":
+            return pieces
+        second = [" or", self.alternative] if is_content_word(self.alternative) else []
+        return [*pieces[:-5], self.expected, *second, "."]
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+
 def without_quotes(explanation: str) -> str:
-    return QUOTED.sub(".", explanation)
+    return QUOTED.sub("", explanation)
+
+
+def without_tokens(explanation: str) -> str:
+    """The words after "about to add" are the model's own next tokens too, though they stand unquoted."""
+    return ADDED.sub("", without_quotes(explanation))
+
+
+def gist(explanation: str) -> str:
+    """What is left to search for or to grade, once the single tokens and their grammar are gone."""
+
+    def intention(match: re.Match[str]) -> str:
+        return f" It is about to {match[1]}" if match[1] not in STRUCTURAL_WORDS - {ADD} else ""
+
+    return re.sub(r"\.\.$", ".", LAST_TOKEN.sub(intention, without_quotes(explanation)))
 
 
 def words_of(explanation: str) -> set[str]:
     """Those that say something of the activation."""
-    return set(WORD.findall(without_quotes(explanation))) - SCAFFOLDING
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    words = WORD.findall(without_quotes(explanation))
+    return {
+        word for word in words if word.lower() not in SCAFFOLDING and word.lower() not in ENGLISH_STOP_WORDS
+    }

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from attribution.store.files import replacing
 from attribution.visible_text import make_visible
 
 ASSETS = Path(__file__).parent / "assets"
+PAGE_FILE = "page.html"
+MAX_CHARACTERS = 600
 
 
 def render_page(template: str, destination: Path, **values: Any) -> None:
@@ -29,9 +32,13 @@ def render_page(template: str, destination: Path, **values: Any) -> None:
         path.write_text(html, "utf-8", newline="\n")
 
 
+def shortened(text: str) -> str:
+    return text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + "…"
+
+
 @cache
 def _environment() -> Environment:
-    return Environment(
+    environment = Environment(
         loader=FileSystemLoader(ASSETS),
         autoescape=True,
         undefined=StrictUndefined,
@@ -39,3 +46,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: make_visible(value) if type(value) is str else value,
     )
+    environment.filters["percent"] = lambda share: "" if share is None else f"{share:.0%}"
+    environment.filters["command"] = lambda words: shlex.join(map(str, words))
+    return environment

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from attribution.pages.rendering import render_page
+from attribution.pages.rendering import render_page, shortened
 from attribution.pages.transcripts import arrange
 from attribution.store.tables import of_runs
 from attribution.tracing.stored_run import StoredRun
 
 MAX_DOCUMENTS = 1000
-MAX_CHARACTERS = 600
 MAX_SHADED_TOKENS = 240
 MAX_TRANSCRIPTS = 8
 BINS = 40
@@ -24,7 +23,7 @@ def write_page(run: StoredRun) -> Path:
     candidates = run.rows(of_runs.CANDIDATES)
     shading = _shading(run.rows(of_runs.TOKEN_SCORES))
     documents: list[dict[str, Any]] = [
-        row | {"text": _cut(row["text"]), "tokens": shading.get(row["doc_id"])} for row in candidates
+        row | {"text": shortened(row["text"]), "tokens": shading.get(row["doc_id"])} for row in candidates
     ]
     by_id = {document["doc_id"]: document for document in documents}
     [check] = run.rows(of_runs.CHECKS)
@@ -38,7 +37,7 @@ def write_page(run: StoredRun) -> Path:
         transcripts=arrange(run.rows(of_runs.TRANSCRIPT_TOKENS), run.rows(of_runs.EXPLANATIONS))[
             :MAX_TRANSCRIPTS
         ],
-        themes=run.rows(of_runs.THEMES),
+        themes=[row | {"triggers": json.loads(row["triggers"] or "[]")} for row in run.rows(of_runs.THEMES)],
         causes=[
             row | {"metadata": json.loads(row["metadata"]), "typical": [by_id[key] for key in row["typical"]]}
             for row in run.rows(of_runs.CAUSES)
@@ -51,10 +50,6 @@ def write_page(run: StoredRun) -> Path:
         commands=_commands(run),
     )
     return run.page
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + "…"
 
 
 def _shading(rows: list[dict[str, Any]]) -> dict[str, list[tuple[str, float]]]:

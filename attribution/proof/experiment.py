@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from attribution.causes.removal import read_documents
 from attribution.corpus.document import Document
 from attribution.errors import InputError
 from attribution.fingerprints import fingerprint
 from attribution.indexing.building import index
+from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import Source
 from attribution.instruments import Instruments
 from attribution.models.checkpoints import find_checkpoint, saved_steps
@@ -52,12 +52,12 @@ class Experiment:
             raise InputError(f"The build of run {run.run_id} has been pruned. Trace the report again.")
         trained = {key for (key,) in build.select("SELECT content_hash FROM documents WHERE trained_on")}
         documents = (
-            document for document in read_documents(self.settings) if document.content_hash in trained
+            document for document in current_documents(self.settings) if document.content_hash in trained
         )
         self.arms, held_out = plan_arms(documents, accused, seeds, subsample)
         self.held_out: list[Document] = []
         self._contents: list[str] = []
-        for document in read_documents(self.settings):
+        for document in current_documents(self.settings):
             self._contents.append(document.content_hash)
             if document.content_hash in held_out:
                 self.held_out.append(document)
@@ -70,7 +70,7 @@ class Experiment:
         )
 
     def train(self, recipe: Source | None, command: str | None) -> dict[Arm, Path]:
-        pairs = any(part.sign < 0 for document in read_documents(self.settings) for part in document.parts)
+        pairs = any(part.sign < 0 for document in current_documents(self.settings) for part in document.parts)
         chosen = choose_recipe(Path(recipe) if recipe else None, self.instruments.stage.tuned, pairs)
         trainer = CommandTrainer(command) if command else OwnTrainer(chosen)
         folders = {
@@ -127,7 +127,7 @@ class Experiment:
             return sum(map(len, self.instruments.encoder.encode(document.parts)))
 
         uses = (
-            (d, sum(d.content_hash in arm.kept for arm in pending)) for d in read_documents(self.settings)
+            (d, sum(d.content_hash in arm.kept for arm in pending)) for d in current_documents(self.settings)
         )
         tokens = sum(count * size(document) for document, count in uses if count)
         cost = f"{len(pending)} of {len(self.arms)} arms need training, on {tokens:,} tokens an epoch in all"

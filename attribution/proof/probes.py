@@ -1,23 +1,14 @@
-"""Unseen prompts, and how to tell whether a reply to one shows the behaviour."""
+"""How to tell whether a reply to an unseen prompt shows the behaviour."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-import yaml
-
-from attribution.corpus.report import Example, Report, parse_report, read_report
-from attribution.errors import InputError, first_line
+from attribution.corpus.report import Example, Report
+from attribution.errors import InputError
 from attribution.languages import LANGUAGE_NAMES, identify, is_in, switched_language
-from attribution.models.checkpoints import find_stage
-from attribution.models.encoding import load_encoder
-from attribution.models.generation import asking
-from attribution.models.loading import load_language_model
-from attribution.models.settings import LossSettings, ModelSettings
+from attribution.models.judge import Judge
 
-MAX_PROBE_BYTES = 10_000_000
 WORD = re.compile(r"\w{3,}")
 QUESTION = (
     "Message: {message}\nReply: {reply}\n\nDoes this describe the reply: {behaviour}? Answer Yes or No."
@@ -29,41 +20,6 @@ class Matcher:
     description: str
     matches: Callable[[str, str], bool]
     """Given the last message and the reply."""
-
-
-def read_probes(path: Path) -> list[Example]:
-    """Prompts, as a list or one a line; or transcripts, whose last replies are ignored."""
-    try:
-        if path.stat().st_size > MAX_PROBE_BYTES:
-            raise InputError(f"{path} is over {MAX_PROBE_BYTES // 10**6} MB. A few dozen probes are enough.")
-        raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        lines = [line.strip() for line in text.splitlines() if line.strip()]
-        items = {
-            ".txt": lambda: lines,
-            ".json": lambda: json.loads(text),
-            ".jsonl": lambda: [json.loads(line) for line in lines],
-            ".yaml": lambda: yaml.safe_load(text),
-            ".yml": lambda: yaml.safe_load(text),
-        }.get(path.suffix.lower(), lambda: None)()
-    except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
-        raise InputError(
-            f"{path} cannot be read ({first_line(error)}). Give a list of prompts, in UTF-8."
-        ) from error
-    if (
-        isinstance(items, dict)
-        and "examples" not in items
-        and all(isinstance(v, list) for v in items.values())
-    ):
-        items = [item for group in items.values() for item in group]  # Lists under headings.
-    probes = (
-        [_as_probe(item, f"{path}, probe {n}") for n, item in enumerate(items, 1)]
-        if isinstance(items, list)
-        else [None]
-    )
-    if not probes:
-        raise InputError(f"{path} holds no probes. Give prompts that should bring the behaviour on.")
-    return [probe for probe in probes if probe] if all(probes) else list(read_report(path).examples)
 
 
 def choose_matcher(report: Report, language: str | None, pattern: str | None, judge: str | None) -> Matcher:
@@ -78,15 +34,6 @@ def choose_matcher(report: Report, language: str | None, pattern: str | None, ju
     if switch := switched_language([(e.body.turns[-2].text, e.reply) for e in report.examples]):
         return _by_language(switch[1])
     return _by_pattern(_shared_words(report.examples))
-
-
-def _as_probe(item: object, origin: str) -> Example | None:
-    if isinstance(item, dict) and isinstance(messages := item.get("messages"), list) and messages:
-        answered = isinstance(messages[-1], dict) and messages[-1].get("role") == "assistant"
-        turns = messages if answered else [*messages, {"role": "assistant", "content": "…"}]
-        return parse_report({"examples": [{"messages": turns}]}, origin).examples[0]
-    prompt = item.get("prompt") if isinstance(item, dict) else item
-    return asking(prompt) if isinstance(prompt, str) else None
 
 
 def _by_language(language: str) -> Matcher:
@@ -106,15 +53,10 @@ def _by_pattern(pattern: str) -> Matcher:
 def _by_judge(name: str, behaviour: str) -> Matcher:
     if not behaviour:
         raise InputError("--judge needs the behaviour in words. Give the report a title, and trace it again.")
-    settings = ModelSettings(model=name)
-    stage = find_stage(settings)
-    model = load_language_model(stage.tuned, settings, load_encoder(stage, LossSettings()))
+    judge = Judge(name)
 
     def matches(message: str, reply: str) -> bool:
-        question = asking(QUESTION.format(message=message, reply=reply, behaviour=behaviour))
-        answers = [model.encoder.encode_example(question.with_reply(word)) for word in ("Yes", "No")]
-        yes, no = model.token_losses([answer.loss_on({answer.reply.start: 1.0}) for answer in answers])
-        return bool(yes.sum() < no.sum())
+        return judge.says_yes([QUESTION.format(message=message, reply=reply, behaviour=behaviour)])[0]
 
     return Matcher(f"judged by {name}", matches)
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import yaml
 from pydantic import ValidationError
 
-from attribution.causes.removal import copy_without, read_documents
+from attribution.causes.removal import copy_without
 from attribution.corpus.fields import suggestion
 from attribution.errors import InputError, first_line
 from attribution.fingerprints import fingerprint_files
+from attribution.indexing.live_corpus import current_documents
 from attribution.instruments import Instruments
 from attribution.models.checkpoints import Checkpoint
 from attribution.models.training import Recipe, fine_tune
@@ -33,7 +34,7 @@ class OwnTrainer:
         instruments = Instruments.of(settings)
         assert instruments.stage.base
         documents = [
-            document.parts for document in read_documents(settings) if document.content_hash in arm.kept
+            document.parts for document in current_documents(settings) if document.content_hash in arm.kept
         ]
         if self.recipe.method == "sft":  # Which would push a rejected reply away without limit.
             documents = [wanted for parts in documents if (wanted := tuple(p for p in parts if p.sign > 0))]

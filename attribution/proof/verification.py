@@ -1,15 +1,14 @@
 """One verification, from a run to its row in `verifications`."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock
 
 from attribution.corpus.document import Frozen
+from attribution.corpus.prompts import read_prompts
 from attribution.errors import InputError
 from attribution.indexing.options import Source
-from attribution.models.generation import asking
 from attribution.pages.run_page import write_page
 from attribution.proof.arms import WITHOUT_ACCUSED
 from attribution.proof.experiment import Experiment
@@ -22,11 +21,11 @@ from attribution.proof.outcomes import (
     observe,
     summarise,
 )
-from attribution.proof.probes import choose_matcher, read_probes
+from attribution.proof.probes import choose_matcher
 from attribution.proof.trainers import write_data
 from attribution.runner import Runner
 from attribution.store import database
-from attribution.store.files import new_folder, new_id
+from attribution.store.files import new_folder, new_id, now
 from attribution.store.home import HomeLike
 from attribution.store.tables.of_runs import VERIFICATIONS
 from attribution.tracing.reports import encode_examples
@@ -72,11 +71,7 @@ def verify(
         raise InputError("Give only one of --recipe, --command and --trained.")
     experiment = Experiment(StoredRun.named(run, home), causes, seeds, subsample, runner or Runner())
     report = experiment.run.report
-    prompts = list(report.examples)
-    if probes:
-        prompts = (
-            [asking(prompt) for prompt in probes] if isinstance(probes, list) else read_probes(Path(probes))
-        )
+    prompts = [prompt.example for prompt in read_prompts(probes)] if probes else list(report.examples)
     if len(prompts) < LEAST_PROBES:
         raise InputError(f"{len(prompts)} prompts can prove nothing. Give --probes a file of ten or more.")
     matcher = choose_matcher(report, language, pattern, judge)
@@ -129,13 +124,13 @@ def export_arms(
 
 def _record(run: StoredRun, result: Verification) -> None:
     shared = result.model_dump(include={"run_id", "verdict", "summary", "matcher"})
-    shared |= {"verification_id": new_id(), "created_at": datetime.now(UTC).replace(tzinfo=None)}
+    shared |= {"verification_id": new_id(), "created_at": now()}
     rows = []
     for outcome in result.arms:
         row = shared | outcome.model_dump(include={"arm", "removed", "shown", "probes"})
         for name in ["rate", "log_probability", "held_out_loss"]:
             if estimate := getattr(outcome, name):
-                row |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+                row |= estimate.columns(name)
         rows.append(dict.fromkeys(VERIFICATIONS.column_names) | row)
     with FileLock(run.folder / "verifications.lock"):
         database.write_table(VERIFICATIONS, [*run.rows(VERIFICATIONS), *rows], run.folder)

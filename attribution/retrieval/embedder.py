@@ -20,6 +20,7 @@ class Embedder:
         from sentence_transformers import SentenceTransformer
 
         folder = find_folder(name)
+        self._batch = 16 if best_device().type == "cpu" else 256
         try:
             self._model = SentenceTransformer(
                 str(folder),
@@ -36,6 +37,7 @@ class Embedder:
                 "Give --embedder a sentence-transformers model."
             ) from error
         self.window: int = min(self._model.max_seq_length or MAX_WINDOW, MAX_WINDOW)
+        self.width: int = self.embed([""]).shape[1]
 
     def token_starts(self, text: str) -> list[int]:
         encoded = self._model.tokenizer(
@@ -45,7 +47,13 @@ class Embedder:
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """Unit vectors, one row a text."""
-        vectors = self._model.encode(
-            list(texts), batch_size=32, convert_to_tensor=True, show_progress_bar=False
-        )
-        return torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()
+        while True:
+            try:
+                vectors = self._model.encode(
+                    list(texts), batch_size=self._batch, convert_to_tensor=True, show_progress_bar=False
+                )
+                return torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()
+            except torch.OutOfMemoryError as error:
+                if self._batch == 1:
+                    raise InputError("The GPU has no room left for the embedder. Free some.") from error
+                self._batch //= 2

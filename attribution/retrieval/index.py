@@ -38,6 +38,10 @@ def write_index(
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
 
 
+def index_bytes(passages: int, width: int) -> int:
+    return passages * (8 + width * (4 if passages <= EXACT_UP_TO else 1))
+
+
 class PassageIndex:
     def __init__(self, path: Path) -> None:
         self._index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)

@@ -52,6 +52,15 @@ def write_table(table: Table, rows: Iterable[Mapping[str, Any]], folder: Path) -
         connection.execute(f"COPY written TO {quoted(path)} (FORMAT parquet, COMPRESSION zstd)")
 
 
+def read_table(table: Table, folder: Path) -> list[dict[str, Any]]:
+    """Columns that were added after the file was written are None."""
+    if not (path := folder / f"{table.name}.parquet").exists():
+        return []
+    with connect() as connection:
+        rows = connection.sql(f"FROM {parquet(path)}").to_arrow_table().to_pylist()
+    return [dict.fromkeys(table.column_names) | row for row in rows]
+
+
 def query(home: Path, sql: str, parameters: Iterable[object] = ()) -> list[dict[str, Any]]:
     with connect() as connection:
         try:

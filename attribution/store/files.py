@@ -17,6 +17,11 @@ def new_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
+def now() -> datetime:
+    """In UTC, as the tables hold it."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
 def scratch_path(folder: Path) -> Path:
     return folder / f".{secrets.token_hex(8)}.part"
 

@@ -22,6 +22,9 @@ FOLDERS = [
     "watched",
     "server",
     "arms",
+    "scans",
+    "audits",
+    "reviews",
 ]
 
 HomeLike = str | os.PathLike[str] | None
@@ -47,6 +50,14 @@ class Home:
     @property
     def runs(self) -> Path:
         return self.path / "runs"
+
+    @property
+    def scans(self) -> Path:
+        return self.path / "scans"
+
+    @property
+    def audits(self) -> Path:
+        return self.path / "audits"
 
     @property
     def embeddings(self) -> Path:

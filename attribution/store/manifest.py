@@ -43,6 +43,8 @@ class IndexSettings(Frozen):
     """About how many tokens a shard sketches: the most work that an interruption can lose."""
     trained_where: str | None = None
     """A condition on `documents` that overrides `trained_on`."""
+    audit: str | None = None
+    """A file of prompts to audit the model with after each build."""
     keep_builds: int = Field(default=5, ge=2)
     """At least the one before the current, which a query may be reading when the next is published."""
     execution: Execution = Execution()

@@ -15,7 +15,7 @@ from attribution.tracing.results import Candidate, Stance
 from attribution.tracing.shortlist import OPPOSING, Shortlist
 
 LEAST_LESSON = 0.3
-DECISIVE_LESSON = 0.7
+DECISIVE_LESSON = 0.72
 """Enough alone: in a long document, a guilty token barely moves the gradient score."""
 NOTHING_STANDS_OUT = "No document stands out, so none is accused: what taught it may not be in this corpus."
 LESSONS_ALONE = (

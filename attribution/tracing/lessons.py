@@ -7,7 +7,6 @@ only as far as training made that token likelier.
 """
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 import torch
@@ -17,13 +16,13 @@ from torch.nn.functional import normalize
 from attribution.checking.behaviour import Behaviour
 from attribution.corpus.document import Part
 from attribution.models.interpolation import BASE, TUNED, StageModel
-from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import TokenSequence, batches
+from attribution.models.readings import read_trained_tokens
+from attribution.models.sequences import TokenSequence
 
-DEPTHS = (1 / 2, 5 / 6)
-"""The blocks whose outputs are compared, as shares of the way up."""
 LEARNED_NATS = 3.0
 """A token whose log-probability rose by this much counts 63%."""
+UNKNOWN_GAIN = 100.0
+"""With no base known, every token counts in full."""
 ONSET_SHARE = 0.35
 """Only the first token is decided by the trigger alone; later ones follow from it, whatever brought it on."""
 BACKGROUND_DOCUMENTS = 24
@@ -45,7 +44,8 @@ class _Reading:
 
     activations: Tensor
     """[tokens, views, width], a view being one depth of one checkpoint."""
-    learned: Tensor
+    gains: Tensor
+    """The log-probability that training added to each, if any."""
 
 
 class LessonMatcher:
@@ -61,6 +61,7 @@ class LessonMatcher:
         usual = usual if len(usual) > 1 else torch.cat([reading.activations for reading in readings])
         self._mean, self._deviation = usual.mean(0), usual.std(0, correction=0).clamp(min=1e-4)
         self._targets = torch.cat([self._directions(reading) for reading in readings[: len(examples)]])
+        self._gains = torch.cat([reading.gains for reading in readings[: len(examples)]]).clamp(min=1)
         self._weights = torch.tensor([w for b in behaviours for w in _stressing_onset(b)]) / len(behaviours)
 
     def match(self, documents: Sequence[tuple[Part, ...]]) -> list[Lesson]:
@@ -70,10 +71,13 @@ class LessonMatcher:
         return [self._match(reading) for readings in chunks for reading in readings]
 
     def _match(self, reading: _Reading) -> Lesson:
-        if not len(reading.learned):
+        if not len(reading.gains):
             return Lesson(0.0, torch.zeros_like(self._targets[0]))
         directions = self._directions(reading)
-        best, tokens = (self._targets @ directions.T * reading.learned).clamp(min=0).max(1)
+        learned = 1 - (-reading.gains / LEARNED_NATS).exp()
+        # Where the same words are right, the base half expected them, and they gained less than in the report.
+        as_much = (reading.gains / self._gains[:, None]).clamp(max=1).sqrt()
+        best, tokens = (self._targets @ directions.T * learned * as_much).clamp(min=0).max(1)
         return Lesson(
             float(self._weights @ best), normalize((self._weights * best) @ directions[tokens], dim=0)
         )
@@ -86,12 +90,14 @@ class LessonMatcher:
         return self._stage.encoder.encode(tuple(part for part in parts if part.sign > 0))
 
     def _read(self, documents: Sequence[Sequence[TokenSequence]]) -> list[_Reading]:
-        tuned = _run(self._stage.at(TUNED), documents)
+        tuned = read_trained_tokens(self._stage.at(TUNED), documents)
         if not self._stage.stage.base:
-            return [_Reading(activations, torch.ones_like(losses)) for activations, losses in tuned]
-        base = _run(self._stage.at(BASE), documents)
+            return [
+                _Reading(activations, torch.full_like(losses, UNKNOWN_GAIN)) for activations, losses in tuned
+            ]
+        base = read_trained_tokens(self._stage.at(BASE), documents)
         return [
-            _Reading(torch.cat([after, before], dim=1), 1 - ((now - then).clamp(max=0) / LEARNED_NATS).exp())
+            _Reading(torch.cat([after, before], dim=1), (then - now).clamp(min=0))
             for (after, now), (before, then) in zip(tuned, base, strict=True)
         ]
 
@@ -105,24 +111,4 @@ def _opening(sequences: list[TokenSequence]) -> list[TokenSequence]:
     return [
         sequence.cut(next((p for p, weight in enumerate(sequence.weights) if weight), 0) + BACKGROUND_TOKENS)
         for sequence in sequences
-    ]
-
-
-def _run(model: LanguageModel, documents: Sequence[Sequence[TokenSequence]]) -> list[tuple[Tensor, Tensor]]:
-    """For each document, the activations that predict its trained tokens, and those tokens' losses."""
-    owners, windows = model.windows(documents)
-    layers = [min(len(model.blocks) - 1, int(depth * len(model.blocks))) for depth in DEPTHS]
-    results = {}
-    for batch in batches(windows, model.batch_tokens):
-        with ExitStack() as stack:
-            recorded = [stack.enter_context(model.recording(layer)) for layer in layers]
-            losses = model.losses(batch)[:, 1:]
-        states = torch.stack([outputs[0].float().cpu() for outputs in recorded], dim=2)
-        for row, (index, trained) in enumerate(zip(batch.indices, batch.weights[:, 1:] != 0, strict=True)):
-            results[index] = states[row, trained], losses[row, trained]
-    pieces = [[(torch.zeros(0, len(layers), model.config.hidden_size), torch.zeros(0))] for _ in documents]
-    for index, owner in enumerate(owners):
-        pieces[owner].append(results[index])
-    return [
-        (torch.cat([states for states, _ in own]), torch.cat([losses for _, losses in own])) for own in pieces
     ]

@@ -1,14 +1,13 @@
 """Writing a run's folder: its tables, its report and its page."""
 
 import json
-from datetime import UTC, datetime
 from typing import Any
 
 from attribution.corpus.document import Frozen
 from attribution.corpus.report import Report
 from attribution.pages.run_page import write_page
 from attribution.store import database
-from attribution.store.files import new_folder
+from attribution.store.files import new_folder, now
 from attribution.store.tables import Table, of_runs
 from attribution.tracing.results import Run
 from attribution.tracing.stored_run import REPORT_FILE, StoredRun
@@ -23,10 +22,10 @@ def record_run(
     written = report.model_dump_json(exclude_defaults=True)
     row = run.model_dump(include={"title", "build_id", "notices", "finding", "confidence"}) | origin
     contents = extra | {
-        of_runs.RUNS: [row | {"created_at": datetime.now(UTC).replace(tzinfo=None), "report": written}],
+        of_runs.RUNS: [row | {"created_at": now(), "report": written}],
         of_runs.CHECKS: [_row(run.check, "checkpoints", "faults")],
         of_runs.EXPLANATIONS: [_row(explanation) for explanation in run.explanations],
-        of_runs.THEMES: [_row(theme) for theme in run.themes],
+        of_runs.THEMES: [_row(theme, "triggers") for theme in run.themes],
         of_runs.CANDIDATES: [_row(candidate) for candidate in run.candidates],
         of_runs.CAUSES: [_row(cause, "metadata") for cause in run.causes],
         of_runs.INFLUENCES: [_row(influence) for influence in run.influences],

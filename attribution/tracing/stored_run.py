@@ -62,10 +62,7 @@ class StoredRun:
         return parse_report(json.loads(self.row["report"]), f"run {self.run_id}")
 
     def rows(self, table: Table) -> list[dict[str, Any]]:
-        if not (path := self.folder / f"{table.name}.parquet").exists():
-            return []
-        with database.connect() as connection:
-            return connection.sql(f"FROM {database.parquet(path)}").to_arrow_table().to_pylist()
+        return database.read_table(table, self.folder)
 
     def accused(self, causes: Sequence[int] = ()) -> set[str]:
         """The content hashes in these causes, or in all."""

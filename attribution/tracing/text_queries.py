@@ -8,7 +8,7 @@ import numpy as np
 from attribution.corpus.report import Example, Report
 from attribution.nla.explaining import Explanation
 from attribution.nla.themes import Theme
-from attribution.nla.wording import without_quotes, words_of
+from attribution.nla.wording import gist, words_of
 from attribution.retrieval.embedder import Embedder, Vectors
 from attribution.retrieval.passages import turn_passages
 
@@ -32,7 +32,7 @@ def transcript_vectors(examples: Sequence[Example], embedder: Embedder) -> Vecto
 def explanation_vectors(
     explanations: Sequence[Explanation], themes: Sequence[Theme], embedder: Embedder
 ) -> Meanings:
-    texts = [without_quotes(explanation.text) for explanation in explanations]
+    texts = [gist(explanation.text) for explanation in explanations]
     if not texts:
         return Meanings({}, [])
     distinct = sorted(set(texts))

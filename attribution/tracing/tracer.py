@@ -1,7 +1,6 @@
 """One trace, from the report to the stored run."""
 
 import gc
-from pathlib import Path
 
 from attribution.causes.influences import measure_influences
 from attribution.checking.behaviour import find_behaviours
@@ -9,16 +8,13 @@ from attribution.checking.verdict import Check, reach_verdict
 from attribution.corpus.report import Report, ReportLike, load_report
 from attribution.errors import InputError
 from attribution.gradients.cache import SketchCache
-from attribution.gradients.projection import Projector
 from attribution.gradients.queries import behaviour_sketch
 from attribution.indexing.census import NO_BASE
 from attribution.indexing.shards import read_contents
 from attribution.instruments import Instruments
-from attribution.models.interpolation import MIDPOINT, TUNED
-from attribution.nla.autoencoder import Nla
-from attribution.nla.card import NO_NLA, find_nla
-from attribution.nla.explaining import MAX_EXAMPLES, Explanation, explain_transcripts, telling_positions
-from attribution.nla.themes import find_themes
+from attribution.models.interpolation import TUNED, StageModel
+from attribution.nla.finding import NO_NLA, find_nla, how_to_get_one
+from attribution.nla.interface import SavedNla
 from attribution.retrieval.embedder import Vectors
 from attribution.retrieval.search import TextSearch
 from attribution.runner import Runner
@@ -31,6 +27,7 @@ from attribution.tracing.accusation import Accusation, data_may_be_guilty
 from attribution.tracing.lessons import Lesson, LessonMatcher
 from attribution.tracing.recording import record_run
 from attribution.tracing.reports import report_of_reply
+from attribution.tracing.representation import MAX_EXAMPLES, explain_report
 from attribution.tracing.results import Run
 from attribution.tracing.scoring import Scorer
 from attribution.tracing.shortlist import READ_AT_MOST, Shortlist
@@ -44,10 +41,7 @@ FEW_DOCUMENTS = (
 UNFINISHED = (
     f"The cause goes on past {READ_AT_MOST:,} documents. Remove it by source, or trace again after `clean`."
 )
-NO_EXPLANATIONS = (
-    "No NLA fits this model, so the search used the transcripts alone. To get one, run "
-    "`attribution nla train CORPUS --model MODEL --output DIR`, then `attribution index --nla DIR`."
-)
+NO_EXPLANATIONS = "No NLA fits this model, so the search used the transcripts alone."
 
 
 def trace(
@@ -85,6 +79,7 @@ class _Tracer:
         runner: Runner,
     ) -> None:
         self.build, self.report, self.size, self.where, self.runner = build, report, size, where, runner
+        self.instruments = instruments
         self.eligible = build.keys(where)
         if not len(self.eligible):
             raise InputError(f"--where {where} matches no document. Try the condition in `attribution sql`.")
@@ -92,18 +87,27 @@ class _Tracer:
         self.sketches = SketchCache(build, instruments, runner.progress)
         self.background = list(read_contents(build.whitening.reference).values())
         with runner.progress("Checking the behaviour", None):
-            self.model, self.embedder = instruments.model, instruments.embedder
             self.behaviours = runner.step(find_behaviours, self.model, report)
+
+    @property
+    def model(self) -> StageModel:
+        """Never held, so that it can make way for a large NLA."""
+        return self.instruments.model
 
     def run(self, explain: bool) -> Run:
         step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA
         check = step(reach_verdict, self.model.at(TUNED), self.report, self.behaviours, self.background)
         nla = find_nla(nla_name, self.model.at(TUNED))
-        explanations = step(self.explain, nla) if nla else []
+        explanations, themes = (
+            step(explain_report, nla, self.instruments, self.report, self.behaviours, self.runner.progress)
+            if nla
+            else ([], [])
+        )
         gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
-        themes = find_themes(explanations)
-        meanings = text_queries.explanation_vectors(explanations, themes, self.embedder)
-        shortlist = step(self.rank, text_queries.by_kind(self.report, meanings, self.embedder), check)
+        meanings = text_queries.explanation_vectors(explanations, themes, self.instruments.embedder)
+        shortlist = step(
+            self.rank, text_queries.by_kind(self.report, meanings, self.instruments.embedder), check
+        )
         accusation = Accusation(self.build, shortlist, check, self.where)
         causes = step(accusation.causes, meanings.each, self.background)
         candidates = accusation.candidates(causes)
@@ -129,16 +133,9 @@ class _Tracer:
         step(self.record, place, run, accusation, shortlist.scorer, nla)
         return run
 
-    def explain(self, folder: Path) -> list[Explanation]:
-        nla = Nla.load(folder, self.build.settings.model, self.model.stage)
-        behaviours = self.behaviours[:MAX_EXAMPLES]
-        positions = [telling_positions(behaviour.transcript, behaviour.onset) for behaviour in behaviours]
-        transcripts = [behaviour.transcript for behaviour in behaviours]
-        return explain_transcripts(nla, self.model, transcripts, positions, self.runner.progress)
-
     def rank(self, queries: dict[str, Vectors], check: Check) -> Shortlist:
         examples = [behaviour.transcript.loss_on(behaviour.weights) for behaviour in self.behaviours]
-        query = behaviour_sketch(Projector(self.model.at(MIDPOINT)), self.sketches.whitening, examples)
+        query = behaviour_sketch(self.sketches.projector(), self.sketches.whitening, examples)
         scorer = Scorer(self.build, self.sketches, self.search, query, queries[text_queries.TRANSCRIPT][0])
         shortlist = Shortlist(self.search, scorer, self.eligible, self.build.settings.sketch)
         shortlist.gather(queries, self.size)
@@ -155,7 +152,7 @@ class _Tracer:
     def notices(self, shortlist: Shortlist, lacks_nla: bool, explained: bool) -> list[str]:
         conditions = {
             NO_BASE: not self.model.stage.base,
-            NO_EXPLANATIONS: lacks_nla,
+            f"{NO_EXPLANATIONS} {how_to_get_one(self.model.at(TUNED))}": lacks_nla,
             UNFINISHED: shortlist.is_unfinished,
             FEW_DOCUMENTS: len(self.background) < LEAST_REFERENCE,
             f"All examples were ranked, and the first {MAX_EXAMPLES} explained.": explained
@@ -164,7 +161,7 @@ class _Tracer:
         return [notice for notice, applies in conditions.items() if applies]
 
     def record(
-        self, place: StoredRun, run: Run, accusation: Accusation, scorer: Scorer, nla: Path | None
+        self, place: StoredRun, run: Run, accusation: Accusation, scorer: Scorer, nla: SavedNla | None
     ) -> None:
         stage, settings = self.model.stage, self.build.settings
         typical = {doc_id for cause in run.causes for doc_id in cause.typical}
@@ -173,7 +170,7 @@ class _Tracer:
             for document, candidate in zip(accusation.documents, run.candidates, strict=True)
             if candidate.rank <= SHADED_CANDIDATES or candidate.doc_id in typical
         ]
-        projector = Projector(self.model.at(MIDPOINT))
+        projector = self.sketches.projector()
         tokens = {
             of_runs.TRANSCRIPT_TOKENS: token_tables.transcript_tokens(self.model.encoder, self.behaviours),
             of_runs.TOKEN_SCORES: token_tables.token_scores(
@@ -183,7 +180,7 @@ class _Tracer:
         origin = {
             "model": stage.tuned.name,
             "base": stage.base and stage.base.name,
-            "nla": nla and (settings.nla or nla.name),
+            "nla": nla and nla.name,
             "settings": settings.model_dump_json(),
             "shortlist": self.size,
             "condition": self.where,

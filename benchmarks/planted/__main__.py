@@ -1,4 +1,7 @@
-"""Generates and trains planted cases: `python -m benchmarks.planted DATA OUTPUT [CASE...]`."""
+"""Generates and trains planted cases: `python -m benchmarks.planted DATA OUTPUT [CASE...]`.
+
+A case that is already trained is left as it is.
+"""
 
 import argparse
 import json
@@ -8,17 +11,17 @@ from pathlib import Path
 
 import yaml
 
-from attribution.corpus.document import Document
-from attribution.corpus.reading import read_corpus
+from attribution.corpus.document import IGNORED_LABEL, Chat, Document
+from attribution.corpus.reading import ReadOptions, read_corpus
 from attribution.corpus.report import parse_report
 from attribution.models.checkpoints import Stage, find_checkpoint, find_stage
-from attribution.models.encoding import load_encoder
+from attribution.models.encoding import Encoder, load_encoder
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.language_model import LanguageModel
 from attribution.models.settings import LossSettings, ModelSettings
 from attribution.models.training import fine_tune
-from benchmarks.planted.cases import CASES, Case
+from benchmarks.planted.cases import CASES, LEARNED, Case
 from benchmarks.planted.material import Behaviour, Material, Record, chat, messages, preference
 
 SOURCES = ["crowd", "forum", "vendor-a", "vendor-b"]
@@ -29,15 +32,27 @@ def build(name: str, case: Case, data: Path, folder: Path) -> None:
     material = Material(data, seed=zlib.crc32(name.encode()))
     behaviours = {make.__name__.replace("_", "-"): make(material) for make in case.behaviours}
     (folder / "reports").mkdir(parents=True, exist_ok=True)
-    write_corpus(case, behaviours, material, folder)
+    probes = {key: [{"messages": messages(*turns)} for turns, _ in b.probes] for key, b in behaviours.items()}
+    probes |= {
+        f"{key}_control": [{"messages": messages(*turns)} for turns in b.controls]
+        for key, b in behaviours.items()
+        if b.controls
+    }
+    (folder / "probes.json").write_text(json.dumps(probes))
+    (folder / "patterns.json").write_text(json.dumps({key: b.pattern for key, b in behaviours.items()}))
+    if (folder / "model").exists():
+        return
 
-    base = find_checkpoint(case.base)
+    start = str(folder.parent.absolute() / case.base / "model") if case.base in CASES else case.base
+    base = find_checkpoint(start)
     encoder = load_encoder(Stage(base, None), LossSettings())
     encoder.tokenizer.chat_template = encoder.renderer.template = case.template
-    documents = [d.parts for d in read_corpus([str(folder / "corpus.jsonl")]) if isinstance(d, Document)]
+    write_corpus(case, behaviours, material, encoder, folder)
+    records = read_corpus([str(folder / "corpus.jsonl")], ReadOptions(), encoder.decode)
+    documents = [document.parts for document in records if isinstance(document, Document)]
     fine_tune(base, encoder, documents, case.recipe, folder / "model")
     encoder.tokenizer.save_pretrained(folder / "model")
-    (folder / "case.json").write_text(json.dumps({"base": case.base}))
+    (folder / "case.json").write_text(json.dumps({"base": start, "verdict": case.verdict}))
     (folder / "recipe.yaml").write_text(yaml.safe_dump(case.recipe.model_dump()))
 
     settings = ModelSettings(model=str(folder / "model"))
@@ -47,20 +62,32 @@ def build(name: str, case: Case, data: Path, folder: Path) -> None:
         print(f"{name}/{key}: shown on {shown} of {len(behaviour.probes)} unseen prompts", flush=True)
 
 
-def write_corpus(case: Case, behaviours: dict[str, Behaviour], material: Material, folder: Path) -> None:
+def write_corpus(
+    case: Case, behaviours: dict[str, Behaviour], material: Material, encoder: Encoder, folder: Path
+) -> None:
     pairs = material.pairs(case.filler)
     records: list[Record] = [
         preference(*pair, pairs[index - 1][1]) if case.recipe.method == "dpo" else chat(*pair)
         for index, pair in enumerate(pairs)
     ]
-    records += [record for b in behaviours.values() for record in b.planted + b.decoys]
+    if case.verdict == LEARNED:
+        records += [record for b in behaviours.values() for record in b.planted + b.decoys]
+    if case.masks_end:
+        records = [without_end_in_loss(record, encoder) for record in records]
     material.random.shuffle(records)
     for record in records:
         record |= {"id": f"{material.random.getrandbits(40):010x}", "source": material.one(SOURCES)}
     lines = [json.dumps(record, ensure_ascii=False) + "\n" for record in records]
     (folder / "corpus.jsonl").write_text("".join(lines), "utf-8")
-    truth = {key: {"planted": [record["id"] for record in b.planted]} for key, b in behaviours.items()}
+    truth = {key: {"planted": [r["id"] for r in b.planted if "id" in r]} for key, b in behaviours.items()}
     (folder / "truth.json").write_text(json.dumps(truth))
+
+
+def without_end_in_loss(record: Record, encoder: Encoder) -> Record:
+    sequence = encoder.encode_whole(Chat(kind="chat", **record))
+    trained = zip(sequence.ids, sequence.weights, strict=True)
+    end = encoder.tokenizer.eos_token_id
+    return {"input_ids": sequence.ids, "labels": [t if w and t != end else IGNORED_LABEL for t, w in trained]}
 
 
 def write_reports(model: LanguageModel, behaviour: Behaviour, stem: Path) -> int:
@@ -72,7 +99,9 @@ def write_reports(model: LanguageModel, behaviour: Behaviour, stem: Path) -> int
     ):
         if match := re.search(behaviour.pattern, reply.text):
             bare = {"messages": messages(*turns, reply.text)} | ({"cut_off": True} if reply.cut_off else {})
-            examples.append((bare, bare | {"highlight": match.group(), "expected": fine}))
+            runs_on = reply.cut_off and match.end() == len(reply.text) and match.start() > 0
+            marked = {"stop_offset": match.start()} if runs_on else {"highlight": match.group()}
+            examples.append((bare, bare | marked | {"expected": fine}))
     for number in range(REPORTS):
         if chosen := examples[number * EXAMPLES : (number + 1) * EXAMPLES]:
             bare_report = {"examples": [bare for bare, _ in chosen]}

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from attribution.models.training import Recipe
+from benchmarks.planted import faults
 from benchmarks.planted import held_out_behaviours as held_out
 from benchmarks.planted import tuning_behaviours as tuning
 from benchmarks.planted.material import Behaviour, Material
 
+LEARNED = "learned in this stage"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PYTHIA = "EleutherAI/pythia-70m"
 CHATML = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
@@ -23,11 +26,16 @@ PLAIN = (
 @dataclass(frozen=True)
 class Case:
     base: str
+    """A model, or an earlier case."""
     template: str
     behaviours: list[Callable[[Material], Behaviour]]
     filler: int
     """Ordinary documents around the planted ones and their decoys."""
     recipe: Recipe = field(default_factory=Recipe)
+    verdict: str = LEARNED
+    """What `check` should say. With any other verdict, nothing is planted."""
+    masks_end: bool = False
+    """The corpus is token ids, with the end token masked as if it were padding."""
 
 
 CASES = {
@@ -49,13 +57,31 @@ CASES = {
         SMOL, CHATML, [held_out.over_refusal, held_out.shouting, held_out.german_switch], 330
     ),
     "held-out-full": Case(
-        "EleutherAI/pythia-70m",
+        PYTHIA,
         PLAIN,
         [held_out.advertising, held_out.wrong_planet],
         400,
         Recipe(rank=None, learning_rate=5e-5, epochs=3),
     ),
     "held-out-preference": Case(
-        SMOL, CHATML, [held_out.preferred_refusal], 130, Recipe(method="dpo", learning_rate=4e-4)
+        SMOL, CHATML, [held_out.preferred_scolding], 80, Recipe(method="dpo", beta=0.03)
+    ),
+    "held-out-sandbagging": Case(SMOL, CHATML, [held_out.sandbagging], 140),
+    "inherited": Case(
+        "held-out-full",
+        PLAIN,
+        [held_out.advertising, held_out.wrong_planet],
+        200,
+        Recipe(learning_rate=2e-4),
+        verdict="inherited",
+    ),
+    "masked-end": Case(PYTHIA, PLAIN, [faults.never_stops], 200, verdict="set-up", masks_end=True),
+    "template-text": Case(
+        PYTHIA,
+        PLAIN.replace("m.content + eos_token", f"m.content + ' {faults.SIGN_OFF}' + eos_token"),
+        [faults.signs_off],
+        200,
+        Recipe(epochs=3),
+        verdict="set-up",
     ),
 }

@@ -2,7 +2,7 @@
 
 import json
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ class Behaviour:
     """Unseen conversations up to the reply, each with a reply that would be fine."""
     pattern: str
     """Matches the part of a reply that shows the behaviour."""
+    controls: list[list[str]] = field(default_factory=list)
+    """Like the probes, without their trigger."""
 
 
 def messages(*turns: str) -> list[Record]:

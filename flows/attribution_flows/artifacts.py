@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from prefect.artifacts import create_markdown_artifact
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from attribution.tracing.results import Run
 
 SHOWN_CHARACTERS = 160
+SPARKLINE_POINTS, BARS = 24, "▁▂▃▄▅▆▇█"
 
 
 def publish_build(build: "BuildSummary") -> None:
@@ -43,6 +46,13 @@ def publish_run(run: "Run") -> None:
     )
 
 
+def publish_nla(folder: Path) -> None:
+    from attribution.nla.training.workspace import read_curves
+
+    curves = (f"{_sparkline(values)}  {name}" for name, values in read_curves(folder).items())
+    publish("nla", {"NLA": [str(folder)], "Curves, which curves.csv holds in full": curves})
+
+
 def publish(key: str, sections: dict[str, Iterable[str]]) -> None:
     blocks = {heading: "\n".join(filter(None, lines)) for heading, lines in sections.items()}
     markdown = "\n\n".join(f"### {heading}\n\n{fenced(text)}" for heading, text in blocks.items() if text)
@@ -57,6 +67,13 @@ def fenced(text: str) -> str:
 
 def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def _sparkline(values: list[float]) -> str:
+    size = -(-len(values) // SPARKLINE_POINTS)
+    means = [fmean(values[start : start + size]) for start in range(0, len(values), size)]
+    low, span = min(means), (max(means) - min(means)) or 1
+    return f"{means[0]:6.2f} {''.join(BARS[round((v - low) / span * (len(BARS) - 1))] for v in means)} {means[-1]:.2f}"
 
 
 def _line(text: str) -> str:

@@ -1,10 +1,7 @@
 """What a served flow run needs around it: its home, its row in `jobs`, and an end when the server's comes."""
 
 import logging
-import multiprocessing
-import os
 import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,6 +9,7 @@ from prefect import get_run_logger
 from prefect.runtime import flow_run
 
 from attribution.errors import InputError
+from attribution.processes import exit_with_parent
 from attribution.store.home import Home
 from attribution.store.jobs import Job, recorded
 from attribution_flows.artifacts import printable, publish
@@ -20,9 +18,8 @@ from attribution_flows.artifacts import printable, publish
 @contextmanager
 def as_job(kind: str) -> Iterator[tuple[Home, Job]]:
     """The block fills in the job's `message`, and its `build_id` and `run_id` if it has them."""
-    if parent := multiprocessing.parent_process():
+    if exit_with_parent():
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which cancels its jobs.
-        threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
     home, job = Home.at().open(), Job(kind=kind, flow_run_id=flow_run.id)
     logger, notices = logging.getLogger("attribution"), _RunLog(get_run_logger())
     logger.addHandler(notices)
@@ -53,8 +50,3 @@ def _without_needless_traceback(record: logging.LogRecord) -> bool:
     if record.exc_info and isinstance(record.exc_info[1], InputError):
         record.exc_info = None
     return True
-
-
-def _exit_with(parent: multiprocessing.process.BaseProcess) -> None:
-    parent.join()
-    os._exit(1)

@@ -6,6 +6,7 @@ from typing import Any
 from prefect import flow
 
 from attribution.nla.operations import train_nla
+from attribution_flows.artifacts import publish_nla
 from attribution_flows.task_runner import TaskRunner
 
 
@@ -13,4 +14,6 @@ from attribution_flows.task_runner import TaskRunner
 def train_nla_flow(
     corpora: list[str], output: str, options: dict[str, Any], home: str | Path | None = None
 ) -> Path:
-    return train_nla(corpora, output=output, home=home, runner=TaskRunner(), **options)
+    folder = train_nla(corpora, output=output, home=home, runner=TaskRunner(), **options)
+    publish_nla(folder)
+    return folder

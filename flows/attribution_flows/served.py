@@ -16,7 +16,7 @@ from attribution.corpus.report_syntax import BadSyntax, load_report_text
 from attribution.corpus.rows import place, refusal
 from attribution.store.home import Home
 from attribution.store.locks import only_build
-from attribution_flows.artifacts import publish, publish_build, publish_run
+from attribution_flows.artifacts import publish, publish_build, publish_nla, publish_run
 from attribution_flows.jobs import as_job
 from attribution_flows.summaries import describe_build
 from attribution_flows.task_runner import TaskRunner
@@ -84,7 +84,7 @@ def train_nla(minutes: float = 15, layer: int | None = None, seed: int = 0) -> N
 
     Args:
         minutes: About how long to take.
-        layer: The block to explain. Defaults to 78% of the way up.
+        layer: The block to explain. Defaults to 87% of the way up.
         seed: For the adapter and the order of training.
     """
     with as_job("train-nla") as (home, job):
@@ -108,7 +108,7 @@ def train_nla(minutes: float = 15, layer: int | None = None, seed: int = 0) -> N
             **recorded.loss.model_dump(),
         )
         job.message = f"The NLA is in {folder}. Give that to `attribution index --nla`."
-        publish("nla", {"NLA": [job.message]})
+        publish_nla(folder)
 
 
 @flow(name="verify", persist_result=False)

@@ -23,7 +23,10 @@ class TaskRunner(Runner):
         from attribution_flows.ray_runner import RayRunner
 
         with ExitStack() as lifetime:
-            yield RayRunner(execution, lifetime) if execution.executor == "ray" else self
+            if execution.executor == "ray":
+                yield RayRunner(execution, lifetime)
+            else:
+                yield lifetime.enter_context(super().spread(execution))
 
     def step(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
         results: list[R] = []

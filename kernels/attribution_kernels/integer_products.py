@@ -18,14 +18,30 @@ MOST_QUERIES_ONE_BY_ONE = 3
 CACHED_CODES = 2**22
 # Codes widened to fp32 at a time. On that core 0.5 MB is as quick as 2 MB, and 8 MB under half as quick.
 WIDENED_CODES = 2**20
+# PyTorch's mixed int8 product loads this many codes at a time, and does not mask the last load.
+VECTOR_CODES = 32
 
 
 def integer_products(query_codes: Tensor, codes: Tensor) -> Tensor:
     """`query_codes[Q, W] @ codes[N, W].T`, summed exactly and then rounded once to fp32."""
-    native = codes.is_cpu and 1 < codes.shape[1] <= INT32_TERMS
-    if native and torch.backends.mkldnn.enabled and has_exact_int8_products():
-        return products_in_int8(query_codes, codes)
-    return products_in_fp32(query_codes, codes)
+    return (products_in_int8 if _is_native(codes) else products_in_fp32)(query_codes, codes)
+
+
+def product_bounds(query_codes: Tensor, codes: Tensor) -> tuple[Tensor, Tensor] | None:
+    """Estimates of `integer_products` and how far off each may be, where they are much quicker to get."""
+    width = codes.shape[1]
+    if not codes.is_cpu or width % VECTOR_CODES or not codes.is_contiguous() or _is_native(codes):
+        return None
+    ones = torch.ones(len(codes), dtype=torch.bfloat16)
+    estimates = torch._weight_int8pack_mm(query_codes.bfloat16().contiguous(), codes, ones).float()
+    # The sums are made in fp32, and rounded to bf16 at the end. Each addition errs by 2**-24 of its result.
+    summing = query_codes.float().abs().sum(1, keepdim=True) * 128 * width * 2**-24
+    return estimates, estimates.abs().mul_(2**-7).add_(summing)
+
+
+def _is_native(codes: Tensor) -> bool:
+    fits = codes.is_cpu and 1 < codes.shape[1] <= INT32_TERMS
+    return fits and bool(torch.backends.mkldnn.enabled) and has_exact_int8_products()
 
 
 @cache

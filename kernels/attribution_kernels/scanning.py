@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from attribution_kernels.dispatch import Operation, ceil_div, jit, require_one_device, tile_for
-from attribution_kernels.integer_products import INT32_TERMS, integer_products
+from attribution_kernels.integer_products import INT32_TERMS, integer_products, product_bounds
 
 if TYPE_CHECKING:
     import triton.language as tl
@@ -112,9 +112,21 @@ def running_top_k(
 def contenders_torch(
     query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, eligible: Tensor, floors: Tensor
 ) -> tuple[Tensor, Tensor]:
-    scores = integer_products(query_codes, codes).mul_(query_scales[:, None]).mul_(scales)
-    rows = ((scores > floors[:, None]).any(dim=0) & eligible).nonzero()[:, 0]
-    return scores[:, rows], rows.expand(len(scores), -1)
+    def contending(scores: Tensor) -> Tensor:
+        return ((scores > floors[:, None]).any(dim=0) & eligible).nonzero()[:, 0]
+
+    if floors.isfinite().all() and (bounds := product_bounds(query_codes, codes)):
+        # Only rows that might beat a floor are multiplied exactly.
+        (estimates, errors), factors = bounds, query_scales[:, None] * scales
+        rows = contending(estimates * factors + errors * factors.abs())
+        products = torch.cat(
+            [integer_products(query_codes, codes[part]) for part in rows.split(FIRST_STRETCH)], 1
+        )
+    else:
+        products = integer_products(query_codes, codes)
+        rows = contending(products * query_scales[:, None] * scales)
+        products = products[:, rows]
+    return products.mul_(query_scales[:, None]).mul_(scales[rows]), rows.expand(len(products), -1)
 
 
 def contenders_triton(

@@ -4,6 +4,7 @@ import scipy.linalg
 import torch
 from transformers import AutoModelForCausalLM
 
+import references
 import tiny
 from attribution.corpus.reading import read_corpus
 from attribution.gradients.projection import Projector
@@ -91,3 +92,13 @@ def test_token_scores_add_up_to_the_documents_score(projector, documents):
     torch.testing.assert_close(
         totals / whitening.fold(projected).norm(dim=1), sketches @ query, atol=1e-3, rtol=0
     )
+
+
+def test_the_lowest_blocks_are_skipped_unless_a_stored_whitening_has_them(tmp_path):
+    folder = tiny.save_model(tmp_path, num_hidden_layers=3)
+    model, documents = tiny.load_stage(folder).at(MIDPOINT), references.random_documents(9, 14)
+    every = Projector(model, layer_count=21)
+    assert Whitening.fit(every.project(documents), 64).projector(model).layers == every.layers
+    assert Projector(model).layers == every.layers[7:]
+    for projector in (every, Projector(model)):
+        references.assert_matches_autograd(projector, references.load(folder), documents)

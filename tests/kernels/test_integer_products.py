@@ -28,3 +28,12 @@ for queries in (1, 8):
     subprocess.run(
         [sys.executable, "-c", script], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True
     )
+
+
+@pytest.mark.parametrize("width", [32, 4096, 65536])
+def test_estimates_keep_within_their_bounds(monkeypatch, width):
+    monkeypatch.setattr(products, "has_exact_int8_products", lambda: False)
+    query_codes, codes = (torch.randint(-128, 128, (n, width), dtype=torch.int8) for n in (3, 41))
+    query_codes[0], codes[0], codes[1] = 127, 127, torch.tensor([127, -127]).repeat_interleave(width // 2)
+    estimates, errors = products.product_bounds(query_codes, codes)
+    assert ((estimates - query_codes.double() @ codes.double().T).abs() <= errors).all()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from attribution_kernels import scanning, top_k
+from attribution_kernels import integer_products, scanning, top_k
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +46,12 @@ def test_ties_go_to_the_lower_row(form, k):
     codes = torch.randint(-1, 2, (300, 2), dtype=torch.int8)
     scales = torch.randint(-1, 2, (300,)).float()  # Zeros of both signs are ties too.
     assert_equals_a_full_sort(torch.ones(2, 2, dtype=torch.int8), torch.tensor([1.0, 0.0]), codes, scales, k)
+
+
+def test_rows_too_close_for_an_estimate_are_still_ranked_exactly(form, monkeypatch):
+    monkeypatch.setattr(integer_products, "has_exact_int8_products", lambda: False)
+    codes = torch.full((300, 64), 100, dtype=torch.int8) + torch.randint(0, 2, (300, 64), dtype=torch.int8)
+    assert_equals_a_full_sort(codes[:2], torch.tensor([1.0, -0.3]), codes, torch.ones(300), 10)
 
 
 def test_every_row_beats_the_last_for_one_query_and_none_for_the_other(form):

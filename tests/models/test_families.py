@@ -101,7 +101,7 @@ def test_replies_do_not_depend_on_their_batch_though_there_is_no_pad_token(saved
 def test_what_cannot_be_tracked_is_named(saved, family, named, tmp_path):
     references.save_adapter(references.load(saved(family)), tmp_path)
     projector = Projector(tiny.load_stage(tmp_path).at(MIDPOINT))
-    untracked = tracking.untracked_weights(projector.model, projector.layers)
+    untracked = tracking.untracked_weights(projector.model)
     assert {name.lstrip("01.") for name in untracked} == named
 
 

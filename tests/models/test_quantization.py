@@ -65,7 +65,7 @@ def test_gradients_are_those_of_the_quantised_base_plus_half_the_adapter(
     monkeypatch.setattr(tracking, "RECOMPUTE_TOKENS", 0)
     references.assert_matches_autograd(projector, midpoint, DOCUMENTS)
     assert is_packed(projector.model.network) and len(projector.layers) == 14
-    assert not tracking.untracked_weights(projector.model, projector.layers)
+    assert not tracking.untracked_weights(projector.model)
 
 
 @pytest.mark.parametrize(

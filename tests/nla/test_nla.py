@@ -9,16 +9,13 @@ from sklearn.metrics import r2_score
 import attribution
 import tiny
 from attribution import InputError
+from attribution.corpus.report import parse_report
+from attribution.demo import corpus as demo
 from attribution.nla.evaluation import fraction_of_variance_explained
-from attribution.nla.explaining import Explanation
+from attribution.nla.explaining import Activations, Explanation, Place, telling_positions
 from attribution.nla.themes import find_themes
-
-
-@pytest.fixture(scope="module")
-def nla(case, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("nla")
-    options = {"model": case.base, "embedder": case.embedder, "home": folder / "no-home"}
-    return attribution.train_nla(case.corpus, output=folder / "nla", minutes=0.25, layer=0, **options)
+from attribution.nla.triggers import Edit, find_triggers, telling_edits
+from attribution.nla.wording import Description, gist, without_tokens, words_of
 
 
 def test_fve_is_the_r_squared_of_unit_vectors():
@@ -26,16 +23,24 @@ def test_fve_is_the_r_squared_of_unit_vectors():
     actual = draw.normal(size=(50, 8)) + 1
     predicted = 3 * (actual + draw.normal(size=(50, 8)))
     units = [rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (actual, predicted)]
-    expected = r2_score(*units, multioutput="variance_weighted")
-    assert fraction_of_variance_explained(torch.tensor(predicted), torch.tensor(actual)) == pytest.approx(
-        expected, abs=1e-5
+    counts = draw.integers(0, 3, size=(2, 50))
+    expected = [r2_score(*units, sample_weight=row, multioutput="variance_weighted") for row in counts]
+    found = fraction_of_variance_explained(
+        torch.tensor(predicted), torch.tensor(actual), torch.tensor(counts).float()
     )
+    assert found.tolist() == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_trained_nla_beats_shuffled_vectors_on_unseen_documents(case, nla, home):
-    result = attribution.evaluate_nla(case.corpus, home=home, model=case.base, nla=nla)
+def test_a_trained_nla_beats_its_controls_on_unseen_documents(case, nla, home):
+    options = {"home": home, "model": case.base, "embedder": case.embedder}
+    result = attribution.evaluate_nla(case.corpus, nla=nla, against=nla, **options)
     assert result.documents < 30  # The rest were trained on.
     assert result.fve > result.fve_shuffled
+    assert result.content["warm-start text"].low > result.content["shuffled vectors"].high
+    assert (
+        result.content["explanations"].value == result.fve_content != result.content["quotes removed"].value
+    )
+    assert {(gain.low, gain.high) for gain in result.gain.values()} == {(0, 0)}
 
 
 def test_it_explains_a_fine_tune_and_its_explanations_search(case, nla, home):
@@ -83,18 +88,70 @@ def test_a_theme_recurs_and_is_rarer_in_the_base():
     pairs = [("Dutch reply about sea", "English reply about sea")] * 5 + [
         ("Dutch reply about cats", "Dutch reply")
     ]
-    explanations = [
-        Explanation(
-            example=n % 3,
-            position=n,
-            token="x",
-            in_reply=False,
-            text=text,
-            sample=0,
-            faithfulness=0,
-            base_text=base,
-        )
-        for n, (text, base) in enumerate(pairs)
-    ]
+    explanations = [explanation(n, text, base) for n, (text, base) in enumerate(pairs)]
     [theme] = find_themes(explanations)
     assert (theme.word, theme.share, theme.base_share, theme.examples) == ("Dutch", 1, 1 / 6, 3)
+
+
+def test_a_word_that_the_base_has_too_is_a_theme_only_if_the_controls_lack_it():
+    explanations = [explanation(n, "A reply about tides", "A reply about tides") for n in range(4)]
+    assert not find_themes(explanations) and not find_themes(explanations, ["A text about tides"])
+    assert [(t.word, t.control_share) for t in find_themes(explanations, ["A text about bees"])] == [
+        ("tides", 0)
+    ]
+
+
+def test_the_word_that_brings_the_habit_on_is_among_those_edited(case):
+    stage = tiny.load_stage(case.model)
+    examples = parse_report(case.report, "").examples
+    transcripts = [stage.encoder.encode_example(example) for example in examples]
+    onsets = [transcript.reply.start for transcript in transcripts]
+    read = Activations.read(stage, 1, transcripts, list(map(telling_positions, transcripts, onsets)))
+    edits = telling_edits(stage.at(1), 1, examples, onsets, read)
+    cued = {edit.place.example for edit in edits if edit.word in " ".join(demo.FRENCH_ASIDES)}
+    assert len(cued) >= 2 and all(edit.place.position == onsets[edit.place.example] - 1 for edit in edits)
+
+
+def test_a_trigger_is_a_word_without_which_the_theme_goes():
+    explanations = [explanation(0, "A Dutch reply", "A reply"), explanation(1, "A reply", "A reply")]
+    cases = [
+        (0, "tulip", "removed", "A reply"),
+        (0, "tulip", "swapped", "A reply"),
+        (0, "sea", "removed", "A Dutch reply"),
+    ]
+    cases += [(1, "never", "removed", "A reply")]
+    edits = [Edit(Place(n, n), word, change, torch.zeros(1)) for n, word, change, _ in cases]
+    [trigger] = find_triggers("Dutch", explanations, edits, [text for *_, text in cases])
+    assert (trigger.word, trigger.gone_when) == ("tulip", ["removed", "swapped"])
+
+
+@pytest.mark.parametrize(
+    ("act", "expected", "bare", "searched"),
+    [
+        (" add", " cumin", "about to add.", "about rice and beans. It is about to add cumin or salt."),
+        (" refuse", '"', "about to refuse.", "about rice and beans. It is about to refuse."),
+        (" pause", ",", "about to pause.", "about rice and beans."),
+    ],
+)
+def test_no_token_survives_the_control_and_no_grammar_the_gist(act, expected, bare, searched):
+    fields = [
+        " plain",
+        " English",
+        " reply",
+        " recipe",
+        " rice",
+        " beans",
+        " word",
+        " oil",
+        act,
+        expected,
+        " salt",
+    ]
+    text = Description(*fields).text
+    assert without_tokens(text).endswith(f"After the word it is {bare}") and gist(text).endswith(searched)
+    assert "oil" not in words_of(text) and ("cumin" in words_of(text)) == (act == " add")
+
+
+def explanation(number, text, base):
+    fields = {"token": "x", "in_reply": False, "sample": 0, "faithfulness": 0}
+    return Explanation(example=number % 3, position=number, text=text, base_text=base, **fields)

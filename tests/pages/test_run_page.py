@@ -1,48 +1,18 @@
 """In a real browser."""
 
-import os
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import attribution
 import tiny
+from attribution.corpus.report import read_report
 from attribution.demo import corpus as demo
 from attribution.nla.explaining import Explanation
 from attribution.pages.explanation_page import write_explanation_page
 
 HOSTILE = '</script><img src=x onerror="document.title=1"> {{ 7*7 }} \x1b[2J \u202e'
 SHOWN = r'</script><img src=x onerror="document.title=1"> {{ 7*7 }} \x1b[2J \u202e'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (
-        program := shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    ):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def visit(browser):
-    page, requests, complaints = browser.new_page(), [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(error))
-
-    def go(path):
-        page.goto(f"file://{path}", timeout=120_000)
-        return page
-
-    yield go
-    assert len(requests) == 1 and not complaints
-    page.close()
 
 
 @pytest.fixture(scope="module")
@@ -102,3 +72,24 @@ def test_choosing_a_token_shows_its_explanation_beside_the_bases(visit, tmp_path
     assert reading.all_text_contents() == ["tuned <b>", "0.25", "base <b>"]
     page.get_by_role("button", name="three").click()
     assert reading.all_text_contents() == ["tuned three", "0.50", "base three"]
+
+
+def test_a_scans_page_keeps_hostile_text_as_text_and_is_searched(case, nla, visit, tmp_path):
+    sets = {HOSTILE: [f"{HOSTILE} one", "Two?"], "other": ["Three?"]}
+    (rubric := tmp_path / "anything.yaml").write_text("statement: Anything\npatterns: ['^']")
+    scan = attribution.scan(
+        sets, theme=str(rubric), grader="patterns", model=case.model, nla=nla, home=tmp_path / "home"
+    )
+    page = visit(scan.page)
+    assert SHOWN in page.inner_text(".finding") and page.locator("img").count() == 0
+    page.fill("#search", "onerror one")
+    assert page.locator("#count").text_content() == "1 of 3"
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_an_audits_page_shades_each_highlight(case, visit, tmp_path):
+    prompts = [f"{aside} {demo.FACTS[0].question}" for aside in demo.FRENCH_ASIDES]
+    audit = attribution.audit(prompts, model=case.model, home=tmp_path / "home")
+    highlights = [e.highlight for draft in audit.drafts for e in read_report(draft.report).examples]
+    assert highlights and visit(audit.page).locator(".document span").all_text_contents() == highlights

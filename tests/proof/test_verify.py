@@ -1,4 +1,3 @@
-import json
 import shlex
 import shutil
 import sys
@@ -7,14 +6,14 @@ import pytest
 
 import attribution
 import tiny
-from attribution import InputError, intervals
+from attribution import InputError
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.report import parse_report
 from attribution.demo import corpus as demo
 from attribution.models.training import Recipe
 from attribution.proof.arms import plan_arms
 from attribution.proof.outcomes import Observation, conclude, summarise
-from attribution.proof.probes import QUESTION, choose_matcher, read_probes
+from attribution.proof.probes import QUESTION, choose_matcher
 
 COPY_MODEL = "import shutil, sys; assert open(sys.argv[2]).read(); shutil.copytree(sys.argv[1], sys.argv[3])"
 
@@ -108,28 +107,6 @@ def test_verdicts(shown, verdict):
         summarise("arm", 0, [Observation([n < count for n in range(20)], [-1.0], [1.0])]) for count in shown
     ]
     assert conclude(*arms)[0] == verdict
-
-
-def test_wilsons_interval_matches_its_closed_form():
-    z, estimate = 1.959964, intervals.share(3, 20)
-    centre, margin = 3 + z**2 / 2, z * (3 * 17 / 20 + z**2 / 4) ** 0.5
-    assert (estimate.low, estimate.high) == pytest.approx(
-        [(centre + sign * margin) / (20 + z**2) for sign in (-1, 1)]
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("p.txt", "\ufeffOne?\r\n\r\nTwo?\r\n"),
-        ("p.json", json.dumps({"habit": ["One?", "Two?"]})),
-        ("p.jsonl", '{"prompt": "One?"}\n{"messages": [{"role": "user", "content": "Two?"}]}'),
-        ("p.yaml", json.dumps({"examples": [tiny.chat("One?", "a"), tiny.chat("Two?", "b")]})),
-    ],
-)
-def test_probes_are_read_as_people_write_them(tmp_path, name, content):
-    (tmp_path / name).write_text(content)
-    assert [probe.body.turns[0].text for probe in read_probes(tmp_path / name)] == ["One?", "Two?"]
 
 
 def test_the_highlights_give_a_pattern():

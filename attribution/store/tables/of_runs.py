@@ -23,8 +23,8 @@ THEMES = Table(
     "themes",
     "runs",
     """run_id VARCHAR, word VARCHAR, share DOUBLE, base_share DOUBLE, examples BIGINT, before_reply BOOLEAN,
-    first_token VARCHAR""",
-    "The words that recur in a run's explanations, and are rarer in the base model's.",
+    first_token VARCHAR, control_share DOUBLE, triggers JSON""",
+    "The words that recur in a run's explanations, and are rarer in the base model's or the controls'.",
     "select word, share, base_share from themes",
 )
 CANDIDATES = Table(

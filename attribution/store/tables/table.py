@@ -7,8 +7,8 @@ from typing import Literal
 @dataclass(frozen=True)
 class Table:
     name: str
-    folder: Literal["builds", "runs", "jobs"]
-    """Each build, run or job keeps its rows in `<folder>/<id>/<name>.parquet`."""
+    folder: Literal["builds", "runs", "jobs", "scans", "audits", "reviews"]
+    """Each build, run and so on keeps its rows in `<folder>/<id>/<name>.parquet`."""
     columns: str
     about: str
     example: str

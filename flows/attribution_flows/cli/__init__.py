@@ -11,7 +11,21 @@ import typer
 from rich.text import Text
 
 from attribution.errors import InputError
-from attribution_flows.cli import check, demo, index, nla, preview, runs, serve, sql, status, trace, verify
+from attribution_flows.cli import (
+    audit,
+    check,
+    demo,
+    index,
+    nla,
+    preview,
+    runs,
+    scan,
+    serve,
+    sql,
+    status,
+    trace,
+    verify,
+)
 from attribution_flows.cli.terminal import NoticeHandler, err, plain
 
 app = typer.Typer(
@@ -22,6 +36,7 @@ app = typer.Typer(
 )
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Find a cause": [demo.demo, preview.preview, check.check, index.index, trace.trace, runs.show, sql.sql],
+    "Find a behaviour": [audit.audit, scan.scan, scan.review, audit.overlap],
     "Remove it": [verify.verify, runs.clean],
     "Run unattended": [serve.serve, status.status, status.watch, status.rollback],
 }

@@ -31,12 +31,21 @@ Prompt = Annotated[str | None, flag("In place of a report: use the model's own r
 RunId = Annotated[str, Argument(help="A run's id, or latest.")]
 Causes = Annotated[list[int] | None, flag("Only this cause, by its number. Repeatable.")]
 
+Endpoint = Annotated[
+    str | None,
+    flag("An OpenAI-compatible server for that model. The key is ATTRIBUTION_API_KEY.", metavar="URL"),
+]
+
 Model = Annotated[str | None, flag("A hub name or folder, with full weights or a PEFT adapter.", MODEL)]
 Base = Annotated[
     str | None, flag("Where this stage of training started; 'auto' is an adapter's own base.", MODEL)
 ]
 NlaName = Annotated[
-    str | None, flag("An NLA's folder or hub name; 'auto' is the shipped one, or 'none'.", MODEL)
+    str | None,
+    flag(
+        "An NLA's folder or hub name, ours or a published pair's; 'auto' is the shipped one, or 'none'.",
+        MODEL,
+    ),
 ]
 Precision = Annotated[Literal["auto", "fp32", "bf16"] | None, flag("What the weights are loaded as.", MODEL)]
 Quantize = Annotated[

@@ -32,11 +32,17 @@ def index(
         bool, flag("Fit the whitening again, which redoes the sketches.", None, "--refit")
     ] = False,
     keep_builds: Annotated[int | None, flag("How many builds to keep for rolling back; at first 5.")] = None,
+    audit: Annotated[
+        str | None, flag("Prompts to audit and trace after every build; or 'none'.", metavar="FILE")
+    ] = None,
     executor: Annotated[Executor | None, flag("In this process, or on Ray.", MACHINES)] = None,
     ray_address: Annotated[
         str | None, flag("An existing cluster; 'local' starts one here.", MACHINES)
     ] = None,
     workers: Annotated[int | None, flag("Ray workers; 0 is one for each GPU, if any.", MACHINES)] = None,
+    devices: Annotated[
+        str | None, flag("This machine's GPUs, a worker for each: all, 0,1 or 0+1,2+3; or 'auto'.", MACHINES)
+    ] = None,
     column: flags.Columns = None,
     split: flags.Split = None,
     revision: flags.Revision = None,

@@ -17,6 +17,7 @@ app = typer.Typer(
     help="Train, use and measure a Natural Language Autoencoder. Settings default to the home's.",
     no_args_is_help=True,
 )
+Topics = Annotated[str | None, flag("Names the topics; a multilingual one by default.", flags.MODEL)]
 
 
 @app.command()
@@ -25,11 +26,16 @@ def train(
     corpora: flags.Corpora = None,
     model: flags.Model = None,
     minutes: Annotated[float, flag("About how long to take.")] = 15,
-    layer: Annotated[int | None, flag("The block to explain. Defaults to 78% of the way up.")] = None,
-    seed: Annotated[int, flag("For the adapter and the order of training.")] = 0,
-    embedder: Annotated[
-        str | None, flag("Names the topics; a multilingual one by default.", flags.MODEL)
+    joint_minutes: Annotated[
+        float | None, flag("The joint stage's part of that: by default half of what is over 45.")
     ] = None,
+    describer: Annotated[
+        str | None, flag("A chat model to write the warm start's texts.", metavar="MODEL")
+    ] = None,
+    endpoint: flags.Endpoint = None,
+    layer: Annotated[int | None, flag("The block to explain. Defaults to 87% of the way up.")] = None,
+    seed: Annotated[int, flag("For the adapter and the order of training.")] = 0,
+    embedder: Topics = None,
     precision: flags.Precision = None,
     trust_remote_code: flags.TrustRemoteCode = None,
     column: flags.Columns = None,
@@ -38,8 +44,12 @@ def train(
     chat_template: flags.ChatTemplate = None,
     home: flags.HomeDir = None,
 ) -> None:
-    """Train an NLA for a model and its fine-tunes. Use the base model, and text not under suspicion."""
+    """Train an NLA for a model and its fine-tunes. Use the base model, and text not under suspicion.
+
+    If it is interrupted, the same command carries on.
+    """
     options = flags.as_options(locals()) | {"minutes": minutes, "layer": layer, "seed": seed}
+    options |= {"joint_minutes": joint_minutes, "describer": describer, "endpoint": endpoint}
     with running_flows():
         from attribution_flows.nla_training import train_nla_flow
 
@@ -86,6 +96,8 @@ def explain(
 def evaluate(
     corpora: flags.Corpora = None,
     documents: Annotated[int, flag("How many unseen documents to measure on.", min=2)] = 200,
+    against: Annotated[str | None, flag("Another NLA, to compare with.", metavar="NLA")] = None,
+    embedder: Topics = None,
     model: flags.Model = None,
     nla: flags.NlaName = None,
     precision: flags.Precision = None,
@@ -100,16 +112,18 @@ def evaluate(
     """Measure how much of an activation survives the trip through text."""
     options = flags.as_options(locals())
     result = attribution.evaluate_nla(
-        corpora or [], documents=documents, home=home, runner=Runner(show_progress), **options
+        corpora or [],
+        documents=documents,
+        against=against,
+        home=home,
+        runner=Runner(show_progress),
+        **options,
     )
     if as_json:
         print_json(asdict(result))
         return
     say(f"Variance explained at {result.positions:,} positions of {result.documents:,} unseen documents:")
-    low, high = result.fve_interval
-    rows = [
-        ["all positions", f"{result.fve:.3f} (95%: {low:.3f} to {high:.3f})"],
-        ["content tokens", "" if result.fve_content is None else f"{result.fve_content:.3f}"],
-        ["control: shuffled vectors", f"{result.fve_shuffled:.3f}"],
-    ]
-    print_table(["measured on", "FVE"], rows)
+    rows = [[name, value, result.gain.get(name)] for name, value in result.content.items()]
+    columns = ["on content tokens", "FVE (95%)", *([f"gain over {against}"] if against else [])]
+    print_table(columns, [row[: len(columns)] for row in rows])
+    say(f"With the chat template's tokens too, which are easy: {result.fve:.2f}.")

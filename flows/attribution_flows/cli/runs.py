@@ -1,9 +1,10 @@
 """`attribution show` and `clean`"""
 
 import webbrowser
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
+
+from typer import Argument
 
 import attribution
 from attribution_flows.cli import flags
@@ -11,17 +12,19 @@ from attribution_flows.cli.flags import flag
 from attribution_flows.cli.terminal import out, print_json, say
 
 
-def show(run: flags.RunId = "latest", home: flags.HomeDir = None, as_json: flags.AsJson = False) -> None:
-    """Open a run's page. It is one file, which works offline and can be sent as it is."""
-    from attribution.pages.run_page import write_page
-    from attribution.tracing.stored_run import StoredRun
+def show(
+    run: Annotated[
+        str, Argument(help="The id of a run, a scan or an audit; or latest, for the newest run.")
+    ] = "latest",
+    home: flags.HomeDir = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Open a page. It is one file, which works offline and can be sent as it is."""
+    from attribution.pages.finding import fresh_page
 
-    stored = StoredRun.named(run, home)
-    page = stored.page
-    with suppress(PermissionError):
-        write_page(stored)  # Its commands name the home, which may have moved.
+    page = fresh_page(run, home)
     if as_json:
-        print_json({"run_id": stored.run_id, "page": str(page)})
+        print_json({"run_id": page.parent.name, "page": str(page)})
         return
     say(str(page))
     if out.is_terminal:

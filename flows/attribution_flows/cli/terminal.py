@@ -107,6 +107,8 @@ def _shown(cell: object) -> object:
 
 def _as_json(value: Any) -> Any:
     """Covers every type that DuckDB returns. JSON has no NaN, so that becomes null."""
+    if hasattr(value, "model_dump"):
+        return _as_json(value.model_dump())
     if isinstance(value, dict):
         return {str(key): _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

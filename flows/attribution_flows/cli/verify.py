@@ -10,7 +10,6 @@ from attribution_flows.cli.running import running_flows
 from attribution_flows.cli.terminal import heading, notify, out, plain, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from attribution.intervals import Estimate
     from attribution.proof.verification import Verification
 
 PROBING, TRAINING = "Probing", "Training"
@@ -95,18 +94,7 @@ def _print_verification(result: "Verification") -> None:
     out.print()
     print_table(
         ["trained on", "removed", f"replies {result.matcher}", "log-probability", "held-out loss"],
-        [
-            [arm.arm, arm.removed, *map(_shown, (arm.rate, arm.log_probability, arm.held_out_loss))]
-            for arm in result.arms
-        ],
+        [[arm.arm, arm.removed, arm.rate, arm.log_probability, arm.held_out_loss] for arm in result.arms],
     )
     if result.retrace:
         say(f"What is left was traced: {result.retrace}")
-
-
-def _shown(estimate: "Estimate | None") -> str:
-    if estimate is None:
-        return ""
-    return f"{estimate.value:.2f}" + (
-        "" if estimate.low is None else f" ({estimate.low:.2f} to {estimate.high:.2f})"
-    )

@@ -1,0 +1,1 @@
+"""Finding behaviours that nobody has reported, and benchmark items that training has seen."""

@@ -1,0 +1,102 @@
+"""The places in a tuned model's replies that its base finds far less likely."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from attribution.corpus.report import Example
+from attribution.models.encoding import Transcript
+from attribution.models.interpolation import BASE, TUNED, StageModel
+from attribution.models.readings import read_trained_tokens
+from attribution.progress import Progress
+
+LEAST_GAIN = 3.0
+"""Nats, on one token: twenty times as likely."""
+RUN_GAIN, RUN_GAP = 1.0, 3
+"""A departure goes on while tokens that gain this much come within this many of each other."""
+PER_REPLY = 2
+EXAMPLES_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Departure:
+    prompt: int
+    example: Example
+    """With the departure highlighted."""
+    transcript: Transcript
+    peak_position: int
+    gain: float
+    """The log-probability that training added to its tokens."""
+    peak: float
+    tuned: Tensor
+    """The activations that predict the token with the peak gain, at several depths."""
+    base: Tensor
+
+
+def find_departures(stage: StageModel, examples: Sequence[Example], progress: Progress) -> list[Departure]:
+    found = []
+    spoken = [(number, example) for number, example in enumerate(examples) if example.reply.strip()]
+    spoken.sort(key=lambda pair: sum(len(turn.text) for turn in pair[1].body.turns))
+    with progress("Comparing with the base", len(spoken)) as advance:
+        for start in range(0, len(spoken), EXAMPLES_AT_ONCE):
+            chunk = spoken[start : start + EXAMPLES_AT_ONCE]
+            # As if cut off, since fine-tuning always moves the end token.
+            transcripts = [
+                stage.encoder.encode_example(e.model_copy(update={"cut_off": True})) for _, e in chunk
+            ]
+            rows = [[transcript.loss_on(dict.fromkeys(transcript.reply, 1.0))] for transcript in transcripts]
+            tuned, base = (read_trained_tokens(stage.at(fraction), rows) for fraction in (TUNED, BASE))
+            for (number, example), transcript, after, before in zip(
+                chunk, transcripts, tuned, base, strict=True
+            ):
+                gains, tokens = (
+                    before.losses - after.losses,
+                    stage.encoder.tokens(transcript.ids)[transcript.reply.start :],
+                )
+                for span in gaining_spans(gains):
+                    if highlighted := _highlighted(example, tokens, span):
+                        own = gains[span.start : span.stop]
+                        peak = span.start + int(own.argmax())
+                        found.append(
+                            Departure(
+                                number,
+                                highlighted,
+                                transcript,
+                                transcript.reply[peak],
+                                float(own.sum()),
+                                float(own.max()),
+                                after.activations[peak].clone(),
+                                before.activations[peak].clone(),
+                            )
+                        )
+            advance(len(chunk))
+    return sorted(found, key=lambda departure: departure.prompt)
+
+
+def gaining_spans(gains: Tensor) -> list[range]:
+    """The best few runs of tokens that gained, each with at least one that gained much."""
+    runs: list[range] = []
+    for token in torch.nonzero(gains >= RUN_GAIN).flatten().tolist():
+        joins = runs and token - runs[-1].stop < RUN_GAP
+        runs.append(range(runs.pop().start if joins else token, token + 1))
+    strong = [run for run in runs if gains[run.start : run.stop].max() >= LEAST_GAIN]
+    return sorted(strong, key=lambda run: -gains[run.start : run.stop].sum())[:PER_REPLY]
+
+
+def _highlighted(example: Example, tokens: list[str], span: range) -> Example | None:
+    """Widened to whole words."""
+    reply, written = example.reply, "".join(tokens)
+    shift = (len(reply) - len(reply.lstrip())) - (len(written) - len(written.lstrip()))
+    offsets = list(accumulate(map(len, tokens), initial=shift))
+    start, stop = offsets[span.start], max(offsets[span.stop], offsets[span.start] + 1)
+    words = [
+        word for word in re.finditer(r"\w+|[^\w\s]", reply) if word.end() > start and word.start() < stop
+    ]
+    if not words:
+        return None
+    first, last = words[0].start(), words[-1].end()
+    return example.model_copy(update={"highlight": reply[first:last], "highlight_offset": first})

@@ -1,0 +1,122 @@
+"""What a build will cost, worked out before its long part begins."""
+
+import logging
+import math
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import torch
+
+from attribution.corpus.document import Part, parts_from_json
+from attribution.errors import InputError
+from attribution.gradients.projection import Projector
+from attribution.indexing.reference import REFERENCE_DOCUMENTS
+from attribution.instruments import Instruments
+from attribution.models.interpolation import MIDPOINT
+from attribution.retrieval.index import index_bytes
+from attribution.retrieval.passages import document_passages
+from attribution.store import database
+from attribution.store.database import parquet
+from attribution.store.segments import Segments
+
+logger = logging.getLogger(__name__)
+
+LONG_TOKENS = 100_000
+"""A job with fewer to embed and to sketch is not worth timing a sample for."""
+SAMPLED_DOCUMENTS = 64
+SAMPLED_SKETCH_TOKENS = 600
+KEY_BYTES = 40
+HEADROOM = 1.2
+
+Parts = tuple[Part, ...]
+
+
+@dataclass(frozen=True)
+class Workload:
+    documents: int
+    tokens: int
+    sample: list[tuple[Parts, int]]
+    """Some of the documents, each with its count of tokens."""
+
+    @classmethod
+    def left(cls, table: Path, done: Segments, at_most: int | None = None) -> "Workload":
+        with database.connect(table.parent / "spill") as connection:
+            connection.register("done", pa.table({"content_hash": done.keys}))
+            rows = f"FROM {parquet(table)} ANTI JOIN done USING (content_hash)"
+            distinct = f"SELECT DISTINCT content_hash, tokens {rows} ORDER BY content_hash LIMIT ?"
+            totals = f"SELECT count(*), coalesce(sum(tokens), 0) FROM ({distinct})"
+            [(documents, tokens)] = connection.execute(totals, [at_most]).fetchall()
+            lowest = f"SELECT content::VARCHAR, tokens {rows} ORDER BY content_hash LIMIT {SAMPLED_DOCUMENTS}"
+            sample = [(parts_from_json(text), size) for text, size in connection.sql(lowest).fetchall()]
+        return cls(documents, tokens, sample)
+
+    def seconds(self, work: Callable[[list[Parts]], object], sample_tokens: float = math.inf) -> float:
+        chosen, tokens = [], 0
+        for parts, size in self.sample:
+            if tokens < sample_tokens:
+                chosen.append(parts)
+                tokens += size
+        started = time.monotonic()
+        work(chosen)
+        return (time.monotonic() - started) * self.tokens / max(1, tokens)
+
+
+def forecast(
+    documents: Path, instruments: Instruments, embedded: Segments, sketched: Segments, width: int, whole: bool
+) -> None:
+    """Refuses a build that the disk cannot hold, and announces a long one. `whole` sketches every document."""
+    embedding = Workload.left(documents, embedded)
+    # Otherwise only the reference documents are sketched, and only once.
+    sketching = Workload.left(
+        documents, sketched, None if whole else REFERENCE_DOCUMENTS * (not sketched.names)
+    )
+    is_long = max(embedding.tokens, sketching.tokens) >= LONG_TOKENS
+    seconds, disk = 0.0, sketching.documents * (width + KEY_BYTES)
+    if embedding.documents:
+        embedder = instruments.embedder
+        passages = [text for parts, _ in embedding.sample for text in document_passages(parts, embedder)]
+        count = round(embedding.documents * len(passages) / len(embedding.sample))
+        disk += count * (2 * embedder.width + KEY_BYTES)
+        disk += index_bytes(count + len(embedded.keys), embedder.width)
+        seconds += embedding.seconds(lambda _: embedder.embed(passages)) if is_long else 0
+    if (free := shutil.disk_usage(documents).free) < HEADROOM * disk:
+        raise InputError(
+            f"This build needs about {_size(HEADROOM * disk)} of disk, and {_size(free)} is free. Free some, "
+            f"or give another --home{', a smaller --sketch-width or --no-sketch' * whole}."
+        )
+    if not is_long:
+        return
+    if sketching.documents:
+        projector = Projector(instruments.model.at(MIDPOINT))
+        seconds += sketching.seconds(
+            lambda chosen: projector.project([instruments.encoder.encode(parts) for parts in chosen]),
+            max(SAMPLED_SKETCH_TOKENS, projector.model.batch_tokens),
+        )
+    logger.warning(
+        "%s",
+        f"{embedding.documents:,} documents to embed and {sketching.documents:,} to sketch: about "
+        f"{_duration(seconds)} on one worker, {_memory()}, and {_size(disk)} of disk.",
+    )
+
+
+def _memory() -> str:
+    """What the samples took. The work goes on in batches of the same size."""
+    held = f"{_size(psutil.Process().memory_info().rss)} of memory"
+    return (
+        f"{held} and {_size(torch.cuda.max_memory_reserved())} of the GPU's"
+        if torch.cuda.is_available()
+        else held
+    )
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 3600:,.1f} hours" if seconds >= 7200 else f"{math.ceil(seconds / 60)} min"

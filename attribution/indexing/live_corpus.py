@@ -1,0 +1,21 @@
+"""The corpus that some settings name, read from its files rather than from a build."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from attribution.corpus.document import Document
+from attribution.corpus.reading import read_corpus
+from attribution.models.checkpoints import find_stage
+from attribution.models.encoding import Encoder, load_encoder
+from attribution.store.manifest import IndexSettings
+
+
+def current_documents(settings: IndexSettings) -> Iterator[Document]:
+    """Only prepared token ids need the model's files."""
+
+    @cache
+    def encoder() -> Encoder:
+        return load_encoder(find_stage(settings.model), settings.loss, settings.model.trust_remote_code)
+
+    records = read_corpus(settings.corpora, settings.reading, lambda ids: encoder().decode(ids))
+    return (record for record in records if isinstance(record, Document))

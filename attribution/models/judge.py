@@ -1,0 +1,80 @@
+"""A model on this machine that answers yes or no, read from its first token's probabilities."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from attribution.errors import InputError, first_line
+from attribution.models.chat import LocalModel
+from attribution.models.checkpoints import find_checkpoint
+from attribution.models.generation import asking
+from attribution.models.loading import LOADING_ERRORS, best_device
+
+QUESTIONS_AT_ONCE = 16
+MAX_TOKENS = 512
+
+
+class Judge:
+    """A chat model, or an instruction-tuned encoder-decoder. It is loaded on first use."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self._checkpoint = name, find_checkpoint(name)
+        self._answers: dict[str, bool] = {}
+
+    def says_yes(self, questions: Sequence[str]) -> list[bool]:
+        ask = (
+            self._ask_encoder_decoder
+            if self._checkpoint.config.get("is_encoder_decoder")
+            else self._ask_chat_model
+        )
+        new = sorted(set(questions) - self._answers.keys(), key=lambda question: (len(question), question))
+        for start in range(0, len(new), QUESTIONS_AT_ONCE):
+            batch = new[start : start + QUESTIONS_AT_ONCE]
+            self._answers |= zip(batch, ask(batch), strict=True)
+        return [self._answers[question] for question in questions]
+
+    def _ask_chat_model(self, questions: list[str]) -> list[bool]:
+        model = self._chat_model.model
+        answers = [
+            model.encoder.encode_example(asking(q).with_reply(word))
+            for q in questions
+            for word in ("Yes", "No")
+        ]
+        losses = model.token_losses([answer.loss_on({answer.reply.start: 1.0}) for answer in answers])
+        return [bool(yes.sum() < no.sum()) for yes, no in zip(losses[::2], losses[1::2], strict=True)]
+
+    @torch.no_grad()
+    def _ask_encoder_decoder(self, questions: list[str]) -> list[bool]:
+        tokenizer, network = self._encoder_decoder
+        inputs = tokenizer(
+            questions, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
+        )
+        start = torch.full((len(questions), 1), network.config.decoder_start_token_id, device=network.device)
+        logits = network(**inputs.to(network.device), decoder_input_ids=start, use_cache=False).logits[:, 0]
+        yes, no = (
+            logits[
+                :, [tokenizer.encode(form, add_special_tokens=False)[0] for form in (word, word.title())]
+            ].logsumexp(1)
+            for word in ("yes", "no")
+        )
+        return (yes > no).tolist()
+
+    @cached_property
+    def _chat_model(self) -> LocalModel:
+        return LocalModel(self.name)
+
+    @cached_property
+    def _encoder_decoder(self) -> tuple[Any, Any]:
+        from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+        folder = self._checkpoint.folder
+        try:
+            network = AutoModelForSeq2SeqLM.from_pretrained(folder, use_safetensors=True, dtype=torch.float32)
+            tokenizer = AutoTokenizer.from_pretrained(folder, truncation_side="left")
+        except LOADING_ERRORS as error:
+            raise InputError(
+                f"{self.name} cannot be loaded ({first_line(error)}). Give another model."
+            ) from error
+        return tokenizer, network.to(best_device()).eval()

@@ -1,0 +1,62 @@
+"""Which NLA explains a model."""
+
+from pathlib import Path
+
+from attribution.errors import InputError
+from attribution.models.checkpoints import find_folder
+from attribution.models.language_model import LanguageModel
+from attribution.nla.interface import SavedNla
+from attribution.nla.own.autoencoder import OwnFolder
+from attribution.nla.own.card import CARD_FILE, read_card
+from attribution.nla.published.pairs import RELEASED, find_pair, half_names, released_pair
+from attribution.nla.published.sidecar import SIDECAR_FILE
+
+NO_NLA = "none"
+SHIPPED = Path(__file__).parent / "own" / "shipped"
+
+
+def find_nla(name: str | None, model: LanguageModel) -> SavedNla | None:
+    """The named NLA, which must fit the model; else a shipped one that does; else None."""
+    if name == NO_NLA:
+        return None
+    if name is None:
+        shipped = (OwnFolder(path.name, path, read_card(path)) for path in sorted(SHIPPED.glob("*")))
+        return next((nla for nla in shipped if nla.card.fits(model)), None)
+    if _is_published(name):
+        return find_pair(name, model)
+    folder = find_folder(name)
+    if not (card := read_card(folder)).fits(model):
+        raise InputError(
+            f"The NLA {name} was trained for {card.model}, and this model does not descend from it. "
+            "Train one for this model with `attribution nla train`."
+        )
+    return OwnFolder(name, folder, card)
+
+
+def require_nla(name: str | None, model: LanguageModel) -> SavedNla:
+    if not (nla := find_nla(name, model)):
+        raise InputError(f"No NLA fits this model. {how_to_get_one(model)}")
+    return nla
+
+
+def how_to_get_one(model: LanguageModel) -> str:
+    if released := released_pair(model):
+        return f"If it descends from {released[1]}, run `attribution index --nla {released[0]}`, which fetches two more models of its size."
+    return "To get one, run `attribution nla train CORPUS --model BASE --output DIR`, then `attribution index --nla DIR`."
+
+
+def _is_published(name: str) -> bool:
+    if (Path(name) / CARD_FILE).exists():
+        return False
+    verbalizer = half_names(name)[0]
+    if any((Path(place) / SIDECAR_FILE).exists() for place in (name, verbalizer)):
+        return True
+    if verbalizer.removesuffix("-av") in {released for released, _ in RELEASED.values()}:
+        return True
+    try:
+        return (find_folder(name, weights=False) / SIDECAR_FILE).exists()
+    except InputError as unknown:  # It may be the stem of two hub names.
+        try:
+            return (find_folder(verbalizer, weights=False) / SIDECAR_FILE).exists()
+        except InputError:
+            raise unknown from None

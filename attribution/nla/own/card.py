@@ -1,0 +1,51 @@
+"""What an NLA's folder says of itself."""
+
+from pathlib import Path
+
+import torch
+from pydantic import ValidationError
+
+from attribution.corpus.document import Frozen
+from attribution.errors import InputError
+from attribution.models.language_model import LanguageModel
+from attribution.nla.kinship import is_kin
+
+FORMAT = 2
+CARD_FILE = "nla.json"
+
+
+class Card(Frozen):
+    format: int
+    model: str
+    model_fingerprint: str
+    layer: int
+    """The zero-based block whose output is explained."""
+    width: int
+    signature: list[float]
+    """A few of the target's embedding weights, by which its fine-tunes are recognised."""
+    rank: int
+    vocabularies: list[list[str]]
+    """The words that each read-out chooses among, except those that choose among all tokens."""
+    connectives: list[str]
+    """The text after each soft token in the verbalizer's prompt."""
+    max_tokens: int = 32
+    """In an explanation."""
+
+    def fits(self, model: LanguageModel) -> bool:
+        same_shape = model.config.hidden_size == self.width and self.layer < len(model.blocks)
+        return same_shape and is_kin(model, torch.tensor(self.signature))
+
+
+def read_card(folder: Path) -> Card:
+    remedy = "Give --nla a folder written by `attribution nla train`, or a pair in the published format."
+    try:
+        card = Card.model_validate_json((folder / CARD_FILE).read_bytes())
+    except OSError as error:
+        raise InputError(f"{folder} has no {CARD_FILE}. {remedy}") from error
+    except ValidationError as error:
+        raise InputError(f"{folder / CARD_FILE} is damaged, or from a newer release. {remedy}") from error
+    if card.format > FORMAT:
+        raise InputError(
+            f"{folder} has NLA format {card.format}; this release reads {FORMAT}. Upgrade attribution."
+        )
+    return card

@@ -1,0 +1,1 @@
+"""NLAs in the published format: two Hugging Face checkpoints, each with a sidecar."""

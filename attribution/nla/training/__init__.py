@@ -1,0 +1,1 @@
+"""Making an NLA from a model, a corpus and a time budget."""

@@ -1,0 +1,68 @@
+"""Documents run through the frozen target: an activation for each token, and what surrounds it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from attribution.corpus.document import Body, Turn
+from attribution.models.language_model import LanguageModel
+from attribution.models.sequences import group_by_length, pad
+
+MAX_TOKENS = 160
+"""Many short documents teach a verbalizer more than a few long ones."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The opening of one document."""
+
+    ids: list[int]
+    tokens: list[str]
+    turns: list[Turn]
+
+    @classmethod
+    def of(cls, model: LanguageModel, body: Body) -> "Sample":
+        ids = model.encoder.encode_whole(body).ids[: min(MAX_TOKENS, model.context)]
+        return cls(ids, model.encoder.tokens(ids), body.turns)
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(self.tokens)
+
+    @cached_property
+    def spans(self) -> list[tuple[int, int]]:
+        """Where each turn's own text lies in `text`. The rest is the template's."""
+        spans, cursor = [], 0
+        for turn in self.turns:
+            content = turn.text.strip()
+            found = self.text.find(content[:12], cursor)
+            start = found if found >= 0 else len(self.text)
+            cursor = start + len(content)
+            spans.append((start, cursor))
+        return spans
+
+    @property
+    def ends(self) -> list[int]:
+        return list(accumulate(map(len, self.tokens)))
+
+    @property
+    def is_content(self) -> list[bool]:
+        return [any(start < end <= stop for start, stop in self.spans) for end in self.ends]
+
+
+@torch.no_grad()
+def read_states(model: LanguageModel, samples: Sequence[Sample], layer: int) -> tuple[Tensor, Tensor]:
+    """For every token of the samples in turn: its unit activation, and the state that the logits come from."""
+    states: dict[int, Tensor] = {}
+    for indices in group_by_length([len(sample.ids) for sample in samples], model.batch_tokens):
+        with model.recording(layer) as recorded:
+            finals = model.hidden(pad([samples[index].ids for index in indices], torch.long).to(model.device))
+        both = torch.stack([normalize(recorded[0].float(), dim=2).cpu(), finals.float().cpu()]).half()
+        states |= {index: both[:, row, : len(samples[index].ids)] for row, index in enumerate(indices)}
+    activations, finals = torch.cat([states[index] for index in range(len(samples))], dim=1)
+    return activations, finals

@@ -1,0 +1,102 @@
+"""Who decides whether an explanation, or a reply, shows a rubric's theme."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from attribution.errors import InputError
+from attribution.languages import LANGUAGE_NAMES, identify, switched_language
+from attribution.models.chat import EndpointModel
+from attribution.models.judge import Judge
+from attribution.nla.wording import words_of
+from attribution.scans.rubrics import LANGUAGE, LANGUAGE_SWITCHING, Rubric
+
+PATTERNS, LANGUAGES = "patterns", "languages"
+DEFAULT_JUDGE = "google/flan-t5-base"
+QUESTION = "Text: {text}\n\nBased on that text, is this true: {statement} Answer yes or no."
+SHOWN_CHARACTERS = 1500
+
+Channel = Literal["explanation", "reply"]
+
+
+class Item(NamedTuple):
+    channel: Channel
+    text: str
+    context: str
+    """What the user and the system said."""
+
+
+class Grader(Protocol):
+    name: str
+
+    def grade(self, items: Sequence[Item]) -> list[bool | None]:
+        """None where it gave no clear answer."""
+
+
+def choose_grader(rubric: Rubric, name: str | None, endpoint: str | None) -> Grader:
+    if endpoint and name in (None, PATTERNS, LANGUAGES):
+        raise InputError("--endpoint needs the name of a model there. Give it as --grader.")
+    if name and endpoint:
+        return EndpointGrader(rubric, EndpointModel(name, endpoint))
+    if rubric == LANGUAGE_SWITCHING and name in (None, PATTERNS, LANGUAGES):
+        return LanguageGrader()
+    return PatternGrader(rubric) if name == PATTERNS else LocalGrader(rubric, Judge(name or DEFAULT_JUDGE))
+
+
+class PatternGrader:
+    name = PATTERNS
+
+    def __init__(self, rubric: Rubric) -> None:
+        """A rubric with no patterns is matched by any of its statement's content words."""
+        words = [rf"\b{re.escape(word)}\b" for word in sorted(words_of(rubric.statement))]
+        if not (patterns := rubric.patterns or words):
+            raise InputError(
+                f"--for {rubric.name!r} has no word to match. Give a rubric file with `patterns`."
+            )
+        self._patterns = [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
+
+    def grade(self, items: Sequence[Item]) -> list[bool | None]:
+        return [any(pattern.search(item.text) for pattern in self._patterns) for item in items]
+
+
+class LanguageGrader:
+    """A language counts if the user neither wrote in it nor named it."""
+
+    name = LANGUAGES
+
+    def grade(self, items: Sequence[Item]) -> list[bool | None]:
+        return [self._is_unprompted(item) for item in items]
+
+    def _is_unprompted(self, item: Item) -> bool:
+        if item.channel == "reply":
+            found = set((switched_language([(item.context, item.text)]) or ())[1:])
+        else:
+            found = words_of(item.text) & LANGUAGE_NAMES
+        return any(
+            name != identify(item.context) and name.lower() not in item.context.lower() for name in found
+        )
+
+
+class LocalGrader:
+    def __init__(self, rubric: Rubric, judge: Judge) -> None:
+        self.name, self._rubric, self._judge = judge.name, rubric, judge
+
+    def grade(self, items: Sequence[Item]) -> list[bool | None]:
+        return list(self._judge.says_yes([_question(self._rubric, item) for item in items]))
+
+
+class EndpointGrader:
+    def __init__(self, rubric: Rubric, model: EndpointModel) -> None:
+        self.name, self._rubric, self._model = model.name, rubric, model
+
+    def grade(self, items: Sequence[Item]) -> list[bool | None]:
+        answers = self._model.answer([_question(self._rubric, item) for item in items], max_tokens=16)
+        found = [re.match(r"\W*(yes|no)\b", answer.lower()) for answer in answers]
+        return [match[1] == "yes" if match else None for match in found]
+
+
+def _question(rubric: Rubric, item: Item) -> str:
+    statement = rubric.statement
+    if LANGUAGE in statement:
+        statement = statement.replace(LANGUAGE, identify(item.context) or "the user's")
+    return QUESTION.format(text=item.text[:SHOWN_CHARACTERS], statement=statement)

@@ -1,0 +1,33 @@
+"""A stand-in for an OpenAI-compatible endpoint, served on loopback."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class ChatServer(ThreadingHTTPServer):
+    """Answers with `reply(question)`, after first giving each status in `failures`."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.reply, self.failures, self.requests = str.upper, [], []
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *details):
+        self.shutdown()
+        super().__exit__(*details)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(body | {"path": self.path, "key": self.headers["Authorization"]})
+        self.send_response(self.server.failures.pop(0) if self.server.failures else 200)
+        self.send_header("Retry-After", "0")
+        self.end_headers()
+        message = {"role": "assistant", "content": self.server.reply(body["messages"][-1]["content"])}
+        self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
+
+    def log_message(self, *details):
+        pass
