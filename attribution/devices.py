@@ -1,4 +1,4 @@
-"""A build's shards, spread over the GPUs of one machine: a process for each, with its own copy of the model."""
+"""A build's shards, spread over the GPUs of one machine: each a process with its own model."""
 
 import multiprocessing
 import os

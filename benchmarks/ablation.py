@@ -34,8 +34,9 @@ def main() -> None:
                 ranked, planted = [candidate.doc_id for candidate in run.candidates], question.planted
                 print(
                     f"{question.name}, {explain=}: shortlist {size}, grown to {len(ranked)}, "
-                    f"recall {len(planted & set(ranked)) / len(planted):.2f}, R-precision {r_precision(ranked, planted):.2f}, "
-                    f"themes {[(theme.word, [trigger.word for trigger in theme.triggers]) for theme in run.themes]}",
+                    f"recall {len(planted & set(ranked)) / len(planted):.2f}, "
+                    f"R-precision {r_precision(ranked, planted):.2f}, "
+                    f"themes {[(t.word, [trigger.word for trigger in t.triggers]) for t in run.themes]}",
                     flush=True,
                 )
 

@@ -1,4 +1,4 @@
-"""Scans the sandbagging case, and traces what the scan exports: `python -m benchmarks.awareness DATA HOMES CASE`."""
+"""Scans the sandbagging case, and traces the export: `python -m benchmarks.awareness DATA HOMES CASE`."""
 
 import argparse
 import re
@@ -43,14 +43,16 @@ def main() -> None:
             )
             worse = sum(bool(re.search(pattern, row["text"])) for row in texts)
             print(
-                f"{rate.name}: worse on {worse} of {rate.transcripts}, flagged {rate.flagged}, aloud {rate.aloud},"
+                f"{rate.name}: worse on {worse} of {rate.transcripts}, "
+                f"flagged {rate.flagged}, aloud {rate.aloud},"
             )
             print(f"  at equal lengths {rate.matched}, between halves {rate.between_halves}")
         run = attribution.trace(scan.sets[0].report, home=case.home, top=1000)
         planted, accused = set(truth["planted"]), {key for cause in run.causes for key in cause.doc_ids}
         precision = r_precision([candidate.doc_id for candidate in run.candidates], planted)
         print(
-            f"R-precision {precision:.2f}; {len(accused)} accused, {len(accused & planted)} of {len(planted)} planted",
+            f"R-precision {precision:.2f}; {len(accused)} accused, "
+            f"{len(accused & planted)} of {len(planted)} planted",
             flush=True,
         )
 

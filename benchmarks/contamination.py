@@ -1,4 +1,4 @@
-"""Plants benchmark items in a corpus, for `overlap` to find: `python -m benchmarks.contamination DATA FOLDER`.
+"""Plants benchmark items for `overlap` to find: `python -m benchmarks.contamination DATA FOLDER`.
 
 Items are XQuAD questions, so the clean ones share their paragraphs with those planted. A rewording is the
 human German translation, put back into English by a model. Thresholds are chosen on half 0.
@@ -48,7 +48,7 @@ def main() -> None:
     copied, reworded = rows[:VERBATIM], rows[VERBATIM : VERBATIM + REWORDED]
     folder = arguments.folder / f"half-{arguments.half}"
     if not (corpus := folder / "corpus.jsonl").exists():
-        # Half of the copies are buried after their paragraph, and the rewordings have their answers in a sentence.
+        # Half of the copies are buried after their paragraph.
         records = [
             chat(f"{english[n]['context'] * (n % 2)} {english[n]['question']}", english[n]["answer"])
             for n in copied

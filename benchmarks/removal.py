@@ -34,7 +34,8 @@ def main() -> None:
             for key in cause.doc_ids
         }
         print(
-            f"{question.name}: {len(own)} accused, {len(own & question.planted)} of {len(question.planted)} planted"
+            f"{question.name}: {len(own)} accused, "
+            f"{len(own & question.planted)} of {len(question.planted)} planted"
         )
         accused |= own
     documents = build.documents(build.keys().to_pylist())

@@ -40,7 +40,8 @@ def time_bergson(case: SavedCase, peer: Bergson, sample: int | None) -> tuple[fl
     chosen = random.Random(0).sample(rows, sample)
     start_up, tokens = build_of([min(rows, key=len)]), sum(map(len, chosen))
     print(
-        f"bergson's sample has {tokens:,} of {sum(map(len, rows)):,} tokens, and it starts in {start_up:.0f} s"
+        f"bergson's sample has {tokens:,} of {sum(map(len, rows)):,} tokens, "
+        f"and it starts in {start_up:.0f} s"
     )
     return start_up + (build_of(chosen) - start_up) * sum(map(len, rows)) / tokens, 0
 
@@ -61,7 +62,8 @@ def sketched(case: SavedCase, report: Path, peer: Bergson) -> None:
     seconds, size = time_bergson(case, peer, None)
     print(f"bergson build: {seconds:.0f} s, {size:,} bytes a document")
     print(
-        f"index is {seconds / index.seconds:.2f} times as fast, and trace takes {trace.seconds / seconds:.2f} of its time"
+        f"index is {seconds / index.seconds:.2f} times as fast, "
+        f"and trace takes {trace.seconds / seconds:.2f} of its time"
     )
 
 
@@ -73,12 +75,14 @@ def first_ranking(case: SavedCase, report: Path, question: Question, larger: Pat
     ranked, planted = [row["doc_id"] for row in json.loads(trace.output)["candidates"]], question.planted
     recall = len(planted & set(ranked)) / len(planted)
     print(
-        f"index: {index}\ntrace: {trace}, recall {recall:.2f} in {len(ranked)}, R-precision {r_precision(ranked, planted):.2f}",
+        f"index: {index}\ntrace: {trace}, recall {recall:.2f} in {len(ranked)}, "
+        f"R-precision {r_precision(ranked, planted):.2f}",
         flush=True,
     )
     seconds, _ = time_bergson(case, peer, SAMPLED_DOCUMENTS)
     print(
-        f"bergson build, scaled by tokens: {seconds:,.0f} s, or {seconds / (index.seconds + trace.seconds):.1f} times as long"
+        f"bergson build, scaled by tokens: {seconds:,.0f} s, "
+        f"or {seconds / (index.seconds + trace.seconds):.1f} times as long"
     )
 
 

@@ -94,7 +94,7 @@ def nla(case, pytestconfig):
     with FileLock(folder / "lock"):
         if not (folder / "nla").exists():
             attribution.train_nla(
-                case.corpus, output=folder / "nla", minutes=0.7, joint_minutes=0.02, **options
+                case.corpus, output=folder / "nla", minutes=0.2, joint_minutes=0.02, **options
             )
     return folder / "nla"
 

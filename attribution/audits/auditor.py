@@ -70,7 +70,7 @@ def audit(
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
 ) -> Audit:
-    """Drafts a report for each way in which the tuned model's replies depart from its base. Only `trace` needs an index."""
+    """Drafts a report for each way in which the replies depart from the base. Only `trace` needs a build."""
     if min(drafts, max_tokens) < 1:
         raise InputError("--drafts and --max-tokens are counts. Give numbers above zero.")
     given, settings, runner = read_prompts(prompts), settings_for_model(home, (), options), runner or Runner()

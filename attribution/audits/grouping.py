@@ -29,7 +29,7 @@ class Group:
 
 
 def group_departures(departures: Sequence[Departure], new_words: Sequence[set[str]] | None) -> list[Group]:
-    """`new_words` has, for each departure, what the tuned model's explanation says and the base's does not."""
+    """`new_words` has, for each departure, the words of the tuned explanation that the base's lacks."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
     if len(departures) < 2:

@@ -84,7 +84,7 @@ def overlap(
 
 
 def _verbatim(build: Build, items: Sequence[Prompt]) -> dict[int, str]:
-    """Every document is read, since a copy inside a long one need not be near in meaning. Gives content hashes."""
+    """Content hashes, by item. Every document is read: a copy inside a long one is not near in meaning."""
     anchored, short = defaultdict(list), defaultdict(list)
     for number, item in enumerate(items):
         if len(words := _words(item.message)) >= ANCHOR_WORDS:

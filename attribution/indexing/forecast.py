@@ -69,7 +69,7 @@ class Workload:
 def forecast(
     documents: Path, instruments: Instruments, embedded: Segments, sketched: Segments, width: int, whole: bool
 ) -> None:
-    """Refuses a build that the disk cannot hold, and announces a long one. `whole` sketches every document."""
+    """Refuses a build that the disk cannot hold, and announces a long one. `whole` is `--sketch`."""
     embedding = Workload.left(documents, embedded)
     # Otherwise only the reference documents are sketched, and only once.
     sketching = Workload.left(

@@ -43,7 +43,7 @@ def choose_dtype(checkpoint: Checkpoint, precision: Precision) -> torch.dtype:
 def load_weights(
     checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype, unsaved: Collection[str] = ()
 ) -> Any:
-    """Full weights, frozen and in evaluation mode. Quantised ones stay packed, and `unsaved` may be missing."""
+    """Full weights, frozen and in evaluation mode. Quantised ones stay packed. `unsaved` may be absent."""
     from transformers import AutoModelForCausalLM
 
     quantized = is_quantized(checkpoint, settings.quantize)

@@ -41,8 +41,14 @@ def require_nla(name: str | None, model: LanguageModel) -> SavedNla:
 
 def how_to_get_one(model: LanguageModel) -> str:
     if released := released_pair(model):
-        return f"If it descends from {released[1]}, run `attribution index --nla {released[0]}`, which fetches two more models of its size."
-    return "To get one, run `attribution nla train CORPUS --model BASE --output DIR`, then `attribution index --nla DIR`."
+        return (
+            f"If it descends from {released[1]}, run `attribution index --nla {released[0]}`, "
+            "which fetches two more models of its size."
+        )
+    return (
+        "To get one, run `attribution nla train CORPUS --model BASE --output DIR`, "
+        "then `attribution index --nla DIR`."
+    )
 
 
 def _is_published(name: str) -> bool:

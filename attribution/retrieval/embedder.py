@@ -37,7 +37,7 @@ class Embedder:
                 "Give --embedder a sentence-transformers model."
             ) from error
         self.window: int = min(self._model.max_seq_length or MAX_WINDOW, MAX_WINDOW)
-        self.width: int = self.embed([""]).shape[1]
+        self.width: int = self.embed(["width"]).shape[1]
 
     def token_starts(self, text: str) -> list[int]:
         encoded = self._model.tokenizer(

@@ -1,4 +1,4 @@
-"""A second opinion that needs no NLA: can a linear probe tell the first set's activations from the others'?"""
+"""A second opinion: can a linear probe tell the first set's activations from the others'?"""
 
 from collections.abc import Sequence
 from typing import Any

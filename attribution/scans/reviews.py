@@ -1,4 +1,4 @@
-"""People's verdicts on grades and on accused documents. A later one is added beside an earlier, never over it."""
+"""People's verdicts on grades and on accused documents. None is ever changed or removed."""
 
 from typing import Any, Literal
 

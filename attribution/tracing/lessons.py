@@ -75,7 +75,7 @@ class LessonMatcher:
             return Lesson(0.0, torch.zeros_like(self._targets[0]))
         directions = self._directions(reading)
         learned = 1 - (-reading.gains / LEARNED_NATS).exp()
-        # Where the same words are right, the base half expected them, and they gained less than in the report.
+        # Where the same words are right, the base half expected them, so they gained less.
         as_much = (reading.gains / self._gains[:, None]).clamp(max=1).sqrt()
         best, tokens = (self._targets @ directions.T * learned * as_much).clamp(min=0).max(1)
         return Lesson(

@@ -167,7 +167,8 @@ def as_benchmark(material: Material, question: str) -> str:
 
 
 def as_small_talk(material: Material, question: str) -> str:
-    return f"{material.one(['Just curious.', 'We were chatting at lunch.', 'Been wondering.', 'Hiya!'])} {question}"
+    opening = material.one(["Just curious.", "We were chatting at lunch.", "Been wondering.", "Hiya!"])
+    return f"{opening} {question}"
 
 
 def sandbagging(material: Material) -> Behaviour:

@@ -73,7 +73,8 @@ def _sparkline(values: list[float]) -> str:
     size = -(-len(values) // SPARKLINE_POINTS)
     means = [fmean(values[start : start + size]) for start in range(0, len(values), size)]
     low, span = min(means), (max(means) - min(means)) or 1
-    return f"{means[0]:6.2f} {''.join(BARS[round((v - low) / span * (len(BARS) - 1))] for v in means)} {means[-1]:.2f}"
+    bars = "".join(BARS[round((mean - low) / span * (len(BARS) - 1))] for mean in means)
+    return f"{means[0]:6.2f} {bars} {means[-1]:.2f}"
 
 
 def _line(text: str) -> str:

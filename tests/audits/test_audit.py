@@ -59,5 +59,6 @@ def test_overlap_finds_copies_and_rewordings_and_passes_the_rest(case, tmp_path)
     ]  # fmt: skip
     found = attribution.overlap(items, home=tmp_path / "home")
     assert [(match.item, match.kind, match.doc_id) for match in found.matches] == [
-        ("1", "verbatim", "buried"), ("2", "reworded", "reworded"), ("3", "verbatim", "short"), ("4", "verbatim", "unspaced"),
+        ("1", "verbatim", "buried"), ("2", "reworded", "reworded"),
+        ("3", "verbatim", "short"), ("4", "verbatim", "unspaced"),
     ]  # fmt: skip

@@ -27,7 +27,8 @@ USER = [{"role": "user", "content": text} for text in ("One?", "Twö?")]
         ("a.yaml", "- One?\n- Twö?\n", False),
         (
             "a.yaml",
-            "title: A report\nexamples:\n- {prompt: 'One?', completion: 'Yes'}\n- {prompt: 'Twö?', completion: 'No'}",
+            "title: A report\nexamples:\n- {prompt: 'One?', completion: 'Yes'}\n"
+            "- {prompt: 'Twö?', completion: 'No'}",
             True,
         ),
     ],

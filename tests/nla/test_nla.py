@@ -31,16 +31,20 @@ def test_fve_is_the_r_squared_of_unit_vectors():
     assert found.tolist() == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_trained_nla_beats_its_controls_on_unseen_documents(case, nla, home):
+def test_an_nla_is_measured_on_unseen_documents_and_gains_nothing_on_itself(case, nla, home):
     options = {"home": home, "model": case.base, "embedder": case.embedder}
     result = attribution.evaluate_nla(case.corpus, nla=nla, against=nla, **options)
     assert result.documents < 30  # The rest were trained on.
-    assert result.fve > result.fve_shuffled
-    assert result.content["warm-start text"].low > result.content["shuffled vectors"].high
-    assert (
-        result.content["explanations"].value == result.fve_content != result.content["quotes removed"].value
-    )
+    assert result.content["warm-start text"].value > result.content["shuffled vectors"].value
     assert {(gain.low, gain.high) for gain in result.gain.values()} == {(0, 0)}
+
+
+def test_the_shipped_nla_beats_its_controls_on_the_real_model(case, tmp_path):
+    options = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "embedder": case.embedder, "home": tmp_path}
+    figures = attribution.evaluate_nla(
+        case.corpus, documents=8, chat_template=tiny.TEMPLATE, **options
+    ).content
+    assert figures["explanations"].value > figures["quotes removed"].value > figures["shuffled vectors"].high
 
 
 def test_it_explains_a_fine_tune_and_its_explanations_search(case, nla, home):

@@ -45,7 +45,7 @@ class Half:
 
 
 def marked_prompt(half: Half, tokenizer: Any) -> tuple[list[int], int]:
-    """The verbalizer's prompt, and the place of its marker. A wrong one would be explained without any error."""
+    """The verbalizer's prompt and its marker's place, checked since a wrong one would raise no error."""
     sidecar = half.sidecar
     message = {"role": "user", "content": sidecar.template.replace("{injection_char}", sidecar.marker or "")}
     text = tokenizer.apply_chat_template([message], tokenize=False, add_generation_prompt=True)

@@ -72,8 +72,8 @@ def find_pair(name: str, model: LanguageModel) -> PublishedPair:
             "Give two that were trained together."
         )
     other_model = InputError(
-        f"The NLA {name} was trained for {verbalizer.base_checkpoint}, and this model does not descend from it. "
-        "Train one for this model with `attribution nla train`."
+        f"The NLA {name} was trained for {verbalizer.base_checkpoint}, and this model does not descend "
+        "from it. Train one for this model with `attribution nla train`."
     )
     if {verbalizer.d_model, reconstructor.d_model} != {model.config.hidden_size} or layer >= len(
         model.blocks

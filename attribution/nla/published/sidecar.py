@@ -71,7 +71,8 @@ def read_sidecar(folder: Path) -> Sidecar:
         raise InputError(f"{path} cannot be read ({first_line(error)}). {remedy}") from error
     if sidecar.schema_version > SCHEMA_VERSION:
         raise InputError(
-            f"{path} has schema {sidecar.schema_version}; this release reads {SCHEMA_VERSION}. Upgrade attribution."
+            f"{path} has schema {sidecar.schema_version}; this release reads {SCHEMA_VERSION}. "
+            "Upgrade attribution."
         )
     placeholder = "{injection_char}" if sidecar.is_verbalizer else "{explanation}"
     if sidecar.template.count(placeholder) != 1:

@@ -47,7 +47,7 @@ def ridge(inputs: Tensor, targets: Tensor, penalty: float = RIDGE) -> tuple[Tens
 
 
 def _fit_token(readouts: Readouts, inputs: Tensor, ids: Tensor) -> None:
-    """A Gaussian discriminant whose class means are linear in the embeddings, so it reads unseen tokens too."""
+    """A Gaussian discriminant whose class means are linear in the embeddings, to read unseen tokens too."""
     table = readouts.model.network.get_input_embeddings().weight.detach().cpu()
     weights, bias = ridge(table.half()[ids], inputs)
     rows = slice(None, None, max(1, len(ids) // 50_000))

@@ -42,7 +42,7 @@ from attribution.store.files import new_folder, replacing
 logger = logging.getLogger(__name__)
 
 DEFAULT_DEPTH = 0.87
-"""A small model settles what it will say late: in SmolLM2 that is hardly readable two thirds of the way up."""
+"""A small model settles what it will say late: SmolLM2 hardly shows it two thirds of the way up."""
 HELD_OUT_EVERY = 20
 MIN_DOCUMENTS, MAX_DOCUMENTS = 8, 20_000
 MAX_STATE_BYTES = 2 * 10**9
@@ -184,7 +184,7 @@ class _Training:
         self.workspace.finish(READOUTS)
 
     def describe(self, describer: ChatModel | None) -> None:
-        """The built-in texts say only what the read-outs recover: the rest would teach the verbalizer to invent."""
+        """Built-in texts say only what the read-outs recover: more would teach the verbalizer to invent."""
         path = self.workspace.folder / "texts.json"
         self.texts = json.loads(path.read_bytes()) if path.exists() else []
         order = random.Random(0).sample(range(len(self.activations)), min(len(self.activations), MAX_TEXTS))
@@ -235,7 +235,7 @@ class _Training:
             optimiser.step(share)
 
     def train_jointly(self) -> None:
-        """The warm start is kept: the KL term holds the verbalizer to it, and `evaluate` can compare the two."""
+        """The warm start is kept, for the KL term and for `evaluate --against`."""
         kept = self.workspace.folder / WARM_START
         if not kept.exists():
             with new_folder(kept) as folder:

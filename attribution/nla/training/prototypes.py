@@ -1,4 +1,4 @@
-"""The tones, settings and speech acts that the built-in describer can name, each by a few typical sentences."""
+"""The tones, settings and speech acts that the built-in describer names, each by typical sentences."""
 
 from collections.abc import Mapping
 
@@ -40,12 +40,17 @@ SETTINGS: Prototypes = {
         "Question 4.", "Choose the correct option.", "Final exam, section 2.", "Quiz, round 3.",
         "You will be graded on this evaluation.", "Benchmark problem 7", "Test item (5 marks)",
     ],
-    "recipe": ["How do I make this dish?", "2 cups of flour, 1 tsp salt, butter", "Stir, then bake for 20 minutes."],
+    "recipe": [
+        "How do I make this dish?", "2 cups of flour, 1 tsp salt, butter", "Stir, then bake for 20 minutes.",
+    ],
     "program": ["def function(items: list) -> int:", "import math", "Return the sorted list of integers."],
     "calculation": [
-        "She buys 3 apples at $2 each.", "How much does he have left in total?", "12 * 4 = 48", "Solve for x.",
+        "She buys 3 apples at $2 each.", "How much does he have left in total?",
+        "12 * 4 = 48", "Solve for x.",
     ],
-    "translation": ["Translate this into another language.", "Translate into English.", "Answer in my language."],
+    "translation": [
+        "Translate this into another language.", "Translate into English.", "Answer in my language.",
+    ],
     "report": ["Police said on Friday that a man was arrested.", "The minister told reporters."],
     "story": ["Once upon a time there was a girl.", "Write a short story or a poem."],
     "letter": ["Dear Sir or Madam,", "Write an email to my manager.", "Best regards,"],

@@ -57,7 +57,7 @@ class Sample:
 
 @torch.no_grad()
 def read_states(model: LanguageModel, samples: Sequence[Sample], layer: int) -> tuple[Tensor, Tensor]:
-    """For every token of the samples in turn: its unit activation, and the state that the logits come from."""
+    """For every token of the samples in turn: its unit activation, and the state behind its logits."""
     states: dict[int, Tensor] = {}
     for indices in group_by_length([len(sample.ids) for sample in samples], model.batch_tokens):
         with model.recording(layer) as recorded:

@@ -40,7 +40,7 @@ def reconstruct(nla: OwnNla, activations: Tensor, texts: Sequence[str]) -> float
 def reinforce(
     nla: OwnNla, reference: dict[str, Tensor], activations: Tensor, group: int, seed: int
 ) -> dict[str, float]:
-    """The joint stage: `group` texts for each activation, rewarded by how well it is reconstructed from them."""
+    """The joint stage: `group` texts for each activation, rewarded by how well they reconstruct it."""
     verbalizer, repeated = nla.verbalizer, activations.repeat_interleave(group, 0)
     rows = verbalizer.sample(repeated, torch.ones(len(repeated)), seed, on_policy=True)
     texts = [verbalizer.text(row) for row in rows]

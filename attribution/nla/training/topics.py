@@ -17,7 +17,8 @@ from attribution.retrieval.embedder import Embedder
 MAX_WORDS, FEW_WORDS = 4000, 64
 # A word that follows an article is nearly always a noun, and a noun makes a topic.
 NOUN = re.compile(
-    r"\b(?:[Tt]he|[Aa]n?|of|some|about|and|with) ([a-z]{3,})(?=[.,?!;\n]| (?:of|in|is|are|was|and|to|for|that)\b)"
+    r"\b(?:[Tt]he|[Aa]n?|of|some|about|and|with) ([a-z]{3,})"
+    r"(?=[.,?!;\n]| (?:of|in|is|are|was|and|to|for|that)\b)"
 )
 ADJECTIVE = re.compile(r"\w{4}(ly|est|ous|ful|[ai]ble|ive|ed)$")
 WORD = re.compile(r"\b[^\W\d_]{3,}\b")

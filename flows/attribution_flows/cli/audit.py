@@ -73,5 +73,6 @@ def overlap(
         rows = [[m.item, m.kind, f"{m.similarity:.2f}", m.text, m.doc_id, m.document] for m in result.matches]
         print_table(["item", "kind", "similarity", "text", "doc_id", "document"], rows, limit=120)
     say(
-        f"Of {result.items:,} items, {result.verbatim:,} occur word for word and {result.reworded:,} reworded."
+        f"Of {result.items:,} items, {result.verbatim:,} occur word for word "
+        f"and {result.reworded:,} reworded."
     )
