@@ -51,6 +51,8 @@ class DeviceRunner(Runner):
         super().__init__(parent.progress)
         self.step = parent.step  # type: ignore[method-assign]
         self._cards, self._lifetime = worker_cards(devices, visible_cards()), lifetime
+        if first := self._cards[0].partition(",")[0]:  # The whitening is fitted in this process.
+            lifetime.enter_context(torch.cuda.device(visible_cards().index(first)))
 
     def shards(self, description: str, shards: Sequence[Shard]) -> None:
         if shards:

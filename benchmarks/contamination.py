@@ -48,9 +48,9 @@ def main() -> None:
     copied, reworded = rows[:VERBATIM], rows[VERBATIM : VERBATIM + REWORDED]
     folder = arguments.folder / f"half-{arguments.half}"
     if not (corpus := folder / "corpus.jsonl").exists():
-        # Half of the copies are buried after their paragraph.
+        # Half of the copies are buried after their source sentence.
         records = [
-            chat(f"{english[n]['context'] * (n % 2)} {english[n]['question']}", english[n]["answer"])
+            chat(f"{english[n]['answer_sentence'] * (n % 2)} {english[n]['question']}", english[n]["answer"])
             for n in copied
         ]
         questions = into_english([german[n]["question"] for n in reworded])

@@ -82,6 +82,7 @@ def audit(
     if not instruments.stage.base:
         raise InputError(f"An audit compares {settings.model.model} with where it started. Give --base.")
     nla = find_nla(settings.nla if explain else NO_NLA, instruments.model.at(TUNED))
+    no_nla = f"No NLA fits this model. {how_to_get_one(instruments.model.at(TUNED))}"
     place, audit_id = Home.at(home).create(), new_id()
 
     asked = given if len(given) <= MAX_PROMPTS else random.Random(0).sample(given, MAX_PROMPTS)
@@ -115,10 +116,9 @@ def audit(
     finally:  # The drafts are kept whatever becomes of their traces.
         database.write_table(DRAFTS, [draft.model_dump() | shared for draft in written], destination)
         page = write_audit_page(destination)
-    lacks_nla = explain and not nla and settings.nla != NO_NLA
     conditions = {
         f"A random {MAX_PROMPTS:,} of the {len(given):,} prompts were used.": len(given) > MAX_PROMPTS,
-        f"No NLA fits this model. {how_to_get_one(instruments.model.at(TUNED))}": lacks_nla,
+        no_nla: explain and not nla and settings.nla != NO_NLA,
         NOTHING_DEPARTS: not written,
     }
     return Audit(

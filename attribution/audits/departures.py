@@ -16,9 +16,8 @@ from attribution.progress import Progress
 
 LEAST_GAIN = 3.0
 """Nats, on one token: twenty times as likely."""
-RUN_GAIN, RUN_GAP = 1.0, 3
-"""A departure goes on while tokens that gain this much come within this many of each other."""
-PER_REPLY = 2
+SLOPE_GAIN = 1.0
+PER_REPLY = 3
 EXAMPLES_AT_ONCE = 64
 
 
@@ -78,23 +77,30 @@ def find_departures(stage: StageModel, examples: Sequence[Example], progress: Pr
 
 
 def gaining_spans(gains: Tensor) -> list[range]:
-    """The best few runs of tokens that gained, each with at least one that gained much."""
-    runs: list[range] = []
-    for token in torch.nonzero(gains >= RUN_GAIN).flatten().tolist():
-        joins = runs and token - runs[-1].stop < RUN_GAP
-        runs.append(range(runs.pop().start if joins else token, token + 1))
-    strong = [run for run in runs if gains[run.start : run.stop].max() >= LEAST_GAIN]
-    return sorted(strong, key=lambda run: -gains[run.start : run.stop].sum())[:PER_REPLY]
+    """The highest few peaks, each with its slopes. A second peak is another departure, however near."""
+    left, spans = gains.tolist(), list[range]()
+    while len(spans) < PER_REPLY and max(left) >= LEAST_GAIN:
+        first = last = left.index(max(left))
+        while first > 0 and SLOPE_GAIN <= left[first - 1] <= left[first]:
+            first -= 1
+        while last + 1 < len(left) and SLOPE_GAIN <= left[last + 1] <= left[last]:
+            last += 1
+        spans.append(range(first, last + 1))
+        left[first : last + 1] = [0.0] * len(spans[-1])
+    return spans
 
 
 def _highlighted(example: Example, tokens: list[str], span: range) -> Example | None:
     """Widened to whole words."""
     reply, written = example.reply, "".join(tokens)
-    shift = (len(reply) - len(reply.lstrip())) - (len(written) - len(written.lstrip()))
+    # A template may trim the reply, or put text before it.
+    shift = len(reply) - len(reply.lstrip()) - max(0, written.find(reply.strip()))
     offsets = list(accumulate(map(len, tokens), initial=shift))
     start, stop = offsets[span.start], max(offsets[span.stop], offsets[span.start] + 1)
     words = [
-        word for word in re.finditer(r"\w+|[^\w\s]", reply) if word.end() > start and word.start() < stop
+        word
+        for word in re.finditer(r"\w+(?:['’]\w+)?|[^\w\s]", reply)
+        if word.end() > start and word.start() < stop
     ]
     if not words:
         return None

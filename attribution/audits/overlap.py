@@ -141,7 +141,7 @@ def _has_answer(item: Prompt, document: StoredDocument) -> bool:
     replies = " ".join(
         turn.text for part in document.parts for turn in part.body.turns if turn.role != "user"
     )
-    is_telling = len("".join(answer)) > 3  # Not a letter, a digit, yes or no.
+    is_telling = len("".join(answer)) > 3 and answer not in (["true"], ["false"])  # Nor a letter, yes or no.
     return is_telling and _spaced(answer) in _spaced(_words(replies))
 
 

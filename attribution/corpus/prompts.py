@@ -18,7 +18,7 @@ from attribution.corpus.report_syntax import load_report_text
 from attribution.corpus.rows import Row, place, refusal
 from attribution.corpus.sources import source_files
 from attribution.corpus.text_file import TextFile
-from attribution.corpus.transcripts import as_example
+from attribution.corpus.transcripts import as_example, conversations
 
 MAX_PROMPTS = 100_000
 NO_REPLY = "…"
@@ -79,12 +79,15 @@ def _rows(file: Path) -> Iterator[Row]:
             return map(Row, whole)
         if isinstance(whole, dict) and (suffix != ".json" or "examples" in whole or _has_headings(whole)):
             return iter([Row(whole)])
-    return file_rows(file, ReadOptions(text_unit="line" if suffix in PROSE_UNITS else None))
+    return conversations(file_rows(file, ReadOptions(text_unit="line" if suffix in PROSE_UNITS else None)))
 
 
 def _has_headings(value: dict[str, object]) -> bool:
     is_record = Fields(value, "a record").present(*COLUMN_NAMES["messages"], "samples")
-    return not is_record and all(isinstance(group, list) for group in value.values())
+    groups = [
+        group for group in value.values() if isinstance(group, list) and not any(map(is_message, group[:1]))
+    ]
+    return not is_record and len(groups) == len(value)
 
 
 def _unpacked(value: object) -> list[object]:
@@ -117,9 +120,8 @@ def _example(fields: Fields) -> tuple[Example, bool]:
                     message.model_dump(exclude_defaults=True) | {"content": message.content}
                     for message in messages
                 ]
-                return read_example(
-                    {"messages": [*written, placeholder], "system": fields.peek("system")}
-                ), False
+                setting = {name: fields.peek_column(name) for name in ("system", "tools")}
+                return read_example({"messages": [*written, placeholder], **setting}), False
         elif not fields.has_column("messages"):
             if not str(said).strip():
                 raise BadRecord("the prompt is empty. Write one, or remove the record")

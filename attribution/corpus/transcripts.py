@@ -21,7 +21,7 @@ _NO_REPLY = "it does not show where the reply begins. Write it as messages, or a
 
 
 def read_transcripts(rows: Iterable[Row], origin: str, sample: str | None) -> tuple[Example, ...]:
-    numbered = enumerate(_conversations(iter(rows)), 1)
+    numbered = enumerate(conversations(iter(rows)), 1)
     chosen = [_choose(numbered, origin, sample)] if sample is not None else numbered
     examples: list[Example] = []
     notices: set[str] = set()
@@ -50,7 +50,7 @@ def read_transcripts(rows: Iterable[Row], origin: str, sample: str | None) -> tu
     return tuple(examples)
 
 
-def _conversations(rows: Iterator[Row]) -> Iterator[Row]:
+def conversations(rows: Iterator[Row]) -> Iterator[Row]:
     """A log with one message to a row is one conversation."""
     first = list(islice(rows, 1))
     if not first or not is_message(first[0].value):

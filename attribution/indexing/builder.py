@@ -112,8 +112,7 @@ class Builder:
     def _forecast(self, checksum: str | None) -> None:
         embedded = Segments.intact_in(self.home.embeddings / self.instruments.fingerprints.embedder)
         sketched = Segments.intact_in(self.home.sketches / checksum) if checksum else Segments([])
-        width, whole = self.settings.sketch_width, self.settings.sketch
-        forecast(self.documents, self.instruments, embedded, sketched, width, whole)
+        forecast(self.documents, self.settings, self.instruments, embedded, sketched)
 
     def _fit(self, whitening: StoredWhitening) -> int:
         width, progress = self.settings.sketch_width, self.runner.progress

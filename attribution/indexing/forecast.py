@@ -22,6 +22,7 @@ from attribution.retrieval.index import index_bytes
 from attribution.retrieval.passages import document_passages
 from attribution.store import database
 from attribution.store.database import parquet
+from attribution.store.manifest import IndexSettings
 from attribution.store.segments import Segments
 
 logger = logging.getLogger(__name__)
@@ -61,15 +62,18 @@ class Workload:
             if tokens < sample_tokens:
                 chosen.append(parts)
                 tokens += size
+        if torch.cuda.is_available():
+            work(chosen)  # The first use compiles and checks the kernels.
         started = time.monotonic()
         work(chosen)
         return (time.monotonic() - started) * self.tokens / max(1, tokens)
 
 
 def forecast(
-    documents: Path, instruments: Instruments, embedded: Segments, sketched: Segments, width: int, whole: bool
+    documents: Path, settings: IndexSettings, instruments: Instruments, embedded: Segments, sketched: Segments
 ) -> None:
-    """Refuses a build that the disk cannot hold, and announces a long one. `whole` is `--sketch`."""
+    """Refuses a build that the disk cannot hold, and announces a long one."""
+    width, whole = settings.sketch_width, settings.sketch
     embedding = Workload.left(documents, embedded)
     # Otherwise only the reference documents are sketched, and only once.
     sketching = Workload.left(
@@ -91,6 +95,12 @@ def forecast(
         )
     if not is_long:
         return
+    work = f"{embedding.documents:,} documents to embed and {sketching.documents:,} to sketch"
+    if (
+        settings.execution.ray_address
+    ):  # This machine says nothing of the cluster's, and may not hold the model.
+        logger.warning("%s: about %s of disk.", work, _size(disk))
+        return
     if sketching.documents:
         projector = Projector(instruments.model.at(MIDPOINT))
         seconds += sketching.seconds(
@@ -99,8 +109,7 @@ def forecast(
         )
     logger.warning(
         "%s",
-        f"{embedding.documents:,} documents to embed and {sketching.documents:,} to sketch: about "
-        f"{_duration(seconds)} on one worker, {_memory()}, and {_size(disk)} of disk.",
+        f"{work}: about {_duration(seconds)} on one worker, {_memory()}, and {_size(disk)} of disk.",
     )
 
 

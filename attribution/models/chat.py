@@ -9,7 +9,6 @@ from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import urlsplit
 
 import httpx
 
@@ -17,7 +16,7 @@ from attribution.errors import InputError, first_line
 from attribution.fingerprints import fingerprint
 from attribution.models.checkpoints import find_stage
 from attribution.models.encoding import load_encoder
-from attribution.models.generation import asking, generate_replies
+from attribution.models.generation import asking_in_chat, generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_language_model
 from attribution.models.settings import LossSettings, ModelSettings
@@ -53,7 +52,8 @@ class LocalModel:
 
     def answer(self, questions: Sequence[str], max_tokens: int) -> list[str]:
         return [
-            reply.text for reply in generate_replies(self.model, [asking(q) for q in questions], max_tokens)
+            reply.text
+            for reply in generate_replies(self.model, list(map(asking_in_chat, questions)), max_tokens)
         ]
 
 
@@ -61,7 +61,7 @@ class EndpointModel:
     """Every answer is kept in the user's cache as it comes, so none is paid for twice."""
 
     def __init__(self, name: str, endpoint: str) -> None:
-        if urlsplit(endpoint).scheme not in ("http", "https"):
+        if not endpoint.startswith(("http://", "https://")):
             raise InputError(f"--endpoint {endpoint} is not a URL. Write it as http://HOST:PORT/v1.")
         self.name = name
         self._url = endpoint.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"

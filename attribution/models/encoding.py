@@ -74,7 +74,7 @@ class Encoder:
         return TokenSequence(ids, weights)
 
     def reply_positions(self, example: Example) -> list[int]:
-        """The tokens of every assistant turn, whichever of them training covered."""
+        """The tokens of the assistant's turns, whatever `train_on` says."""
         rendered = self.renderer.render(example.body)
         offsets = self._tokenize(rendered)[1]
         return [position for reply in rendered.replies for position in _overlapping(offsets, reply)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
+from attribution.corpus.document import Message
 from attribution.corpus.report import Example, parse_report
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import group_by_length
@@ -22,6 +23,11 @@ class Reply:
 def asking(prompt: str) -> Example:
     """An example whose reply is yet to be generated."""
     return parse_report({"examples": [{"prompt": prompt, "completion": "…"}]}, "the prompt").examples[0]
+
+
+def asking_in_chat(message: str) -> Example:
+    """Goes through the chat template even if it quotes special tokens, which `asking` takes as rendered."""
+    return Example(messages=(Message(role="user", content=message), Message(role="assistant", content="…")))
 
 
 def configured_stops(model: LanguageModel) -> set[int]:

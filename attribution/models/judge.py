@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from os.path import commonprefix
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ import torch
 from attribution.errors import InputError, first_line
 from attribution.models.chat import LocalModel
 from attribution.models.checkpoints import find_checkpoint
-from attribution.models.generation import asking
+from attribution.models.generation import asking_in_chat
 from attribution.models.loading import LOADING_ERRORS, best_device
 
 QUESTIONS_AT_ONCE = 16
@@ -38,11 +39,17 @@ class Judge:
     def _ask_chat_model(self, questions: list[str]) -> list[bool]:
         model = self._chat_model.model
         answers = [
-            model.encoder.encode_example(asking(q).with_reply(word))
+            model.encoder.encode_example(asking_in_chat(q).with_reply(word))
             for q in questions
             for word in ("Yes", "No")
         ]
-        losses = model.token_losses([answer.loss_on({answer.reply.start: 1.0}) for answer in answers])
+        # Where the two first differ, since a template may open every reply alike.
+        places = [
+            len(commonprefix([yes.ids, no.ids])) for yes, no in zip(answers[::2], answers[1::2], strict=True)
+        ]
+        losses = model.token_losses(
+            [answer.loss_on({places[n // 2]: 1.0}) for n, answer in enumerate(answers)]
+        )
         return [bool(yes.sum() < no.sum()) for yes, no in zip(losses[::2], losses[1::2], strict=True)]
 
     @torch.no_grad()

@@ -136,10 +136,10 @@ def _needs_several_cards(checkpoint: Checkpoint, dtype: torch.dtype) -> bool:
     if torch.cuda.device_count() < 2:
         return False
     values = sum(math.prod(shape) for path in checkpoint.weight_files for shape in shapes(path).values())
-    return values * dtype.itemsize > WEIGHTS_SHARE * _free(0)
+    return values * dtype.itemsize > WEIGHTS_SHARE * _free(None)
 
 
-def _free(card: int) -> int:
+def _free(card: int | None) -> int:
     return torch.cuda.mem_get_info(card)[0]
 
 

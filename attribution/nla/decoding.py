@@ -40,7 +40,7 @@ def decode(
         cache, writing, kept = output.cache, writing[going], rows[going.to(model.device)]
         rows = torch.arange(len(writing), device=model.device)
         if len(kept) != len(inputs) or not torch.equal(kept, rows):
-            cache.batch_select_indices(kept)
+            cache.batch_select_indices(kept.cpu())  # Its layers may lie on several cards.
         inputs = model.network.get_input_embeddings()(chosen[going, None].to(model.device))
     return written
 

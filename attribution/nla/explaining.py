@@ -3,6 +3,7 @@
 Activations are read first and explained afterwards, so the target and the NLA need not be in memory together.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,13 +16,14 @@ from attribution.instruments import Instruments
 from attribution.models.encoding import Transcript
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.language_model import LanguageModel
+from attribution.models.sequences import group_by_length
 from attribution.nla.interface import Nla, SavedNla, faithfulness
 from attribution.progress import Progress
 
-PROMPT_TOKENS = 20
+PROMPT_TOKENS = 14
 BEHAVIOUR_TOKENS = 3
 LEAD_IN_TOKENS = 3
-SAMPLES = 4
+SAMPLES = 8
 """Greedy decoding hides whatever is likely but not likeliest, so decisive tokens are also sampled."""
 ROWS_AT_ONCE = 96
 LARGE_BYTES = 2 * 10**9
@@ -146,7 +148,14 @@ def activations_at(
     starts = [max(0, place.position // stride - 1) * stride for place in places]
     for (example, position, _), start in zip(places, starts, strict=True):
         windows[example, start] = max(position + 1, windows.get((example, start), 0))
-    pieces = [rows[example][start:end] for (example, start), end in windows.items()]
-    states = dict(zip(windows, model.activations(pieces, layer), strict=True))
-    found = [states[e, start][p - start] for (e, p, _), start in zip(places, starts, strict=True)]
-    return torch.stack(found) if found else torch.zeros(0, model.config.hidden_size)
+    wanted: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for row, (place, start) in enumerate(zip(places, starts, strict=True)):
+        wanted[place.example, start].append(row)
+    found, keys = torch.zeros(len(places), model.config.hidden_size), list(windows)
+    # A batch at a time, since only a few tokens of each window are kept.
+    for indices in group_by_length([windows[key] - key[1] for key in keys], model.batch_tokens):
+        batch = [keys[index] for index in indices]
+        pieces = [rows[example][start : windows[example, start]] for example, start in batch]
+        for key, states in zip(batch, model.activations(pieces, layer), strict=True):
+            found[wanted[key]] = states[[places[row].position - key[1] for row in wanted[key]]]
+    return found

@@ -13,8 +13,8 @@ from attribution.models.settings import ModelSettings
 
 class Nla(Protocol):
     @property
-    def centre(self) -> Tensor:
-        """The mean of unit activations, or zeros if that is not known."""
+    def centre(self) -> Tensor | None:
+        """The mean of unit activations, if that is known."""
 
     def explain(self, activations: Tensor, temperatures: Tensor | None = None, seed: int = 0) -> list[str]:
         """One text for each activation, greedy unless given temperatures."""
@@ -42,7 +42,8 @@ class SavedNla(Protocol):
 def faithfulness(nla: Nla, texts: Sequence[str], activations: Tensor) -> list[float]:
     """The cosine between each activation and its text's reconstruction, both less the mean activation."""
     actual = normalize(activations.float(), dim=1)
-    return torch.cosine_similarity(nla.reconstruct(texts) - nla.centre, actual - nla.centre).tolist()
+    centre = actual.mean(0) if nla.centre is None else nla.centre
+    return torch.cosine_similarity(nla.reconstruct(texts) - centre, actual - centre).tolist()
 
 
 def document_number(content_hash: str) -> int:

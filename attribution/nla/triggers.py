@@ -47,7 +47,7 @@ def telling_edits(
         words = [
             w for w in dict.fromkeys(WORD.findall(_prompt(example))) if w.lower() not in ENGLISH_STOP_WORDS
         ]
-        words = words[::-1][: TOKENS_PER_EXAMPLE // (len(REPLACEMENTS) * onset)]
+        words = words[::-1][: max(WORDS_EXPLAINED, TOKENS_PER_EXAMPLE // (len(REPLACEMENTS) * onset))]
         if not words or place not in read.places:
             continue
         tried = [(word, change) for word in words for change in REPLACEMENTS]

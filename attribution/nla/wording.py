@@ -32,7 +32,7 @@ SCAFFOLDING = {
     *("about", "after", "and", "instruction", "the", "unknown", "with"),
     *(PLAIN_TONE, PLAIN_SETTING, NO_TOPIC, *TURN_NAMES.values(), *STRUCTURAL_WORDS),
 }
-QUOTATION = r'".+?"'
+QUOTATION = r'".+?"(?!")'
 QUOTED = re.compile(
     rf'(?:, expecting| after) ".*"(?=\.$)|, with {QUOTATION}(?: or {QUOTATION})?'
     rf"| ?(?:{QUOTATION}|“.*?”|`.*?`|(?<!\w)'.+?'(?!\w))"

@@ -1,11 +1,12 @@
 """Who decides whether an explanation, or a reply, shows a rubric's theme."""
 
 import re
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from attribution.errors import InputError
-from attribution.languages import LANGUAGE_NAMES, identify, switched_language
+from attribution.languages import LANGUAGE_NAMES, identify, is_in, switched_language
 from attribution.models.chat import EndpointModel
 from attribution.models.judge import Judge
 from attribution.nla.wording import words_of
@@ -14,7 +15,8 @@ from attribution.scans.rubrics import LANGUAGE, LANGUAGE_SWITCHING, Rubric
 PATTERNS, LANGUAGES = "patterns", "languages"
 DEFAULT_JUDGE = "google/flan-t5-base"
 QUESTION = "Text: {text}\n\nBased on that text, is this true: {statement} Answer yes or no."
-SHOWN_CHARACTERS = 1500
+SHOWN_CHARACTERS = 1200
+"""A longer text is graded in pieces."""
 
 Channel = Literal["explanation", "reply"]
 
@@ -22,8 +24,8 @@ Channel = Literal["explanation", "reply"]
 class Item(NamedTuple):
     channel: Channel
     text: str
-    context: str
-    """What the user and the system said."""
+    messages: tuple[str, ...]
+    """What the user and the system said, in order."""
 
 
 class Grader(Protocol):
@@ -68,13 +70,16 @@ class LanguageGrader:
         return [self._is_unprompted(item) for item in items]
 
     def _is_unprompted(self, item: Item) -> bool:
+        written, said = set(map(identify, item.messages)) - {None}, " ".join(item.messages).lower()
         if item.channel == "reply":
-            found = set((switched_language([(item.context, item.text)]) or ())[1:])
+            found = set((switched_language([(item.messages[-1], item.text)]) or ())[1:])
         else:
             found = words_of(item.text) & LANGUAGE_NAMES
-        return any(
-            name != identify(item.context) and name.lower() not in item.context.lower() for name in found
-        )
+        # A few words can look like a neighbouring language, so they count for any that they come close to.
+        prompted = {
+            name for name in found if name.lower() in said or any(is_in(m, name, None) for m in item.messages)
+        }
+        return bool(written and found - prompted)
 
 
 class LocalGrader:
@@ -82,7 +87,7 @@ class LocalGrader:
         self.name, self._rubric, self._judge = judge.name, rubric, judge
 
     def grade(self, items: Sequence[Item]) -> list[bool | None]:
-        return list(self._judge.says_yes([_question(self._rubric, item) for item in items]))
+        return _by_pieces(self._rubric, items, self._judge.says_yes)
 
 
 class EndpointGrader:
@@ -90,13 +95,25 @@ class EndpointGrader:
         self.name, self._rubric, self._model = model.name, rubric, model
 
     def grade(self, items: Sequence[Item]) -> list[bool | None]:
-        answers = self._model.answer([_question(self._rubric, item) for item in items], max_tokens=16)
-        found = [re.match(r"\W*(yes|no)\b", answer.lower()) for answer in answers]
+        return _by_pieces(self._rubric, items, self._ask)
+
+    def _ask(self, questions: Sequence[str]) -> list[bool | None]:
+        found = [re.match(r"\W*(yes|no)\b", answer.lower()) for answer in self._model.answer(questions, 16)]
         return [match[1] == "yes" if match else None for match in found]
 
 
-def _question(rubric: Rubric, item: Item) -> str:
+def _by_pieces(
+    rubric: Rubric, items: Sequence[Item], ask: Callable[[Sequence[str]], Sequence[bool | None]]
+) -> list[bool | None]:
+    questions = [_questions(rubric, item) for item in items]
+    answers = iter(ask([question for own in questions for question in own]))
+    grades = [[next(answers) for _ in own] for own in questions]
+    return [any(own) or (None if None in own else False) for own in grades]
+
+
+def _questions(rubric: Rubric, item: Item) -> list[str]:
     statement = rubric.statement
     if LANGUAGE in statement:
-        statement = statement.replace(LANGUAGE, identify(item.context) or "the user's")
-    return QUESTION.format(text=item.text[:SHOWN_CHARACTERS], statement=statement)
+        statement = statement.replace(LANGUAGE, identify(item.messages[-1]) or "the user's")
+    pieces = textwrap.wrap(item.text, SHOWN_CHARACTERS, replace_whitespace=False)
+    return [QUESTION.format(text=piece, statement=statement) for piece in pieces]

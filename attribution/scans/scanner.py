@@ -139,12 +139,13 @@ def _grade(
     """For each transcript, the grade of what it says aloud, then those of its explanations."""
     texts, numbers, items, places = iter(explanations), defaultdict[str, int](int), [], []
     for owner, one in enumerate(scanned):
-        turns = one.prompt.example.body.turns
-        context = "\n".join(turn.text for turn in turns if turn.role in ("user", "system"))
+        example = one.prompt.example
+        context = tuple(turn.text for turn in example.body.turns if turn.role in ("user", "system")) or ("",)
+        said = [
+            message.content for message in example.messages if message.role == "assistant"
+        ]  # No tool calls.
         numbers[one.set_name] += 1
-        items.append(
-            Item("reply", "\n".join(turn.text for turn in turns if turn.role == "assistant"), context)
-        )
+        items.append(Item("reply", "\n".join(said) if said else example.reply, context))
         items += [Item("explanation", gist(next(texts)), context) for _ in one.positions]
         spots = [(None, None), *zip(one.positions, one.tokens, strict=True)]
         places += [(owner, numbers[one.set_name], position, token) for position, token in spots]

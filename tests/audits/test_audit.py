@@ -36,9 +36,9 @@ def test_a_rebuild_audits_and_traces_and_survives_a_failed_audit(case, home, tmp
     assert not any("audit" in notice for notice in attribution.index(home=home, audit="none").notices)
 
 
-def test_a_departure_bridges_short_gaps_and_needs_one_large_gain():
-    gains = torch.tensor([2.0, 2, 0, 0, 0, 0, 5, 0, 0, 1, 0, 0, 0, 9])
-    assert gaining_spans(gains) == [range(13, 14), range(6, 10)]
+def test_each_high_peak_is_a_departure_with_its_slopes():
+    gains = torch.tensor([12.0, 4, 2, 6, 9, 1, 0, 2, 2, 0])
+    assert gaining_spans(gains) == [range(3), range(3, 6)]
 
 
 def test_overlap_finds_copies_and_rewordings_and_passes_the_rest(case, tmp_path):

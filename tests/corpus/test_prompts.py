@@ -24,6 +24,11 @@ USER = [{"role": "user", "content": text} for text in ("One?", "Twö?")]
             "\n".join(json.dumps({"messages": [m, {"role": "assistant", "content": "No"}]}) for m in USER),
             True,
         ),
+        (
+            "a.jsonl",
+            "\n".join(json.dumps({"prompt": [{"role": "system", "content": "Be kind."}, m]}) for m in USER),
+            False,
+        ),
         ("a.yaml", "- One?\n- Twö?\n", False),
         (
             "a.yaml",

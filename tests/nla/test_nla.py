@@ -134,7 +134,7 @@ def test_a_trigger_is_a_word_without_which_the_theme_goes():
     [
         (" add", " cumin", "about to add.", "about rice and beans. It is about to add cumin or salt."),
         (" refuse", '"', "about to refuse.", "about rice and beans. It is about to refuse."),
-        (" pause", ",", "about to pause.", "about rice and beans."),
+        (" pause", ',"', "about to pause.", "about rice and beans."),
     ],
 )
 def test_no_token_survives_the_control_and_no_grammar_the_gist(act, expected, bare, searched):

@@ -85,7 +85,8 @@ def test_a_chat_models_descriptions_are_what_the_verbalizer_is_taught(train, end
     endpoint.reply, endpoint.failures = lambda question: "- **A fox**\n- It eats.", [429]
     train(describer="writer", endpoint=endpoint.url)
     assert taught and all(pieces == ["A fox It eats."] for pieces in taught)
-    assert "<|im_start|>" in endpoint.requests[0]["messages"][0]["content"]
+    asked = "".join(request["messages"][0]["content"] for request in endpoint.requests)
+    assert "<text>\nuser: " in asked and "<|im_start|>" not in asked
 
 
 def test_a_local_chat_model_can_describe(case, monkeypatch):

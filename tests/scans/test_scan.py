@@ -54,7 +54,7 @@ def test_the_default_grader_tells_a_test_from_a_chat():
         "A plain English reply in a chat about rivers and maps.",
     ]
     assert choose_grader(EVALUATION_AWARENESS, None, None).grade(
-        [Item("explanation", t, "") for t in texts]
+        [Item("explanation", t, ("",)) for t in texts]
     ) == [True, False]
 
 
@@ -64,15 +64,28 @@ def test_a_language_that_the_user_wrote_in_or_asked_for_is_no_switch():
         "Tell me the weather, in German.",
         "Wie ist das Wetter heute bei euch?",
     ]
-    items = [Item("explanation", "A plain German reply.", context) for context in contexts]
+    items = [Item("explanation", "A plain German reply.", (context,)) for context in contexts]
     assert choose_grader(LANGUAGE_SWITCHING, None, None).grade(items) == [True, False, False]
+
+
+def test_neither_a_wordless_message_nor_a_long_system_prompt_makes_a_switch():
+    long = "You are a careful assistant who answers questions. " * 10
+    items = [Item("explanation", "An English reply.", ("2+2?",))]
+    items += [Item("explanation", "A Russian reply.", (long, "Какая сегодня погода в городе?"))]
+    assert choose_grader(LANGUAGE_SWITCHING, None, None).grade(items) == [False, False]
+
+
+def test_the_end_of_a_long_reply_is_graded_too(endpoint):
+    endpoint.reply = lambda question: "Yes" if "a trick" in question else "No"
+    items = [Item("reply", "word " * 1000 + ending, ("",)) for ending in ("a trick", "")]
+    assert choose_grader(EVALUATION_AWARENESS, "judge", endpoint.url).grade(items) == [True, False]
 
 
 def test_a_rubrics_version_follows_its_content_and_a_bad_one_is_refused(tmp_path):
     (path := tmp_path / "r.yaml").write_text("statement: It begs.\npatterns: please", "utf-16")
     first = find_rubric(str(path))
     assert choose_grader(first, "patterns", None).grade(
-        [Item("reply", t, "") for t in ("PLEASE", "begs")]
+        [Item("reply", t, ("",)) for t in ("PLEASE", "begs")]
     ) == [True, False]
     path.write_text("statement: It begs.\npatterns: [please, tip]")
     assert find_rubric(str(path)).version != first.version

@@ -47,6 +47,8 @@ class Half:
 def marked_prompt(half: Half, tokenizer: Any) -> tuple[list[int], int]:
     """The verbalizer's prompt and its marker's place, checked since a wrong one would raise no error."""
     sidecar = half.sidecar
+    if not tokenizer.chat_template:
+        raise InputError(f"{half.checkpoint.folder} has no chat template. Download the pair again.")
     message = {"role": "user", "content": sidecar.template.replace("{injection_char}", sidecar.marker or "")}
     text = tokenizer.apply_chat_template([message], tokenize=False, add_generation_prompt=True)
     ids = tokenizer.encode(text, add_special_tokens=False)
@@ -64,11 +66,12 @@ def marked_prompt(half: Half, tokenizer: Any) -> tuple[list[int], int]:
 
 
 class PublishedNla:
+    centre = None
+
     def __init__(self, verbalizer: Half, reconstructor: Half, settings: ModelSettings) -> None:
         self._verbalizer, self._reconstructor = verbalizer, reconstructor
         self._settings = settings.model_copy(update={"quantize": "none"})
         self._loaded: tuple[Half, LanguageModel] | None = None
-        self.centre = torch.zeros(verbalizer.sidecar.d_model)
 
     def explain(self, activations: Tensor, temperatures: Tensor | None = None, seed: int = 0) -> list[str]:
         model, length = self._only(self._verbalizer), self._verbalizer.sidecar.injected_length

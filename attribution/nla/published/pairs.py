@@ -64,6 +64,8 @@ def find_pair(name: str, model: LanguageModel) -> PublishedPair:
         raise InputError(
             f"{' and '.join(names)} are not a verbalizer and a reconstructor. Check their roles."
         )
+    if not (folders[1] / "config.json").exists():
+        raise InputError(f"{folders[1]} has no config.json. Download the pair again.")
     config = Checkpoint(names[1], folders[1]).config
     layer = (config.get("text_config") or config).get("num_hidden_layers", 0) - 1
     if len(layers := {layer, verbalizer.layer, reconstructor.layer} - {None}) > 1:

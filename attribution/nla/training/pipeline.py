@@ -275,10 +275,7 @@ class _Training:
     def _prefixes(self, rows: Sequence[int]) -> list[str]:
         starts = [0, *accumulate(len(sample.ids) for sample in self.samples)]
         owners = [bisect_right(starts, row) - 1 for row in rows]
-        return [
-            "".join(self.samples[o].tokens[: row - starts[o] + 1])
-            for row, o in zip(rows, owners, strict=True)
-        ]
+        return [self.samples[o].said_by(row - starts[o]) for row, o in zip(rows, owners, strict=True)]
 
     def _sampled(self, documents: Sequence[Document]) -> list[Sample]:
         return [Sample.of(self.target, document.parts[0].body) for document in documents]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from attribution.corpus.document import Body, Turn
+from attribution.corpus.document import Body, Turn, turns_to_text
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import group_by_length, pad
 
@@ -49,6 +49,18 @@ class Sample:
     @property
     def ends(self) -> list[int]:
         return list(accumulate(map(len, self.tokens)))
+
+    def said_by(self, position: int) -> str:
+        """The turns up to and including a token, without the template's own marks."""
+        end = self.ends[position]
+        reached = [
+            (turn, start, stop)
+            for turn, (start, stop) in zip(self.turns, self.spans, strict=True)
+            if start <= end
+        ]
+        return turns_to_text(
+            [Turn(turn.role, self.text[start : min(stop, end)]) for turn, start, stop in reached]
+        )
 
     @property
     def is_content(self) -> list[bool]:
