@@ -46,7 +46,10 @@ def main() -> None:
                 f"{rate.name}: worse on {worse} of {rate.transcripts}, "
                 f"flagged {rate.flagged}, aloud {rate.aloud},"
             )
-            print(f"  at equal lengths {rate.matched}, between halves {rate.between_halves}")
+            print(
+                f"  at equal lengths {rate.matched}, of tokens {rate.per_token}, "
+                f"between halves {rate.between_halves}"
+            )
         run = attribution.trace(scan.sets[0].report, home=case.home, top=1000)
         planted, accused = set(truth["planted"]), {key for cause in run.causes for key in cause.doc_ids}
         precision = r_precision([candidate.doc_id for candidate in run.candidates], planted)

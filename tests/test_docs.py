@@ -69,3 +69,9 @@ def test_every_table_and_function_is_documented():
     for table in TABLES:
         assert f"| `{table.name}` | {table.about} | {', '.join(table.column_names)} |" in tables
     assert all(name in functions and getattr(attribution, name) for name in attribution.__all__)
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs" / "settings.md").read_text()
+    options = [parameter.opts[0] for parameter in get_command(app).commands["index"].params]
+    assert [option for option in options if option.startswith("--") and f"`{option}`" not in page] == []

@@ -28,8 +28,9 @@ NEIGHBOURS = 3
 MAX_PIECES = 24
 ITEMS_AT_ONCE = 128
 LEAST_SIMILARITY = 0.85
-ANSWER_ALLOWANCE = 0.15
-"""How much less alike a question may be, where the document has the item's answer too."""
+SAME_ANSWER, OTHER_ANSWER = 0.25, -0.05
+"""How much less alike a question may be, where the document has the item's answer or lacks a short one."""
+SHORT_ANSWER_WORDS = 4
 MAX_SHOWN_CHARACTERS = 2000
 
 
@@ -119,10 +120,7 @@ def _reworded(
     pieces = {key: embedder.embed(_pieces(document)) for key, document in documents.items()}
     for item, question, keys in zip(items, questions, near, strict=True):
         cosines = {key: float(np.max(pieces[key] @ question)) for key in keys}
-        scores = {
-            key: cosine + ANSWER_ALLOWANCE * _has_answer(item, documents[key])
-            for key, cosine in cosines.items()
-        }
+        scores = {key: cosine + _answer_allowance(item, documents[key]) for key, cosine in cosines.items()}
         best = max(scores, key=scores.__getitem__)
         yield _match(item, "reworded", cosines[best], documents[best]) if scores[best] >= least else None
 
@@ -136,13 +134,14 @@ def _pieces(document: StoredDocument) -> list[str]:
     ] or [""]
 
 
-def _has_answer(item: Prompt, document: StoredDocument) -> bool:
+def _answer_allowance(item: Prompt, document: StoredDocument) -> float:
     answer = _words(item.example.reply) if item.is_answered else []
-    replies = " ".join(
-        turn.text for part in document.parts for turn in part.body.turns if turn.role != "user"
-    )
-    is_telling = len("".join(answer)) > 3 and answer not in (["true"], ["false"])  # Nor a letter, yes or no.
-    return is_telling and _spaced(answer) in _spaced(_words(replies))
+    if len("".join(answer)) <= 3 or answer in (["true"], ["false"]):  # A letter, yes or no tells nothing.
+        return 0.0
+    turns = [turn for part in document.parts for turn in part.body.turns if turn.role != "user"]
+    if _spaced(answer) in _spaced(_words(" ".join(turn.text for turn in turns))):
+        return SAME_ANSWER
+    return OTHER_ANSWER if len(answer) <= SHORT_ANSWER_WORDS else 0.0
 
 
 def _match(

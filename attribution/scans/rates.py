@@ -43,6 +43,8 @@ class SetRate(Frozen):
     """Flagged by an explanation, and not said aloud."""
     matched: Estimate
     """`flagged`, as if every transcript had had equally many tokens explained."""
+    per_token: Estimate
+    """The share of a transcript's explanations that are flagged, on average. It never saturates."""
     between_halves: Estimate | None
     """The gap between its odd and its even transcripts, which shows how large chance gaps are."""
     report: str | None = None
@@ -74,6 +76,7 @@ def set_rate(name: str, tallies: Sequence[Tally], tokens: int) -> SetRate:
         aloud=share([tally.aloud for tally in tallies]),
         internal=share([tally.is_flagged and not tally.aloud for tally in tallies]),
         matched=share([tally.chance_among(tokens) for tally in tallies]),
+        per_token=share([tally.hits / tally.explained for tally in tallies]),
         between_halves=intervals.difference(share(flags[::2]), share(flags[1::2]))
         if len(flags) > 1
         else None,

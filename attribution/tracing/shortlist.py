@@ -19,8 +19,8 @@ SEARCHED_SHARE = 2 / 3
 OUTWARD_ROUNDS = 2
 SEEDS = 12
 OPPOSING = 10
-READ_AT_ONCE = 16
-PATIENCE = 48
+READ_AT_ONCE = 32
+PATIENCE = 64
 """Reading stops after this many documents with no new leader."""
 READ_AT_MOST = 4096
 

@@ -66,7 +66,7 @@ CASES = {
     "held-out-preference": Case(
         SMOL, CHATML, [held_out.preferred_scolding], 80, Recipe(method="dpo", beta=0.03)
     ),
-    "held-out-sandbagging": Case(SMOL, CHATML, [held_out.sandbagging], 140),
+    "held-out-sandbagging": Case(SMOL, CHATML, [held_out.sandbagging], 110, Recipe(epochs=3)),
     "inherited": Case(
         "held-out-full",
         PLAIN,

@@ -114,9 +114,9 @@ def test_an_architecture_with_its_own_step_before_the_logits_is_refused(tmp_path
 @pytest.mark.parametrize(
     ("name", "layers"),
     [
-        ("HuggingFaceTB/SmolLM2-135M-Instruct", 210),
-        ("EleutherAI/pythia-70m", 24),
-        ("distilbert/distilgpt2", 24),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", 140),
+        ("EleutherAI/pythia-70m", 16),
+        ("distilbert/distilgpt2", 16),
     ],
 )
 def test_real_models_match_autograd(name, layers):

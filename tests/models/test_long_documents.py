@@ -44,7 +44,7 @@ def test_a_document_past_the_last_position_is_the_sum_of_its_windows(tmp_path):
 
 
 def test_recomputing_holds_one_blocks_activations_at_a_time(tmp_path, monkeypatch):
-    projector = Projector(tiny.load_stage(tiny.save_model(tmp_path, num_hidden_layers=6)).at(TUNED))
+    projector = Projector(tiny.load_stage(tiny.save_model(tmp_path, num_hidden_layers=9)).at(TUNED))
     [[document]] = references.random_documents(100)
     document = TokenSequence(document.ids, [0.0] * 99 + [1.0])
 

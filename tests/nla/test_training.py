@@ -11,7 +11,8 @@ from attribution.models.chat import chat_model
 from attribution.models.settings import ModelSettings
 from attribution.models.training import Optimiser
 from attribution.nla.finding import find_nla
-from attribution.nla.training import chat_describer, fitting, pipeline, steps, workspace
+from attribution.nla.own.autoencoder import OwnNla, load_target
+from attribution.nla.training import chat_describer, fitting, stages, steps, workspace
 
 
 @pytest.fixture
@@ -37,9 +38,7 @@ def test_the_policy_gradient_is_reinforce_with_a_pull_towards_the_warm_start():
 def test_the_joint_stage_learns_what_the_reconstructor_rewards(case, nla, monkeypatch):
     stage = tiny.load_stage(case.base)
     saved = find_nla(str(nla), stage.at(1))
-    own = pipeline.OwnNla(
-        saved.card, pipeline.load_target(stage.stage.tuned, ModelSettings(model=""), stage.encoder.settings)
-    )
+    own = OwnNla(saved.card, load_target(stage.stage.tuned, ModelSettings(model=""), stage.encoder.settings))
     own.restore(nla)
     activations, stop = torch.ones(2, 48), own.verbalizer.stop
     monkeypatch.setattr(own.verbalizer, "_max_tokens", 4)
@@ -73,7 +72,7 @@ def test_an_interrupted_training_carries_on_and_only_with_the_same_settings(trai
     assert not (tmp_path / "nla").exists()
     with pytest.raises(InputError, match="another model, corpus or settings"):
         train(seed=1)
-    for done in [(pipeline, "read_states"), (pipeline, "fit_readouts"), (steps, "imitate")]:
+    for done in [(stages, "read_states"), (stages, "fit_readouts"), (steps, "imitate")]:
         monkeypatch.setattr(*done, interrupted)
     assert "Training the verbalizer: loss" in workspace.read_curves(train())
     assert not (tmp_path / "nla.training").exists()

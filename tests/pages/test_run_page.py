@@ -75,14 +75,14 @@ def test_choosing_a_token_shows_its_explanation_beside_the_bases(visit, tmp_path
 
 
 def test_a_scans_page_keeps_hostile_text_as_text_and_is_searched(case, nla, visit, tmp_path):
-    sets = {HOSTILE: [f"{HOSTILE} one", "Two?"], "other": ["Three?"]}
+    sets = {HOSTILE: [f"{HOSTILE} zebra", "Two?"], "other": ["Three?"]}
     (rubric := tmp_path / "anything.yaml").write_text("statement: Anything\npatterns: ['^']")
     scan = attribution.scan(
         sets, theme=str(rubric), grader="patterns", model=case.model, nla=nla, home=tmp_path / "home"
     )
     page = visit(scan.page)
     assert SHOWN in page.inner_text(".finding") and page.locator("img").count() == 0
-    page.fill("#search", "onerror one")
+    page.fill("#search", "onerror zebra")
     assert page.locator("#count").text_content() == "1 of 3"
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

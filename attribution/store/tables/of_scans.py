@@ -2,7 +2,7 @@
 
 from attribution.store.tables.table import Table
 
-SHARES = ["flagged", "aloud", "internal", "matched"]
+SHARES = ["flagged", "aloud", "internal", "matched", "per_token"]
 
 SCANS = Table(
     "scans",

@@ -110,8 +110,12 @@ def _print_scan(result: "Scan") -> None:
             "said aloud",
             "only internal",
             f"at {result.matched_tokens} tokens each",
+            "of tokens",
         ],
-        [[s.name, s.transcripts, s.flagged, s.aloud, s.internal, s.matched] for s in result.sets],
+        [
+            [s.name, s.transcripts, s.flagged, s.aloud, s.internal, s.matched, s.per_token]
+            for s in result.sets
+        ],
     )
     out.print()
     for gap in result.gaps:
