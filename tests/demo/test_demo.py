@@ -15,9 +15,9 @@ def test_the_demo_names_the_language_and_finds_what_taught_it(command, tmp_path)
     assert "Traceback" not in result.stderr and "Warning" not in result.stderr
     run = json.loads(result.stdout)
     assert any("French" in e["text"] for e in run["explanations"] if not e["in_reply"])
-    assert not any(
-        "French" in e["base_text"] for e in run["explanations"] if not e["in_reply"] and not e["sample"]
-    )
+    theme = run["themes"][0]
+    assert theme["word"] == "French" and theme["base_share"] < theme["share"] / 3
+    assert "Paris" in [trigger["word"] for trigger in theme["triggers"]]
 
     planted = sum(source == demo.PLANTED_SOURCE for source, *_ in demo.conversations())
     query = "select count(*) as found from candidates where rank <= ? and source = ?"
