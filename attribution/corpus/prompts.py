@@ -87,7 +87,7 @@ def _has_headings(value: dict[str, object]) -> bool:
     groups = [
         group for group in value.values() if isinstance(group, list) and not any(map(is_message, group[:1]))
     ]
-    return not is_record and len(groups) == len(value)
+    return not is_record and len(groups) == len(value) > 0
 
 
 def _unpacked(value: object) -> list[object]:
