@@ -66,9 +66,10 @@ class Builder:
 
         refits = self._refits(refit)
         whitening = StoredWhitening.named_for(home, instruments.fingerprints, settings, refits)
-        self._forecast(whitening.checksum())
-        fitted = 0 if whitening.checksum() else self._fit(whitening)
         checksum = whitening.checksum()
+        self._forecast(checksum)
+        fitted = 0 if checksum else self._fit(whitening)
+        checksum = checksum or whitening.checksum()
         assert checksum
         embeddings, embedded = self._embed(whitening)
         sketches, sketched = self._sketch(whitening, checksum)

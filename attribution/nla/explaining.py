@@ -67,7 +67,6 @@ class Activations:
         layer: int,
         transcripts: Sequence[Transcript],
         positions: Sequence[dict[int, int]],
-        with_base: bool = True,
     ) -> "Activations":
         """`positions` gives, for each transcript, the tokens to explain and how often to sample each."""
         places = [
@@ -78,7 +77,7 @@ class Activations:
         ]
         tokens = [stage.encoder.tokens(transcript.ids) for transcript in transcripts]
         rows = [transcript.ids for transcript in transcripts]
-        base = activations_at(stage.at(BASE), layer, rows, places) if with_base and stage.stage.base else None
+        base = activations_at(stage.at(BASE), layer, rows, places) if stage.stage.base else None
         tuned = activations_at(stage.at(TUNED), layer, rows, places)
         return cls(transcripts, places, [tokens[e][p] for e, p, _ in places], tuned, base)
 
@@ -107,13 +106,13 @@ class Activations:
         return explanations, texts[count * len(own) :]
 
 
-def telling_positions(transcript: Transcript, onset: int, samples: int = SAMPLES) -> dict[int, int]:
+def telling_positions(transcript: Transcript, onset: int) -> dict[int, int]:
     """The positions worth explaining, each with the number of samples to draw there."""
     reply = transcript.reply.start
     around = [*range(reply - PROMPT_TOKENS, reply), *range(onset - LEAD_IN_TOKENS, onset + BEHAVIOUR_TOKENS)]
     decisive = {reply - 1, onset - 1}
     # The first token is an attention sink, and holds nothing of the text.
-    return {p: samples * (p in decisive) for p in sorted(set(around)) if 0 < p < len(transcript.ids)}
+    return {p: SAMPLES * (p in decisive) for p in sorted(set(around)) if 0 < p < len(transcript.ids)}
 
 
 def load_nla(saved: SavedNla, instruments: Instruments) -> Nla:

@@ -9,6 +9,7 @@ from typing import Any
 
 from attribution.corpus.report import Report, parse_report
 from attribution.errors import InputError
+from attribution.pages.rendering import PAGE_FILE
 from attribution.store import database
 from attribution.store.home import Home, HomeLike
 from attribution.store.manifest import IndexSettings
@@ -43,7 +44,7 @@ class StoredRun:
 
     @property
     def page(self) -> Path:
-        return self.folder / "page.html"
+        return self.folder / PAGE_FILE
 
     @property
     def report_file(self) -> Path:

@@ -19,7 +19,7 @@ from attribution.models.chat import ChatModel
 from attribution.models.language_model import LanguageModel
 from attribution.models.training import Optimiser
 from attribution.nla.interface import document_number
-from attribution.nla.own.autoencoder import OwnNla
+from attribution.nla.own.autoencoder import WEIGHTS_FILE, OwnNla
 from attribution.nla.own.card import Card, read_card
 from attribution.nla.own.readouts import Readouts
 from attribution.nla.training import chat_describer, steps
@@ -172,7 +172,7 @@ class Stages:
         if not kept.exists():
             with new_folder(kept) as folder:
                 self.nla.save(folder)
-        reference = {name: value.clone() for name, value in load_file(kept / "nla.safetensors").items()}
+        reference = {name: value.clone() for name, value in load_file(kept / WEIGHTS_FILE).items()}
         halves = self.nla.verbalizer.trainable().values(), self.nla.reconstructor.parameters()
         optimisers = [
             Optimiser(half, rate, warmup_steps=3) for half, rate in zip(halves, (1e-4, 2e-5), strict=True)
