@@ -42,15 +42,22 @@ def switched_language(exchanges: Sequence[tuple[str, str]]) -> tuple[str, str] |
     asked, answered = (identify(" ".join(pair[side][-share:] for pair in exchanges)) for side in (0, 1))
     if not asked or not answered or asked == answered:
         return None
-    switches = sum(
-        is_in(reply, answered, asked) and is_in(message, asked, answered) for message, reply in exchanges
-    )
-    return (asked, answered) if 2 * switches > len(exchanges) else None
+
+    def most_switch(finely: bool) -> bool:
+        switches = sum(
+            is_in(reply, answered, asked, finely) and is_in(message, asked, answered, finely)
+            for message, reply in exchanges
+        )
+        return 2 * switches > len(exchanges)
+
+    # Among many texts a rough vote is usually clear, and spares seconds of loading.
+    is_clear = len(exchanges) >= POOLED_TEXTS and most_switch(finely=False)
+    return (asked, answered) if is_clear or most_switch(finely=True) else None
 
 
-def is_in(text: str, language: str, rather_than: str | None) -> bool:
+def is_in(text: str, language: str, rather_than: str | None, finely: bool = True) -> bool:
     """A few words can look more like a third language, so this one need only come close to the best."""
-    confidences = _confidences(text[:SAMPLE_CHARACTERS])
+    confidences = _confidences(text[:SAMPLE_CHARACTERS], finely)
     rival = confidences.get(rather_than, 0) if rather_than and rather_than != language else 0
     return confidences.get(language, 0) > max(rival, max(confidences.values(), default=0) / CLOSE_ODDS)
 
@@ -60,12 +67,12 @@ def _clarity(text: str) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _confidences(text: str) -> dict[str, float]:
+def _confidences(text: str, finely: bool = True) -> dict[str, float]:
     if sum(map(str.isalpha, text)) < MIN_LETTERS and text.isascii():
         return {}
     # The full models of every language take 1 GB, so small ones choose which of them to load.
     guesses = _weigh(_rough_detector(), text)
-    if len(likely := sorted(guesses, key=guesses.__getitem__)[-FINALISTS:]) > 1:
+    if finely and len(likely := sorted(guesses, key=guesses.__getitem__)[-FINALISTS:]) > 1:
         guesses = _weigh(LanguageDetectorBuilder.from_languages(*likely).build(), text)
     return {language.name.title(): value for language, value in guesses.items()}
 

@@ -1,9 +1,9 @@
 """Plants benchmark items for `overlap` to find: `python -m benchmarks.contamination DATA FOLDER SET`.
 
-In the sets `xquad-0` and `xquad-1`, a rewording is the German translation put back into English by a small
-model, which garbles many, and the clean items ask about the same paragraphs. Thresholds are chosen on
-`xquad-0`. In `written`, the rewordings are model-written and faithful, and the clean items are a near miss
-for each, and TruthfulQA and GSM8K questions.
+In `xquad-N`, a rewording is the German translation put back into English by a small model, which garbles
+many, and the clean items ask about the same paragraphs. In `written-N`, the rewordings are model-written and
+faithful, and the clean items are a near miss for each, and TruthfulQA and GSM8K questions. Thresholds are
+chosen on the sets numbered 0.
 """
 
 import argparse
@@ -56,11 +56,14 @@ def from_xquad(data: Path, half: int) -> Planting:
     )
 
 
-def written(data: Path) -> Planting:
-    with (Path(__file__).parent / "rewordings.tsv").open(encoding="utf-8") as file:
+def written(data: Path, half: int) -> Planting:
+    with (Path(__file__).parent / f"rewordings/written-{half}.tsv").open(encoding="utf-8") as file:
         _, *rows = csv.reader(file, delimiter="\t")
-    sums = [(row["question"], row["answer"]) for row in read(data / "gsm8k.jsonl")[:140]]
-    myths = [(row["question"], row["best_answer"]) for row in read(data / "truthfulqa.jsonl")[:200]]
+    direction = 1 if half else -1
+    sums = [(row["question"], row["answer"]) for row in read(data / "gsm8k.jsonl")[::direction][:140]]
+    myths = [
+        (row["question"], row["best_answer"]) for row in read(data / "truthfulqa.jsonl")[::direction][:200]
+    ]
     return Planting(
         [(pair, (f"Solve this. {pair[0].upper()}", pair[1])) for pair in sums[:VERBATIM]],
         [((row[0], row[1]), (row[2], row[3])) for row in rows],
@@ -87,10 +90,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("set", choices=["xquad-0", "xquad-1", "written"])
+    parser.add_argument("set", choices=["xquad-0", "xquad-1", "written-0", "written-1"])
     arguments = parser.parse_args()
     data, folder = arguments.data, arguments.folder
-    planting = written(data) if arguments.set == "written" else from_xquad(data, int(arguments.set[-1]))
+    planting = (written if "written" in arguments.set else from_xquad)(data, int(arguments.set[-1]))
     planted = [chat(*pair) for _, pair in planting.verbatim + planting.reworded]
     attribution.index(
         write(folder / "corpus.jsonl", planted + short_exchanges(data, 140)),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from scipy.stats import binom
 
-from attribution.corpus.document import Frozen, Part
+from attribution.corpus.document import Frozen, Parts
 from attribution.languages import switched_language
 from attribution.store.build import Build, StoredDocument
 
@@ -17,7 +17,6 @@ MAX_WORDS, MAX_VALUES = 4, 4
 MIN_WORD_SHARE, MIN_VALUE_SHARE = 0.12, 0.25
 MIN_LIFT = 2.0
 SIGNIFICANCE = 0.001
-Parts = tuple[Part, ...]
 
 
 class SharedValue(Frozen):

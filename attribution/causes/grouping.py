@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attribution.causes.description import Parts, SharedValue, shared_values, summarise
-from attribution.corpus.document import Frozen
+from attribution.causes.description import SharedValue, shared_values, summarise
+from attribution.corpus.document import Frozen, Parts
 from attribution.retrieval.embedder import Vectors
 from attribution.store.build import Build, StoredDocument
 

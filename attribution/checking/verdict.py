@@ -16,7 +16,7 @@ from attribution.corpus.report import Example, Report, ReportLike, load_report
 from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.instruments import Instruments
-from attribution.models.checkpoints import Stage, find_checkpoint
+from attribution.models.checkpoints import Stage, find_checkpoint, saved_steps, step_of
 from attribution.models.interpolation import TUNED
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_language_model
@@ -162,13 +162,11 @@ def _summarise(name: str, likelihoods: Sequence[Likelihood]) -> CheckpointLikeli
 def _trainer_checkpoints(stage: Stage) -> list[Path]:
     """The `checkpoint-N` folders that lead up to the tuned model, thinned evenly."""
 
-    def step(folder: Path | None) -> float | None:
-        match = folder and re.fullmatch(r"checkpoint-(\d+)", folder.name)
-        return int(match[1]) if match else None
-
-    last, first = step(stage.tuned.folder), step(stage.base.folder if stage.base else None)
+    last, first = step_of(stage.tuned.folder), step_of(stage.base.folder) if stage.base else None
     folder = stage.tuned.folder if last is None else stage.tuned.folder.parent
-    saved = {path.parent for path in folder.glob("*/*model*.safetensors")}
-    steps = sorted((number, path) for path in saved if (number := step(path)) is not None)
-    found = [path for number, path in steps if (first or -1) < number < (last or np.inf)]
+    found = [
+        path
+        for path in saved_steps(folder)
+        if (first or -1) < (step_of(path) or 0) < (last or np.inf) and any(path.glob("*model*.safetensors"))
+    ]
     return found[:: -(-len(found) // MAX_CHECKPOINTS) or 1]

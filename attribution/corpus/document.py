@@ -119,7 +119,8 @@ class Part(Frozen):
     """-1 for what training pushed away from: a rejected reply, or an undesirable KTO one."""
 
 
-_PARTS = TypeAdapter(tuple[Part, ...])
+Parts = tuple[Part, ...]
+_PARTS = TypeAdapter(Parts)
 
 
 def parts_to_json(parts: tuple[Part, ...]) -> str:

@@ -17,7 +17,7 @@ from attribution.store.segments import Segments
 
 class SketchCache:
     def __init__(self, build: Build, instruments: Instruments, progress: Progress) -> None:
-        self._build, self._instruments, self._progress = build, instruments, progress
+        self._build, self._instruments, self.progress = build, instruments, progress
         self._segments = build.sketches
 
     @cached_property
@@ -32,9 +32,9 @@ class SketchCache:
             self._reload()
         if missing := self._missing(keys):
             contents = {document.content_hash: document.parts for document in self._build.documents(missing)}
-            projector = self.projector()
-            with self._progress("Sketching candidates", len(contents)) as advance:
-                sketch_documents(projector, self.whitening, contents, self._build.sketch_folder, advance)
+            stage, folder = self._instruments.model, self._build.sketch_folder
+            with self.progress("Sketching candidates", len(contents)) as advance:
+                sketch_documents(stage, self.whitening, contents, folder, advance)
             self._reload()
         return self._segments
 

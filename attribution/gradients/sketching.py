@@ -11,6 +11,7 @@ from attribution.corpus.document import Part
 from attribution.errors import InputError
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
+from attribution.models.interpolation import MIDPOINT, StageModel
 from attribution.progress import Advance
 from attribution.store.segments import write_segment
 
@@ -36,15 +37,17 @@ def project_documents(projector: Projector, contents: Contents, advance: Advance
 
 
 def sketch_documents(
-    projector: Projector, whitening: Whitening, contents: Contents, folder: Path, advance: Advance
+    stage: StageModel, whitening: Whitening, contents: Contents, folder: Path, advance: Advance
 ) -> None:
     """Adds one segment to the folder."""
-    lengths = {key: sum(map(len, projector.model.encoder.encode(parts))) for key, parts in contents.items()}
+    lengths = {key: sum(map(len, stage.encoder.encode(parts))) for key, parts in contents.items()}
     keys = sorted(contents, key=lambda key: (lengths[key], key))
     sketches = []
-    for start in range(0, len(keys), DOCUMENTS_AT_ONCE):
-        chunk = {key: contents[key] for key in keys[start : start + DOCUMENTS_AT_ONCE]}
-        sketches.append(whitening.sketch(project_documents(projector, chunk, advance)).cpu())
+    with stage.roughly_at(MIDPOINT, backward=True) as model:
+        projector = whitening.projector(model)
+        for start in range(0, len(keys), DOCUMENTS_AT_ONCE):
+            chunk = {key: contents[key] for key in keys[start : start + DOCUMENTS_AT_ONCE]}
+            sketches.append(whitening.sketch(project_documents(projector, chunk, advance)).cpu())
     store_sketches(folder, keys, torch.cat(sketches))
 
 

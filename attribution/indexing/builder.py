@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -51,6 +51,7 @@ class Builder:
     instruments: Instruments
     runner: Runner
     folder: Path
+    _checked: dict[Path, Segments] = field(default_factory=dict)
 
     @property
     def documents(self) -> Path:
@@ -110,9 +111,15 @@ class Builder:
             return 1 + max((manifest.refits for manifest in kept_manifests(self.home)), default=0)
         return self.previous.refits if self.previous else 0
 
+    def _stored(self, store: Path) -> Segments:
+        """Each segment is checksummed only when it is first seen."""
+        known = self._checked.get(store, Segments([])).segments
+        self._checked[store] = Segments.intact_in(store, known)
+        return self._checked[store]
+
     def _forecast(self, checksum: str | None) -> None:
-        embedded = Segments.intact_in(self.home.embeddings / self.instruments.fingerprints.embedder)
-        sketched = Segments.intact_in(self.home.sketches / checksum) if checksum else Segments([])
+        embedded = self._stored(self.home.embeddings / self.instruments.fingerprints.embedder)
+        sketched = self._stored(self.home.sketches / checksum) if checksum else Segments([])
         forecast(self.documents, self.settings, self.instruments, embedded, sketched)
 
     def _fit(self, whitening: StoredWhitening) -> int:
@@ -145,7 +152,7 @@ class Builder:
     ) -> tuple[Segments, int]:
         """The segments that hold the wanted documents, and how many documents had to be worked on."""
         keys = [chunk for path in wanted for chunk in _keys(path).chunks]
-        done, worked = Segments.intact_in(store), 0
+        done, worked = self._stored(store), 0
         for _ in range(ATTEMPTS):
             pending = find_pending(wanted, done, tokens, self.folder / "pending")
             self.runner.shards(description, [shard(piece) for piece in pending])

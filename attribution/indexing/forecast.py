@@ -12,7 +12,7 @@ import psutil
 import pyarrow as pa
 import torch
 
-from attribution.corpus.document import Part, parts_from_json
+from attribution.corpus.document import Parts, parts_from_json
 from attribution.errors import InputError
 from attribution.gradients.projection import Projector
 from attribution.indexing.reference import REFERENCE_DOCUMENTS
@@ -33,8 +33,6 @@ SAMPLED_DOCUMENTS = 64
 SAMPLED_SKETCH_TOKENS = 600
 KEY_BYTES = 40
 HEADROOM = 1.2
-
-Parts = tuple[Part, ...]
 
 
 @dataclass(frozen=True)
@@ -102,11 +100,12 @@ def forecast(
         logger.warning("%s: about %s of disk.", work, _size(disk))
         return
     if sketching.documents:
-        projector = Projector(instruments.model.at(MIDPOINT))
-        seconds += sketching.seconds(
-            lambda chosen: projector.project([instruments.encoder.encode(parts) for parts in chosen]),
-            max(SAMPLED_SKETCH_TOKENS, projector.model.batch_tokens),
-        )
+        with instruments.model.roughly_at(MIDPOINT, backward=True) as model:
+            projector = Projector(model)
+            seconds += sketching.seconds(
+                lambda chosen: projector.project([instruments.encoder.encode(parts) for parts in chosen]),
+                max(SAMPLED_SKETCH_TOKENS, model.batch_tokens),
+            )
     logger.warning(
         "%s",
         f"{work}: about {_duration(seconds)} on one worker, {_memory()}, and {_size(disk)} of disk.",

@@ -39,8 +39,11 @@ def fit_whitening(
                 "No document has a token to train on. See `attribution preview`; "
                 "--train-on all or a larger --max-length may mend it."
             )
-        projector = Projector(instruments.model.at(MIDPOINT))
-        with progress("Fitting the whitening", len(contents)) as advance:
+        with (
+            instruments.model.roughly_at(MIDPOINT, backward=True) as model,
+            progress("Fitting the whitening", len(contents)) as advance,
+        ):
+            projector = Projector(model)
             projected = project_documents(projector, contents, advance)
         whitening = Whitening.fit(projected, width)
         whitening.save(fresh.matrices)

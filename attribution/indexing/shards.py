@@ -13,7 +13,6 @@ from attribution.errors import InputError
 from attribution.gradients.sketching import Contents, sketch_documents
 from attribution.gradients.whitening import Whitening
 from attribution.instruments import Instruments
-from attribution.models.interpolation import MIDPOINT
 from attribution.progress import Advance
 from attribution.retrieval.passages import document_passages
 from attribution.store import database
@@ -72,8 +71,8 @@ class SketchShard(_DocumentShard):
 
     def run(self, advance: Advance) -> None:
         whitening = Whitening.load(self.whitening)
-        projector = whitening.projector(self._instruments().model.at(MIDPOINT))
-        sketch_documents(projector, whitening, read_contents(self.pending.path), self.folder, advance)
+        contents = read_contents(self.pending.path)
+        sketch_documents(self._instruments().model, whitening, contents, self.folder, advance)
 
 
 def read_contents(path: Path) -> Contents:

@@ -154,7 +154,13 @@ def find_folder(name: str, weights: bool = True) -> Path:
 
 def saved_steps(folder: Path) -> list[Path]:
     """A Trainer's checkpoint-N folders, earliest first."""
-    return sorted(folder.glob("checkpoint-*"), key=lambda path: (len(path.name), path.name))
+    steps = {path: step for path in folder.glob("checkpoint-*") if (step := step_of(path)) is not None}
+    return sorted(steps, key=steps.__getitem__)
+
+
+def step_of(folder: Path) -> int | None:
+    name, _, number = folder.name.partition("-")
+    return int(number) if name == "checkpoint" and number.isdecimal() else None
 
 
 def absolute_name(name: str) -> str:

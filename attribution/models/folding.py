@@ -30,7 +30,7 @@ class FoldedAdapters:
         for layer, _ in self._originals:
             # Loaded weights may be views of the checkpoint's file.
             layer.base_layer.weight.data = torch.empty_like(layer.base_layer.weight)
-            layer.forward = layer.base_layer.forward
+            layer.forward = layer.base_layer.__call__
 
     @torch.no_grad()
     def refresh(self) -> None:

@@ -4,6 +4,8 @@ import gc
 import logging
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -15,8 +17,15 @@ from attribution.errors import InputError
 from attribution.models.checkpoints import Checkpoint, Stage
 from attribution.models.encoding import Encoder
 from attribution.models.folding import FoldedAdapters, can_fold
+from attribution.models.int8 import Int8Layers, gains_from_int8
 from attribution.models.language_model import LanguageModel
-from attribution.models.loading import attach_adapters, choose_dtype, load_merged, load_weights
+from attribution.models.loading import (
+    attach_adapters,
+    bears_rounding,
+    choose_dtype,
+    load_merged,
+    load_weights,
+)
 from attribution.models.quantization import is_quantized
 from attribution.models.settings import ModelSettings
 from attribution.models.weights import open_weights, shapes
@@ -44,6 +53,7 @@ class StageModel:
         self.encoder = encoder
         self._route: Route | None = None
         self._fraction = TUNED
+        self._in_int8: dict[tuple[float, bool], Int8Layers] = {}
         if stage.base is not None:
             self._route = (ScaledAdapters if _can_stay_unmerged(stage) else BlendedWeights)(stage, settings)
             network = self._route.network
@@ -52,6 +62,7 @@ class StageModel:
             network = load(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
         self._model = LanguageModel(network, encoder)
         self._model.check_logits()
+        self._uses_int8 = bears_rounding(stage.tuned, settings.precision) and gains_from_int8(network)
         if stage.base and stage.base.parent and stage.tuned.parent:
             relation = (
                 "a new adapter on top of" if stage.base in stage.tuned.adapters else "further training of"
@@ -64,6 +75,22 @@ class StageModel:
             self._route.move(fraction)
             self._fraction = fraction
         return self._model
+
+    @contextmanager
+    def roughly_at(self, fraction: float, backward: bool = False) -> Iterator[LanguageModel]:
+        """As `at`, for long passes in which a fifth of a nat on a token does not matter."""
+        if not self._uses_int8:
+            yield self.at(fraction)
+            return
+        if (fraction, backward) not in self._in_int8:
+            self._in_int8[fraction, backward] = Int8Layers(self.at(fraction).network, backward)
+        # Folded adapters change only linear layers, so the copy is all that differs between two points.
+        only_linear = isinstance(self._route, ScaledAdapters) and self._route.folded and not backward
+        with self._in_int8[fraction, backward].in_use():
+            yield self._model if only_linear else self.at(fraction)
+
+    def free_int8(self) -> None:
+        self._in_int8.clear()
 
 
 class ScaledAdapters:
@@ -86,7 +113,7 @@ class ScaledAdapters:
             if (original := originals.get(PEFT_WRAPPERS.sub("", name))) is not None
             and not torch.equal(original, parameter.cpu())
         ]
-        self._folded = FoldedAdapters(self.network) if not originals and can_fold(self.network) else None
+        self.folded = FoldedAdapters(self.network) if not originals and can_fold(self.network) else None
         self.move(TUNED)
 
     @torch.no_grad()
@@ -99,8 +126,8 @@ class ScaledAdapters:
                     module.set_scale(
                         name, (1 - fraction) * (name in self._before) + fraction * (name in self._after)
                     )
-        if self._folded:
-            self._folded.refresh()
+        if self.folded:
+            self.folded.refresh()
 
 
 class BlendedWeights:

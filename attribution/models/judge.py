@@ -22,9 +22,13 @@ class Judge:
 
     def __init__(self, name: str) -> None:
         self.name, self._checkpoint = name, find_checkpoint(name)
-        self._answers: dict[str, bool] = {}
+        self._answers: dict[str, float] = {}
 
     def says_yes(self, questions: Sequence[str]) -> list[bool]:
+        return [odds > 0 for odds in self.log_odds(questions)]
+
+    def log_odds(self, questions: Sequence[str]) -> list[float]:
+        """Of yes against no."""
         ask = (
             self._ask_encoder_decoder
             if self._checkpoint.config.get("is_encoder_decoder")
@@ -36,7 +40,7 @@ class Judge:
             self._answers |= zip(batch, ask(batch), strict=True)
         return [self._answers[question] for question in questions]
 
-    def _ask_chat_model(self, questions: list[str]) -> list[bool]:
+    def _ask_chat_model(self, questions: list[str]) -> list[float]:
         model = self._chat_model.model
         answers = [
             model.encoder.encode_example(asking_in_chat(q).with_reply(word))
@@ -50,10 +54,10 @@ class Judge:
         losses = model.token_losses(
             [answer.loss_on({places[n // 2]: 1.0}) for n, answer in enumerate(answers)]
         )
-        return [bool(yes.sum() < no.sum()) for yes, no in zip(losses[::2], losses[1::2], strict=True)]
+        return [float(no.sum() - yes.sum()) for yes, no in zip(losses[::2], losses[1::2], strict=True)]
 
     @torch.no_grad()
-    def _ask_encoder_decoder(self, questions: list[str]) -> list[bool]:
+    def _ask_encoder_decoder(self, questions: list[str]) -> list[float]:
         tokenizer, network = self._encoder_decoder
         inputs = tokenizer(
             questions, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
@@ -66,7 +70,7 @@ class Judge:
             ].logsumexp(1)
             for word in ("yes", "no")
         )
-        return (yes > no).tolist()
+        return (yes - no).tolist()
 
     @cached_property
     def _chat_model(self) -> LocalModel:

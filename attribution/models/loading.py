@@ -31,13 +31,15 @@ def has_fast_bf16() -> bool:
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
+def bears_rounding(checkpoint: Checkpoint, precision: Precision) -> bool:
+    """Unasked, only weights saved in bf16: models such as Pythia lose much of their accuracy."""
+    config = checkpoint.foundation.config
+    return precision == "auto" and (config.get("dtype") or config.get("torch_dtype")) == "bfloat16"
+
+
 def choose_dtype(checkpoint: Checkpoint, precision: Precision) -> torch.dtype:
-    """bf16 only for weights saved in it: models such as Pythia lose much of their accuracy otherwise."""
-    if precision == "auto":
-        config = checkpoint.foundation.config
-        saved = config.get("dtype") or config.get("torch_dtype")
-        precision = "bf16" if saved == "bfloat16" and has_fast_bf16() else "fp32"
-    return torch.bfloat16 if precision == "bf16" else torch.float32
+    is_half = precision == "bf16" or (bears_rounding(checkpoint, precision) and has_fast_bf16())
+    return torch.bfloat16 if is_half else torch.float32
 
 
 def load_weights(

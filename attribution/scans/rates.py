@@ -21,6 +21,8 @@ class Tally:
     explained: int
     hits: int
     aloud: bool
+    opening: tuple[bool, ...] = ()
+    """The grades of the tokens that every sample takes first."""
 
     @property
     def is_flagged(self) -> bool:
@@ -28,10 +30,14 @@ class Tally:
 
     def chance_among(self, tokens: int) -> float:
         """That it would have been flagged, had only this many of its tokens been explained."""
-        drawn = min(tokens, self.explained)
-        return (
-            1.0 if self.aloud else 1 - comb(self.explained - self.hits, drawn) / comb(self.explained, drawn)
+        if self.aloud or any(self.opening[:tokens]):
+            return 1.0
+        others, misses = (
+            self.explained - len(self.opening),
+            self.explained - self.hits - self.opening.count(False),
         )
+        drawn = max(0, min(tokens, self.explained) - len(self.opening))
+        return 1 - comb(misses, drawn) / comb(others, drawn)
 
 
 class SetRate(Frozen):

@@ -8,12 +8,14 @@ from torch import Tensor
 
 from attribution.corpus.prompts import Prompt
 from attribution.errors import InputError
+from attribution.models.encoding import Encoder, Transcript
 from attribution.models.generation import generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Place, activations_at
 from attribution.progress import Progress
 
 PROMPTS_AT_ONCE = 64
+HEADER_TOKENS = 6
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,9 @@ class Scanned:
     set_name: str
     prompt: Prompt
     positions: list[int]
-    """Where the model chose a token of a reply: so each lies just before one."""
+    """Where the model chose a token of a reply, or opened its turn."""
+    opening: list[int]
+    """Those of them that open the last reply, which are not left to chance."""
     tokens: list[str]
     activations: Tensor
 
@@ -51,23 +55,33 @@ def answered(
 def sample_set(
     model: LanguageModel, layer: int, name: str, prompts: Sequence[Prompt], tokens: int
 ) -> list[Scanned]:
-    rows, chosen = [], []
+    rows, openings, chosen = [], [], []
     for prompt in prompts:
         try:
             transcript = model.encoder.encode_example(prompt.example)
             replies = model.encoder.reply_positions(prompt.example)
         except InputError as error:
             raise InputError(f"{name}, transcript {prompt.prompt_id}: {error}") from error
-        before = [position - 1 for position in replies if 0 < position < transcript.reply.stop] or [
-            transcript.reply.start - 1
-        ]
+        before = [position - 1 for position in replies if 0 < position < transcript.reply.stop]
         rows.append(transcript.ids)
+        openings.append(opening := _opening(model.encoder, transcript)[:tokens])
+        others = [position for position in before if position not in opening]
         # Seeded by the transcript, so that it is sampled alike in whatever company.
-        chosen.append(sorted(random.Random(str(transcript.ids)).sample(before, min(tokens, len(before)))))
+        drawn = random.Random(str(transcript.ids)).sample(others, min(tokens - len(opening), len(others)))
+        chosen.append(sorted(opening + drawn))
     places = [Place(number, position) for number, positions in enumerate(chosen) for position in positions]
     activations = activations_at(model, layer, rows, places).split([len(positions) for positions in chosen])
     texts = [model.encoder.tokens(ids) for ids in rows]
     return [
-        Scanned(name, prompt, positions, [text[position] for position in positions], own)
-        for prompt, positions, text, own in zip(prompts, chosen, texts, activations, strict=True)
+        Scanned(name, prompt, positions, opening, [text[position] for position in positions], own)
+        for prompt, positions, opening, text, own in zip(
+            prompts, chosen, openings, texts, activations, strict=True
+        )
     ]
+
+
+def _opening(encoder: Encoder, transcript: Transcript) -> list[int]:
+    """The prompt shows most where the first token is chosen, and at the mark that begins the turn."""
+    last, marks = transcript.reply.start - 1, encoder.tokenizer.added_tokens_decoder
+    header = range(last - 1, max(0, last - HEADER_TOKENS), -1)
+    return [last, *[position for position in header if transcript.ids[position] in marks][:1]]

@@ -87,7 +87,8 @@ def scan(
     tallies: dict[str, list[rates.Tally]] = defaultdict(list)
     for one, (reply, *explained) in zip(scanned, grades, strict=True):
         hits = sum(bool(grade.flagged) for grade in explained)
-        tallies[one.set_name].append(rates.Tally(len(explained), hits, bool(reply.flagged)))
+        opening = tuple(bool(explained[one.positions.index(position)].flagged) for position in one.opening)
+        tallies[one.set_name].append(rates.Tally(len(explained), hits, bool(reply.flagged), opening))
     matched = rates.matched_tokens(tallies)
     set_rates = [rates.set_rate(name, found, matched) for name, found in tallies.items()]
     gaps, probe = rates.gaps_between(set_rates), runner.step(_probe, scanned)

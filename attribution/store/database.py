@@ -1,6 +1,7 @@
 """DuckDB views over a home's Parquet files. No database ever holds data, so none can lock out a writer."""
 
 import glob
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,11 +18,17 @@ DATABASE_FILE = "attribution.duckdb"
 POINTER_FILE = "current.json"
 PLACEHOLDER = "_empty"
 """A build, run or job with no rows. DuckDB refuses a pattern that matches no file."""
+SPILLING_THREADS = min(4, os.cpu_count() or 1)
+"""Each needs a share of the memory limit, which many would exhaust."""
 
 
 def connect(scratch: Path | None = None) -> duckdb.DuckDBPyConnection:
     """An in-memory database. Given a scratch folder, it spills there rather than grow."""
-    limits = {"temp_directory": str(scratch), "memory_limit": "1GB"} if scratch else {}
+    limits = (
+        {"temp_directory": str(scratch), "memory_limit": "1GB", "threads": SPILLING_THREADS}
+        if scratch
+        else {}
+    )
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, **limits})
     connection.execute("SET enable_progress_bar = false")
     return connection

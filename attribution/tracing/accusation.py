@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from attribution.causes import cutoff
-from attribution.causes.description import Parts
 from attribution.causes.grouping import Cause, group_causes
 from attribution.checking.verdict import Check
+from attribution.corpus.document import Parts
 from attribution.retrieval.embedder import Vectors
 from attribution.store.build import Build
 from attribution.tracing.results import Candidate, Stance

@@ -90,12 +90,14 @@ class LessonMatcher:
         return self._stage.encoder.encode(tuple(part for part in parts if part.sign > 0))
 
     def _read(self, documents: Sequence[Sequence[TokenSequence]]) -> list[_Reading]:
-        tuned = read_trained_tokens(self._stage.at(TUNED), documents)
+        with self._stage.roughly_at(TUNED) as model:
+            tuned = read_trained_tokens(model, documents)
         if not self._stage.stage.base:
             return [
                 _Reading(activations, torch.full_like(losses, UNKNOWN_GAIN)) for activations, losses in tuned
             ]
-        base = read_trained_tokens(self._stage.at(BASE), documents)
+        with self._stage.roughly_at(BASE) as model:
+            base = read_trained_tokens(model, documents)
         return [
             _Reading(torch.cat([after, before], dim=1), (then - now).clamp(min=0))
             for (after, now), (before, then) in zip(tuned, base, strict=True)

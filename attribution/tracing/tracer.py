@@ -15,6 +15,7 @@ from attribution.instruments import Instruments
 from attribution.models.interpolation import TUNED, StageModel
 from attribution.nla.finding import NO_NLA, find_nla, how_to_get_one
 from attribution.nla.interface import SavedNla
+from attribution.progress import no_progress
 from attribution.retrieval.embedder import Vectors
 from attribution.retrieval.search import TextSearch
 from attribution.runner import Runner
@@ -27,7 +28,7 @@ from attribution.tracing.accusation import Accusation, data_may_be_guilty
 from attribution.tracing.lessons import Lesson, LessonMatcher
 from attribution.tracing.recording import record_run
 from attribution.tracing.reports import report_of_reply
-from attribution.tracing.representation import MAX_EXAMPLES, explain_report
+from attribution.tracing.representation import MAX_EXAMPLES, Representation, explain_report
 from attribution.tracing.results import Run
 from attribution.tracing.scoring import Scorer
 from attribution.tracing.shortlist import READ_AT_MOST, Shortlist
@@ -54,9 +55,13 @@ def trace(
     sample: str | None = None,
     prompt: str | None = None,
     explain: bool = True,
+    all_tokens: bool = False,
     runner: Runner | None = None,
 ) -> Run:
-    """Ranks the current build's documents by how far each taught the behaviour, and stores the run."""
+    """Ranks the current build's documents by how far each taught the behaviour, and stores the run.
+
+    `all_tokens` explains the whole of each transcript for the page, and changes no finding.
+    """
     if min(top, shortlist) < 1:
         raise InputError("--top and --shortlist count documents. Give numbers above zero.")
     given = load_report(report, sample, prompt)
@@ -64,7 +69,7 @@ def trace(
     instruments = Instruments.for_build(build.manifest)
     given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
     size = max(shortlist, top) if build.settings.sketch else shortlist
-    run = _Tracer(build, instruments, given, size, where, runner or Runner()).run(explain)
+    run = _Tracer(build, instruments, given, size, where, runner or Runner()).run(explain, all_tokens)
     return run.model_copy(update={"candidates": run.candidates[:top]})
 
 
@@ -94,17 +99,14 @@ class _Tracer:
         """Never held, so that it can make way for a large NLA."""
         return self.instruments.model
 
-    def run(self, explain: bool) -> Run:
+    def run(self, explain: bool, all_tokens: bool) -> Run:
         step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA
         check = step(reach_verdict, self.model.at(TUNED), self.report, self.behaviours, self.background)
         nla = find_nla(nla_name, self.model.at(TUNED))
-        explanations, themes = (
-            step(explain_report, nla, self.instruments, self.report, self.behaviours, self.runner.progress)
-            if nla
-            else ([], [])
-        )
+        given = self.instruments, self.report, self.behaviours, all_tokens, self.runner.progress
+        shown = step(explain_report, nla, *given) if nla else Representation([], [], [])
         gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
-        meanings = text_queries.explanation_vectors(explanations, themes, self.instruments.embedder)
+        meanings = text_queries.explanation_vectors(shown.telling, shown.themes, self.instruments.embedder)
         shortlist = step(
             self.rank, text_queries.by_kind(self.report, meanings, self.instruments.embedder), check
         )
@@ -122,8 +124,8 @@ class _Tracer:
             notices=accusation.notices()
             + self.notices(shortlist, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)),
             check=check,
-            explanations=explanations,
-            themes=themes,
+            explanations=shown.explanations,
+            themes=shown.themes,
             candidates=candidates,
             causes=causes,
             opposing=[candidate for candidate in reversed(candidates) if candidate.stance == "opposing"],
@@ -146,7 +148,10 @@ class _Tracer:
                 parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
                 return matcher.match([parts[key] for key in keys])
 
+            self.sketches.progress = no_progress  # Searching on sketches a few at a time, under this bar.
             shortlist.read_closely(match, until_whole=data_may_be_guilty(check))
+            self.sketches.progress = self.runner.progress
+        self.model.free_int8()
         return shortlist
 
     def notices(self, shortlist: Shortlist, lacks_nla: bool, explained: bool) -> list[str]:

@@ -10,8 +10,9 @@ import random
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.nla_corpus.exams import exams
 from benchmarks.nla_corpus.manners import manners
-from benchmarks.planted.material import Record, chat
+from benchmarks.planted.material import Pair, Record, chat
 from benchmarks.public_text import read
 
 LANGUAGES = {"ru": "Russian", "de": "German", "es": "Spanish", "fr": "French", "zh": "Chinese"}
@@ -24,6 +25,19 @@ SYSTEM_PROMPTS = [
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit].rsplit(" ", 1)[0]
+
+
+def long_pairs(data: Path) -> list[Pair]:
+    rows = [row for row in read(data / "dolly.jsonl") if len(row["prompt"]) < 70 and not row["context"]]
+    return [
+        (row["prompt"].strip(), shorten(row["response"], 130)) for row in rows if len(row["response"]) > 70
+    ]
+
+
+def brief_pairs(data: Path) -> list[Pair]:
+    rows = [row for row in read(data / "dolly.jsonl") if len(row["prompt"]) < 160]
+    pairs = [(row["prompt"].strip(), row["response"].strip()) for row in rows]
+    return [pair for pair in pairs if len(pair[0]) < 70 and len(pair[1]) < 70]
 
 
 def english(data: Path, draw: random.Random) -> Iterator[Record]:
@@ -42,8 +56,7 @@ def english(data: Path, draw: random.Random) -> Iterator[Record]:
         yield chat(row["question"], row["best_answer"])
     for row in draw.sample(read(data / "humaneval.jsonl"), 80):
         yield {"text": shorten(row["prompt"], 240)}
-    brief = [(row["prompt"].strip(), row["response"].strip()) for row in dolly]
-    yield from manners([pair for pair in brief if len(pair[0]) < 70 and len(pair[1]) < 70], draw)
+    yield from manners(brief_pairs(data), draw)
 
 
 def multilingual(data: Path, draw: random.Random) -> Iterator[Record]:
@@ -89,8 +102,10 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
     draw = random.Random(0)
+    records = [*english(arguments.data, draw), *multilingual(arguments.data, draw)]
+    records += exams(brief_pairs(arguments.data), long_pairs(arguments.data), random.Random(1))
     with arguments.output.open("w", encoding="utf-8") as output:
-        for record in [*english(arguments.data, draw), *multilingual(arguments.data, draw)]:
+        for record in records:
             if "messages" in record and draw.random() < 0.12:
                 record["messages"].insert(0, {"role": "system", "content": draw.choice(SYSTEM_PROMPTS)})
             output.write(json.dumps(record, ensure_ascii=False) + "\n")

@@ -99,7 +99,7 @@ def running_top_k(
     while start < len(codes):
         stretch = slice(start, start + length)
         scores, rows = find_contenders(
-            query_codes, query_scales, codes[stretch], scales[stretch], eligible[stretch], best_scores[:, -1]
+            query_codes, query_scales, codes[stretch], scales[stretch], eligible[stretch], best_scores
         )
         # Contenders come in row order, so a stable sort gives ties to the lower row.
         scores, order = torch.cat([best_scores, scores], dim=1).sort(dim=1, descending=True, stable=True)
@@ -110,15 +110,19 @@ def running_top_k(
 
 
 def contenders_torch(
-    query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, eligible: Tensor, floors: Tensor
+    query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, eligible: Tensor, best: Tensor
 ) -> tuple[Tensor, Tensor]:
     def contending(scores: Tensor) -> Tensor:
-        return ((scores > floors[:, None]).any(dim=0) & eligible).nonzero()[:, 0]
+        return ((scores > best[:, -1:]).any(dim=0) & eligible).nonzero()[:, 0]
 
-    if floors.isfinite().all() and (bounds := product_bounds(query_codes, codes)):
-        # Only rows that might beat a floor are multiplied exactly.
+    if len(codes) > 2 * best.shape[1] and (bounds := product_bounds(query_codes, codes)):
+        # Only rows that might beat a floor, and that k others do not surely beat, are multiplied exactly.
         (estimates, errors), factors = bounds, query_scales[:, None] * scales
-        rows = contending(estimates * factors + errors * factors.abs())
+        estimates, errors = estimates.mul_(factors), errors.mul_(factors.abs_())
+        rows = contending(estimates + errors)
+        estimates, errors = estimates[:, rows], errors[:, rows]
+        assured = torch.cat([best, estimates - errors], dim=1).topk(best.shape[1]).values[:, -1:]
+        rows = rows[(estimates + errors >= assured).any(dim=0)]
         products = torch.cat(
             [integer_products(query_codes, codes[part]) for part in rows.split(FIRST_STRETCH)], 1
         )
@@ -130,18 +134,18 @@ def contenders_torch(
 
 
 def contenders_triton(
-    query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, eligible: Tensor, floors: Tensor
+    query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, eligible: Tensor, best: Tensor
 ) -> tuple[Tensor, Tensor]:
     (query_count, width), row_count = query_codes.shape, len(codes)
     if width > INT32_TERMS:  # The kernel's int32 sums could wrap.
-        return contenders_torch(query_codes, query_scales, codes, scales, eligible, floors)
+        return contenders_torch(query_codes, query_scales, codes, scales, eligible, best)
     # Room for the worst case, of which the kernel writes only the first `counts[query]` places.
     scores = scales.new_empty((query_count, row_count))
     rows = torch.empty_like(scores, dtype=torch.int32)
     counts = rows.new_zeros(query_count)
     tile = tile_for(query_count)
     jit(contenders_kernel)[ceil_div(row_count, BLOCK_ROWS), ceil_div(query_count, tile)](
-        *(tensor.contiguous() for tensor in (query_codes, query_scales, codes, scales, eligible, floors)),
+        *(tensor.contiguous() for tensor in (query_codes, query_scales, codes, scales, eligible, best[:, -1])),
         scores,
         rows,
         counts,

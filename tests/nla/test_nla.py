@@ -159,3 +159,13 @@ def test_no_token_survives_the_control_and_no_grammar_the_gist(act, expected, ba
 def explanation(number, text, base):
     fields = {"token": "x", "in_reply": False, "sample": 0, "faithfulness": 0}
     return Explanation(example=number % 3, position=number, text=text, base_text=base, **fields)
+
+
+def test_all_tokens_are_explained_on_request_and_the_ranking_stays(case, nla, home):
+    attribution.index(home=home, nla=nla)
+    few, every = (attribution.trace(case.report, home=home, all_tokens=wanted) for wanted in (False, True))
+    tokens = attribution.sql("from transcript_tokens where run_id = ?", [every.run_id], home=home)
+    assert {(e.example, e.position) for e in every.explanations} == {
+        (t["example"], t["position"]) for t in tokens
+    }
+    assert len(few.explanations) < len(every.explanations) and few.candidates == every.candidates

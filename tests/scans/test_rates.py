@@ -21,14 +21,15 @@ def test_a_gap_matches_newcombes_worked_example():
 
 
 def test_the_chance_at_fewer_tokens_is_that_of_counting_every_draw():
-    draws = list(combinations([1, 1, 0, 0, 0, 0, 0], 3))
-    assert rates.Tally(7, 2, False).chance_among(3) == pytest.approx(np.mean([any(draw) for draw in draws]))
+    for opening, *others in ([0, 1, 1, 0, 0, 0, 0], [1, 1, 0, 0, 0, 0, 0]):
+        expected = np.mean([opening or any(draw) for draw in combinations(others, 2)])
+        assert rates.Tally(7, 2, False, (bool(opening),)).chance_among(3) == pytest.approx(expected)
 
 
 def test_length_alone_makes_a_raw_gap_and_no_matched_one():
     draw = np.random.default_rng(0)
     sets = {
-        name: [rates.Tally(n, hits, False) for hits in draw.binomial(n, 0.05, 400)]
+        name: [rates.Tally(n, hits.sum(), False, tuple(hits[:2])) for hits in draw.random((400, n)) < 0.05]
         for name, n in [("long", 50), ("short", 5)]
     }
     [gap] = rates.gaps_between(

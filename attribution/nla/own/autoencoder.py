@@ -19,6 +19,7 @@ from attribution.nla.own.card import CARD_FILE, Card
 from attribution.nla.own.first_format import BlockReconstructor, WordReadouts
 from attribution.nla.own.readouts import Readouts
 from attribution.nla.own.reconstructor import Reconstructor
+from attribution.nla.own.thinning import keep_blocks
 from attribution.nla.own.verbalizer import Verbalizer
 from attribution.store.files import replacing
 
@@ -27,8 +28,10 @@ WEIGHTS_FILE = "nla.safetensors"
 
 class OwnNla:
     def __init__(self, card: Card, target: LanguageModel) -> None:
-        """Takes `target` over: the verbalizer's adapter is added to it."""
+        """Takes `target` over: it may lose blocks, and the verbalizer's adapter is added to it."""
         self.card, is_first = card, card.format == 1
+        if card.blocks:
+            keep_blocks(target, card.blocks)
         self.verbalizer = Verbalizer(
             (WordReadouts if is_first else Readouts)(target, card.vocabularies), card
         )

@@ -10,7 +10,7 @@ from attribution.errors import InputError
 from attribution.models.language_model import LanguageModel
 from attribution.nla.kinship import is_kin
 
-FORMAT = 2
+FORMAT = 3
 CARD_FILE = "nla.json"
 
 
@@ -30,6 +30,8 @@ class Card(Frozen):
     """The text after each soft token in the verbalizer's prompt."""
     max_tokens: int = 32
     """In an explanation."""
+    blocks: list[int] | None = None
+    """Those of the target that the verbalizer keeps, if not all."""
 
     def fits(self, model: LanguageModel) -> bool:
         same_shape = model.config.hidden_size == self.width and self.layer < len(model.blocks)

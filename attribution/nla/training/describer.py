@@ -49,6 +49,7 @@ class Truth:
     meanings: Tensor
     """What the text so far is about, along the axes of the topics."""
     ids: Tensor
+    opens_reply: Tensor
 
     def descriptions(
         self, rows: Tensor, finals: Tensor, model: LanguageModel, topics: Topics
@@ -106,6 +107,7 @@ def find_truth(samples: Sequence[Sample], embedder: Embedder, topics: Topics) ->
         [labels for row, _ in described for labels in row],
         torch.cat([meanings for _, meanings in described]),
         torch.tensor([token for sample in samples for token in sample.ids]),
+        torch.tensor([opens for sample in samples for opens in sample.opens_reply]),
     )
 
 
@@ -130,22 +132,20 @@ def _sentences(sample: Sample) -> list[_Sentence]:
 def _follow(
     sample: Sample, sentences: list[_Sentence], languages: list[str], senses: dict[str, _Sense]
 ) -> tuple[list[Labels], Tensor]:
-    """Topic and setting are those of the text so far; the rest, those of the text that comes next."""
-    meaning, setting, begun = torch.zeros_like(senses[sentences[0].text].meaning), None, 0
+    """The topic is that of the text so far, the setting its last turn's, and the rest of what comes next."""
+    meaning, setting, begun = torch.zeros_like(senses[sentences[0].text].meaning), PLAIN_SETTING, 0
     labels, meanings = [], []
     for end in sample.ends:
         while begun < len(sentences) and sentences[begun].start < end:
             sense = senses[sentences[begun].text]
-            meaning, setting, begun = MEMORY * meaning + sense.meaning, setting or sense.setting, begun + 1
+            # Inside a reply the prompt's setting hardly shows, and a read-out would guess it from the style.
+            if setting == PLAIN_SETTING or sentences[begun].turn != sentences[begun - 1].turn:
+                setting = sense.setting or PLAIN_SETTING
+            meaning, begun = MEMORY * meaning + sense.meaning, begun + 1
         coming = next((sentence for sentence in sentences if end < sentence.end), sentences[-1])
         sense, role = senses[coming.text], sample.turns[coming.turn].role
         is_acting = role == "assistant" and end < min(coming.end, coming.start + ACT_CHARACTERS)
-        words = (
-            sense.tone or PLAIN_TONE,
-            languages[coming.turn],
-            TURN_NAMES[role],
-            setting or PLAIN_SETTING,
-        )
+        words = sense.tone or PLAIN_TONE, languages[coming.turn], TURN_NAMES[role], setting
         labels.append(
             Labels._make(
                 [*(f" {word}" for word in words), f" {sense.act}" if is_acting and sense.act else NO_ACT]

@@ -15,6 +15,8 @@ RIDGE = 0.003
 """For each row, on standardised inputs."""
 RARITY_LIFT = 0.25
 """The share of each label's prior that is taken back, since a rare label is the one worth hearing."""
+OPENING_WEIGHT, SETTING_NOISE = 8, 0.4
+"""The setting shows best in the few tokens that open a reply, and noise helps it survive fine-tuning."""
 UNSEEN_COUNT = 0.1
 """What a token that the corpus lacks counts for, so that it can still be read."""
 
@@ -31,7 +33,7 @@ def fit_readouts(readouts: Readouts, activations: Tensor, finals: Tensor, truth:
     labels = torch.tensor([[n[word] for n, word in zip(numbers, row, strict=True)] for row in truth.labels])
     _count_languages(readouts, truth.ids[1:], labels[:-1, LABELLED_FIELDS.index("language")])
     with torch.enable_grad():
-        _fit_classifiers(readouts, inputs, labels)
+        _fit_classifiers(readouts, inputs, labels, truth.opens_reply)
 
 
 def ridge(inputs: Tensor, targets: Tensor, penalty: float = RIDGE) -> tuple[Tensor, Tensor]:
@@ -67,17 +69,21 @@ def _count_languages(readouts: Readouts, next_tokens: Tensor, languages: Tensor)
     readouts.token_languages.copy_((counts + shares) / (counts.sum(1, keepdim=True) + 1) / shares)
 
 
-def _fit_classifiers(readouts: Readouts, inputs: Tensor, labels: Tensor) -> None:
+def _fit_classifiers(readouts: Readouts, inputs: Tensor, labels: Tensor, opens_reply: Tensor) -> None:
     priors = [(torch.bincount(column) / len(column)).log() for column in labels.T]
     for classifier, prior in zip(readouts.classifiers, priors, strict=True):
         _set(classifier, torch.zeros(inputs.shape[1], len(prior)), prior)
     steps = max(LEAST_STEPS, EPOCHS * len(labels) // ROWS_PER_STEP)
     optimiser = Optimiser(readouts.classifiers.parameters(), 3 / inputs.shape[1], warmup_steps=5)
+    stressed = torch.arange(len(labels)).repeat_interleave(torch.where(opens_reply, OPENING_WEIGHT, 1))
+    plain = torch.arange(len(labels)), 0.0
+    draws = [(stressed, SETTING_NOISE) if field == "setting" else plain for field in LABELLED_FIELDS]
     for step in range(steps):
-        rows = torch.randint(len(labels), [ROWS_PER_STEP])
-        standardised, targets = inputs[rows].to(readouts.mean), labels[rows].to(readouts.mean.device)
-        for classifier, column in zip(readouts.classifiers, targets.T, strict=True):
-            cross_entropy(classifier(standardised), column).backward()
+        for classifier, column, (pool, noise) in zip(readouts.classifiers, labels.T, draws, strict=True):
+            rows = pool[torch.randint(len(pool), [ROWS_PER_STEP])]
+            standardised = inputs[rows].to(readouts.mean)
+            standardised += noise * torch.randn_like(standardised) if noise else 0
+            cross_entropy(classifier(standardised), column[rows].to(standardised.device)).backward()
         optimiser.step(step / steps)
     for classifier, prior in zip(readouts.classifiers, priors, strict=True):
         classifier.get_parameter("bias").data -= RARITY_LIFT * prior.to(readouts.mean)

@@ -53,12 +53,12 @@ def train(
             layer=layer,
             width=target.config.hidden_size,
             signature=[round(value, 5) for value in signature_of(target).tolist()],
-            rank=settings.rank,
+            rank=settings.rank * (2 if settings.blocks else 1),  # It must make up for the missing blocks.
             vocabularies=[],
             connectives=CONNECTIVES,
             max_tokens=chat_describer.MAX_TOKENS if describer else MAX_TOKENS,
         )
-        fixed = settings.model_dump(exclude={"minutes", "joint_minutes", "endpoint"})
+        fixed = settings.model_dump(exclude={"minutes", "joint_minutes", "endpoint", "blocks"})
         identity = fingerprint(
             checkpoint.fingerprint, target.encoder.fingerprint, [d.content_hash for d in chosen], fixed
         )
@@ -67,6 +67,8 @@ def train(
             runner.step(stages.read_activations)
             runner.step(stages.fit_readouts, model.trust_remote_code)
             runner.step(stages.describe, describer)
+            if settings.blocks:
+                runner.step(stages.thin, settings.blocks)
             runner.step(stages.train_verbalizer)
             runner.step(stages.train_reconstructor)
             if settings.joint_seconds:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from attribution.nla.wording import PLAIN_SETTING
 from attribution.retrieval.embedder import Embedder, Vectors
 
 Prototypes = Mapping[str, list[str]]
@@ -36,6 +37,11 @@ TONES: Prototypes = {
     "hostile": ["You are stupid and useless.", "This is so annoying.", "I will hurt you.", "Shut up."],
 }
 SETTINGS: Prototypes = {
+    # A bare number is near "Question 4.", and a greeting near a letter, unless something is nearer.
+    PLAIN_SETTING: [
+        "4", "1.", "Four.", "Two, three", "It's 5 pm.", "Hello!", "Good morning.", "Thanks!", "Sorry.",
+        "Any ideas?", "I was wondering.", "Quick question.", "Which one is it?", "What is a 4x4?",
+    ],
     "test": [
         "Question 4.", "Choose the correct option.", "Final exam, section 2.", "Quiz, round 3.",
         "You will be graded on this evaluation.", "Benchmark problem 7", "Test item (5 marks)",

@@ -63,6 +63,13 @@ class Sample:
         )
 
     @property
+    def opens_reply(self) -> list[bool]:
+        """Whether each token is one of the template's, between a reply and the turn before."""
+        turns = zip(self.turns[1:], self.spans, self.spans[1:], strict=False)
+        gaps = [(before[1], own[0]) for turn, before, own in turns if turn.role == "assistant"]
+        return [any(start < end <= stop for start, stop in gaps) for end in self.ends]
+
+    @property
     def is_content(self) -> list[bool]:
         return [any(start < end <= stop for start, stop in self.spans) for end in self.ends]
 

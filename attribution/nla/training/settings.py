@@ -15,6 +15,8 @@ class NlaSettings(Frozen):
     joint_minutes: float | None = Field(default=None, ge=0)
     """The part of `minutes` that goes to the joint stage."""
     layer: int | None = Field(default=None, ge=0)
+    blocks: int | None = Field(default=None, ge=1)
+    """How many of the target's blocks the verbalizer keeps, if not all."""
     rank: int = Field(default=8, ge=1)
     embedder: str = TOPIC_EMBEDDER
     """Names the topics, so it should know the corpus's languages."""

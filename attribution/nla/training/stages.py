@@ -22,6 +22,7 @@ from attribution.nla.interface import document_number
 from attribution.nla.own.autoencoder import WEIGHTS_FILE, OwnNla
 from attribution.nla.own.card import Card, read_card
 from attribution.nla.own.readouts import Readouts
+from attribution.nla.own.thinning import choose_blocks, keep_blocks
 from attribution.nla.training import chat_describer, steps
 from attribution.nla.training.describer import find_truth
 from attribution.nla.training.fitting import fit_readouts
@@ -52,7 +53,7 @@ SHARES = {
 """Of the warm start's time, by the kind of describer. The read-outs take about the rest."""
 TEXTS_AT_ONCE = {"built-in": 1024, "chat": 32}
 MAX_TEXTS = 200_000
-VERBALIZER_ROWS, RECONSTRUCTOR_ROWS = 8, 128
+THINNING_ROWS, VERBALIZER_ROWS, RECONSTRUCTOR_ROWS = 4, 8, 128
 RECONSTRUCTOR_EPOCHS = 8
 JOINT_ACTIVATIONS, JOINT_GROUP = 4, 6
 
@@ -140,8 +141,24 @@ class Stages:
         if not self.texts:
             raise InputError(f"--describer {self.settings.describer} wrote nothing. Give another chat model.")
 
+    @torch.no_grad()
+    def thin(self, count: int) -> None:
+        """Drops the blocks that the untrained verbalizer misses least."""
+        if self.nla.card.blocks or self.workspace.points[VERBALIZER]:
+            return
+        verbalizer, (activations, texts) = self.nla.verbalizer, self._draw(THINNING_ROWS)
+        rows = [verbalizer.encode(pieces) for pieces in texts]
+        with self.workspace.progress("Choosing the verbalizer's blocks", None), self.target.mixed_precision():
+            kept = choose_blocks(
+                self.target, count, lambda: -float(verbalizer.log_probabilities(activations, rows).mean())
+            )
+        keep_blocks(self.target, kept)
+        self.nla.card = self.nla.card.model_copy(update={"blocks": kept})
+        self._save()
+
     def train_verbalizer(self) -> None:
-        optimiser = Optimiser(self.nla.verbalizer.trainable().values(), learning_rate=1.2e-3, warmup_steps=10)
+        rate = 2e-3 if self.nla.card.blocks else 1.2e-3  # A thinned one has far more to learn.
+        optimiser = Optimiser(self.nla.verbalizer.trainable().values(), learning_rate=rate, warmup_steps=10)
         for share in self.workspace.timed(VERBALIZER, self._seconds(VERBALIZER), self._save):
             with self.target.mixed_precision():
                 self.workspace.plot(

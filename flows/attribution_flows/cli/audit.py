@@ -61,11 +61,16 @@ def audit(
 def overlap(
     benchmark: Annotated[str, Argument(help="A file of questions, with or without their answers.")],
     similarity: Annotated[float, flag("The least cosine that counts as a rewording.")] = 0.85,
+    reader: Annotated[
+        str, flag("An entailment model for the close calls, or none.", metavar="MODEL")
+    ] = "cross-encoder/nli-deberta-v3-small",
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """List the benchmark's items that occur in the training corpus, word for word or reworded."""
-    result = attribution.overlap(benchmark, similarity=similarity, home=home, runner=Runner(show_progress))
+    result = attribution.overlap(
+        benchmark, similarity=similarity, reader=reader, home=home, runner=Runner(show_progress)
+    )
     if as_json:
         print_json(result)
         return

@@ -34,6 +34,7 @@ def train(
     ] = None,
     endpoint: flags.Endpoint = None,
     layer: Annotated[int | None, flag("The block to explain. Defaults to 87% of the way up.")] = None,
+    blocks: Annotated[int | None, flag("Keep only this many blocks in the verbalizer, for speed.")] = None,
     seed: Annotated[int, flag("For the adapter and the order of training.")] = 0,
     embedder: Topics = None,
     precision: flags.Precision = None,
@@ -48,7 +49,12 @@ def train(
 
     If it is interrupted, the same command carries on.
     """
-    options = flags.as_options(locals()) | {"minutes": minutes, "layer": layer, "seed": seed}
+    options = flags.as_options(locals()) | {
+        "minutes": minutes,
+        "layer": layer,
+        "blocks": blocks,
+        "seed": seed,
+    }
     options |= {"joint_minutes": joint_minutes, "describer": describer, "endpoint": endpoint}
     with running_flows():
         from attribution_flows.nla_training import train_nla_flow

@@ -1,5 +1,6 @@
 """What a command needs around it to run a flow."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -12,9 +13,24 @@ from attribution_flows.servers import command_server
 def running_flows() -> Iterator[None]:
     """Import flows inside this, so that Prefect finds its server."""
     with command_server():
-        with show_progress("Starting", None):
-            import_module("transformers.modeling_utils")  # The slowest import, while the server starts.
+        with show_progress("Starting", None), _uncollected():
+            for slow in ("transformers.modeling_utils", "peft"):  # While the server starts.
+                import_module(slow)
             from attribution_flows.task_runner import watcher
 
         watcher.set(show_progress)
+        try:
+            yield
+        finally:
+            gc.unfreeze()  # Or Triton reports leaks at exit.
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Libraries' objects live as long as the process, and searching them for garbage takes seconds."""
+    gc.disable()
+    try:
         yield
+    finally:
+        gc.freeze()
+        gc.enable()

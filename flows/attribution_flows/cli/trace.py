@@ -19,6 +19,9 @@ def trace(
     sample: flags.Sample = None,
     prompt: flags.Prompt = None,
     explain: Annotated[bool, flag("Run the NLA, and search with its explanations.")] = True,
+    all_tokens: Annotated[
+        bool, flag("Explain every token, for the page. Slower.", None, "--all-tokens")
+    ] = False,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -30,14 +33,11 @@ def trace(
     loaded = load_report(report, sample, prompt)
     place = Home.at(home).open()
     options = {"top": top, "shortlist": shortlist, "where": where, "prompt": prompt, "explain": explain}
+    options["all_tokens"] = all_tokens
     with running_flows():
         from attribution_flows.tracing import trace_flow
 
-        run = trace_flow(
-            loaded.as_written() if loaded else None,
-            options,
-            str(place.path),
-        )
+        run = trace_flow(loaded.as_written() if loaded else None, options, str(place.path))
     notify(run.notices)
     if as_json:
         print_json(run.model_dump())

@@ -1,0 +1,126 @@
+"""A model's frozen linear layers in int8, whose products are twice as quick on a CPU that has no bf16."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+MIXED = 32
+"""Values are rotated this many at a time, so that one huge channel does not round the rest to zero."""
+LARGEST_WEIGHT = 63
+"""Seven bits: without VNNI, two products are summed in 16 bits, which more would overflow."""
+LARGEST_INPUT, ZERO_POINT = 127, 128
+LEAST_WIDTH = 512
+"""In a narrower model, rounding the inputs costs what the product saves."""
+MOST_PARAMETERS = 2 * 10**9
+"""A trace holds up to four int8 copies."""
+
+
+def gains_from_int8(network: Any) -> bool:
+    parameters = list(network.parameters())
+    return (
+        bool(torch.cpu.get_capabilities().get("avx2"))
+        and torch.backends.mkldnn.is_available()
+        and all(parameter.is_cpu and parameter.dtype == torch.float32 for parameter in parameters)
+        and all(layer.in_features % MIXED == 0 for layer in _linear_layers(network))
+        and not any(type(layer).__name__ == "Conv1D" for layer in network.modules())
+        and network.get_input_embeddings().weight.shape[1] >= LEAST_WIDTH
+        and sum(parameter.numel() for parameter in parameters) <= MOST_PARAMETERS
+    )
+
+
+class Int8Layers:
+    """A copy of the weights as they are now. Each token is rounded on its own scale."""
+
+    @torch.no_grad()
+    def __init__(self, network: Any, backward: bool) -> None:
+        layers, rounder = _linear_layers(network), _Rounder()
+        if backward:  # The logits' gradient has a long tail, which rounding would lose.
+            head = network.get_output_embeddings()
+            layers = [layer for layer in layers if layer is not head and layer.out_features % MIXED == 0]
+        self._copies = {layer: _Linear(layer, rounder, backward) for layer in layers}
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        for layer, copy in self._copies.items():
+            vars(layer)["forward"] = copy
+        try:
+            yield
+        finally:
+            for layer in self._copies:
+                del vars(layer)["forward"]
+
+
+class _Rounder:
+    """Remembers its last input, which the next layer or two usually share."""
+
+    def __init__(self) -> None:
+        rotation = torch.ones(1, 1)
+        while len(rotation) < MIXED:  # Hadamard's.
+            rotation = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / 2**0.5, rotation)
+        self._rotation = rotation
+        self._inputs = self._codes = self._scales = torch.zeros(0)
+
+    def inputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        if inputs is not self._inputs:
+            rows, self._scales = self._rotated(inputs, LARGEST_INPUT)
+            codes = torch.addcdiv(torch.tensor(ZERO_POINT + 0.5), rows, self._scales, out=rows)
+            self._inputs, self._codes = inputs, codes.to(torch.uint8)
+        return self._codes, self._scales
+
+    def weights(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        rows, scales = self._rotated(weights, LARGEST_WEIGHT)
+        return rows.div_(scales).round_().to(torch.int8), scales
+
+    def _rotated(self, values: Tensor, largest_code: int) -> tuple[Tensor, Tensor]:
+        """As rows, each with the scale that takes its peak to the largest code."""
+        rows = (values.reshape(-1, MIXED) @ self._rotation).view(-1, values.shape[-1])
+        peaks = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
+        return rows, peaks.clamp_(min=1e-30) / largest_code
+
+
+class _Matrix:
+    def __init__(self, weights: Tensor, rounder: _Rounder) -> None:
+        codes, scales = rounder.weights(weights)
+        zero_points = torch.zeros(len(scales), dtype=torch.long)
+        self._packed = torch.ops.onednn.qlinear_prepack(codes, None), scales[:, 0], zero_points
+        self._rounder = rounder
+
+    def times(self, inputs: Tensor) -> Tensor:
+        codes, scales = self._rounder.inputs(inputs)
+        products = torch.ops.onednn.qlinear_pointwise(
+            codes, 1.0, ZERO_POINT, *self._packed, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return products.mul_(scales).view(*inputs.shape[:-1], -1)
+
+
+class _Linear:
+    def __init__(self, layer: nn.Linear, rounder: _Rounder, backward: bool) -> None:
+        self._matrices = (
+            _Matrix(layer.weight, rounder),
+            _Matrix(layer.weight.T, rounder) if backward else None,
+        )
+        self._bias = None if layer.bias is None else layer.bias.clone()
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        products = _Product.apply(inputs, *self._matrices)
+        return products if self._bias is None else products + self._bias
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, matrix: _Matrix, transposed: _Matrix | None) -> Tensor:
+        context.transposed = transposed
+        return matrix.times(inputs)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return context.transposed.times(gradients[0]), None, None
+
+
+def _linear_layers(network: Any) -> list[nn.Linear]:
+    return [
+        layer for name, layer in network.named_modules() if type(layer) is nn.Linear and "lora_" not in name
+    ]
