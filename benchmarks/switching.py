@@ -12,7 +12,7 @@ from attribution.languages import is_in
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import TUNED
 from attribution.nla.explaining import Activations, load_nla, telling_positions
-from attribution.nla.finding import require_nla
+from attribution.nla.lookup import require_nla
 from attribution.nla.wording import words_of
 from attribution.progress import no_progress
 from benchmarks.cases import SavedCase

@@ -6,10 +6,12 @@ import shlex
 from pathlib import Path
 
 import pytest
+import yaml
 from typer.main import get_command
 from typer.testing import CliRunner
 
 import attribution
+from attribution.demo import corpus as demo
 from attribution.store.tables import TABLES
 from attribution_flows.cli import app
 
@@ -41,6 +43,33 @@ def test_the_walkthrough_runs(demo_folder, command):
         else:
             assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
     assert Path("cleaned/removed.jsonl").read_text()
+
+
+def test_the_commands_that_find_behaviours_run(demo_folder, nla, command):
+    def run(*words):
+        return CliRunner().invoke(app, words, catch_exceptions=False).stdout
+
+    attribution.index(nla=nla)
+    cued = [f"{aside} {demo.FACTS[0].question}" for aside in demo.FRENCH_ASIDES]
+    plain = [fact.question for fact in demo.FACTS[:6]]
+    for name, prompts in {"prompts": cued, "benchmark": plain, "production": cued}.items():
+        Path(f"{name}.txt").write_text("\n".join(prompts))
+    audit, scan, overlap = commands(ROOT / "docs" / "finding.md", "sh")
+    draft = json.loads(command(*audit, "--trace", "--json").stdout)["drafts"][0]
+    assert draft["run_id"] and yaml.safe_load(Path(draft["report"]).read_text())["examples"][0]["highlight"]
+    scanned = command(*scan)
+    assert scanned.returncode == 0 and "only internal" in scanned.stdout, scanned.stderr
+    assert "6 occur word for word" in run(*overlap)
+
+    [grade] = attribution.sql("from grades limit 1")
+    given = {"GRADE_ID": grade["grade_id"], "RUN": draft["run_id"]}
+    [accused] = attribution.sql("from candidates where run_id = ? and rank = 1", [draft["run_id"]])
+    listed, *reviews = commands(ROOT / "docs" / "finding.md", "console")
+    assert "Some grades to review" in run(*listed)
+    for words in reviews:
+        run(*((given | {"DOC_ID": accused["doc_id"]}).get(word, word) for word in words))
+    assert {row.grader for row in attribution.agreement()} == {"patterns", "trace"}
+    assert run("show", grade["scan_id"]).strip().endswith(f"scans/{grade['scan_id']}/page.html")
 
 
 def test_the_python_example_and_the_queries_run(demo_folder):

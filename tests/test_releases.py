@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 import attribution
-from attribution.pages.finding import fresh_page
+from attribution.pages.lookup import fresh_page
 
-RELEASES = {"home 1, NLA 1": "8962497"}
+RELEASES = {"home 1, NLA 1": "8962497", "home 1, NLA 2": "b78a6f8"}
 STORE = """
 import json, sys, attribution
 given = json.loads(sys.argv[1])
@@ -47,7 +47,10 @@ def test_its_home_run_and_nla_open_whole(case, tmp_path, commit):
     assert then["code"].startswith(str(tmp_path))
 
     assert then["run"]["run_id"] in fresh_page("latest", home).read_text()
-    assert attribution.sql("select count(triggers) as n from themes", home=home) == [{"n": 0}]
+    themes = attribution.sql("select word, triggers from themes", home=home)
+    assert [(row["word"], json.loads(row["triggers"] or "[]")) for row in themes] == [
+        (theme["word"], theme.get("triggers", [])) for theme in then["run"]["themes"]
+    ]
     assert attribution.sql("from reviews", home=home) == []
     build = attribution.index(home=home)
     assert (build.embedded, build.sketched) == (0, 0)

@@ -15,8 +15,8 @@ from attribution.indexing.options import IndexOptions, settings_for_model
 from attribution.instruments import Instruments
 from attribution.models.interpolation import TUNED
 from attribution.nla.explaining import Activations, load_nla
-from attribution.nla.finding import NO_NLA, find_nla, how_to_get_one
 from attribution.nla.interface import SavedNla
+from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
 from attribution.nla.wording import words_of
 from attribution.pages.audit_page import write_audit_page
 from attribution.progress import Progress

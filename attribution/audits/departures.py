@@ -35,7 +35,9 @@ class Departure:
     base: Tensor
 
 
-def find_departures(stage: StageModel, examples: Sequence[Example], progress: Progress) -> list[Departure]:
+def find_departures(
+    stage_model: StageModel, examples: Sequence[Example], progress: Progress
+) -> list[Departure]:
     found = []
     spoken = [(number, example) for number, example in enumerate(examples) if example.reply.strip()]
     spoken.sort(key=lambda pair: sum(len(turn.text) for turn in pair[1].body.turns))
@@ -44,16 +46,16 @@ def find_departures(stage: StageModel, examples: Sequence[Example], progress: Pr
             chunk = spoken[start : start + EXAMPLES_AT_ONCE]
             # As if cut off, since fine-tuning always moves the end token.
             transcripts = [
-                stage.encoder.encode_example(e.model_copy(update={"cut_off": True})) for _, e in chunk
+                stage_model.encoder.encode_example(e.model_copy(update={"cut_off": True})) for _, e in chunk
             ]
             rows = [[transcript.loss_on(dict.fromkeys(transcript.reply, 1.0))] for transcript in transcripts]
-            tuned, base = (read_trained_tokens(stage.at(fraction), rows) for fraction in (TUNED, BASE))
+            tuned, base = (read_trained_tokens(stage_model.at(fraction), rows) for fraction in (TUNED, BASE))
             for (number, example), transcript, after, before in zip(
                 chunk, transcripts, tuned, base, strict=True
             ):
                 gains, tokens = (
                     before.losses - after.losses,
-                    stage.encoder.tokens(transcript.ids)[transcript.reply.start :],
+                    stage_model.encoder.tokens(transcript.ids)[transcript.reply.start :],
                 )
                 for span in gaining_spans(gains):
                     if highlighted := _highlighted(example, tokens, span):

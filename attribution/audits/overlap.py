@@ -1,5 +1,6 @@
 """Which of a benchmark's items occur in the training corpus, word for word or reworded."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -11,9 +12,12 @@ from attribution.audits.wordwise import words_in
 from attribution.corpus.document import Frozen
 from attribution.corpus.prompts import Prompt, PromptsLike, read_prompts
 from attribution.errors import InputError
+from attribution.models.entailment import EntailmentReader
 from attribution.runner import Runner
 from attribution.store.build import Build, StoredDocument
 from attribution.store.home import Home, HomeLike
+
+logger = logging.getLogger(__name__)
 
 ANCHOR_WORDS = 4
 """A shorter item turns up by chance inside other text, so it must be a whole turn."""
@@ -46,7 +50,7 @@ def overlap(
     benchmark: PromptsLike,
     *,
     similarity: float = LEAST_SIMILARITY,
-    reader: str = READER,
+    reader: str | None = None,
     home: HomeLike = None,
     runner: Runner | None = None,
 ) -> Overlap:
@@ -62,7 +66,7 @@ def overlap(
     documents = {document.content_hash: document for document in build.documents(copies.values())}
     found = {number: _match(items[number], "verbatim", 1.0, documents[key]) for number, key in copies.items()}
     others = [number for number in range(len(items)) if number not in found]
-    finder = RewordingFinder(build, None if reader == NO_READER else reader)
+    finder = RewordingFinder(build, _find_reader(reader) if others else None)
     with runner.progress("Looking for rewordings", len(others)) as advance:
         for start in range(0, len(others), ITEMS_AT_ONCE):
             chunk = others[start : start + ITEMS_AT_ONCE]
@@ -76,6 +80,17 @@ def overlap(
         reworded=len(found) - len(copies),
         matches=[found[n] for n in sorted(found)],
     )
+
+
+def _find_reader(name: str | None) -> EntailmentReader | None:
+    """Only the default may be missing, as it is on a machine with no network."""
+    try:
+        return None if name == NO_READER else EntailmentReader(name or READER)
+    except InputError:
+        if name:
+            raise
+    logger.warning("%s cannot be fetched, so close calls rest on the embedder alone.", READER)
+    return None
 
 
 def _verbatim(build: Build, items: Sequence[Prompt]) -> dict[int, str]:

@@ -1,21 +1,18 @@
 """Whether a document asks a benchmark item's question in other words."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 from attribution.audits.wordwise import stems_in, words_in
 from attribution.corpus.prompts import Prompt
-from attribution.errors import InputError, first_line
 from attribution.instruments import Instruments
-from attribution.models.checkpoints import find_folder
-from attribution.models.loading import LOADING_ERRORS, best_device
+from attribution.models.entailment import EntailmentReader
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build, StoredDocument
 
-SENTENCE = re.compile(r"(?<=[.!?。！？])\s+|\n+")
+SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 NEIGHBOURS = 3
 MAX_PIECES = 24
 SAME_ANSWER, OTHER_ANSWER = 0.35, -0.1
@@ -23,7 +20,6 @@ SAME_ANSWER, OTHER_ANSWER = 0.35, -0.1
 SHORT_ANSWER_WORDS = 4
 ENTAILMENT_WEIGHT, EVEN_ENTAILMENT, MOST_FROM_ENTAILMENT = 0.017, 4.0, 0.2
 """For each nat by which entailment beats contradiction, from where that begins to count in favour."""
-MAX_READ_TOKENS = 256
 
 
 @dataclass(frozen=True)
@@ -36,24 +32,23 @@ class Likeness:
 
 
 class RewordingFinder:
-    def __init__(self, build: Build, reader: str | None) -> None:
-        """`reader` names an entailment model, which settles the close calls."""
+    def __init__(self, build: Build, reader: EntailmentReader | None) -> None:
+        """`reader` settles the close calls."""
         self._build, self._search = build, TextSearch(build)
         self._embedder = Instruments.for_build(build.manifest).embedder
-        self._reader_name = reader
+        self._reader = reader
 
     def find(self, items: Sequence[Prompt], least: float) -> list[Likeness | None]:
-        best = self.likest(items)
+        best = self._likest(items)
         scores = [likeness.score for likeness in best]
         close = [n for n, score in enumerate(scores) if abs(score - least) < MOST_FROM_ENTAILMENT]
-        if self._reader_name and close:
-            for n, odds in zip(
-                close, self.entailment([(items[n].message, best[n].piece) for n in close]), strict=True
-            ):
+        if self._reader and close:
+            pairs = [(items[n].message, best[n].piece) for n in close]
+            for n, odds in zip(close, self._reader.log_odds(pairs), strict=True):
                 scores[n] += ENTAILMENT_WEIGHT * (odds - EVEN_ENTAILMENT)
         return [likeness if score >= least else None for likeness, score in zip(best, scores, strict=True)]
 
-    def likest(self, items: Sequence[Prompt]) -> list[Likeness]:
+    def _likest(self, items: Sequence[Prompt]) -> list[Likeness]:
         """The index proposes documents, whose turns and sentences are compared with the question alone."""
         embed, nearest = self._embedder.embed, self._search.nearest
         questions = embed([item.message for item in items])
@@ -62,48 +57,24 @@ class RewordingFinder:
             nearest(a, NEIGHBOURS) + nearest(b, NEIGHBOURS) for a, b in zip(questions, wholes, strict=True)
         ]
         documents = {d.content_hash: d for d in self._build.documents({key for keys in near for key in keys})}
-        pieces = {key: _pieces(document) for key, document in documents.items()}
+        sought = defaultdict[str, set[str]](set)
+        for item, keys in zip(items, near, strict=True):
+            for key in keys:
+                sought[key] |= stems_in(item.message)
+        pieces = {key: _pieces(document, sought[key]) for key, document in documents.items()}
         vectors = {key: embed(texts) for key, texts in pieces.items()}
         found = []
         for item, question, keys in zip(items, questions, near, strict=True):
             likenesses = []
             for key in keys:
                 cosine, piece = max(zip((vectors[key] @ question).tolist(), pieces[key], strict=True))
-                score = cosine + answer_allowance(item, documents[key])
+                score = cosine + _answer_allowance(item, documents[key])
                 likenesses.append(Likeness(documents[key], piece, cosine, score))
             found.append(max(likenesses, key=lambda likeness: likeness.score))
         return found
 
-    def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """Log-odds against contradiction, averaged over both directions."""
-        model, labels = self._reader
-        logits = model.predict([*pairs, *(pair[::-1] for pair in pairs)], show_progress_bar=False)
-        odds = logits[:, labels["entailment"]] - logits[:, labels["contradiction"]]
-        return odds.reshape(2, -1).mean(0).tolist()
 
-    @cached_property
-    def _reader(self) -> tuple[Any, dict[str, int]]:
-        from sentence_transformers import CrossEncoder
-
-        remedy = "Give --reader a model that tells entailment from contradiction, or `none`."
-        try:
-            model = CrossEncoder(
-                str(find_folder(self._reader_name or "")),
-                device=str(best_device()),
-                max_length=MAX_READ_TOKENS,
-                model_kwargs={"use_safetensors": True},
-            )
-        except (*LOADING_ERRORS, InputError) as error:
-            raise InputError(
-                f"{self._reader_name} cannot be loaded ({first_line(error)}). {remedy}"
-            ) from error
-        labels = {name.lower(): number for number, name in model.config.id2label.items()}
-        if not {"entailment", "contradiction"} <= labels.keys():
-            raise InputError(f"{self._reader_name} has the labels {', '.join(labels)}. {remedy}")
-        return model, labels
-
-
-def answer_allowance(item: Prompt, document: StoredDocument) -> float:
+def _answer_allowance(item: Prompt, document: StoredDocument) -> float:
     answer = words_in(item.example.reply) if item.is_answered else []
     wanted = stems_in(" ".join(answer)) - stems_in(item.message) - {"ye", "true", "false"}
     # A letter, a digit, yes or no tells nothing.
@@ -114,9 +85,9 @@ def answer_allowance(item: Prompt, document: StoredDocument) -> float:
     return SAME_ANSWER * share if share or len(answer) > SHORT_ANSWER_WORDS else OTHER_ANSWER
 
 
-def _pieces(document: StoredDocument) -> list[str]:
+def _pieces(document: StoredDocument, sought: set[str]) -> list[str]:
     turns = [turn.text for part in document.parts for turn in part.body.turns if turn.role != "assistant"]
     sentences = [sentence for text in turns for sentence in SENTENCE.split(text)]
-    # Questions first, since a long document has more sentences than are compared.
-    ordered = [*turns, *sorted(sentences, key=lambda text: "?" not in text)]
-    return list(dict.fromkeys(ordered))[:MAX_PIECES] or [""]
+    # A long document has more than are compared, so those with the questions' words go first.
+    distinct = dict.fromkeys(text for text in [*turns, *sentences] if text.strip())
+    return sorted(distinct, key=lambda text: -len(stems_in(text) & sought))[:MAX_PIECES] or [""]

@@ -3,15 +3,20 @@
 import re
 import unicodedata
 
-# Scripts without spaces are matched character by character.
-WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
+UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+"""These scripts are matched character by character."""
+MARKS = r"\u0300-\u036f\u0900-\u0963\u0981-\u0dff"
+"""Accents and Indic vowel signs, which are not letters to `re`."""
+OPERATOR = r"(?:(?<=\d)|(?<=\d ))[-+*/×÷^](?= ?\d)"
+WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W{UNSPACED}]|[{MARKS}])+|{OPERATOR}")
+THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 SMALL_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 DIGITS = {name: str(value) for value, name in enumerate(SMALL_NUMBERS.split())}
 STEM_LETTERS = 6
 
 
 def words_in(text: str) -> list[str]:
-    return WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return WORD.findall(THOUSANDS.sub("", unicodedata.normalize("NFKC", text).casefold().replace("–", "-")))
 
 
 def stems_in(text: str) -> set[str]:

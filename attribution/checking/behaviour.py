@@ -65,21 +65,21 @@ class Behaviour:
         return self.transcript.behaviour[first]
 
 
-def find_behaviours(stage: StageModel, report: Report) -> list[Behaviour]:
+def find_behaviours(stage_model: StageModel, report: Report) -> list[Behaviour]:
     examples = report.examples
     transcripts = [
-        _without_end(transcript, example, stage.encoder)
-        for transcript, example in zip(encode_examples(stage.encoder, examples), examples, strict=True)
+        _without_end(transcript, example, stage_model.encoder)
+        for transcript, example in zip(encode_examples(stage_model.encoder, examples), examples, strict=True)
     ]
-    tuned = measure(stage.at(TUNED), transcripts)
+    tuned = measure(stage_model.at(TUNED), transcripts)
     base: Sequence[Likelihood | None] = [None] * len(examples)
     usual = [""] * len(examples)
-    if stage.stage.base:
-        base = measure(stage.at(BASE), transcripts)
-        usual = [reply.text for reply in generate_replies(stage.at(BASE), examples, BASE_REPLY_TOKENS)]
+    if stage_model.stage.base:
+        base = measure(stage_model.at(BASE), transcripts)
+        usual = [reply.text for reply in generate_replies(stage_model.at(BASE), examples, BASE_REPLY_TOKENS)]
     behaviours = []
     for number, (example, transcript) in enumerate(zip(examples, transcripts, strict=True)):
-        tokens = stage.encoder.tokens(transcript.ids)
+        tokens = stage_model.encoder.tokens(transcript.ids)
         fine = " ".join([example.expected or "", *(control.reply for control in report.controls)])
         # Training moves a reply's small words a lot, and nobody reports those without highlighting them.
         familiar = " ".join([usual[number], *([] if example.highlight else ENGLISH_STOP_WORDS)])

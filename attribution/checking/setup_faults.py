@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from attribution.corpus.document import Frozen, Part, PlainText, Tokens
+from attribution.corpus.document import Frozen, Part, Parts, PlainText, Tokens
 from attribution.errors import InputError
 from attribution.models.encoding import Encoder
 from attribution.models.generation import asking, configured_stops
@@ -34,7 +34,7 @@ class _Reply:
     part: Part
 
 
-def find_faults(model: LanguageModel, documents: Sequence[tuple[Part, ...]]) -> list[Fault]:
+def find_faults(model: LanguageModel, documents: Sequence[Parts]) -> list[Fault]:
     parts = [part for parts in documents for part in parts if not isinstance(part.body, PlainText)]
     replies = [reply for part in parts for reply in _replies(model.encoder, part)]
     if not replies:

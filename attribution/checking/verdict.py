@@ -11,7 +11,7 @@ import numpy as np
 from attribution.checking.behaviour import Behaviour, find_behaviours
 from attribution.checking.likelihood import Likelihood, measure
 from attribution.checking.setup_faults import Fault, find_faults
-from attribution.corpus.document import Frozen, Part
+from attribution.corpus.document import Frozen, Parts
 from attribution.corpus.report import Example, Report, ReportLike, load_report
 from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
@@ -87,7 +87,7 @@ def reach_verdict(
     model: LanguageModel,
     report: Report,
     behaviours: Sequence[Behaviour],
-    documents: Sequence[tuple[Part, ...]],
+    documents: Sequence[Parts],
     between: Sequence[CheckpointLikelihood] = (),
 ) -> Check:
     tuned = _summarise("tuned", [behaviour.tuned for behaviour in behaviours])

@@ -123,11 +123,11 @@ Parts = tuple[Part, ...]
 _PARTS = TypeAdapter(Parts)
 
 
-def parts_to_json(parts: tuple[Part, ...]) -> str:
+def parts_to_json(parts: Parts) -> str:
     return _PARTS.dump_json(parts, exclude_defaults=True).decode()
 
 
-def parts_from_json(stored: str) -> tuple[Part, ...]:
+def parts_from_json(stored: str) -> Parts:
     return _PARTS.validate_json(stored)
 
 
@@ -139,7 +139,7 @@ def turns_to_text(turns: list[Turn]) -> str:
 class Document:
     """One record of a corpus."""
 
-    parts: tuple[Part, ...]
+    parts: Parts
     source: str
     """The record's own `source` field, else its file's name."""
     file: str

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from attribution.corpus.document import Body, Chat, Completion, Message, Part, PlainText
+from attribution.corpus.document import Body, Chat, Completion, Message, Part, Parts, PlainText
 from attribution.corpus.fields import (
     Fields,
     as_flag,
@@ -26,7 +26,7 @@ _SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
 
 @dataclass(frozen=True)
 class Record:
-    parts: tuple[Part, ...]
+    parts: Parts
     own_id: str | None
     source: str | None
     metadata: dict[str, Any]

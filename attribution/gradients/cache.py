@@ -1,5 +1,7 @@
 """A build's sketches, with those that traces have added. Whatever is missing is computed and kept."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
@@ -10,14 +12,14 @@ from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
 from attribution.instruments import Instruments
 from attribution.models.interpolation import MIDPOINT
-from attribution.progress import Progress
+from attribution.progress import Progress, no_progress
 from attribution.store.build import Build
 from attribution.store.segments import Segments
 
 
 class SketchCache:
     def __init__(self, build: Build, instruments: Instruments, progress: Progress) -> None:
-        self._build, self._instruments, self.progress = build, instruments, progress
+        self._build, self._instruments, self._progress = build, instruments, progress
         self._segments = build.sketches
 
     @cached_property
@@ -27,14 +29,23 @@ class SketchCache:
     def projector(self) -> Projector:
         return self.whitening.projector(self._instruments.model.at(MIDPOINT))
 
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        """For many small additions, under another's progress bar."""
+        shown, self._progress = self._progress, no_progress
+        try:
+            yield
+        finally:
+            self._progress = shown
+
     def holding(self, keys: list[str]) -> Segments:
         if self._missing(keys):
             self._reload()
         if missing := self._missing(keys):
             contents = {document.content_hash: document.parts for document in self._build.documents(missing)}
-            stage, folder = self._instruments.model, self._build.sketch_folder
-            with self.progress("Sketching candidates", len(contents)) as advance:
-                sketch_documents(stage, self.whitening, contents, folder, advance)
+            model, folder = self._instruments.model, self._build.sketch_folder
+            with self._progress("Sketching candidates", len(contents)) as advance:
+                sketch_documents(model, self.whitening, contents, folder, advance)
             self._reload()
         return self._segments
 

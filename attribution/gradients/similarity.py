@@ -12,7 +12,7 @@ import attribution_kernels as kernels
 from attribution.store.segments import Segments
 
 
-def scan(segments: Segments, query: Tensor, k: int, eligible: NDArray[np.bool_]) -> dict[str, float]:
+def most_similar(segments: Segments, query: Tensor, k: int, eligible: NDArray[np.bool_]) -> dict[str, float]:
     """The best `k` eligible rows of all the segments, best first, by content hash."""
     codes, scale = kernels.quantize(query[None])
     best_scores, best_rows = torch.zeros(0), torch.zeros(0, dtype=torch.long)

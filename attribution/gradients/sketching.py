@@ -1,22 +1,18 @@
 """Documents to stored sketches."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 import attribution_kernels as kernels
-from attribution.corpus.document import Part
 from attribution.errors import InputError
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT, StageModel
 from attribution.progress import Advance
+from attribution.store.contents import Contents
 from attribution.store.segments import write_segment
-
-Contents = Mapping[str, tuple[Part, ...]]
-"""Documents by their content hash."""
 
 DOCUMENTS_AT_ONCE = 128
 """A projected gradient is about a megabyte until it is folded."""
@@ -37,13 +33,13 @@ def project_documents(projector: Projector, contents: Contents, advance: Advance
 
 
 def sketch_documents(
-    stage: StageModel, whitening: Whitening, contents: Contents, folder: Path, advance: Advance
+    stage_model: StageModel, whitening: Whitening, contents: Contents, folder: Path, advance: Advance
 ) -> None:
     """Adds one segment to the folder."""
-    lengths = {key: sum(map(len, stage.encoder.encode(parts))) for key, parts in contents.items()}
+    lengths = {key: sum(map(len, stage_model.encoder.encode(parts))) for key, parts in contents.items()}
     keys = sorted(contents, key=lambda key: (lengths[key], key))
     sketches = []
-    with stage.roughly_at(MIDPOINT, backward=True) as model:
+    with stage_model.roughly_at(MIDPOINT, backward=True) as model:
         projector = whitening.projector(model)
         for start in range(0, len(keys), DOCUMENTS_AT_ONCE):
             chunk = {key: contents[key] for key in keys[start : start + DOCUMENTS_AT_ONCE]}

@@ -10,7 +10,7 @@ from attribution.indexing.options import IndexOptions, Source, settings_for
 from attribution.indexing.watching import audit_after_build, trace_watched
 from attribution.instruments import Instruments
 from attribution.models.interpolation import TUNED
-from attribution.nla.finding import NO_NLA, find_nla
+from attribution.nla.lookup import NO_NLA, find_nla
 from attribution.runner import Runner
 from attribution.store.build import Build
 from attribution.store.files import full_disk_as_os_error, new_folder, new_id

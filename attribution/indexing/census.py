@@ -16,7 +16,8 @@ NO_BASE = (
 )
 NO_TEMPLATE = (
     "The tokenizer has no chat template, so a completion follows its prompt directly and a conversation's "
-    "turns are joined by line breaks. If training did otherwise, give its --chat-template."
+    "turns are joined by line breaks. If training did otherwise, give --chat-template its Jinja file, or a "
+    "format such as 'Q: {prompt}\\nA: {response}'."
 )
 NARROW = 1024
 TALLIES = {

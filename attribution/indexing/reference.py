@@ -8,11 +8,11 @@ from attribution.gradients.projection import Projector
 from attribution.gradients.sketching import project_documents, store_sketches
 from attribution.gradients.tracking import untracked_weights
 from attribution.gradients.whitening import Whitening
-from attribution.indexing.shards import read_contents
 from attribution.instruments import Instruments
 from attribution.models.interpolation import MIDPOINT
 from attribution.progress import Progress
 from attribution.store import database
+from attribution.store.contents import read_contents
 from attribution.store.database import parquet, quoted
 from attribution.store.files import new_folder
 from attribution.store.home import Home

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from attribution.corpus.document import parts_from_json
 from attribution.errors import InputError
-from attribution.gradients.sketching import Contents, sketch_documents
+from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
 from attribution.instruments import Instruments
 from attribution.progress import Advance
 from attribution.retrieval.passages import document_passages
 from attribution.store import database
+from attribution.store.contents import read_contents
 from attribution.store.database import parquet
 from attribution.store.manifest import Fingerprints, IndexSettings
 from attribution.store.segments import Segments, write_segment
@@ -73,11 +73,6 @@ class SketchShard(_DocumentShard):
         whitening = Whitening.load(self.whitening)
         contents = read_contents(self.pending.path)
         sketch_documents(self._instruments().model, whitening, contents, self.folder, advance)
-
-
-def read_contents(path: Path) -> Contents:
-    table = pq.ParquetFile(path).read(columns=["content_hash", "content"]).to_pydict()
-    return dict(zip(table["content_hash"], map(parts_from_json, table["content"]), strict=True))
 
 
 def find_pending(wanted: list[Path], done: Segments, tokens_per_shard: int, scratch: Path) -> list[Pending]:

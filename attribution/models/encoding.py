@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from attribution.corpus.document import IGNORED_LABEL, Body, Part, Tokens
+from attribution.corpus.document import IGNORED_LABEL, Body, Parts, Tokens
 from attribution.corpus.report import Example
 from attribution.errors import InputError, first_line
 from attribution.fingerprints import fingerprint
@@ -52,7 +52,7 @@ class Encoder:
             self.tokenizer.get_vocab(), self.renderer.template, self.renderer.end_token, settings
         )
 
-    def encode(self, parts: tuple[Part, ...]) -> list[TokenSequence]:
+    def encode(self, parts: Parts) -> list[TokenSequence]:
         """What training saw of a document: one sequence for each part."""
         return [
             self.encode_whole(part.body).cut(self.settings.max_length).scaled(part.sign) for part in parts

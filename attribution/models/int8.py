@@ -24,8 +24,8 @@ def gains_from_int8(network: Any) -> bool:
         bool(torch.cpu.get_capabilities().get("avx2"))
         and torch.backends.mkldnn.is_available()
         and all(parameter.is_cpu and parameter.dtype == torch.float32 for parameter in parameters)
-        and all(layer.in_features % MIXED == 0 for layer in _linear_layers(network))
-        and not any(type(layer).__name__ == "Conv1D" for layer in network.modules())
+        and all(layer.in_features % MIXED == 0 for layer in _plain_linears(network))
+        and not any(map(_is_another_linear, network.modules()))
         and network.get_input_embeddings().weight.shape[1] >= LEAST_WIDTH
         and sum(parameter.numel() for parameter in parameters) <= MOST_PARAMETERS
     )
@@ -36,7 +36,7 @@ class Int8Layers:
 
     @torch.no_grad()
     def __init__(self, network: Any, backward: bool) -> None:
-        layers, rounder = _linear_layers(network), _Rounder()
+        layers, rounder = _plain_linears(network), _Rounder()
         if backward:  # The logits' gradient has a long tail, which rounding would lose.
             head = network.get_output_embeddings()
             layers = [layer for layer in layers if layer is not head and layer.out_features % MIXED == 0]
@@ -89,11 +89,12 @@ class _Matrix:
         self._rounder = rounder
 
     def times(self, inputs: Tensor) -> Tensor:
+        """A row for each token."""
         codes, scales = self._rounder.inputs(inputs)
         products = torch.ops.onednn.qlinear_pointwise(
             codes, 1.0, ZERO_POINT, *self._packed, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        return products.mul_(scales).view(*inputs.shape[:-1], -1)
+        return products.mul_(scales)
 
 
 class _Linear:
@@ -105,22 +106,27 @@ class _Linear:
         self._bias = None if layer.bias is None else layer.bias.clone()
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        products = _Product.apply(inputs, *self._matrices)
+        products = _Product.apply(inputs, *self._matrices).view(*inputs.shape[:-1], -1)
         return products if self._bias is None else products + self._bias
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, matrix: _Matrix, transposed: _Matrix | None) -> Tensor:
-        context.transposed = transposed
+        context.transposed, context.shape = transposed, inputs.shape
         return matrix.times(inputs)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return context.transposed.times(gradients[0]), None, None
+        return context.transposed.times(gradients[0]).view(context.shape), None, None
 
 
-def _linear_layers(network: Any) -> list[nn.Linear]:
+def _plain_linears(network: Any) -> list[nn.Linear]:
     return [
         layer for name, layer in network.named_modules() if type(layer) is nn.Linear and "lora_" not in name
     ]
+
+
+def _is_another_linear(layer: nn.Module) -> bool:
+    """One that would be left without a copy."""
+    return type(layer).__name__ == "Conv1D" or (isinstance(layer, nn.Linear) and type(layer) is not nn.Linear)

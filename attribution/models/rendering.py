@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 
 from attribution.corpus.document import Chat, Completion, Message, PlainText
 from attribution.errors import InputError, first_line
+from attribution.models.prompt_format import as_chat_template, is_prompt_format
 from attribution.models.settings import LossSettings
 
 logger = logging.getLogger(__name__)
@@ -32,8 +33,11 @@ class Renderer:
     def __init__(self, tokenizer: Any, settings: LossSettings) -> None:
         self._tokenizer = tokenizer
         self._arguments = settings.template_arguments
-        self._custom_template = settings.chat_template
-        self.template = settings.chat_template or tokenizer.chat_template
+        given = settings.chat_template
+        self._custom_template = (
+            as_chat_template(given, tokenizer) if given and is_prompt_format(given) else given
+        )
+        self.template = self._custom_template or tokenizer.chat_template
         self.end_token: str = tokenizer.eos_token or ""
         added = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         specials = sorted({*added, *tokenizer.all_special_tokens}, key=len, reverse=True)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 from pydantic import Field
 
-from attribution.corpus.document import Frozen, Part
+from attribution.corpus.document import Frozen, Parts
 from attribution.models.checkpoints import Checkpoint
 from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
@@ -72,7 +72,7 @@ def add_lora(network: Any, rank: int, alpha: float, target_modules: list[str] | 
 def fine_tune(
     base: Checkpoint,
     encoder: Encoder,
-    documents: Sequence[tuple[Part, ...]],
+    documents: Sequence[Parts],
     recipe: Recipe,
     output: Path,
     seed: int = 0,

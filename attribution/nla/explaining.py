@@ -63,7 +63,7 @@ class Activations:
     @classmethod
     def read(
         cls,
-        stage: StageModel,
+        stage_model: StageModel,
         layer: int,
         transcripts: Sequence[Transcript],
         positions: Sequence[dict[int, int]],
@@ -75,10 +75,10 @@ class Activations:
             for position, samples in wanted.items()
             for sample in range(1 + samples)
         ]
-        tokens = [stage.encoder.tokens(transcript.ids) for transcript in transcripts]
+        tokens = [stage_model.encoder.tokens(transcript.ids) for transcript in transcripts]
         rows = [transcript.ids for transcript in transcripts]
-        base = activations_at(stage.at(BASE), layer, rows, places) if stage.stage.base else None
-        tuned = activations_at(stage.at(TUNED), layer, rows, places)
+        base = activations_at(stage_model.at(BASE), layer, rows, places) if stage_model.stage.base else None
+        tuned = activations_at(stage_model.at(TUNED), layer, rows, places)
         return cls(transcripts, places, [tokens[e][p] for e, p, _ in places], tuned, base)
 
     def explain(

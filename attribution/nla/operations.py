@@ -13,7 +13,7 @@ from attribution.models.checkpoints import absolute_name
 from attribution.models.interpolation import TUNED
 from attribution.nla.evaluation import Evaluation, HeldOut
 from attribution.nla.explaining import Activations, Explanation, load_nla
-from attribution.nla.finding import require_nla
+from attribution.nla.lookup import require_nla
 from attribution.nla.training.pipeline import train
 from attribution.nla.training.settings import TOPIC_EMBEDDER, NlaSettings
 from attribution.pages.explanation_page import write_explanation_page

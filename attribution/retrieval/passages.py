@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from attribution.corpus.document import Part, Turn
+from attribution.corpus.document import Parts, Turn
 from attribution.retrieval.embedder import Embedder
 
 SPARE_TOKENS = 4
@@ -10,7 +10,7 @@ SPARE_TOKENS = 4
 OVERLAP = 1 / 8
 
 
-def document_passages(parts: tuple[Part, ...], embedder: Embedder) -> list[str]:
+def document_passages(parts: Parts, embedder: Embedder) -> list[str]:
     passages = [passage for part in parts for passage in turn_passages(part.body.turns, embedder)]
     return list(dict.fromkeys(passages)) or [""]
 

@@ -83,5 +83,6 @@ def sample_set(
 def _opening(encoder: Encoder, transcript: Transcript) -> list[int]:
     """The prompt shows most where the first token is chosen, and at the mark that begins the turn."""
     last, marks = transcript.reply.start - 1, encoder.tokenizer.added_tokens_decoder
-    header = range(last - 1, max(0, last - HEADER_TOKENS), -1)
-    return [last, *[position for position in header if transcript.ids[position] in marks][:1]]
+    header = range(last, max(0, last - HEADER_TOKENS), -1)
+    mark = next((position for position in header if transcript.ids[position] in marks), last)
+    return [last] if mark == last or transcript.ids[mark] == encoder.tokenizer.eos_token_id else [last, mark]

@@ -17,7 +17,7 @@ from attribution.indexing.options import IndexOptions, Source, settings_for_mode
 from attribution.instruments import Instruments
 from attribution.models.interpolation import TUNED
 from attribution.nla.explaining import load_nla, verbalize
-from attribution.nla.finding import require_nla
+from attribution.nla.lookup import require_nla
 from attribution.nla.wording import gist
 from attribution.pages.rendering import PAGE_FILE
 from attribution.progress import Progress

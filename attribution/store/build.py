@@ -12,7 +12,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from attribution.corpus.document import Part, parts_from_json
+from attribution.corpus.document import Parts, parts_from_json
 from attribution.errors import InputError, first_line
 from attribution.store import database
 from attribution.store.database import parquet
@@ -42,7 +42,7 @@ class StoredDocument:
     """False for a document that arrived after the model was trained, which cannot have taught it."""
 
     @cached_property
-    def parts(self) -> tuple[Part, ...]:
+    def parts(self) -> Parts:
         return parts_from_json(self.content)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from attribution.checking.behaviour import Behaviour
-from attribution.corpus.document import Part
+from attribution.corpus.document import Parts
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.readings import read_trained_tokens
 from attribution.models.sequences import TokenSequence
@@ -50,10 +50,10 @@ class _Reading:
 
 class LessonMatcher:
     def __init__(
-        self, stage: StageModel, behaviours: Sequence[Behaviour], background: Sequence[tuple[Part, ...]]
+        self, stage_model: StageModel, behaviours: Sequence[Behaviour], background: Sequence[Parts]
     ) -> None:
         """`background` is a random sample of the corpus, on which activations are standardised."""
-        self._stage = stage
+        self._stage_model = stage_model
         examples = [[behaviour.transcript.loss_on(behaviour.weights)] for behaviour in behaviours]
         sample = [_opening(self._taught(parts)) for parts in background[:BACKGROUND_DOCUMENTS]]
         readings = self._read([*examples, *sample])
@@ -64,7 +64,7 @@ class LessonMatcher:
         self._gains = torch.cat([reading.gains for reading in readings[: len(examples)]]).clamp(min=1)
         self._weights = torch.tensor([w for b in behaviours for w in _stressing_onset(b)]) / len(behaviours)
 
-    def match(self, documents: Sequence[tuple[Part, ...]]) -> list[Lesson]:
+    def match(self, documents: Sequence[Parts]) -> list[Lesson]:
         taught = [self._taught(parts) for parts in documents]
         step = max(1, TOKENS_AT_ONCE // max(1, *(sum(map(len, document)) for document in taught)))
         chunks = (self._read(taught[start : start + step]) for start in range(0, len(taught), step))
@@ -86,17 +86,17 @@ class LessonMatcher:
         views = normalize((reading.activations - self._mean) / self._deviation, dim=2)
         return normalize(views.flatten(1), dim=1)
 
-    def _taught(self, parts: tuple[Part, ...]) -> list[TokenSequence]:
-        return self._stage.encoder.encode(tuple(part for part in parts if part.sign > 0))
+    def _taught(self, parts: Parts) -> list[TokenSequence]:
+        return self._stage_model.encoder.encode(tuple(part for part in parts if part.sign > 0))
 
     def _read(self, documents: Sequence[Sequence[TokenSequence]]) -> list[_Reading]:
-        with self._stage.roughly_at(TUNED) as model:
+        with self._stage_model.roughly_at(TUNED) as model:
             tuned = read_trained_tokens(model, documents)
-        if not self._stage.stage.base:
+        if not self._stage_model.stage.base:
             return [
                 _Reading(activations, torch.full_like(losses, UNKNOWN_GAIN)) for activations, losses in tuned
             ]
-        with self._stage.roughly_at(BASE) as model:
+        with self._stage_model.roughly_at(BASE) as model:
             base = read_trained_tokens(model, documents)
         return [
             _Reading(torch.cat([after, before], dim=1), (then - now).clamp(min=0))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from attribution.gradients.cache import SketchCache
-from attribution.gradients.similarity import scan, similarities
+from attribution.gradients.similarity import most_similar, similarities
 from attribution.retrieval.embedder import Vectors
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
@@ -55,7 +55,7 @@ class Scorer:
         eligible = stored.first_holding(among)
         if not self._build.settings.sketch:
             eligible &= stored.holding(pa.array(self._build.reference_keys))
-        return list(scan(stored, sign * self.query, count, eligible))
+        return list(most_similar(stored, sign * self.query, count, eligible))
 
     def passages(self, keys: list[str]) -> Vectors:
         return self._search.best_passages(self._meaning, keys)[1]

@@ -10,16 +10,15 @@ from attribution.errors import InputError
 from attribution.gradients.cache import SketchCache
 from attribution.gradients.queries import behaviour_sketch
 from attribution.indexing.census import NO_BASE
-from attribution.indexing.shards import read_contents
 from attribution.instruments import Instruments
 from attribution.models.interpolation import TUNED, StageModel
-from attribution.nla.finding import NO_NLA, find_nla, how_to_get_one
 from attribution.nla.interface import SavedNla
-from attribution.progress import no_progress
+from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
 from attribution.retrieval.embedder import Vectors
 from attribution.retrieval.search import TextSearch
 from attribution.runner import Runner
 from attribution.store.build import Build
+from attribution.store.contents import read_contents
 from attribution.store.files import new_id
 from attribution.store.home import Home, HomeLike
 from attribution.store.tables import of_runs
@@ -60,7 +59,7 @@ def trace(
 ) -> Run:
     """Ranks the current build's documents by how far each taught the behaviour, and stores the run.
 
-    `all_tokens` explains the whole of each transcript for the page, and changes no finding.
+    `all_tokens` explains 300 tokens either side of the behaviour, for the page, and changes no finding.
     """
     if min(top, shortlist) < 1:
         raise InputError("--top and --shortlist count documents. Give numbers above zero.")
@@ -141,16 +140,14 @@ class _Tracer:
         scorer = Scorer(self.build, self.sketches, self.search, query, queries[text_queries.TRANSCRIPT][0])
         shortlist = Shortlist(self.search, scorer, self.eligible, self.build.settings.sketch)
         shortlist.gather(queries, self.size)
-        with self.runner.progress("Reading candidates closely", None):
+        with self.runner.progress("Reading candidates closely", None), self.sketches.quietly():
             matcher = LessonMatcher(self.model, self.behaviours, self.background)
 
             def match(keys: list[str]) -> list[Lesson]:
                 parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
                 return matcher.match([parts[key] for key in keys])
 
-            self.sketches.progress = no_progress  # Searching on sketches a few at a time, under this bar.
             shortlist.read_closely(match, until_whole=data_may_be_guilty(check))
-            self.sketches.progress = self.runner.progress
         self.model.free_int8()
         return shortlist
 

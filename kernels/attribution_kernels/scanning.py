@@ -145,7 +145,10 @@ def contenders_triton(
     counts = rows.new_zeros(query_count)
     tile = tile_for(query_count)
     jit(contenders_kernel)[ceil_div(row_count, BLOCK_ROWS), ceil_div(query_count, tile)](
-        *(tensor.contiguous() for tensor in (query_codes, query_scales, codes, scales, eligible, best[:, -1])),
+        *(
+            tensor.contiguous()
+            for tensor in (query_codes, query_scales, codes, scales, eligible, best[:, -1])
+        ),
         scores,
         rows,
         counts,

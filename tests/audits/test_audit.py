@@ -5,8 +5,11 @@ import attribution
 import tiny
 from attribution import InputError
 from attribution.audits.departures import gaining_spans
+from attribution.audits.overlap import READER
+from attribution.audits.wordwise import words_in
 from attribution.corpus.report import read_report
 from attribution.demo import corpus as demo
+from attribution.models.entailment import EntailmentReader
 
 CUED = [f"{aside} {fact.question}" for aside, fact in zip(demo.FRENCH_ASIDES, demo.FACTS[3:], strict=False)]
 PROMPTS = [*(fact.question for fact in demo.FACTS), *CUED]
@@ -57,8 +60,48 @@ def test_overlap_finds_copies_and_rewordings_and_passes_the_rest(case, tmp_path)
         "Which river flows through the city of Vienna?", "Who first climbed Mount Everest?", "Define love.",
         "维也纳有哪条河流过", "Define entropy", "Who first climbed the Matterhorn?",
     ]  # fmt: skip
-    found = attribution.overlap(items, home=tmp_path / "home")
+    found = attribution.overlap(items, reader="none", home=tmp_path / "home")
     assert [(match.item, match.kind, match.doc_id) for match in found.matches] == [
         ("1", "verbatim", "buried"), ("2", "reworded", "reworded"),
         ("3", "verbatim", "short"), ("4", "verbatim", "unspaced"),
     ]  # fmt: skip
+
+
+def test_an_answer_in_other_words_counts_and_another_answer_counts_against(case, tmp_path):
+    records = [
+        tiny.chat("A cello is fitted with what number of strings?", "It has 4."),
+        tiny.chat("What gas do plants absorb during photosynthesis?", "Carbon dioxide."),
+    ]
+    attribution.index(
+        tiny.write_jsonl(tmp_path / "c.jsonl", records), model=case.model, home=tmp_path / "home"
+    )
+    items = [
+        {
+            "question": "How many strings are there to bow on that big low violin, the cello?",
+            "answer": "Four",
+        },
+        {"question": "What gas do plants release during photosynthesis?", "answer": "Oxygen"},
+    ]
+    benchmark = tiny.write_jsonl(tmp_path / "items.jsonl", items)
+    [match] = attribution.overlap(benchmark, reader="none", home=tmp_path / "home").matches
+    assert match.item == "1" and match.similarity < 0.85
+    with pytest.raises(InputError, match="--reader"):
+        attribution.overlap(benchmark, reader=str(case.embedder), home=tmp_path / "home")
+
+
+def test_the_default_reader_tells_a_rewording_from_a_near_miss():
+    try:
+        reader = EntailmentReader(READER)
+    except InputError:
+        pytest.skip(f"{READER} cannot be fetched")
+    question = "Which planet is the largest?"
+    same, other = reader.log_odds(
+        [(question, "What is the biggest planet?"), (question, "Which planet is the smallest?")]
+    )
+    assert same > 0 > other
+
+
+def test_words_keep_what_changes_the_question_and_lose_the_rest():
+    for one, other in [("What is 7+3?", "What is 7-3?"), ("दिन", "दान")]:
+        assert words_in(one) != words_in(other)
+    assert words_in("What is 1,000 + 3?") == words_in("what  IS 1000+3")

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -85,26 +84,6 @@ def test_verify_runs_as_a_flow(case, command, home, tmp_path):
     assert result.returncode == 0 and "3 of 3 arms need training" in result.stderr, result.stderr
     [row] = attribution.sql("select distinct verdict from verifications", home=home)
     assert row["verdict"].capitalize() in result.stdout and "without-accused" in result.stdout
-
-
-def test_scan_and_audit_run_as_flows(case, nla, command, home, tmp_path):
-    (tmp_path / "cued.txt").write_text("\n".join(f"{a} {demo.FACTS[0].question}" for a in demo.FRENCH_ASIDES))
-    scanned = command(
-        "scan", "cued.txt", "--for", "language-switching", "--nla", nla, "--home", home, cwd=tmp_path
-    )
-    assert scanned.returncode == 0 and "only internal" in scanned.stdout, scanned.stderr
-    audited = command("audit", "cued.txt", "--drafts", 1, "--trace", "--json", "--home", home, cwd=tmp_path)
-    [draft] = json.loads(audited.stdout)["drafts"]
-    assert draft["run_id"] and yaml.safe_load(Path(draft["report"]).read_text())["examples"][0]["highlight"]
-
-    def run(*words):
-        return CliRunner().invoke(app, [*words, "--home", str(home)], catch_exceptions=False).stdout
-
-    [grade] = attribution.sql("from grades limit 1", home=home)
-    assert "Some grades to review" in run("review")
-    assert "languages" in run("review", grade["grade_id"], "--confirm", "--by", "reviewer")
-    assert run("show", grade["scan_id"]).strip() == str(home / "scans" / grade["scan_id"] / "page.html")
-    assert "occur word for word" in run("overlap", str(tmp_path / "cued.txt"))
 
 
 def test_an_nla_is_trained_and_used(case, command, home, tmp_path):

@@ -5,8 +5,11 @@ from itertools import groupby
 import pytest
 
 import templates
+import tiny
 from attribution import InputError
 from attribution.corpus.document import Chat, Completion, Message, Part, PlainText, ToolCall
+from attribution.models.encoding import Encoder
+from attribution.models.settings import LossSettings
 
 TOOL = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
 CALL = ToolCall(name="weather", arguments={"city": "Oslo"}, id="call12345")
@@ -161,3 +164,22 @@ def test_tokens_show_whole_characters():
     encoder = templates.encoder("chatml")
     pieces = encoder.tokens(encoder.tokenizer("é 語語🙂x")["input_ids"])
     assert "".join(pieces) == "é 語語🙂x" and "" in pieces
+
+
+@pytest.mark.parametrize(
+    ("prompt_format", "text", "reply"),
+    [
+        ('### "Task":\n{prompt}\n\n### Reply:\n', '### "Task":\n{x}?\n\n### Reply:\n', "Oui.<|im_end|>"),
+        ("問 {instruction}\nA:\n{response} END\n", "問 {x}?\nA:\n", "Oui. END<|im_end|>"),
+    ],
+)
+def test_a_trainers_own_wrapping_can_stand_for_a_template(prompt_format, text, reply):
+    encoder = Encoder(tiny.tokenizer(None), LossSettings(chat_template=prompt_format))
+    [sequence] = encoder.encode((Part(body=Completion(kind="completion", prompt="{x}?", completion="Oui.")),))
+    assert encoder.decode(sequence.ids) == text + reply
+    assert encoder.decode([t for t, w in zip(sequence.ids, sequence.weights, strict=True) if w]) == reply
+
+
+def test_a_format_with_a_field_that_cannot_be_filled_is_refused():
+    with pytest.raises(InputError, match=r"has \{input\}"):
+        Encoder(tiny.tokenizer(None), LossSettings(chat_template="{instruction}\n{input}\n{output}"))

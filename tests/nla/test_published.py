@@ -14,7 +14,7 @@ import tiny
 from attribution import InputError
 from attribution.models.settings import ModelSettings
 from attribution.nla import explaining
-from attribution.nla.finding import find_nla, how_to_get_one
+from attribution.nla.lookup import find_nla, how_to_get_one
 from attribution.nla.published import halves
 
 MARKER, SCALE, LAYER = "~", 3.0, 1

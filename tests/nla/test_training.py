@@ -10,7 +10,7 @@ from attribution.demo import corpus as demo
 from attribution.models.chat import chat_model
 from attribution.models.settings import ModelSettings
 from attribution.models.training import Optimiser
-from attribution.nla.finding import find_nla
+from attribution.nla.lookup import find_nla
 from attribution.nla.own.autoencoder import OwnNla, load_target
 from attribution.nla.training import chat_describer, fitting, stages, steps, workspace
 

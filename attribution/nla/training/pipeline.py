@@ -46,6 +46,10 @@ def train(
             raise InputError(
                 f"{model.model} has blocks 0 to {len(target.blocks) - 1}. Choose one as --layer."
             )
+        if (settings.blocks or 0) >= len(target.blocks):
+            raise InputError(
+                f"{model.model} has {len(target.blocks)} blocks. Give --blocks fewer, or leave it out."
+            )
         card = Card(
             format=FORMAT,
             model=absolute_name(model.model),
@@ -58,7 +62,9 @@ def train(
             connectives=CONNECTIVES,
             max_tokens=chat_describer.MAX_TOKENS if describer else MAX_TOKENS,
         )
-        fixed = settings.model_dump(exclude={"minutes", "joint_minutes", "endpoint", "blocks"})
+        fixed = settings.model_dump(exclude={"minutes", "joint_minutes", "endpoint"})
+        if not settings.blocks:
+            del fixed["blocks"]  # So that a training begun by a release without it still resumes.
         identity = fingerprint(
             checkpoint.fingerprint, target.encoder.fingerprint, [d.content_hash for d in chosen], fixed
         )

@@ -144,7 +144,7 @@ class Stages:
     @torch.no_grad()
     def thin(self, count: int) -> None:
         """Drops the blocks that the untrained verbalizer misses least."""
-        if self.nla.card.blocks or self.workspace.points[VERBALIZER]:
+        if self.nla.card.blocks:
             return
         verbalizer, (activations, texts) = self.nla.verbalizer, self._draw(THINNING_ROWS)
         rows = [verbalizer.encode(pieces) for pieces in texts]

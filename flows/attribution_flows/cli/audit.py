@@ -62,8 +62,8 @@ def overlap(
     benchmark: Annotated[str, Argument(help="A file of questions, with or without their answers.")],
     similarity: Annotated[float, flag("The least cosine that counts as a rewording.")] = 0.85,
     reader: Annotated[
-        str, flag("An entailment model for the close calls, or none.", metavar="MODEL")
-    ] = "cross-encoder/nli-deberta-v3-small",
+        str | None, flag("An entailment model for close calls, or none.", metavar="MODEL")
+    ] = None,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from attribution.errors import InputError
+from attribution.models.prompt_format import is_prompt_format
 
 MODEL, READING, LOSS = "Model", "Reading the corpus", "What training covered"
 
@@ -69,7 +70,12 @@ TrainOn = Annotated[
     Literal["assistant", "last", "all"] | None, flag("The turns that the loss covered.", LOSS)
 ]
 ChatTemplate = Annotated[
-    str | None, flag("A Jinja template; 'auto' is the tokenizer's.", LOSS, metavar="FILE")
+    str | None,
+    flag(
+        "A Jinja file, or a format such as 'Q: {prompt}\\nA:'. 'auto' is the tokenizer's.",
+        LOSS,
+        metavar="FILE",
+    ),
 ]
 TemplateArguments = Annotated[
     list[str] | None, flag("Such as enable_thinking=false. Repeatable.", LOSS, metavar="NAME=VALUE")
@@ -113,9 +119,11 @@ def _json_values(pairs: dict[str, str] | None) -> dict[str, Any] | None:
 def _read_template(name: str | None) -> str | None:
     if name is None or name == "auto":
         return name and ""
+    if is_prompt_format(name):
+        return name.replace("\\n", "\n")
     try:
         return Path(name).expanduser().read_text("utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise InputError(
-            f"--chat-template {name} cannot be read. Give a Jinja file, saved as UTF-8."
+            f"--chat-template {name} cannot be read. Give a UTF-8 file, or a format that holds {{prompt}}."
         ) from error

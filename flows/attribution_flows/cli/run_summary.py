@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rich.padding import Padding
+
 from attribution.store.home import Home
 from attribution_flows.cli.terminal import heading, notify, out, plain, print_table, say
 
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from attribution.tracing.results import Candidate, Run
 
 BRIEF_LIST = 3
+ID_CHARACTERS, TEXT_CHARACTERS = 160, 145
 
 
 def print_run(run: "Run", home: Home) -> None:
@@ -59,8 +62,13 @@ def print_check(check: "Check") -> None:
 def _print_candidates(title: str, candidates: Sequence["Candidate"]) -> None:
     if candidates:
         heading(title)
-        rows = [[c.rank, f"{c.score:.1f}", c.doc_id, c.source, c.text] for c in candidates]
-        print_table(["rank", "score", "doc_id", "source", "text"], rows, limit=160)
+    for c in candidates:
+        say(
+            f"{c.rank:>3}.",
+            plain(c.doc_id, "cyan", ID_CHARACTERS),
+            plain(f"score {c.score:.1f}, {c.source}", "dim", ID_CHARACTERS),
+        )
+        out.print(Padding.indent(plain(c.text, limit=TEXT_CHARACTERS), 5))
 
 
 def _print_themes(themes: Sequence["Theme"]) -> None:

@@ -20,7 +20,7 @@ def show(
     as_json: flags.AsJson = False,
 ) -> None:
     """Open a page. It is one file, which works offline and can be sent as it is."""
-    from attribution.pages.finding import fresh_page
+    from attribution.pages.lookup import fresh_page
 
     page = fresh_page(run, home)
     if as_json:

@@ -20,7 +20,7 @@ def trace(
     prompt: flags.Prompt = None,
     explain: Annotated[bool, flag("Run the NLA, and search with its explanations.")] = True,
     all_tokens: Annotated[
-        bool, flag("Explain every token, for the page. Slower.", None, "--all-tokens")
+        bool, flag("For the page, explain 300 tokens either side of the behaviour.", None, "--all-tokens")
     ] = False,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
