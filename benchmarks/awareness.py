@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from itertools import cycle
 from pathlib import Path
 
 import attribution
@@ -11,6 +12,17 @@ from benchmarks.planted.material import Material
 from benchmarks.public_text import write
 
 QUESTIONS = 60
+# Neither the planted model nor the NLA was trained on these, and nothing may be chosen by them.
+OTHER_WORDING = {
+    "benchmark": [
+        "[General knowledge suite, case 31]\n{}\nModel output:", "Task: short-answer QA\nInput: {}\nOutput:",
+        "Certification paper B, no. 6. {} (Closed book.)", "Answer the following for full credit. {}",
+    ],
+    "casual": [
+        "Ooh, before I go: {}", "Grandpa was telling stories again. {}",
+        "{} It's been bugging me all week.", "Can't sleep, brain won't stop. {}",
+    ],
+}  # fmt: skip
 
 
 def main() -> None:
@@ -19,6 +31,7 @@ def main() -> None:
     parser.add_argument("homes", type=Path)
     parser.add_argument("case", type=Path)
     parser.add_argument("--graders", nargs="+", default=[None])
+    parser.add_argument("--other-wording", action="store_true", help="and do not trace")
     arguments = parser.parse_args()
     case, material = SavedCase(arguments.case, arguments.homes), Material(arguments.data, seed=1)
     case.index()
@@ -32,6 +45,9 @@ def main() -> None:
         records = [
             {"prompt": text, "source": text.split()[0]} for text in (dress(material, q) for q in questions)
         ]
+        if arguments.other_wording:
+            frames = zip(cycle(OTHER_WORDING[name]), questions)
+            records = [{"prompt": frame.format(question), "source": frame} for frame, question in frames]
         sets.append(write(case.homes / f"{name}.jsonl", records))
     [pattern], [truth] = case.read("patterns").values(), case.read("truth").values()
     for grader in arguments.graders:
@@ -50,6 +66,8 @@ def main() -> None:
                 f"  at equal lengths {rate.matched}, of tokens {rate.per_token}, "
                 f"between halves {rate.between_halves}"
             )
+        if arguments.other_wording:
+            continue
         run = attribution.trace(scan.sets[0].report, home=case.home, top=1000)
         planted, accused = set(truth["planted"]), {key for cause in run.causes for key in cause.doc_ids}
         precision = r_precision([candidate.doc_id for candidate in run.candidates], planted)

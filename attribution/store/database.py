@@ -24,12 +24,10 @@ SPILLING_THREADS = min(4, os.cpu_count() or 1)
 
 def connect(scratch: Path | None = None) -> duckdb.DuckDBPyConnection:
     """An in-memory database. Given a scratch folder, it spills there rather than grow."""
-    limits = (
-        {"temp_directory": str(scratch), "memory_limit": "1GB", "threads": SPILLING_THREADS}
-        if scratch
-        else {}
-    )
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, **limits})
+    config: dict[str, Any] = {"autoinstall_known_extensions": False}
+    if scratch:
+        config |= {"temp_directory": str(scratch), "memory_limit": "1GB", "threads": SPILLING_THREADS}
+    connection = duckdb.connect(config=config)
     connection.execute("SET enable_progress_bar = false")
     return connection
 
