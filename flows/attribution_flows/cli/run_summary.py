@@ -77,10 +77,10 @@ def _print_themes(themes: Sequence["Theme"]) -> None:
             theme.word,
             f"{theme.share:.0%}",
             "" if theme.base_share is None else f"{theme.base_share:.0%}",
-            f"{theme.first_token!r}, {'before' if theme.before_reply else 'in'} the reply",
+            f"{theme.first_token!r}{'' if theme.before_reply else ', in the reply'}",
             list(dict.fromkeys(trigger.word for trigger in theme.triggers)),
         ]
         for theme in themes
     ]
-    print_table(["theme", "of explanations", "in the base model", "first at", "gone without"], rows)
-    say(plain("One explanation alone can invent details; trust what recurs.", "dim"))
+    print_table(["theme", "tuned", "base", "first at", "gone without"], rows)
+    say(plain("Shares of explanations. One alone can invent details; trust what recurs.", "dim"))
