@@ -25,6 +25,8 @@ FIRST_STRETCH = 4096
 STRETCH_GROWTH = 16
 # Untuned. Bounds the memory of a stretch in which every row contends for every query.
 MOST_CONTENDERS = 2**22
+# On a CPU, longer stretches leave the cache, and fresh pages for their scores cost a tenth of the scan.
+MOST_CPU_CONTENDERS = 2**17
 # Untuned. The tile of codes that one Triton program loads at a time.
 BLOCK_ROWS = 64
 BLOCK_WIDTH = 256
@@ -52,7 +54,11 @@ def top_k(
     k = min(k, int(eligible.count_nonzero()))
     if k == 0 or query_count == 0:
         return scales.new_empty((query_count, k)), scales.new_empty((query_count, k), dtype=torch.int64)
-    _require_finite_scores(query_scales, scales.where(eligible, 0), width)
+    # NaN has no rank, and minus infinity marks the places that no row has filled.
+    if not (
+        _stays_finite(query_scales, scales, width) or _stays_finite(query_scales, scales[eligible], width)
+    ):
+        raise ValueError("scales must be finite, and small enough that no score can overflow fp32")
     return TOP_K(query_codes, query_scales, codes, scales, k, eligible, tile=tile_for(query_count))
 
 
@@ -76,11 +82,9 @@ def _require_scannable(
     require_one_device(*tensors)
 
 
-def _require_finite_scores(query_scales: Tensor, scales: Tensor, width: int) -> None:
-    """NaN has no rank, and minus infinity marks the places that no row has filled."""
-    largest_score = 128**2 * width * query_scales.abs().max() * scales.abs().max()
-    if not largest_score.isfinite():
-        raise ValueError("scales must be finite, and small enough that no score can overflow fp32")
+def _stays_finite(query_scales: Tensor, scales: Tensor, width: int) -> bool:
+    largest_scale = torch.stack(scales.aminmax()).abs().max()
+    return bool((128**2 * width * query_scales.abs().max() * largest_scale).isfinite())
 
 
 def running_top_k(
@@ -94,7 +98,9 @@ def running_top_k(
 ) -> tuple[Tensor, Tensor]:
     best_scores = scales.new_full((len(query_codes), k), -math.inf)
     best_rows = torch.zeros_like(best_scores, dtype=torch.int64)
-    longest = max(MOST_CONTENDERS // len(query_codes), FIRST_STRETCH)
+    longest = max(
+        (MOST_CPU_CONTENDERS if codes.is_cpu else MOST_CONTENDERS) // len(query_codes), FIRST_STRETCH
+    )
     start, length = 0, FIRST_STRETCH
     while start < len(codes):
         stretch = slice(start, start + length)
