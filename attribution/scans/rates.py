@@ -32,10 +32,8 @@ class Tally:
         """That it would have been flagged, had only this many of its tokens been explained."""
         if self.aloud or any(self.opening[:tokens]):
             return 1.0
-        others, misses = (
-            self.explained - len(self.opening),
-            self.explained - self.hits - self.opening.count(False),
-        )
+        others = self.explained - len(self.opening)
+        misses = others - (self.hits - sum(self.opening))
         drawn = max(0, min(tokens, self.explained) - len(self.opening))
         return 1 - comb(misses, drawn) / comb(others, drawn)
 
