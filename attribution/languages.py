@@ -23,7 +23,7 @@ FINALISTS = 6
 
 def identify(text: str, context: str | None = None) -> str | None:
     """The language's English name. `context` names the language around the text, and wins close calls."""
-    confidences = _confidences(text[:SAMPLE_CHARACTERS])
+    confidences = _confidences(text[:SAMPLE_CHARACTERS], True)
     if not confidences:
         return context
     return max(confidences, key=lambda name: confidences[name] * (CONTEXT_ODDS if name == context else 1))
@@ -63,11 +63,12 @@ def is_in(text: str, language: str, rather_than: str | None, finely: bool = True
 
 
 def _clarity(text: str) -> float:
-    return max(_confidences(text[:SAMPLE_CHARACTERS]).values(), default=0)
+    return max(_confidences(text[:SAMPLE_CHARACTERS], True).values(), default=0)
 
 
 @lru_cache(maxsize=4096)
-def _confidences(text: str, finely: bool = True) -> dict[str, float]:
+def _confidences(text: str, finely: bool, /) -> dict[str, float]:
+    """`finely` has no default, since the cache would keep a call that omits it apart."""
     if sum(map(str.isalpha, text)) < MIN_LETTERS and text.isascii():
         return {}
     # The full models of every language take 1 GB, so small ones choose which of them to load.

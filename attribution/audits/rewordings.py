@@ -59,8 +59,9 @@ class RewordingFinder:
         documents = {d.content_hash: d for d in self._build.documents({key for keys in near for key in keys})}
         sought = defaultdict[str, set[str]](set)
         for item, keys in zip(items, near, strict=True):
+            stems = stems_in(item.message)
             for key in keys:
-                sought[key] |= stems_in(item.message)
+                sought[key] |= stems
         pieces = {key: _pieces(document, sought[key]) for key, document in documents.items()}
         vectors = {key: embed(texts) for key, texts in pieces.items()}
         found = []
@@ -76,7 +77,7 @@ class RewordingFinder:
 
 def _answer_allowance(item: Prompt, document: StoredDocument) -> float:
     answer = words_in(item.example.reply) if item.is_answered else []
-    wanted = stems_in(" ".join(answer)) - stems_in(item.message) - {"ye", "true", "false"}
+    wanted = stems_in(" ".join(answer)) - stems_in(item.message) - stems_in("yes true false")
     # A letter, a digit, yes or no tells nothing.
     if not wanted or len("".join(answer)) == 1:
         return 0.0
