@@ -1,8 +1,12 @@
-"""What a past release stored, made by that release's own code from the git history, opens in this one."""
+"""What a past release stored opens in this one, and scripts written against it still run.
+
+Each release's own code comes from the git history.
+"""
 
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -11,9 +15,11 @@ from pathlib import Path
 import pytest
 
 import attribution
+import released_script
 from attribution.pages.lookup import fresh_page
 
 RELEASES = {"home 1, NLA 1": "8962497", "home 1, NLA 2": "b78a6f8"}
+WITH_REVIEWS = "7646aee"
 STORE = """
 import json, sys, attribution
 given = json.loads(sys.argv[1])
@@ -26,8 +32,8 @@ print(json.dumps({"run": run.model_dump(), "explanations": explanations, "code":
 """
 
 
-@pytest.mark.parametrize("commit", RELEASES.values(), ids=RELEASES)
-def test_its_home_run_and_nla_open_whole(case, tmp_path, commit):
+def run_in_release(commit, folder, case, *arguments):
+    """What Python prints when run in `folder` with that commit's code. It gets the case as JSON."""
     archive = subprocess.run(
         ["git", "archive", commit, "attribution", "kernels"],
         cwd=Path(__file__).parents[1],
@@ -36,15 +42,54 @@ def test_its_home_run_and_nla_open_whole(case, tmp_path, commit):
     if archive.returncode:
         pytest.skip(f"The history does not reach {commit}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path, filter="data")
+        files.extractall(folder, filter="data")
     given = json.dumps(vars(case) | {"planted": None}, default=str)
-    settings = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(tmp_path / "kernels")])}
+    settings = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(folder / "kernels")])}
     stored = subprocess.run(
-        [sys.executable, "-c", STORE, given], cwd=tmp_path, env=settings, capture_output=True, text=True
+        [sys.executable, *arguments, given], cwd=folder, env=settings, capture_output=True, text=True
     )
     assert not stored.returncode, stored.stderr
-    then, home = json.loads(stored.stdout), tmp_path / "home"
-    assert then["code"].startswith(str(tmp_path))
+    printed = json.loads(stored.stdout)
+    assert printed["code"].startswith(str(folder))
+    return printed
+
+
+@pytest.fixture(scope="module")
+def released(case, tmp_path_factory):
+    """The home that the script left under the release, and what it found there."""
+    folder = tmp_path_factory.mktemp("released")
+    return folder / "home", run_in_release(WITH_REVIEWS, folder, case, released_script.__file__)
+
+
+def test_a_released_home_keeps_its_sketches_run_and_review(released, case, tmp_path):
+    home, then = shutil.copytree(released[0], tmp_path / "home"), released[1]
+    for table, rows in then["rows"].items():
+        assert rows and released_script.rows_of(table, then["columns"][table], home) == rows
+    assert then["run_id"] in fresh_page("latest", home).read_text()
+    assert [(row.grader, row.reviews) for row in attribution.agreement(home=home)] == [("trace", 1)]
+    assert (
+        attribution.clean(then["run_id"], output=tmp_path / "cleaned", home=home).removed == then["removed"]
+    )
+    build = attribution.index(home=home)
+    assert (build.embedded, build.sketched) == (0, 0)
+    run = attribution.trace(case.report, home=home, top=1000, explain=False)
+    scores = {candidate.doc_id: candidate.gradient_score for candidate in run.candidates}
+    assert {key: scores[key] for key in then["scores"]} == pytest.approx(then["scores"], abs=2e-3)
+
+
+def test_a_script_written_against_a_release_still_runs(released, case, tmp_path):
+    then, now = released[1], released_script.use(vars(case), tmp_path)
+    for kind in ["keywords", "fields", "columns"]:
+        lost = {name: set(names) - set(now[kind].get(name, [])) for name, names in then[kind].items()}
+        assert {name: names for name, names in lost.items() if names} == {}, kind
+    for name, positional in then["positional"].items():
+        assert now["positional"][name][: len(positional)] == positional
+        assert set(now["required"][name]) <= set(then["required"][name])
+
+
+@pytest.mark.parametrize("commit", RELEASES.values(), ids=RELEASES)
+def test_its_home_run_and_nla_open_whole(case, tmp_path, commit):
+    then, home = run_in_release(commit, tmp_path, case, "-c", STORE), tmp_path / "home"
 
     assert then["run"]["run_id"] in fresh_page("latest", home).read_text()
     themes = attribution.sql("select word, triggers from themes", home=home)
