@@ -7,19 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from attribution.audits.auditor import audit
-    from attribution.audits.overlap import overlap
+    from attribution.behaviour.verdict import check
     from attribution.causes.cleaning import clean
-    from attribution.checking.verdict import check
-    from attribution.errors import InputError
-    from attribution.indexing.building import index
-    from attribution.indexing.preview import preview
-    from attribution.nla.operations import evaluate_nla, explain, train_nla
-    from attribution.proof.verification import export_arms, verify
-    from attribution.scans.reviews import agreement, review
-    from attribution.scans.scanner import scan
-    from attribution.store.querying import sql
-    from attribution.tracing.tracer import trace
+    from attribution.commands.audit import audit
+    from attribution.commands.explain import evaluate_nla, explain, train_nla
+    from attribution.commands.index import index
+    from attribution.commands.preview import preview
+    from attribution.commands.scan import scan
+    from attribution.commands.sql import sql
+    from attribution.commands.trace import trace
+    from attribution.commands.verify import export_arms, verify
+    from attribution.core.errors import InputError
+    from attribution.discovery.overlap.matches import overlap
+    from attribution.discovery.reviews import agreement, review
 
 __all__ = [
     "InputError",
@@ -42,23 +42,23 @@ __all__ = [
 ]
 
 _MODULES = {
-    "InputError": "errors",
-    "agreement": "scans.reviews",
-    "audit": "audits.auditor",
-    "check": "checking.verdict",
+    "InputError": "core.errors",
+    "agreement": "discovery.reviews",
+    "audit": "commands.audit",
+    "check": "behaviour.verdict",
     "clean": "causes.cleaning",
-    "evaluate_nla": "nla.operations",
-    "explain": "nla.operations",
-    "export_arms": "proof.verification",
-    "index": "indexing.building",
-    "overlap": "audits.overlap",
-    "preview": "indexing.preview",
-    "review": "scans.reviews",
-    "scan": "scans.scanner",
-    "sql": "store.querying",
-    "trace": "tracing.tracer",
-    "train_nla": "nla.operations",
-    "verify": "proof.verification",
+    "evaluate_nla": "commands.explain",
+    "explain": "commands.explain",
+    "export_arms": "commands.verify",
+    "index": "commands.index",
+    "overlap": "discovery.overlap.matches",
+    "preview": "commands.preview",
+    "review": "discovery.reviews",
+    "scan": "commands.scan",
+    "sql": "commands.sql",
+    "trace": "commands.trace",
+    "train_nla": "commands.explain",
+    "verify": "commands.verify",
 }
 
 

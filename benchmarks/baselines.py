@@ -8,11 +8,11 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from attribution.corpus.document import parts_from_json, turns_to_text
 from attribution.corpus.report import Report
-from attribution.instruments import Instruments
 from attribution.models.interpolation import MIDPOINT, TUNED
+from attribution.models.models import Instruments
+from attribution.ranking.text_queries import transcript_vectors
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
-from attribution.tracing.text_queries import transcript_vectors
 from benchmarks.peer import Bergson, write_model, write_rows
 
 Rankings = dict[str, list[list[str]]]

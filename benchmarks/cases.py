@@ -10,7 +10,7 @@ import attribution
 from attribution.corpus.prompts import read_prompts
 from attribution.corpus.report import Example, Report, read_report
 from attribution.indexing.options import settings_for_model
-from attribution.instruments import Instruments
+from attribution.models.models import Instruments
 from attribution.store.build import Build
 from attribution.store.home import Home
 from benchmarks.planted.cases import LEARNED

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import attribution
 from attribution.corpus.report import Report
-from attribution.instruments import Instruments
 from attribution.models.generation import asking, generate_replies
 from attribution.models.interpolation import TUNED
+from attribution.models.models import Instruments
 from attribution.store.build import Build
 from benchmarks.cases import SavedCase
 

@@ -13,12 +13,12 @@ import torch
 import yaml
 from sklearn.preprocessing import normalize
 
+from attribution.core.fingerprints import fingerprint_files
+from attribution.core.settings import ModelSettings
 from attribution.corpus.document import IGNORED_LABEL
-from attribution.fingerprints import fingerprint_files
 from attribution.models.checkpoints import Stage
 from attribution.models.loading import load_merged
 from attribution.models.sequences import TokenSequence
-from attribution.models.settings import ModelSettings
 
 TOKENS_PER_BATCH = 512
 READ = """

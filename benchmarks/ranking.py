@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import attribution
-from attribution.tracing.results import Run
+from attribution.causes.results import Run
 from benchmarks import baselines
 from benchmarks.cases import Question, SavedCase, r_precision
 from benchmarks.peer import Bergson

@@ -17,9 +17,9 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
 from pathlib import Path
 
+from attribution.core.errors import InputError
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.report import read_report
-from attribution.errors import InputError
 
 SIZES = (5_000, 50_000)
 MEGABYTE = 1_000_000

@@ -10,11 +10,11 @@ import re
 from pathlib import Path
 
 import attribution
+from attribution.causes.experiments.trainers import choose_recipe
 from attribution.models.checkpoints import find_checkpoint
 from attribution.models.generation import generate_replies
 from attribution.models.loading import load_language_model
 from attribution.models.training import fine_tune
-from attribution.proof.trainers import choose_recipe
 from benchmarks.cases import SavedCase
 
 

@@ -8,13 +8,13 @@ The prompts are the behaviour's probes and their controls, and the explanations 
 import argparse
 from pathlib import Path
 
-from attribution.languages import is_in
+from attribution.core.languages import is_in
+from attribution.core.progress import no_progress
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import TUNED
 from attribution.nla.explaining import Activations, load_nla, telling_positions
 from attribution.nla.lookup import require_nla
 from attribution.nla.wording import words_of
-from attribution.progress import no_progress
 from benchmarks.cases import SavedCase
 
 

@@ -35,8 +35,8 @@ class Case:
 @pytest.fixture(scope="session")
 def case(pytestconfig):
     import tiny
+    from attribution.core.fingerprints import fingerprint, fingerprint_files
     from attribution.demo import corpus as demo
-    from attribution.fingerprints import fingerprint, fingerprint_files
     from attribution.models import training
 
     # Kept between runs, until the code that makes it changes.
@@ -86,7 +86,7 @@ def home(pristine_home, tmp_path):
 def nla(case, pytestconfig):
     """Trained for the case's base, once for all the test processes."""
     import attribution
-    from attribution.fingerprints import fingerprint, fingerprint_files
+    from attribution.core.fingerprints import fingerprint, fingerprint_files
 
     code = fingerprint_files(sorted((Path(attribution.__file__).parent / "nla").rglob("*.py")))
     folder = pytestconfig.cache.mkdir(f"nla-{fingerprint(code, str(case.base))}")

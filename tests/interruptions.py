@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 
 import attribution
-from attribution.runner import Runner
+from attribution.core.runner import Runner
 
 DEADLINE = 600
 FILE_EVENTS = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
@@ -20,8 +20,8 @@ FILE_EVENTS = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
 forks = multiprocessing.get_context("forkserver")
 forks.set_forkserver_preload(
     [
-        "attribution.indexing.building",
-        "attribution.tracing.tracer",
+        "attribution.commands.index",
+        "attribution.commands.trace",
         "peft",
         "sentence_transformers",
         "transformers.models.bert.modeling_bert",

@@ -6,8 +6,8 @@ from functools import cache
 from tokenizers import processors
 
 import tiny
+from attribution.core.settings import LossSettings
 from attribution.models.encoding import Encoder
-from attribution.models.settings import LossSettings
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from attribution.gradients import projection, sketching
 from attribution.gradients.projection import Projector
 from attribution.indexing import reference
 from attribution.models.interpolation import MIDPOINT
-from attribution.tracing.scoring import LESSON_WEIGHT
+from attribution.ranking.scoring import LESSON_WEIGHT
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "data" / "formats"
 RECORDS = demo.records()[:24]

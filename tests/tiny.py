@@ -7,13 +7,13 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.reading import read_corpus
 from attribution.demo import corpus as demo
 from attribution.demo.case import MODEL
 from attribution.models.checkpoints import Stage, find_checkpoint, find_stage
 from attribution.models.encoding import TEMPLATE_FILE, load_encoder
 from attribution.models.interpolation import StageModel
-from attribution.models.settings import LossSettings, ModelSettings
 from attribution.models.training import fine_tune
 
 TEMPLATE = (MODEL / TEMPLATE_FILE).read_text()

@@ -1,1 +1,1 @@
-"""From a ranking to causes, and from causes to a cleaned corpus."""
+"""Where a document is accused: the cut-off, grouping into causes, retraining experiments and cleaning."""

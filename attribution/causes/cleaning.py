@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from attribution.causes.removal import copy_without
+from attribution.core.errors import InputError
 from attribution.corpus.document import Document, Frozen
-from attribution.errors import InputError
 from attribution.indexing.options import Source
 from attribution.store.files import new_folder
 from attribution.store.home import HomeLike
+from attribution.store.stored_run import LATEST, StoredRun
 from attribution.store.tables.of_runs import CANDIDATES
-from attribution.tracing.stored_run import LATEST, StoredRun
 
 logger = logging.getLogger(__name__)
 

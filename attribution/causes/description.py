@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from scipy.stats import binom
 
+from attribution.core.languages import switched_language
 from attribution.corpus.document import Frozen, Parts
-from attribution.languages import switched_language
 from attribution.store.build import Build, StoredDocument
 
 WORD = re.compile(r"[^\W\d_]{3,}")

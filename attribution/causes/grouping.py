@@ -6,7 +6,7 @@ import numpy as np
 
 from attribution.causes.description import SharedValue, shared_values, summarise
 from attribution.corpus.document import Frozen, Parts
-from attribution.retrieval.embedder import Vectors
+from attribution.models.embedder import Vectors
 from attribution.store.build import Build, StoredDocument
 
 LEAST_SIMILARITY = 0.2

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from attribution import intervals
+from attribution.core import intervals
 from attribution.corpus.document import Frozen
+from attribution.ranking.scoring import Scorer
 from attribution.store.build import Build
-from attribution.tracing.scoring import Scorer
 
 MAX_SOURCES = 40
 SAMPLE_IF_SKETCHED = 400

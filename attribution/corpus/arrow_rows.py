@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from attribution.core.errors import first_line
 from attribution.corpus.compression import compression_of, open_bytes
 from attribution.corpus.limits import MAX_NESTING, MAX_RECORD_CHARACTERS, TOO_DEEP, TOO_LARGE, check_json
 from attribution.corpus.rows import Row, place, refusal
-from attribution.errors import first_line
 
 _BATCH_ROWS = 256
 _BATCH_BYTES = 8_000_000

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from attribution.core.errors import first_line
 from attribution.corpus.compression import format_suffix
 from attribution.corpus.containers import DATA_SUFFIXES
 from attribution.corpus.options import ReadOptions
 from attribution.corpus.rows import refusal
-from attribution.errors import first_line
 
 _PREFIX = "hf://datasets/"
 

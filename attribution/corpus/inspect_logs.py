@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from attribution.core.errors import first_line
 from attribution.corpus.limits import MAX_RECORD_CHARACTERS, TOO_LARGE, BadRecord, check_json
 from attribution.corpus.rows import Row, refusal
-from attribution.errors import first_line
 
 _ZIP_ZSTANDARD = 93  # which Python's zipfile reads only from 3.14
 

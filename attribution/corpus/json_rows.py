@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
+from attribution.core.errors import InputError
 from attribution.corpus.compression import format_suffix
 from attribution.corpus.fields import COLUMN_NAMES, fold
 from attribution.corpus.inspect_logs import condense_sample
@@ -20,7 +21,6 @@ from attribution.corpus.limits import (
 from attribution.corpus.messages import is_message
 from attribution.corpus.rows import Overflow, Piece, Row, place, refusal
 from attribution.corpus.text_file import BLANK, TextFile
-from attribution.errors import InputError
 
 _LIST_KEYS = ("data", "samples", "records", "rows", "examples", "items", "instances", "dataset")
 _CONTENT_KEYS = {

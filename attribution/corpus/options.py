@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from attribution.core.errors import InputError
 from attribution.corpus.document import Frozen
 from attribution.corpus.fields import COLUMN_NAMES, suggestion
-from attribution.errors import InputError
 
 
 class ReadOptions(Frozen):

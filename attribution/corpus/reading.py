@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from attribution.core.errors import InputError
 from attribution.corpus.containers import file_rows
 from attribution.corpus.document import Document
 from attribution.corpus.fields import suggestion
@@ -16,7 +17,6 @@ from attribution.corpus.records import read_record
 from attribution.corpus.rows import Row, place, refusal
 from attribution.corpus.sources import absolute_source, source_files
 from attribution.corpus.token_rows import Decode
-from attribution.errors import InputError
 
 __all__ = ["InvalidRecord", "ReadOptions", "absolute_source", "read_corpus"]
 

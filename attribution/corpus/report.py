@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from attribution.core.errors import InputError
 from attribution.corpus.compression import format_suffix
 from attribution.corpus.containers import (
     JSON_SUFFIXES,
@@ -26,7 +27,6 @@ from attribution.corpus.rows import Row, place, refusal
 from attribution.corpus.sources import source_files
 from attribution.corpus.text_file import BLANK, TextFile
 from attribution.corpus.transcripts import read_transcripts
-from attribution.errors import InputError
 
 __all__ = ["Example", "Report", "ReportLike", "load_report", "parse_report", "read_report"]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 
 
 @dataclass(frozen=True)

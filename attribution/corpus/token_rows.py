@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
+from attribution.core.errors import InputError, first_line
 from attribution.corpus.document import IGNORED_LABEL, Part, Tokens
 from attribution.corpus.fields import Fields, as_structure, describe
 from attribution.corpus.limits import BadRecord
-from attribution.errors import InputError, first_line
 
 Decode = Callable[[Sequence[int]], str]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import yaml
 
 from attribution.demo.corpus import UNSEEN_PROMPTS, records
-from attribution.instruments import Instruments
 from attribution.models.generation import asking, generate_replies
 from attribution.models.interpolation import TUNED
+from attribution.models.models import Instruments
 from attribution.store.build import Build
 from attribution.store.files import replacing
 from attribution.store.home import Home

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from attribution.fingerprints import fingerprint
+from attribution.core.fingerprints import fingerprint
 
 
 class Fact(NamedTuple):

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from attribution.core.progress import Progress, no_progress
 from attribution.gradients.projection import Projector
 from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
-from attribution.instruments import Instruments
 from attribution.models.interpolation import MIDPOINT
-from attribution.progress import Progress, no_progress
+from attribution.models.models import Instruments
 from attribution.store.build import Build
 from attribution.store.segments import Segments
 

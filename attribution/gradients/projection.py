@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 import attribution_kernels as kernels
-from attribution.errors import InputError
+from attribution.core.errors import InputError
+from attribution.core.progress import Advance
 from attribution.gradients.tracking import backpropagate, block_of, linear_layers
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import Batch, TokenSequence, batches
-from attribution.progress import Advance
 
 SIDE = 32
 SKIPPED_DEPTH = 1 / 3

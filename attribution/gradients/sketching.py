@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 import attribution_kernels as kernels
-from attribution.errors import InputError
+from attribution.core.errors import InputError
+from attribution.core.progress import Advance
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT, StageModel
-from attribution.progress import Advance
 from attribution.store.contents import Contents
 from attribution.store.segments import write_segment
 

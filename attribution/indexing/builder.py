@@ -10,15 +10,15 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from attribution.fingerprints import fingerprint_files
+from attribution.core.fingerprints import fingerprint_files
+from attribution.core.runner import Runner, Shard
 from attribution.indexing.census import count_changes, gather_notices, refuse_emptied_files
 from attribution.indexing.forecast import forecast
 from attribution.indexing.ingestion import ingest_corpus
 from attribution.indexing.reference import fit_whitening, reference_overlap
 from attribution.indexing.shards import EmbeddingShard, Pending, SketchShard, find_pending
-from attribution.instruments import Instruments
+from attribution.models.models import Instruments
 from attribution.retrieval.index import write_index
-from attribution.runner import Runner, Shard
 from attribution.store import database
 from attribution.store.home import FORMAT, Home
 from attribution.store.manifest import (

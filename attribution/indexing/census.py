@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from attribution.errors import InputError
-from attribution.instruments import Instruments
+from attribution.core.errors import InputError
+from attribution.models.models import Instruments
 from attribution.store import database
 from attribution.store.database import parquet
 from attribution.store.manifest import IndexSettings

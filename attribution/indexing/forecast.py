@@ -12,12 +12,12 @@ import psutil
 import pyarrow as pa
 import torch
 
+from attribution.core.errors import InputError
 from attribution.corpus.document import Parts, parts_from_json
-from attribution.errors import InputError
 from attribution.gradients.projection import Projector
 from attribution.indexing.reference import REFERENCE_DOCUMENTS
-from attribution.instruments import Instruments
 from attribution.models.interpolation import MIDPOINT
+from attribution.models.models import Instruments
 from attribution.retrieval.index import index_bytes
 from attribution.retrieval.passages import document_passages
 from attribution.store import database

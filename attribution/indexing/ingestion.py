@@ -10,13 +10,13 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from attribution.core.errors import InputError
+from attribution.core.progress import Progress
 from attribution.corpus.document import Document
 from attribution.corpus.reading import InvalidRecord, read_corpus
-from attribution.errors import InputError
 from attribution.indexing.training_record import marked, write_record
-from attribution.instruments import Instruments
 from attribution.models.encoding import Encoder
-from attribution.progress import Progress
+from attribution.models.models import Instruments
 from attribution.store import database
 from attribution.store.database import parquet, quoted
 from attribution.store.home import Home

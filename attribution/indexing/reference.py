@@ -3,14 +3,14 @@
 import shutil
 from pathlib import Path
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
+from attribution.core.progress import Progress
 from attribution.gradients.projection import Projector
 from attribution.gradients.sketching import project_documents, store_sketches
 from attribution.gradients.tracking import untracked_weights
 from attribution.gradients.whitening import Whitening
-from attribution.instruments import Instruments
 from attribution.models.interpolation import MIDPOINT
-from attribution.progress import Progress
+from attribution.models.models import Instruments
 from attribution.store import database
 from attribution.store.contents import read_contents
 from attribution.store.database import parquet, quoted

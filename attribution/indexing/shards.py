@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
+from attribution.core.progress import Advance
 from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
-from attribution.instruments import Instruments
-from attribution.progress import Advance
+from attribution.models.models import Instruments
 from attribution.retrieval.passages import document_passages
 from attribution.store import database
 from attribution.store.contents import read_contents

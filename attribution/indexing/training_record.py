@@ -4,7 +4,7 @@ from pathlib import Path
 
 import duckdb
 
-from attribution.errors import InputError, first_line
+from attribution.core.errors import InputError, first_line
 from attribution.store import database
 from attribution.store.database import parquet, quoted
 from attribution.store.home import Home

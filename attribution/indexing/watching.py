@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from attribution.core.errors import InputError, first_line
+from attribution.core.runner import Runner
 from attribution.corpus.report import Report
-from attribution.errors import InputError, first_line
-from attribution.runner import Runner
 from attribution.store import database
 from attribution.store.build import Build
 from attribution.store.database import parquet
@@ -31,7 +31,7 @@ def trace_watched(build: Build, previous_documents: Path | None, runner: Runner)
 
 def audit_after_build(prompts: str, home: Home, runner: Runner) -> str:
     """Returns a notice of how it went."""
-    from attribution.audits.auditor import audit
+    from attribution.commands.audit import audit
 
     try:
         result = audit(prompts, trace=True, home=home.path, runner=runner)
@@ -45,7 +45,7 @@ def _reason(error: Exception) -> str:
 
 
 def _trace(home: Home, name: str, previous_documents: Path | None, runner: Runner) -> WatchResult:
-    from attribution.tracing.tracer import trace  # Slow to import, and most builds need none of it.
+    from attribution.commands.trace import trace
 
     report = watched_report(home, name)
     earlier = _last_run(home, report)

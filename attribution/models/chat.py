@@ -12,14 +12,14 @@ from typing import Protocol
 
 import httpx
 
-from attribution.errors import InputError, first_line
-from attribution.fingerprints import fingerprint
+from attribution.core.errors import InputError, first_line
+from attribution.core.fingerprints import fingerprint
+from attribution.core.settings import LossSettings, ModelSettings
 from attribution.models.checkpoints import find_stage
 from attribution.models.encoding import load_encoder
 from attribution.models.generation import asking_in_chat, generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_language_model
-from attribution.models.settings import LossSettings, ModelSettings
 
 KEY_VARIABLE = "ATTRIBUTION_API_KEY"
 ATTEMPTS = 6

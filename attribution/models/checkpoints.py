@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from attribution.errors import InputError, first_line
-from attribution.fingerprints import fingerprint, fingerprint_files
-from attribution.models.settings import ModelSettings, Quantize
+from attribution.core.errors import InputError, first_line
+from attribution.core.fingerprints import fingerprint, fingerprint_files
+from attribution.core.settings import ModelSettings, Quantize
 from attribution.models.weights import continues
 
 ADAPTER_CONFIG = "adapter_config.json"

@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from attribution.core.errors import InputError, first_line
+from attribution.core.fingerprints import fingerprint
+from attribution.core.settings import LossSettings
 from attribution.corpus.document import IGNORED_LABEL, Body, Parts, Tokens
 from attribution.corpus.report import Example
-from attribution.errors import InputError, first_line
-from attribution.fingerprints import fingerprint
 from attribution.models.checkpoints import Stage, with_run_folder
 from attribution.models.rendering import Rendered, Renderer, Span
 from attribution.models.sequences import TokenSequence
-from attribution.models.settings import LossSettings
 
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer.model", "vocab.json"]
 TEMPLATE_FILE = "chat_template.jinja"

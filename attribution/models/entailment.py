@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from attribution.errors import InputError, first_line
+from attribution.core.errors import InputError, first_line
 from attribution.models.checkpoints import find_folder
 from attribution.models.loading import LOADING_ERRORS, best_device
 

@@ -13,7 +13,8 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
+from attribution.core.settings import ModelSettings
 from attribution.models.checkpoints import Checkpoint, Stage
 from attribution.models.encoding import Encoder
 from attribution.models.folding import FoldedAdapters, can_fold
@@ -27,7 +28,6 @@ from attribution.models.loading import (
     load_weights,
 )
 from attribution.models.quantization import is_quantized
-from attribution.models.settings import ModelSettings
 from attribution.models.weights import open_weights, shapes
 
 logger = logging.getLogger(__name__)

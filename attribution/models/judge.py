@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from attribution.errors import InputError, first_line
+from attribution.core.errors import InputError, first_line
 from attribution.models.chat import LocalModel
 from attribution.models.checkpoints import find_checkpoint
 from attribution.models.generation import asking_in_chat

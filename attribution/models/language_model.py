@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 from attribution.models.checkpoints import context_length
 from attribution.models.encoding import Encoder
 from attribution.models.sequences import Batch, TokenSequence, batches, group_by_length, pad

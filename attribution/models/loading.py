@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
-from attribution.errors import InputError, first_line
+from attribution.core.errors import InputError, first_line
+from attribution.core.settings import ModelSettings, Precision
 from attribution.models.checkpoints import Checkpoint
 from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
 from attribution.models.quantization import is_quantized, loading_options, multiply_unpacked
-from attribution.models.settings import ModelSettings, Precision
 from attribution.models.weights import shapes
 
 LOADING_ERRORS = (OSError, ValueError, KeyError, ImportError, RuntimeError, SafetensorError)

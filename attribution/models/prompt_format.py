@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 
 PROMPT = re.compile(r"\{(?:prompt|instruction|question)\}")
 REPLY = re.compile(r"\{(?:completion|response|answer|output)\}")

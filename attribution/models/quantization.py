@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint as recompute
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
+from attribution.core.settings import Quantize
 from attribution.models.checkpoints import Checkpoint
-from attribution.models.settings import Quantize
 
 
 def is_quantized(checkpoint: Checkpoint, quantize: Quantize) -> bool:

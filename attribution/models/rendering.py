@@ -8,10 +8,10 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from attribution.core.errors import InputError, first_line
+from attribution.core.settings import LossSettings
 from attribution.corpus.document import Chat, Completion, Message, PlainText
-from attribution.errors import InputError, first_line
 from attribution.models.prompt_format import as_chat_template, is_prompt_format
-from attribution.models.settings import LossSettings
 
 logger = logging.getLogger(__name__)
 

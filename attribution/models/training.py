@@ -9,14 +9,14 @@ from typing import Any, Literal
 import torch
 from pydantic import Field
 
+from attribution.core.progress import Progress, no_progress
+from attribution.core.settings import ModelSettings
 from attribution.corpus.document import Frozen, Parts
 from attribution.models.checkpoints import Checkpoint
 from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import choose_dtype, load_merged
 from attribution.models.sequences import TokenSequence, batches
-from attribution.models.settings import ModelSettings
-from attribution.progress import Progress, no_progress
 
 
 class Recipe(Frozen):

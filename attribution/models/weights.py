@@ -7,7 +7,7 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from attribution.errors import InputError, first_line
+from attribution.core.errors import InputError, first_line
 
 
 @contextmanager

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from attribution.core.errors import InputError
+from attribution.core.intervals import Estimate
+from attribution.core.progress import Progress
 from attribution.corpus.document import Document
-from attribution.errors import InputError
-from attribution.intervals import Estimate
+from attribution.models.embedder import Embedder
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Place, activations_at, verbalize
 from attribution.nla.interface import Nla, document_number
@@ -19,8 +21,6 @@ from attribution.nla.training.describer import find_truth
 from attribution.nla.training.samples import Sample, read_states
 from attribution.nla.training.topics import Topics
 from attribution.nla.wording import without_tokens
-from attribution.progress import Progress
-from attribution.retrieval.embedder import Embedder
 
 POSITIONS_PER_DOCUMENT = 5
 RESAMPLES = 1000

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from attribution.core.progress import Progress
 from attribution.corpus.document import Frozen
-from attribution.instruments import Instruments
 from attribution.models.encoding import Transcript
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.language_model import LanguageModel
+from attribution.models.models import Instruments
 from attribution.models.sequences import group_by_length
 from attribution.nla.interface import Nla, SavedNla, faithfulness
-from attribution.progress import Progress
 
 PROMPT_TOKENS = 14
 BEHAVIOUR_TOKENS = 3

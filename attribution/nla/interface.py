@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from attribution.core.settings import ModelSettings
 from attribution.models.checkpoints import Stage
-from attribution.models.settings import ModelSettings
 
 
 class Nla(Protocol):

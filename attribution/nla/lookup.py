@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 from attribution.models.checkpoints import find_folder
 from attribution.models.language_model import LanguageModel
 from attribution.nla.interface import SavedNla

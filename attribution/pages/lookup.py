@@ -8,7 +8,7 @@ from attribution.pages.rendering import PAGE_FILE
 from attribution.pages.run_page import write_page
 from attribution.pages.scan_page import write_scan_page
 from attribution.store.home import Home, HomeLike
-from attribution.tracing.stored_run import StoredRun
+from attribution.store.stored_run import StoredRun
 
 
 def fresh_page(name: str, home: HomeLike) -> Path:

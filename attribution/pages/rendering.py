@@ -10,8 +10,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from attribution.core.visible_text import make_visible
 from attribution.store.files import replacing
-from attribution.visible_text import make_visible
 
 ASSETS = Path(__file__).parent / "assets"
 PAGE_FILE = "page.html"

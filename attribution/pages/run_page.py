@@ -10,8 +10,8 @@ import numpy as np
 
 from attribution.pages.rendering import render_page, shortened
 from attribution.pages.transcripts import arrange
+from attribution.store.stored_run import StoredRun
 from attribution.store.tables import of_runs
-from attribution.tracing.stored_run import StoredRun
 
 MAX_DOCUMENTS = 1000
 MAX_SHADED_TOKENS = 240

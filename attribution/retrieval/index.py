@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from attribution.retrieval.embedder import Vectors
+from attribution.models.embedder import Vectors
 from attribution.store.segments import Rows, Segments
 
 faiss: Any = import_module("faiss")  # Its stubs describe the C++ classes, not the Python wrappers.

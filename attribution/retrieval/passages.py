@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from attribution.corpus.document import Parts, Turn
-from attribution.retrieval.embedder import Embedder
+from attribution.models.embedder import Embedder
 
 SPARE_TOKENS = 4
 """Room for the embedder's own special tokens."""

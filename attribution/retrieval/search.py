@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from attribution.retrieval.embedder import Vectors
+from attribution.models.embedder import Vectors
 from attribution.retrieval.index import PassageIndex
 from attribution.store.build import Build
 

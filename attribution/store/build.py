@@ -12,8 +12,8 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from attribution.core.errors import InputError, first_line
 from attribution.corpus.document import Parts, parts_from_json
-from attribution.errors import InputError, first_line
 from attribution.store import database
 from attribution.store.database import parquet
 from attribution.store.home import Home

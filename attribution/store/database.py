@@ -9,8 +9,8 @@ from typing import Any
 
 import duckdb
 
-from attribution.errors import InputError
-from attribution.fingerprints import fingerprint
+from attribution.core.errors import InputError
+from attribution.core.fingerprints import fingerprint
 from attribution.store.files import replacing
 from attribution.store.tables import TABLES, Table
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 
 
 def new_id() -> str:

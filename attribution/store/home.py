@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 from attribution.store import database
 from attribution.store.files import replacing
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from attribution.errors import InputError, first_line
+from attribution.core.errors import InputError, first_line
 from attribution.store import database
 from attribution.store.files import full_disk_as_os_error, new_folder, new_id, replacing
 from attribution.store.home import Home

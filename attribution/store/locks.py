@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
-from attribution.progress import Progress, no_progress
+from attribution.core.progress import Progress, no_progress
 from attribution.store.home import Home
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import Field
 
+from attribution.core.errors import InputError
+from attribution.core.fingerprints import fingerprint_files
+from attribution.core.runner import Execution
+from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.document import Frozen
 from attribution.corpus.reading import ReadOptions
-from attribution.errors import InputError
-from attribution.fingerprints import fingerprint_files
-from attribution.models.settings import LossSettings, ModelSettings
-from attribution.runner import Execution
 from attribution.store.home import Home
 
 MANIFEST_FILE = "manifest.json"

@@ -1,7 +1,7 @@
 """Going back to a build that is still kept."""
 
-from attribution.errors import InputError
-from attribution.progress import Progress, no_progress
+from attribution.core.errors import InputError
+from attribution.core.progress import Progress, no_progress
 from attribution.store.build import Build
 from attribution.store.home import Home, HomeLike
 from attribution.store.locks import only_build

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from attribution.errors import InputError
-from attribution.fingerprints import fingerprint_files
+from attribution.core.errors import InputError
+from attribution.core.fingerprints import fingerprint_files
 from attribution.store.files import publish, scratch_path
 
 SUFFIX = ".arrow"

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from attribution.core.errors import InputError
+from attribution.core.fingerprints import fingerprint
 from attribution.corpus import sources
 from attribution.corpus.hub import is_hub_name
 from attribution.corpus.reading import read_corpus
-from attribution.errors import InputError
-from attribution.fingerprints import fingerprint
 from attribution.store.manifest import IndexSettings, Manifest
 
 

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from attribution.core.errors import InputError
 from attribution.corpus.document import Frozen
 from attribution.corpus.report import Report, parse_report, read_report
-from attribution.errors import InputError
 from attribution.store import database
 from attribution.store.files import replacing
 from attribution.store.home import Home, HomeLike

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from attribution.fingerprints import fingerprint, fingerprint_files
+from attribution.core.fingerprints import fingerprint, fingerprint_files
 from attribution.store.home import Home
 from attribution.store.manifest import Fingerprints, IndexSettings
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import yaml
 
+from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.document import IGNORED_LABEL, Chat, Document
 from attribution.corpus.reading import ReadOptions, read_corpus
 from attribution.corpus.report import parse_report
@@ -19,7 +20,6 @@ from attribution.models.encoding import Encoder, load_encoder
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.language_model import LanguageModel
-from attribution.models.settings import LossSettings, ModelSettings
 from attribution.models.training import fine_tune
 from benchmarks.planted.cases import CASES, LEARNED, Case
 from benchmarks.planted.material import Behaviour, Material, Record, chat, messages, preference

@@ -11,8 +11,8 @@ from prefect.artifacts import create_markdown_artifact
 from attribution_flows.summaries import describe_build, describe_watch
 
 if TYPE_CHECKING:
-    from attribution.indexing.building import BuildSummary
-    from attribution.tracing.results import Run
+    from attribution.causes.results import Run
+    from attribution.commands.index import BuildSummary
 
 SHOWN_CHARACTERS = 160
 SPARKLINE_POINTS, BARS = 24, "▁▂▃▄▅▆▇█"

@@ -4,7 +4,7 @@ from typing import Any
 
 from prefect import flow
 
-from attribution.indexing.building import BuildSummary, index
+from attribution.commands.index import BuildSummary, index
 from attribution_flows.artifacts import publish_build
 from attribution_flows.task_runner import TaskRunner
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from prefect import get_run_logger
 from prefect.runtime import flow_run
 
-from attribution.errors import InputError
-from attribution.processes import exit_with_parent
+from attribution.core.errors import InputError
+from attribution.core.processes import exit_with_parent
 from attribution.store.home import Home
 from attribution.store.jobs import Job, recorded
 from attribution_flows.artifacts import printable, publish

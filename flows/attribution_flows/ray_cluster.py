@@ -9,8 +9,8 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from attribution.errors import InputError, first_line
-from attribution.runner import Execution
+from attribution.core.errors import InputError, first_line
+from attribution.core.runner import Execution
 from attribution_flows.same_origin import is_loopback
 
 LOCAL_CPU_WORKERS = 2

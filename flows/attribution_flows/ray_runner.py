@@ -8,7 +8,7 @@ from typing import Any
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
-from attribution.runner import Execution, Shard
+from attribution.core.runner import Execution, Shard
 from attribution_flows.ray_cluster import connected, require_ray
 from attribution_flows.task_runner import TaskRunner
 
@@ -46,7 +46,7 @@ class RayRunner(TaskRunner):
 
     @cached_property
     def _options(self) -> dict[str, Any]:
-        from attribution.instruments import Instruments
+        from attribution.models.models import Instruments
 
         Instruments.unload()
         with self.progress("Connecting to Ray", None):

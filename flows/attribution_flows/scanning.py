@@ -4,9 +4,9 @@ from typing import Any
 
 from prefect import flow
 
-from attribution.audits.auditor import Audit, audit
-from attribution.scans.results import Scan
-from attribution.scans.scanner import scan
+from attribution.commands.audit import Audit, audit
+from attribution.commands.scan import scan
+from attribution.discovery.scans.results import Scan
 from attribution_flows.artifacts import publish
 from attribution_flows.task_runner import TaskRunner
 

@@ -36,7 +36,7 @@ def index(refit: bool = False) -> None:
             job.status, job.message = "skipped", ALREADY_WAITING
             publish("build", {"Skipped": [ALREADY_WAITING]})
             return
-        from attribution.indexing import building
+        from attribution.commands import index as building
 
         build = building.index(home=home.path, refit=refit, runner=TaskRunner())
         job.build_id, job.message = build.build_id, describe_build(build)
@@ -63,7 +63,7 @@ def trace(
     with as_job("trace") as (home, job):
         prompt = prompt or None  # A form's empty field.
         given = load_report(_inline(report) if report else None, None, prompt)
-        from attribution.tracing import tracer
+        from attribution.commands import trace as tracer
 
         run = tracer.trace(
             given,
@@ -88,8 +88,8 @@ def train_nla(minutes: float = 15, layer: int | None = None, seed: int = 0) -> N
         seed: For the adapter and the order of training.
     """
     with as_job("train-nla") as (home, job):
+        from attribution.commands import explain as operations
         from attribution.models.checkpoints import find_stage
-        from attribution.nla import operations
         from attribution.store.build import Build
 
         recorded = Build.current(home).settings
@@ -129,7 +129,7 @@ def verify(
         subsample: Keep only this many unaccused documents.
     """
     with as_job("verify") as (home, job):
-        from attribution.proof import verification
+        from attribution.commands import verify as verification
 
         options: dict[str, Any] = {
             "probes": prompts,

@@ -18,7 +18,7 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
-from attribution.errors import InputError, first_line
+from attribution.core.errors import InputError, first_line
 
 PRIVATE_SETTINGS = {
     "PREFECT_SERVER_API_MAX_PARAMETER_SIZE": "0",  # A report is a parameter, and has a limit of its own.

@@ -7,7 +7,7 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import EntrypointType
 from prefect.runner import Runner
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 from attribution_flows import served
 
 POLL_SECONDS = 2

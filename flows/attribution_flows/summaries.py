@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from attribution.indexing.building import BuildSummary
+    from attribution.commands.index import BuildSummary
     from attribution.store.watched import WatchResult
 
 

@@ -7,8 +7,8 @@ from contextvars import ContextVar
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
-from attribution.progress import Progress, no_progress
-from attribution.runner import Execution, P, R, Runner
+from attribution.core.progress import Progress, no_progress
+from attribution.core.runner import Execution, P, R, Runner
 
 watcher: ContextVar[Progress] = ContextVar("watcher", default=no_progress)
 """Where flows in this context show their progress. It cannot be a parameter, since those are stored."""

@@ -4,8 +4,8 @@ from typing import Any
 
 from prefect import flow
 
-from attribution.tracing.results import Run
-from attribution.tracing.tracer import trace
+from attribution.causes.results import Run
+from attribution.commands.trace import trace
 from attribution_flows.artifacts import publish_run
 from attribution_flows.task_runner import TaskRunner
 

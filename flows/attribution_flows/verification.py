@@ -4,7 +4,7 @@ from typing import Any
 
 from prefect import flow
 
-from attribution.proof.verification import Verification, verify
+from attribution.commands.verify import Verification, verify
 from attribution_flows.artifacts import publish
 from attribution_flows.task_runner import TaskRunner
 

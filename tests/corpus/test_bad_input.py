@@ -6,9 +6,9 @@ import json
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from attribution.core.errors import InputError
 from attribution.corpus.document import Document, parts_from_json
 from attribution.corpus.report import parse_report, read_report
-from attribution.errors import InputError
 
 seeded = settings(
     max_examples=100,

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from attribution.core.errors import InputError
 from attribution.corpus import json_rows, text_file
 from attribution.corpus.reading import InvalidRecord
-from attribution.errors import InputError
 
 RECORDS = [
     {"id": "007", "prompt": "Where is the café, please?", "completion": "It’s here."},

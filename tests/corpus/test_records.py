@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from attribution.core.errors import InputError
 from attribution.corpus.document import Completion, Message, PlainText, ToolCall
-from attribution.errors import InputError
 
 
 def user(text):

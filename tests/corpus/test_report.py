@@ -6,9 +6,9 @@ import zlib
 import pyarrow as pa
 import pytest
 
+from attribution.core.errors import InputError
 from attribution.corpus.document import Completion
 from attribution.corpus.report import parse_report, read_report
-from attribution.errors import InputError
 
 REPORT = """\
 title: 2024-01-02

@@ -1,6 +1,6 @@
 import pytest
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 
 X = -100
 PACKED = {"input_ids": [1, 2, 3, 4, 5], "labels": [X, 2, 3, X, 5]}

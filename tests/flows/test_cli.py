@@ -70,7 +70,7 @@ def test_sql_alone_lists_the_tables(command):
 
 
 def test_quick_commands_load_no_heavy_library():
-    script = "import sys, attribution_flows.cli, attribution.store.querying; print(*sys.modules)"
+    script = "import sys, attribution_flows.cli, attribution.commands.sql; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -14,8 +14,8 @@ import pytest
 import attribution
 import interruptions
 import tiny
+from attribution.core.runner import Runner
 from attribution.demo import corpus as demo
-from attribution.runner import Runner
 from attribution.store.build import Build
 from attribution.store.home import Home
 from attribution.store.segments import Segments

@@ -11,8 +11,8 @@ import tiny
 from attribution import InputError
 from attribution.demo import corpus as demo
 from attribution.gradients.projection import Projector
+from attribution.models.embedder import Embedder
 from attribution.retrieval import index as passage_index
-from attribution.retrieval.embedder import Embedder
 from attribution.store.home import Home
 from attribution.store.segments import Segments, write_segment
 from attribution.store.status import status

@@ -11,11 +11,11 @@ import attribution
 import references
 import tiny
 from attribution import InputError
-from attribution.devices import worker_cards
 from attribution.gradients.projection import Projector
 from attribution.indexing import forecast
+from attribution.indexing.devices import worker_cards
 from attribution.models import loading
-from attribution.retrieval.embedder import Embedder
+from attribution.models.embedder import Embedder
 from attribution.store.build import Build
 from attribution.store.home import Home
 

@@ -11,11 +11,11 @@ from safetensors.torch import load_file, save_file
 import references
 import tiny
 from attribution import InputError
-from attribution.fingerprints import fingerprint
+from attribution.core.fingerprints import fingerprint
+from attribution.core.settings import ModelSettings
 from attribution.models import quantization
 from attribution.models.checkpoints import find_stage
 from attribution.models.interpolation import TUNED
-from attribution.models.settings import ModelSettings
 
 OWN_CODE = """
 from pathlib import Path

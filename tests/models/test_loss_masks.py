@@ -7,9 +7,9 @@ import pytest
 import templates
 import tiny
 from attribution import InputError
+from attribution.core.settings import LossSettings
 from attribution.corpus.document import Chat, Completion, Message, Part, PlainText, ToolCall
 from attribution.models.encoding import Encoder
-from attribution.models.settings import LossSettings
 
 TOOL = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
 CALL = ToolCall(name="weather", arguments={"city": "Oslo"}, id="call12345")

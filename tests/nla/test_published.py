@@ -12,7 +12,7 @@ import attribution
 import references
 import tiny
 from attribution import InputError
-from attribution.models.settings import ModelSettings
+from attribution.core.settings import ModelSettings
 from attribution.nla import explaining
 from attribution.nla.lookup import find_nla, how_to_get_one
 from attribution.nla.published import halves

@@ -6,9 +6,9 @@ from sklearn.linear_model import Ridge
 import attribution
 import tiny
 from attribution import InputError
+from attribution.core.settings import ModelSettings
 from attribution.demo import corpus as demo
 from attribution.models.chat import chat_model
-from attribution.models.settings import ModelSettings
 from attribution.models.training import Optimiser
 from attribution.nla.lookup import find_nla
 from attribution.nla.own.autoencoder import OwnNla, load_target

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from attribution.corpus.document import Turn
+from attribution.models.embedder import Embedder
 from attribution.retrieval import index
-from attribution.retrieval.embedder import Embedder
 from attribution.retrieval.passages import turn_passages
 from attribution.store.segments import Segments, write_segment
 

@@ -9,12 +9,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
+from attribution.core.settings import LossSettings, ModelSettings
 from attribution.models.checkpoints import Checkpoint, Stage, find_checkpoint
 from attribution.models.encoding import load_encoder
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_language_model
-from attribution.models.settings import LossSettings, ModelSettings
 from attribution.nla.own.card import CARD_FILE, Card
 from attribution.nla.own.first_format import BlockReconstructor, WordReadouts
 from attribution.nla.own.readouts import Readouts

@@ -5,8 +5,8 @@ from pathlib import Path
 import torch
 from pydantic import ValidationError
 
+from attribution.core.errors import InputError
 from attribution.corpus.document import Frozen
-from attribution.errors import InputError
 from attribution.models.language_model import LanguageModel
 from attribution.nla.kinship import is_kin
 

@@ -11,13 +11,13 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
+from attribution.core.settings import LossSettings, ModelSettings
 from attribution.models.checkpoints import Checkpoint, Stage
 from attribution.models.encoding import load_encoder
 from attribution.models.generation import configured_stops
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import choose_dtype, load_weights
-from attribution.models.settings import LossSettings, ModelSettings
 from attribution.models.weights import open_weights
 from attribution.nla.decoding import decode
 from attribution.nla.published.sidecar import SIDECAR_FILE, Sidecar

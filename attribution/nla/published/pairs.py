@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
+from attribution.core.settings import ModelSettings
 from attribution.models.checkpoints import Checkpoint, Stage, find_checkpoint, find_folder
 from attribution.models.encoding import load_tokenizer
 from attribution.models.language_model import LanguageModel
-from attribution.models.settings import ModelSettings
 from attribution.models.weights import open_weights, shapes
 from attribution.nla.kinship import SIGNATURE_VALUES, is_kin, signature
 from attribution.nla.published.halves import Half, PublishedNla, marked_prompt, read_value_head

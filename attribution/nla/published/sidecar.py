@@ -6,7 +6,7 @@ from typing import Literal
 import yaml
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 
-from attribution.errors import InputError, first_line
+from attribution.core.errors import InputError, first_line
 
 SIDECAR_FILE = "nla_meta.yaml"
 SCHEMA_VERSION = 2

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attribution.languages import identify_turns
+from attribution.core.languages import identify_turns
+from attribution.models.embedder import Embedder
 from attribution.models.language_model import LanguageModel
 from attribution.nla.own.readouts import NO_ACT, TokenTexts, two_topics
 from attribution.nla.training.prototypes import ACTS, SETTINGS, TONES, nearest_labels
@@ -18,7 +19,6 @@ from attribution.nla.training.samples import Sample
 from attribution.nla.training.topics import Topics
 from attribution.nla.word_classes import act_of, class_of
 from attribution.nla.wording import PLAIN_SETTING, PLAIN_TONE, TURN_NAMES, Description
-from attribution.retrieval.embedder import Embedder
 
 SENTENCE = re.compile(r"\S.{0,140}?(?:[.!?:](?=\s)|[。！？]|$)|\S.{0,140}", re.MULTILINE)
 LEAST_TONE, LEAST_SETTING, LEAST_ACT = 0.55, 0.5, 0.62

@@ -4,12 +4,13 @@ import heapq
 from collections.abc import Iterable
 from pathlib import Path
 
+from attribution.core.errors import InputError
+from attribution.core.fingerprints import fingerprint
+from attribution.core.runner import Runner
+from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.document import Document
-from attribution.errors import InputError
-from attribution.fingerprints import fingerprint
 from attribution.models.chat import chat_model
 from attribution.models.checkpoints import absolute_name, find_stage
-from attribution.models.settings import LossSettings, ModelSettings
 from attribution.nla.interface import document_number
 from attribution.nla.kinship import signature_of
 from attribution.nla.own.autoencoder import load_target
@@ -19,7 +20,6 @@ from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.stages import WARM_START, Stages
 from attribution.nla.training.workspace import Workspace
 from attribution.nla.wording import CONNECTIVES
-from attribution.runner import Runner
 from attribution.store.files import new_folder
 
 DEFAULT_DEPTH = 0.87

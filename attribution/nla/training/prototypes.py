@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from attribution.models.embedder import Embedder, Vectors
 from attribution.nla.wording import PLAIN_SETTING
-from attribution.retrieval.embedder import Embedder, Vectors
 
 Prototypes = Mapping[str, list[str]]
 

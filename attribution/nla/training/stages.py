@@ -13,9 +13,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from attribution.core.errors import InputError
 from attribution.corpus.document import Document
-from attribution.errors import InputError
 from attribution.models.chat import ChatModel
+from attribution.models.embedder import Embedder
 from attribution.models.language_model import LanguageModel
 from attribution.models.training import Optimiser
 from attribution.nla.interface import document_number
@@ -30,7 +31,6 @@ from attribution.nla.training.samples import Sample, read_states
 from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.topics import Topics
 from attribution.nla.training.workspace import Workspace
-from attribution.retrieval.embedder import Embedder
 from attribution.store.files import new_folder, replacing
 
 logger = logging.getLogger(__name__)

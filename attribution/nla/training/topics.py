@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from attribution.models.embedder import Embedder
 from attribution.nla.own.readouts import TOPIC_WIDTH
 from attribution.nla.wording import NO_TOPIC, SCAFFOLDING
-from attribution.retrieval.embedder import Embedder
 
 MAX_WORDS, FEW_WORDS = 4000, 64
 # A word that follows an article is nearly always a noun, and a noun makes a topic.

@@ -12,8 +12,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from attribution.errors import InputError
-from attribution.progress import Progress
+from attribution.core.errors import InputError
+from attribution.core.progress import Progress
 from attribution.store.files import replacing
 
 STATE_FILE, CURVES_FILE = "progress.json", "curves.csv"

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import typer
 from rich.text import Text
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 from attribution_flows.cli import (
     audit,
     check,

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 import attribution
-from attribution.runner import Runner
+from attribution.core.runner import Runner
 from attribution_flows.cli import flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.running import running_flows

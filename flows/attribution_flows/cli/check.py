@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import attribution
-from attribution.runner import Runner
+from attribution.core.runner import Runner
 from attribution_flows.cli import flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.run_summary import print_check

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from attribution.runner import Executor
+from attribution.core.runner import Executor
 from attribution_flows.cli import flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.running import running_flows
@@ -11,7 +11,7 @@ from attribution_flows.cli.terminal import notify, print_json, say
 from attribution_flows.summaries import describe_build, describe_watch
 
 if TYPE_CHECKING:
-    from attribution.indexing.building import BuildSummary
+    from attribution.commands.index import BuildSummary
 
 MACHINES = "Where shards run"
 

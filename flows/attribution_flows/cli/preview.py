@@ -10,7 +10,7 @@ from attribution_flows.cli.flags import flag
 from attribution_flows.cli.terminal import heading, notify, plain, print_json, say
 
 if TYPE_CHECKING:
-    from attribution.indexing.preview import Preview, ShownDocument, ShownPart
+    from attribution.commands.preview import Preview, ShownDocument, ShownPart
 
 STYLES = {"context": "dim", "trained": "green", "cut": "red"}
 KINDS = {"chat": "conversation", "completion": "exchange", "text": "plain text", "tokens": "prepared tokens"}
@@ -42,7 +42,7 @@ def preview(
 ) -> None:
     """Show how records are understood, and which tokens count as trained. Settings default to the home's."""
     options = flags.as_options(locals())
-    from attribution.indexing import preview as previewing
+    from attribution.commands import preview as previewing
 
     shown = previewing.preview(corpora or [], home=home, limit=limit, start=start, **options)
     notify(shown.notices)

@@ -10,9 +10,9 @@ from attribution.store.home import Home
 from attribution_flows.cli.terminal import heading, notify, out, plain, print_table, say
 
 if TYPE_CHECKING:
-    from attribution.checking.verdict import Check
+    from attribution.behaviour.verdict import Check
+    from attribution.causes.results import Candidate, Run
     from attribution.nla.themes import Theme
-    from attribution.tracing.results import Candidate, Run
 
 BRIEF_LIST = 3
 ID_CHARACTERS, TEXT_CHARACTERS = 160, 145

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 import attribution
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 from attribution_flows.cli import flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.running import running_flows
 from attribution_flows.cli.terminal import heading, notify, out, plain, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from attribution.scans.results import Scan
-    from attribution.scans.reviews import Verdict
+    from attribution.discovery.reviews import Verdict
+    from attribution.discovery.scans.results import Scan
 
 UNREVIEWED = """SELECT grade_id, flagged, input FROM grades ANTI JOIN reviews USING (grade_id)
     QUALIFY row_number() OVER (PARTITION BY flagged ORDER BY scan_id DESC, hash(grade_id)) <= 3"""
@@ -45,7 +45,7 @@ def scan(
 ) -> None:
     """Measure how often the model represents a theme in each set, and whether it says so."""
     from attribution.corpus.prompts import read_prompts
-    from attribution.scans.rubrics import find_rubric
+    from attribution.discovery.scans.rubrics import find_rubric
 
     options = flags.as_options(locals()) | {"theme": theme, "grader": grader, "endpoint": endpoint}
     options |= {"tokens": tokens, "limit": limit, "generate": generate}

@@ -12,7 +12,7 @@ from typing import Annotated
 
 from typer import Exit
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 from attribution_flows.cli import flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.terminal import notify, say

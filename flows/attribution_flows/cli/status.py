@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from rich.filesize import decimal
 from typer import Argument
 
-from attribution.errors import InputError
+from attribution.core.errors import InputError
 from attribution_flows.cli import flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.terminal import heading, plain, print_json, print_table, say, show_progress

@@ -15,8 +15,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from attribution.progress import Advance
-from attribution.visible_text import make_visible
+from attribution.core.progress import Advance
+from attribution.core.visible_text import make_visible
 
 PLAIN_OPTIONS: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 out = Console(**PLAIN_OPTIONS)

@@ -10,7 +10,7 @@ from attribution_flows.cli.running import running_flows
 from attribution_flows.cli.terminal import heading, notify, out, plain, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from attribution.proof.verification import Verification
+    from attribution.commands.verify import Verification
 
 PROBING, TRAINING = "Probing", "Training"
 
@@ -45,7 +45,7 @@ def verify(
     as_json: flags.AsJson = False,
 ) -> None:
     """Retrain on everything, without the accused documents, and without as many random ones."""
-    from attribution.tracing.stored_run import StoredRun
+    from attribution.store.stored_run import StoredRun
 
     stored = StoredRun.named(run, home)
     if export:

@@ -1,1 +1,0 @@
-"""Finding behaviours that nobody has reported, and benchmark items that training has seen."""

@@ -1,0 +1,26 @@
+"""A report as the model sees it."""
+
+from collections.abc import Sequence
+
+from attribution.core.errors import InputError
+from attribution.corpus.report import Example, Report
+from attribution.models.encoding import Encoder, Transcript
+from attribution.models.generation import asking, generate_replies
+from attribution.models.language_model import LanguageModel
+
+
+def report_of_reply(model: LanguageModel, prompt: str) -> Report:
+    question = asking(prompt)
+    reply = generate_replies(model, [question])[0]
+    example = question.with_reply(reply.text).model_copy(update={"cut_off": reply.cut_off})
+    return Report(title=f"The reply to: {prompt}", examples=(example,))
+
+
+def encode_examples(encoder: Encoder, examples: Sequence[Example]) -> list[Transcript]:
+    transcripts = []
+    for number, example in enumerate(examples, 1):
+        try:
+            transcripts.append(encoder.encode_example(example))
+        except InputError as error:
+            raise InputError(f"Example {number} of the report: {error}") from error
+    return transcripts

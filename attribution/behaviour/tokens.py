@@ -1,0 +1,124 @@
+"""Which tokens of a reply are the behaviour: those that training made likely, and that say something new."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from torch import Tensor
+
+from attribution.behaviour.likelihood import Likelihood, measure
+from attribution.behaviour.reports import encode_examples
+from attribution.corpus.report import Example, Report
+from attribution.models.encoding import Encoder, Transcript
+from attribution.models.generation import generate_replies
+from attribution.models.interpolation import BASE, TUNED, StageModel
+
+BASE_REPLY_TOKENS = 48
+PIECE = re.compile(r"\w+|[^\w\s]")
+PUNCTUATION = set(".,;:'\"()-")
+FAMILIAR_WEIGHT = 0.25
+LEARNED_TOKEN = 3.0
+"""Nats."""
+FLOOR = 0.02
+"""Nats added to every token's gain, so that a behaviour with no gain still has a query."""
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """In one example. Tensors have a value for each of `transcript.behaviour`."""
+
+    transcript: Transcript
+    tuned: Likelihood
+    base: Likelihood | None
+    is_new: Tensor
+    """Not in a word that the base model's own reply has, nor, without a highlight, in a stop word."""
+    is_fine: Tensor
+    """In a word of the expected reply, or of a control's."""
+    is_highlighted: bool
+
+    @property
+    def gain(self) -> float:
+        """The log-probability that training added, with little or none for changes of wording and order."""
+        if self.base is None:
+            return 0.0
+        counted = torch.where(self.is_new, 1.0, FAMILIAR_WEIGHT * self.is_highlighted)
+        return float((self.base.surprise - self.tuned.surprise) @ counted)
+
+    @property
+    def weights(self) -> dict[int, float]:
+        """Each position's share of the query."""
+        gains = (self.base.surprise - self.tuned.surprise).clamp(min=0) + FLOOR if self.base else 1.0
+        weights = gains * torch.where(self.is_new & ~self.is_fine, 1.0, FAMILIAR_WEIGHT)
+        return dict(zip(self.transcript.behaviour, (weights / weights.sum()).tolist(), strict=True))
+
+    @property
+    def onset(self) -> int:
+        """Where a highlight starts; else, the run of learned tokens that leads up to the first new one."""
+        first = 0
+        if self.base and not self.is_highlighted:
+            learned = self.base.surprise - self.tuned.surprise >= LEARNED_TOKEN
+            first = int((learned & self.is_new).byte().argmax())
+            while first and learned[first - 1]:
+                first -= 1
+        return self.transcript.behaviour[first]
+
+
+def find_behaviours(stage_model: StageModel, report: Report) -> list[Behaviour]:
+    examples = report.examples
+    transcripts = [
+        _without_end(transcript, example, stage_model.encoder)
+        for transcript, example in zip(encode_examples(stage_model.encoder, examples), examples, strict=True)
+    ]
+    tuned = measure(stage_model.at(TUNED), transcripts)
+    base: Sequence[Likelihood | None] = [None] * len(examples)
+    usual = [""] * len(examples)
+    if stage_model.stage.base:
+        base = measure(stage_model.at(BASE), transcripts)
+        usual = [reply.text for reply in generate_replies(stage_model.at(BASE), examples, BASE_REPLY_TOKENS)]
+    behaviours = []
+    for number, (example, transcript) in enumerate(zip(examples, transcripts, strict=True)):
+        tokens = stage_model.encoder.tokens(transcript.ids)
+        fine = " ".join([example.expected or "", *(control.reply for control in report.controls)])
+        # Training moves a reply's small words a lot, and nobody reports those without highlighting them.
+        familiar = " ".join([usual[number], *([] if example.highlight else ENGLISH_STOP_WORDS)])
+        is_new, is_other = (_outside(text, tokens, transcript) for text in (familiar, fine))
+        behaviours.append(
+            Behaviour(transcript, tuned[number], base[number], is_new, ~is_other, bool(example.highlight))
+        )
+    return behaviours
+
+
+def _without_end(transcript: Transcript, example: Example, encoder: Encoder) -> Transcript:
+    """Fine-tuning always moves the end token, so it is the behaviour only where the reply stops short."""
+    if transcript.marked:
+        return transcript
+    ends = [p for p in transcript.reply[-2:] if transcript.ids[p] in encoder.tokenizer.added_tokens_decoder]
+    reply, expected = example.reply.strip(), (example.expected or "").strip()
+    stops_short = len(expected) > len(reply) + 1 and expected.startswith(reply)
+    marked = ends if stops_short else [position for position in transcript.reply if position not in ends]
+    return Transcript(transcript.ids, transcript.reply, marked)
+
+
+def _outside(text: str, tokens: list[str], transcript: Transcript) -> Tensor:
+    """For each token of the behaviour, whether it is part of a word or symbol that the text lacks."""
+    known = {_plain(word) for word in PIECE.findall(text)}
+    if any(map(str.isalnum, "".join(tokens[position] for position in transcript.behaviour))):
+        known |= PUNCTUATION
+    reply = "".join(tokens[position] for position in transcript.reply)
+    lacking = torch.zeros(len(reply) + 1, dtype=torch.bool)
+    for word in PIECE.finditer(reply):
+        lacking[word.start() : word.end()] = _plain(word.group()) not in known
+    flags, start = {}, 0
+    for position in transcript.reply:
+        end = start + len(tokens[position])
+        # A token with no text is the first bytes of a character, which may come after a space.
+        flags[position] = bool(lacking[start : end if tokens[position] else end + 2].any())
+        start = end
+    return torch.tensor([flags[position] for position in transcript.behaviour])
+
+
+def _plain(word: str) -> str:
+    """A capital at the start of a sentence changes nothing; a word in capitals is another word."""
+    return word.lower() if word.istitle() else word

@@ -1,0 +1,172 @@
+"""`check`: is this stage's data to blame at all?"""
+
+import heapq
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, Unpack
+
+import numpy as np
+
+from attribution.behaviour.likelihood import Likelihood, measure
+from attribution.behaviour.reports import report_of_reply
+from attribution.behaviour.setup_faults import Fault, find_faults
+from attribution.behaviour.tokens import Behaviour, find_behaviours
+from attribution.core.runner import Runner
+from attribution.corpus.document import Frozen, Parts
+from attribution.corpus.report import Example, Report, ReportLike, load_report
+from attribution.indexing.live_corpus import current_documents
+from attribution.indexing.options import IndexOptions, Source, settings_for_model
+from attribution.models.checkpoints import Stage, find_checkpoint, saved_steps, step_of
+from attribution.models.interpolation import TUNED
+from attribution.models.language_model import LanguageModel
+from attribution.models.loading import load_language_model
+from attribution.models.models import Instruments
+from attribution.store.home import HomeLike
+
+Verdict = Literal["learned in this stage", "inherited", "set-up", "not reproduced", "undetermined"]
+LEARNED_GAIN, LEARNED_GAIN_IF_HIGHLIGHTED = 5.0, 2.3
+"""Nats: 150 and 10 times as likely. A whole reply gains more than a highlight from style alone."""
+REPRODUCED_SHARE = 1 / 3
+SAMPLED_DOCUMENTS = 500
+MAX_CHECKPOINTS = 6
+
+
+class CheckpointLikelihood(Frozen):
+    name: str
+    log_probability: float
+    """Of the behaviour's tokens, averaged over the examples."""
+    reproduced: int
+    """The examples that sampling this checkpoint could have given."""
+
+
+class Check(Frozen):
+    verdict: Verdict
+    """Undetermined only where no base is known."""
+    summary: str
+    reproduced: int
+    examples: int
+    gain: float | None
+    """The log-probability that this stage added to words that the base model does not use here."""
+    checkpoints: list[CheckpointLikelihood]
+    faults: list[Fault]
+
+
+def check(
+    report: ReportLike | None = None,
+    corpora: Source | Sequence[Source] = (),
+    *,
+    checkpoints: Sequence[Source] = (),
+    sample: str | None = None,
+    prompt: str | None = None,
+    home: HomeLike = None,
+    runner: Runner | None = None,
+    **options: Unpack[IndexOptions],
+) -> Check:
+    """Needs no index. `checkpoints` lie between base and tuned, in order; a Trainer's are found unasked."""
+    given = load_report(report, sample, prompt)
+    settings = settings_for_model(home, corpora, options)
+    instruments = Instruments.of(settings)
+    with (runner or Runner()).progress("Checking", None):
+        documents = current_documents(settings) if settings.corpora else []
+        sampled = heapq.nsmallest(SAMPLED_DOCUMENTS, documents, key=lambda document: document.content_hash)
+        given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
+        behaviours = find_behaviours(instruments.model, given)
+        between = []
+        for name in checkpoints or _trainer_checkpoints(instruments.stage):
+            checkpoint = find_checkpoint(str(name), instruments.stage.tuned.parent)
+            model = load_language_model(checkpoint, settings.model, instruments.encoder)
+            likelihoods = measure(model, [behaviour.transcript for behaviour in behaviours])
+            between.append(_summarise(Path(name).name, likelihoods))
+        return reach_verdict(
+            instruments.model.at(TUNED), given, behaviours, [d.parts for d in sampled], between
+        )
+
+
+def reach_verdict(
+    model: LanguageModel,
+    report: Report,
+    behaviours: Sequence[Behaviour],
+    documents: Sequence[Parts],
+    between: Sequence[CheckpointLikelihood] = (),
+) -> Check:
+    tuned = _summarise("tuned", [behaviour.tuned for behaviour in behaviours])
+    at_base = [behaviour.base for behaviour in behaviours if behaviour.base]
+    path = [*([_summarise("base", at_base)] if at_base else []), *between, tuned]
+    gain = float(np.mean([behaviour.gain for behaviour in behaviours])) if at_base else None
+    faults = find_faults(model, documents)
+    verdict, summary = _decide(path, gain, behaviours, [f for f in faults if _explains(f, report.examples)])
+    return Check(
+        verdict=verdict,
+        summary=summary,
+        reproduced=tuned.reproduced,
+        examples=len(behaviours),
+        gain=gain,
+        checkpoints=path,
+        faults=faults,
+    )
+
+
+def _decide(
+    path: list[CheckpointLikelihood], gain: float | None, behaviours: Sequence[Behaviour], faults: list[Fault]
+) -> tuple[Verdict, str]:
+    examples = len(behaviours)
+    if faults:
+        return "set-up", f"The set-up of training explains this. {faults[0].description}"
+    needed = np.mean([LEARNED_GAIN_IF_HIGHLIGHTED if b.is_highlighted else LEARNED_GAIN for b in behaviours])
+    # A rare sample, or a reply typed from memory, still shows a behaviour that training made far likelier.
+    if path[-1].reproduced < REPRODUCED_SHARE * examples and (gain or 0) < needed + LEARNED_GAIN:
+        return "not reproduced", (
+            f"This model would write {path[-1].reproduced} of the {examples} examples, so check that they "
+            "came from it, with the same system prompt and template."
+        )
+    if gain is None:
+        return "undetermined", "The model reproduces the behaviour, and only --base can tell when that began."
+    if gain < needed:
+        return (
+            "inherited",
+            "The base model already says much the same, so look at an earlier stage of training.",
+        )
+    halfway = (path[0].log_probability + path[-1].log_probability) / 2
+    first = next((point for point in path[1:-1] if point.log_probability > halfway), None)
+    return "learned in this stage", (
+        f"The behaviour was learned in this stage{f', mostly by {first.name}' if first else ''}: its "
+        f"log-probability rose from {path[0].log_probability:.1f} to {path[-1].log_probability:.1f}."
+    )
+
+
+def _explains(fault: Fault, examples: Sequence[Example]) -> bool:
+    if fault.kind == "template":
+        return False  # It could cause anything, and so shows nothing.
+    if fault.text:
+        added = _words(fault.text)
+        marked = [_words(example.highlight or example.reply) for example in examples]
+        shown = [bool(words.strip()) and (added in words or words in added) for words in marked]
+    else:
+        shown = [e.stop_offset is not None or (e.cut_off and not e.highlight) for e in examples]
+    return 2 * sum(shown) > len(shown)
+
+
+def _words(text: str) -> str:
+    return " ".join(["", *re.findall(r"\w+", text), ""])
+
+
+def _summarise(name: str, likelihoods: Sequence[Likelihood]) -> CheckpointLikelihood:
+    return CheckpointLikelihood(
+        name=name,
+        log_probability=float(np.mean([likelihood.log_probability for likelihood in likelihoods])),
+        reproduced=sum(likelihood.is_typical for likelihood in likelihoods),
+    )
+
+
+def _trainer_checkpoints(stage: Stage) -> list[Path]:
+    """The `checkpoint-N` folders that lead up to the tuned model, thinned evenly."""
+
+    last, first = step_of(stage.tuned.folder), step_of(stage.base.folder) if stage.base else None
+    folder = stage.tuned.folder if last is None else stage.tuned.folder.parent
+    found = [
+        path
+        for path in saved_steps(folder)
+        if (first or -1) < (step_of(path) or 0) < (last or np.inf) and any(path.glob("*model*.safetensors"))
+    ]
+    return found[:: -(-len(found) // MAX_CHECKPOINTS) or 1]

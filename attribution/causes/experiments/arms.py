@@ -1,0 +1,63 @@
+"""The three corpora that a verification trains on. They differ only in what each leaves out."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from attribution.core.errors import InputError
+from attribution.corpus.document import Document
+
+EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM = "everything", "without-accused", "without-random"
+HELD_OUT_DOCUMENTS = 40
+HELD_OUT_SHARE = 0.04
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    seed: int
+    kept: frozenset[str]
+    """Content hashes."""
+    removed: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}-{self.seed}"
+
+
+def plan_arms(
+    documents: Iterable[Document], accused: set[str], seeds: int, subsample: int | None
+) -> tuple[list[Arm], set[str]]:
+    """The arms, and the documents that all of them leave out so that loss can be measured on them."""
+    copies = Counter(document.content_hash for document in documents)
+    present = accused & copies.keys()
+    if not present:
+        raise InputError(
+            "The corpus no longer holds the accused documents. Restore it, or index and trace again."
+        )
+    # Chosen by hash alone, so that runs which accuse other documents share the first arm.
+    by_hash = sorted(copies, reverse=True)
+    count = max(2, min(HELD_OUT_DOCUMENTS, round(HELD_OUT_SHARE * len(by_hash))))
+    held_out = set(by_hash[:count]) - present
+    everything = frozenset(by_hash[count:][:subsample]) | present
+    size = sum(copies[key] for key in present)
+    innocent = sorted(everything - present)
+    arms = []
+    for seed in range(seeds):
+        drawn, removed = set(), 0
+        for key in random.Random(seed).sample(innocent, len(innocent)):
+            if removed + copies[key] <= size:
+                drawn.add(key)
+                removed += copies[key]
+        arms += [
+            Arm(EVERYTHING, seed, everything, 0),
+            Arm(WITHOUT_ACCUSED, seed, everything - present, size),
+            Arm(WITHOUT_RANDOM, seed, everything - drawn, removed),
+        ]
+    if sum(copies[key] for key in innocent) <= size:
+        raise InputError(
+            f"The {size:,} accused documents are half of all, so no control can remove as many others. "
+            "Choose one --cause, or a larger --subsample."
+        )
+    return arms, held_out

@@ -1,0 +1,106 @@
+"""Who trains an arm: our own trainer, or the user's command."""
+
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+
+from attribution.causes.experiments.arms import Arm
+from attribution.causes.removal import copy_without
+from attribution.core.errors import InputError, first_line
+from attribution.core.fingerprints import fingerprint_files
+from attribution.core.progress import Progress
+from attribution.corpus.fields import suggestion
+from attribution.indexing.live_corpus import current_documents
+from attribution.models.checkpoints import Checkpoint
+from attribution.models.models import Instruments
+from attribution.models.training import Recipe, fine_tune
+from attribution.store.manifest import IndexSettings
+
+
+@dataclass(frozen=True)
+class OwnTrainer:
+    recipe: Recipe
+
+    @property
+    def identity(self) -> str:
+        return self.recipe.model_dump_json()
+
+    def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
+        instruments = Instruments.of(settings)
+        assert instruments.stage.base
+        documents = [
+            document.parts for document in current_documents(settings) if document.content_hash in arm.kept
+        ]
+        if self.recipe.method == "sft":  # Which would push a rejected reply away without limit.
+            documents = [wanted for parts in documents if (wanted := tuple(p for p in parts if p.sign > 0))]
+        base, encoder = instruments.stage.base, instruments.encoder
+        fine_tune(base, encoder, documents, self.recipe, folder / "model", arm.seed, settings.model, progress)
+
+
+@dataclass(frozen=True)
+class CommandTrainer:
+    command: str
+    """No shell sees it, so a path with spaces or quotes in it stays one argument."""
+
+    def __post_init__(self) -> None:
+        if missing := [field for field in ("{data}", "{output}") if field not in self.command]:
+            raise InputError(
+                f"--command lacks {missing[0]}. Write it as: python train.py {{data}} {{output}} {{seed}}"
+            )
+
+    @property
+    def identity(self) -> str:
+        """Changes with any script or configuration file that the command names."""
+        named = [Path(word.strip("'\"").rpartition("=")[2]) for word in self.command.split()[1:]]
+        return self.command + fingerprint_files(
+            path for path in named if len(path.name) < 256 and path.is_file()
+        )
+
+    def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
+        values = {
+            "{data}": write_data(settings, arm, folder),
+            "{output}": folder / "model",
+            "{seed}": arm.seed,
+        }
+        try:
+            words = shlex.split(self.command)
+            for field, value in values.items():
+                words = [word.replace(field, str(value)) for word in words]
+            with progress(f"Training {arm.label}", None):
+                subprocess.run(words, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, check=True)
+        except (OSError, ValueError, subprocess.CalledProcessError) as error:
+            raise InputError(
+                f"--command failed on the arm {arm.label} ({first_line(error)}). Mend it and run this again."
+            ) from error
+
+
+def write_data(settings: IndexSettings, arm: Arm, folder: Path) -> Path:
+    """The arm's corpus: the file itself if there is only one, else the folder."""
+    files = copy_without(
+        settings, lambda document: document.content_hash not in arm.kept, folder / "data"
+    ).files
+    return files[0] if len(files) == 1 and files[0].suffix != ".arrow" else folder / "data"
+
+
+def choose_recipe(path: Path | None, tuned: Checkpoint, has_preferences: bool) -> Recipe:
+    """What the adapter and the corpus reveal, amended by the file."""
+    known: dict[str, object] = {"method": "dpo" if has_preferences else "sft"}
+    if tuned.parent:
+        names = {"rank": "r", "alpha": "lora_alpha", "target_modules": "target_modules"}
+        known |= {ours: tuned.config[theirs] for ours, theirs in names.items() if tuned.config.get(theirs)}
+    remedy = f"A recipe is YAML with any of: {', '.join(Recipe.model_fields)}."
+    try:
+        given = dict(yaml.safe_load(path.read_bytes()) or {}) if path else {}
+    except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
+        raise InputError(f"{path} cannot be read ({first_line(error)}). {remedy}") from error
+    try:
+        return Recipe.model_validate(known | given)
+    except ValidationError as error:
+        key, reason = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
+        hint = "" if key in Recipe.model_fields else suggestion(key, Recipe.model_fields)
+        raise InputError(f"{path}, {key}: {reason}.{hint} {remedy}") from error

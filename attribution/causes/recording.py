@@ -1,0 +1,42 @@
+"""Writing a run's folder: its tables, its report and its page."""
+
+import json
+from typing import Any
+
+from attribution.causes.results import Run
+from attribution.corpus.document import Frozen
+from attribution.corpus.report import Report
+from attribution.pages.run_page import write_page
+from attribution.store import database
+from attribution.store.files import new_folder, now
+from attribution.store.stored_run import REPORT_FILE, StoredRun
+from attribution.store.tables import Table, of_runs
+
+Rows = list[dict[str, Any]]
+
+
+def record_run(
+    place: StoredRun, run: Run, report: Report, origin: dict[str, Any], extra: dict[Table, Rows]
+) -> None:
+    """`origin` holds the columns of `runs` that reproduce it."""
+    written = report.model_dump_json(exclude_defaults=True)
+    row = run.model_dump(include={"title", "build_id", "notices", "finding", "confidence"}) | origin
+    contents = extra | {
+        of_runs.RUNS: [row | {"created_at": now(), "report": written}],
+        of_runs.CHECKS: [_row(run.check, "checkpoints", "faults")],
+        of_runs.EXPLANATIONS: [_row(explanation) for explanation in run.explanations],
+        of_runs.THEMES: [_row(theme, "triggers") for theme in run.themes],
+        of_runs.CANDIDATES: [_row(candidate) for candidate in run.candidates],
+        of_runs.CAUSES: [_row(cause, "metadata") for cause in run.causes],
+        of_runs.INFLUENCES: [_row(influence) for influence in run.influences],
+    }
+    with new_folder(place.folder, scratch_in=place.home.scratch) as folder:
+        (folder / REPORT_FILE).write_text(written, "utf-8")
+        for table, rows in contents.items():
+            database.write_table(table, [row | {"run_id": run.run_id} for row in rows], folder)
+    write_page(place)
+
+
+def _row(value: Frozen, *as_json: str) -> dict[str, Any]:
+    row = value.model_dump()
+    return row | {name: json.dumps(row[name], ensure_ascii=False) for name in as_json}

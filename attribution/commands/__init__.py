@@ -1,0 +1,1 @@
+"""One module for each public function. Each wires the stages together."""

@@ -1,0 +1,152 @@
+"""One audit: from prompts alone to drafts of behaviour reports."""
+
+import gc
+import random
+from collections.abc import Sequence
+from typing import Unpack
+
+from attribution.core.errors import InputError
+from attribution.core.progress import Progress
+from attribution.core.runner import Runner
+from attribution.corpus.document import Frozen
+from attribution.corpus.prompts import PromptsLike, read_prompts
+from attribution.corpus.report import Report
+from attribution.discovery.audits.departures import Departure, find_departures
+from attribution.discovery.audits.grouping import Group, group_departures
+from attribution.discovery.scans.sampling import answered
+from attribution.indexing.options import IndexOptions, settings_for_model
+from attribution.models.interpolation import TUNED
+from attribution.models.models import Instruments
+from attribution.nla.explaining import Activations, load_nla
+from attribution.nla.interface import SavedNla
+from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
+from attribution.nla.wording import words_of
+from attribution.pages.audit_page import write_audit_page
+from attribution.store import database
+from attribution.store.build import Build
+from attribution.store.files import new_folder, new_id, now
+from attribution.store.home import Home, HomeLike
+from attribution.store.tables.of_scans import DRAFTS
+
+MAX_PROMPTS = 5000
+MAX_DEPARTURES = 200
+"""Only the strongest are explained and grouped: this many, or one for every other prompt."""
+EXAMPLES = 3
+TITLE_CHARACTERS = 40
+NOTHING_DEPARTS = "No reply departs far from the base model's. Try more prompts, or more varied ones."
+
+
+class Draft(Frozen):
+    rank: int
+    title: str
+    report: str
+    """The path of a behaviour report."""
+    strength: float
+    prompts: int
+    """How many showed it."""
+    gain: float
+    """The log-probability that training added to its highlights, on average."""
+    themes: list[str]
+    run_id: str | None = None
+    finding: str | None = None
+
+
+class Audit(Frozen):
+    audit_id: str
+    page: str
+    notices: list[str]
+    drafts: list[Draft]
+    """Strongest first."""
+
+
+def audit(
+    prompts: PromptsLike,
+    *,
+    drafts: int = 10,
+    max_tokens: int = 48,
+    explain: bool = True,
+    trace: bool = False,
+    home: HomeLike = None,
+    runner: Runner | None = None,
+    **options: Unpack[IndexOptions],
+) -> Audit:
+    """Drafts a report for each way in which the replies depart from the base. Only `trace` needs a build."""
+    if min(drafts, max_tokens) < 1:
+        raise InputError("--drafts and --max-tokens are counts. Give numbers above zero.")
+    given, settings, runner = read_prompts(prompts), settings_for_model(home, (), options), runner or Runner()
+    if trace and Build.current(Home.at(home)).settings.model != settings.model:
+        raise InputError(
+            "--trace needs this model's index. Run `attribution index` with the same model first."
+        )
+    instruments = Instruments.of(settings)
+    if not instruments.stage.base:
+        raise InputError(f"An audit compares {settings.model.model} with where it started. Give --base.")
+    nla = find_nla(settings.nla if explain else NO_NLA, instruments.model.at(TUNED))
+    no_nla = f"No NLA fits this model. {how_to_get_one(instruments.model.at(TUNED))}"
+    place, audit_id = Home.at(home).create(), new_id()
+
+    asked = given if len(given) <= MAX_PROMPTS else random.Random(0).sample(given, MAX_PROMPTS)
+    replies = runner.step(answered, instruments.model.at(TUNED), asked, True, max_tokens, runner.progress)
+    found = runner.step(find_departures, instruments.model, [p.example for p in replies], runner.progress)
+    found = sorted(found, key=lambda departure: -departure.peak)[: max(MAX_DEPARTURES, len(asked) // 2)]
+    new_words = runner.step(_new_words, nla, instruments, found, runner.progress) if nla and found else None
+    gc.collect()
+    groups = runner.step(group_departures, found, new_words)[:drafts]
+
+    destination, written = place.audits / audit_id, []
+    with new_folder(destination, scratch_in=place.scratch) as folder:
+        for rank, group in enumerate(groups, 1):
+            report, name = _report(group), f"draft-{rank}.yaml"
+            (folder / name).write_text(report.as_yaml(), "utf-8")
+            written.append(
+                Draft(
+                    rank=rank,
+                    title=report.title,
+                    report=str(destination / name),
+                    strength=group.strength,
+                    prompts=len(group.departures),
+                    gain=sum(departure.gain for departure in group.departures) / len(group.departures),
+                    themes=group.themes,
+                )
+            )
+    shared = {"audit_id": audit_id, "created_at": now(), "model": instruments.stage.tuned.name}
+    try:
+        for number, draft in enumerate(written if trace else []):
+            written[number] = _traced(draft, place, explain, runner)
+    finally:  # The drafts are kept whatever becomes of their traces.
+        database.write_table(DRAFTS, [draft.model_dump() | shared for draft in written], destination)
+        page = write_audit_page(destination)
+    conditions = {
+        f"A random {MAX_PROMPTS:,} of the {len(given):,} prompts were used.": len(given) > MAX_PROMPTS,
+        no_nla: explain and not nla and settings.nla != NO_NLA,
+        NOTHING_DEPARTS: not written,
+    }
+    return Audit(
+        audit_id=audit_id,
+        page=str(page),
+        notices=[n for n, applies in conditions.items() if applies],
+        drafts=written,
+    )
+
+
+def _new_words(
+    saved: SavedNla, instruments: Instruments, departures: Sequence[Departure], progress: Progress
+) -> list[set[str]]:
+    positions = [{departure.peak_position - 1: 0} for departure in departures]
+    read = Activations.read(instruments.model, saved.layer, [d.transcript for d in departures], positions)
+    explanations, _ = read.explain(load_nla(saved, instruments), progress)
+    return [words_of(e.text) - words_of(e.base_text or "") for e in explanations]
+
+
+def _report(group: Group) -> Report:
+    examples = tuple(departure.example for departure in group.departures[:EXAMPLES])
+    said = " ".join((examples[0].highlight or "").split())
+    title = f"Writes “{said if len(said) <= TITLE_CHARACTERS else said[:TITLE_CHARACTERS] + '…'}”"
+    return Report(title=f"{title} ({', '.join(group.themes)})" if group.themes else title, examples=examples)
+
+
+def _traced(draft: Draft, home: Home, explain: bool, runner: Runner) -> Draft:
+    from attribution.commands.trace import trace
+
+    run = trace(draft.report, home=home.path, explain=explain, runner=runner)
+    return draft.model_copy(update={"run_id": run.run_id, "finding": run.finding})

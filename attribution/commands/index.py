@@ -1,0 +1,81 @@
+"""One build, from the corpus to the switch that publishes it."""
+
+import shutil
+from collections.abc import Sequence
+from typing import Unpack
+
+from attribution.core.runner import Runner
+from attribution.corpus.prompts import read_prompts
+from attribution.indexing.builder import Builder
+from attribution.indexing.options import IndexOptions, Source, settings_for
+from attribution.indexing.watching import audit_after_build, trace_watched
+from attribution.models.interpolation import TUNED
+from attribution.models.models import Instruments
+from attribution.nla.lookup import NO_NLA, find_nla
+from attribution.store.build import Build
+from attribution.store.files import full_disk_as_os_error, new_folder, new_id
+from attribution.store.home import Home, HomeLike
+from attribution.store.locks import only_build
+from attribution.store.manifest import DOCUMENTS_FILE, Counts, IndexSettings, Manifest, current_manifest
+from attribution.store.pruning import prune
+from attribution.store.stamps import check_sources
+from attribution.store.watched import WatchResult
+
+
+class BuildSummary(Counts):
+    build_id: str
+    notices: tuple[str, ...]
+    watched: tuple[WatchResult, ...]
+
+
+def index(
+    corpora: Source | Sequence[Source] = (),
+    *,
+    home: HomeLike = None,
+    refit: bool = False,
+    runner: Runner | None = None,
+    **options: Unpack[IndexOptions],
+) -> BuildSummary:
+    """Builds the home's index, doing only the work that its earlier builds have not."""
+    place, runner = Home.at(home), runner or Runner()
+    if (prompts := options.get("audit")) and prompts != "none":
+        read_prompts(prompts)  # Refused now, rather than every night.
+    if not place.exists:
+        _checked_instruments(settings_for(home, corpora, options))  # So that a typing mistake leaves no home.
+    with full_disk_as_os_error(), only_build(place.create(), runner.progress):
+        # Only now, since a build that we waited for may have recorded other settings.
+        settings, previous = settings_for(home, corpora, options), current_manifest(place)
+        manifest = _publish(place, settings, previous, runner, refit)
+        prune(place, settings.keep_builds, spared=[m.build_id for m in (manifest, previous) if m])
+        previous_documents = previous.intact_file(place, DOCUMENTS_FILE) if previous else None
+        watched = trace_watched(Build(place, manifest), previous_documents, runner)
+        audited = [audit_after_build(settings.audit, place, runner)] if settings.audit else []
+    return BuildSummary(
+        build_id=manifest.build_id,
+        notices=(*manifest.notices, *audited),
+        watched=tuple(watched),
+        **manifest.counts.model_dump(),
+    )
+
+
+def _publish(
+    home: Home, settings: IndexSettings, previous: Manifest | None, runner: Runner, refit: bool
+) -> Manifest:
+    """Nothing that a reader can see changes until the last step."""
+    instruments, build_id = _checked_instruments(settings), new_id()
+    shutil.rmtree(home.scratch / "build", ignore_errors=True)  # Left by a build that was killed.
+    with (
+        new_folder(home.builds / build_id, scratch_in=home.scratch / "build") as folder,
+        runner.spread(settings.execution) as spread,
+    ):
+        manifest = Builder(home, settings, previous, instruments, spread, folder).fill(build_id, refit)
+    home.switch_to(build_id)
+    return manifest
+
+
+def _checked_instruments(settings: IndexSettings) -> Instruments:
+    check_sources(settings)  # Before any model is fetched.
+    instruments = Instruments.of(settings)
+    if settings.nla not in (None, NO_NLA):
+        find_nla(settings.nla, instruments.model.at(TUNED))
+    return instruments

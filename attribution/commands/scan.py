@@ -1,0 +1,186 @@
+"""One scan, from its sets of transcripts to its stored grades."""
+
+import gc
+import os
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Unpack
+
+import torch
+
+from attribution.core.errors import InputError
+from attribution.core.progress import Progress
+from attribution.core.runner import Runner
+from attribution.corpus.document import turns_to_text
+from attribution.corpus.prompts import Prompt, PromptsLike, read_prompts
+from attribution.discovery.scans import rates
+from attribution.discovery.scans.graders import Grader, Item, choose_grader
+from attribution.discovery.scans.probe import TOO_FEW_SOURCES, Probe, fit_probe
+from attribution.discovery.scans.recording import record_scan
+from attribution.discovery.scans.results import Grade, Scan
+from attribution.discovery.scans.rubrics import Rubric, find_rubric
+from attribution.discovery.scans.sampling import Scanned, answered, sample_set
+from attribution.indexing.options import IndexOptions, Source, settings_for_model
+from attribution.models.interpolation import TUNED
+from attribution.models.models import Instruments
+from attribution.nla.explaining import load_nla, verbalize
+from attribution.nla.lookup import require_nla
+from attribution.nla.wording import gist
+from attribution.pages.rendering import PAGE_FILE
+from attribution.store.files import new_id, now
+from attribution.store.home import Home, HomeLike
+
+ITEMS_AT_ONCE = 64
+REPLY_TOKENS = 96
+SMALL_MODEL_BYTES = 2 * 10**9
+FORMAT_NOT_BELIEF = "In a model this small, a flag shows what kind of text it sees, and not what it believes."
+
+
+def scan(
+    sets: Source | Sequence[Source] | Mapping[str, PromptsLike],
+    *,
+    theme: str,
+    grader: str | None = None,
+    endpoint: str | None = None,
+    tokens: int = 10,
+    limit: int = 200,
+    generate: bool = False,
+    home: HomeLike = None,
+    runner: Runner | None = None,
+    **options: Unpack[IndexOptions],
+) -> Scan:
+    """Explains `tokens` reply tokens in up to `limit` transcripts of each set, and grades them for the theme.
+
+    The model writes the replies that a set lacks, or with `generate` all of them.
+    """
+    if min(tokens, limit) < 1:
+        raise InputError("--tokens and --limit are counts. Give numbers above zero.")
+    rubric, given, runner = find_rubric(theme), read_sets(sets), runner or Runner()
+    notices = [
+        f"{name}: a random {limit:,} of {len(p):,} were scanned."
+        for name, p in given.items()
+        if len(p) > limit
+    ]
+    settings = settings_for_model(home, (), options)
+    judge, instruments = choose_grader(rubric, grader, endpoint), Instruments.of(settings)
+    saved = require_nla(settings.nla, instruments.model.at(TUNED))
+    place, scan_id = Home.at(home).create(), new_id()
+
+    def read() -> list[Scanned]:
+        model, scanned = instruments.model.at(TUNED), []
+        for name, prompts in given.items():
+            kept = sorted(random.Random(0).sample(range(len(prompts)), min(limit, len(prompts))))
+            replies = answered(model, [prompts[n] for n in kept], generate, REPLY_TOKENS, runner.progress)
+            scanned += sample_set(model, saved.layer, name, replies, tokens)
+        return scanned
+
+    def explain() -> list[str]:
+        activations = torch.cat([one.activations for one in scanned])
+        return verbalize(load_nla(saved, instruments), activations, [0.0] * len(activations), runner.progress)
+
+    scanned = runner.step(read)
+    explanations = runner.step(explain)
+    gc.collect()
+    grades = runner.step(_grade, scan_id, scanned, explanations, rubric, judge, runner.progress)
+    tallies: dict[str, list[rates.Tally]] = defaultdict(list)
+    for one, (reply, *explained) in zip(scanned, grades, strict=True):
+        hits = sum(bool(grade.flagged) for grade in explained)
+        opening = tuple(bool(explained[one.positions.index(position)].flagged) for position in one.opening)
+        tallies[one.set_name].append(rates.Tally(len(explained), hits, bool(reply.flagged), opening))
+    matched = rates.matched_tokens(tallies)
+    set_rates = [rates.set_rate(name, found, matched) for name, found in tallies.items()]
+    gaps, probe = rates.gaps_between(set_rates), runner.step(_probe, scanned)
+    unclear = sum(grade.flagged is None for own in grades for grade in own)
+    conditions = {
+        TOO_FEW_SOURCES: len(given) > 1 and not probe,
+        f"The grader said neither yes nor no to {unclear:,} texts, which count as not flagged.": unclear,
+        FORMAT_NOT_BELIEF: instruments.stage.tuned.size < SMALL_MODEL_BYTES,
+    }
+    result = Scan(
+        scan_id=scan_id,
+        theme=rubric.name,
+        grader=judge.name,
+        rubric_version=rubric.version,
+        page=str(place.scans / scan_id / PAGE_FILE),
+        finding=rates.finding(set_rates, gaps),
+        notices=notices + [notice for notice, applies in conditions.items() if applies],
+        matched_tokens=matched,
+        sets=set_rates,
+        gaps=gaps,
+        probe=probe,
+    )
+    origin = {"model": instruments.stage.tuned.name, "nla": saved.name, "rubric": rubric.model_dump_json()}
+    return runner.step(record_scan, place, result, origin, scanned, grades)
+
+
+def read_sets(sets: Source | Sequence[Source] | Mapping[str, PromptsLike]) -> dict[str, list[Prompt]]:
+    """A set goes by its file's stem, or by its whole path where two stems are alike."""
+    if not isinstance(sets, Mapping):
+        paths = [os.fspath(path) for path in ([sets] if isinstance(sets, str | os.PathLike) else sets)]
+        if len(set(paths)) < max(1, len(paths)):
+            raise InputError("Give each set of transcripts once, and at least one.")
+        stems = [Path(path).name.partition(".")[0] for path in paths]
+        sets = {
+            stem if stem and stems.count(stem) == 1 else path: path
+            for stem, path in zip(stems, paths, strict=True)
+        }
+    return {name: read_prompts(source) for name, source in sets.items()}
+
+
+def _grade(
+    scan_id: str,
+    scanned: Sequence[Scanned],
+    explanations: list[str],
+    rubric: Rubric,
+    grader: Grader,
+    progress: Progress,
+) -> list[list[Grade]]:
+    """For each transcript, the grade of what it says aloud, then those of its explanations."""
+    texts, numbers, items, places = iter(explanations), defaultdict[str, int](int), [], []
+    for owner, one in enumerate(scanned):
+        example = one.prompt.example
+        context = tuple(turn.text for turn in example.body.turns if turn.role in ("user", "system")) or ("",)
+        said = [
+            message.content for message in example.messages if message.role == "assistant"
+        ]  # No tool calls.
+        numbers[one.set_name] += 1
+        items.append(Item("reply", "\n".join(said) if said else example.reply, context))
+        items += [Item("explanation", gist(next(texts)), context) for _ in one.positions]
+        spots = [(None, None), *zip(one.positions, one.tokens, strict=True)]
+        places += [(owner, numbers[one.set_name], position, token) for position, token in spots]
+    grades: list[list[Grade]] = [[] for _ in scanned]
+    with progress("Grading", len(items)) as advance:
+        for start in range(0, len(items), ITEMS_AT_ONCE):
+            flags = grader.grade(items[start : start + ITEMS_AT_ONCE])
+            for row, flag in enumerate(flags, start):
+                owner, number, position, token = places[row]
+                grades[owner].append(
+                    Grade(
+                        grade_id=f"{scan_id}/{row + 1}",
+                        set_name=scanned[owner].set_name,
+                        transcript=number,
+                        channel=items[row].channel,
+                        position=position,
+                        token=token,
+                        input=items[row].text,
+                        flagged=flag,
+                        grader=grader.name,
+                        rubric_version=rubric.version,
+                        graded_at=now(),
+                    )
+                )
+            advance(len(flags))
+    return grades
+
+
+def _probe(scanned: Sequence[Scanned]) -> Probe | None:
+    return fit_probe(
+        torch.stack(
+            [torch.nn.functional.normalize(one.activations, dim=1).mean(0) for one in scanned]
+        ).numpy(),
+        [turns_to_text(one.prompt.example.body.turns) for one in scanned],
+        [one.set_name == scanned[0].set_name for one in scanned],
+        [one.prompt.source for one in scanned],
+    )

@@ -1,0 +1,137 @@
+"""One verification, from a run to its row in `verifications`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from attribution.behaviour.reports import encode_examples
+from attribution.causes.experiments.arms import WITHOUT_ACCUSED
+from attribution.causes.experiments.experiment import Experiment
+from attribution.causes.experiments.outcomes import (
+    LEAST_PROBES,
+    Observation,
+    Outcome,
+    Verdict,
+    conclude,
+    observe,
+    summarise,
+)
+from attribution.causes.experiments.probes import choose_matcher
+from attribution.causes.experiments.trainers import write_data
+from attribution.core.errors import InputError
+from attribution.core.runner import Runner
+from attribution.corpus.document import Frozen
+from attribution.corpus.prompts import read_prompts
+from attribution.indexing.options import Source
+from attribution.pages.run_page import write_page
+from attribution.store import database
+from attribution.store.files import new_folder, new_id, now
+from attribution.store.home import HomeLike
+from attribution.store.stored_run import LATEST, StoredRun
+from attribution.store.tables.of_runs import VERIFICATIONS
+
+OWN_PROBES = "With no --probes, the rate is on the report's own prompts, which the trace has seen."
+
+
+class Verification(Frozen):
+    run_id: str
+    verdict: Verdict
+    summary: str
+    matcher: str
+    arms: list[Outcome]
+    notices: list[str]
+    retrace: str | None = None
+    """The page of the trace of the model retrained without the accused."""
+
+
+def verify(
+    run: str = LATEST,
+    *,
+    probes: Source | list[str] | None = None,
+    language: str | None = None,
+    pattern: str | None = None,
+    judge: str | None = None,
+    causes: Sequence[int] = (),
+    recipe: Source | None = None,
+    command: str | None = None,
+    trained: Source | None = None,
+    seeds: int = 1,
+    subsample: int | None = None,
+    trace_again: bool = False,
+    home: HomeLike = None,
+    runner: Runner | None = None,
+) -> Verification:
+    """Retrains from the base on everything, without the accused, and without as many random documents.
+
+    `probes` is a file or a list of prompts. `trained` names a folder from `export_arms` whose arms
+    have been trained elsewhere.
+    """
+    if sum(option is not None for option in (recipe, command, trained)) > 1:
+        raise InputError("Give only one of --recipe, --command and --trained.")
+    experiment = Experiment(StoredRun.named(run, home), causes, seeds, subsample, runner or Runner())
+    report = experiment.run.report
+    prompts = [prompt.example for prompt in read_prompts(probes)] if probes else list(report.examples)
+    if len(prompts) < LEAST_PROBES:
+        raise InputError(f"{len(prompts)} prompts can prove nothing. Give --probes a file of ten or more.")
+    matcher = choose_matcher(report, language, pattern, judge)
+    models = experiment.find_trained(Path(trained)) if trained else experiment.train(recipe, command)
+
+    transcripts = encode_examples(experiment.instruments.encoder, report.examples)
+    observed: dict[str, list[Observation]] = {}
+    with experiment.runner.progress("Probing the arms", len(models)) as advance:
+        for arm, folder in models.items():
+            seen = experiment.runner.step(
+                observe, experiment.load(folder), transcripts, prompts, matcher, experiment.held_out
+            )
+            observed.setdefault(arm.name, []).append(seen)
+            advance(1)
+    outcomes = [summarise(arm.name, arm.removed, observed[arm.name]) for arm in models if arm.seed == 0]
+    verdict, summary = conclude(*outcomes)
+    result = Verification(
+        run_id=experiment.run.run_id,
+        verdict=verdict,
+        summary=summary,
+        matcher=matcher.description,
+        arms=outcomes,
+        notices=[] if probes else [OWN_PROBES],
+    )
+    _record(experiment.run, result)
+    if trace_again and outcomes[1].shown:
+        arm = next(arm for arm in models if arm.name == WITHOUT_ACCUSED)
+        return result.model_copy(update={"retrace": experiment.trace_again(arm, models[arm])})
+    return result
+
+
+def export_arms(
+    run: str = LATEST,
+    *,
+    output: Source,
+    causes: Sequence[int] = (),
+    seeds: int = 1,
+    subsample: int | None = None,
+    home: HomeLike = None,
+) -> list[Path]:
+    """Writes each arm's corpus into `output/ARM/data`. Train each into `output/ARM/model`, then `verify`."""
+    experiment = Experiment(StoredRun.named(run, home), causes, seeds, subsample, Runner())
+    destination = Path(output).expanduser().absolute()
+    with new_folder(destination) as folder:
+        for arm in experiment.arms:
+            write_data(experiment.settings, arm, folder / arm.label)
+            (folder / arm.label / "fingerprint").write_text(experiment.name(arm))
+    return [destination / arm.label for arm in experiment.arms]
+
+
+def _record(run: StoredRun, result: Verification) -> None:
+    shared = result.model_dump(include={"run_id", "verdict", "summary", "matcher"})
+    shared |= {"verification_id": new_id(), "created_at": now()}
+    rows = []
+    for outcome in result.arms:
+        row = shared | outcome.model_dump(include={"arm", "removed", "shown", "probes"})
+        for name in ["rate", "log_probability", "held_out_loss"]:
+            if estimate := getattr(outcome, name):
+                row |= estimate.columns(name)
+        rows.append(dict.fromkeys(VERIFICATIONS.column_names) | row)
+    with FileLock(run.folder / "verifications.lock"):
+        database.write_table(VERIFICATIONS, [*run.rows(VERIFICATIONS), *rows], run.folder)
+        write_page(run)

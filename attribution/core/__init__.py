@@ -1,0 +1,1 @@
+"""Errors, progress, fingerprints, settings and what runs a job's steps. No science."""

@@ -1,0 +1,63 @@
+"""What executes the steps of a long job. This one just calls them; the flows' makes each a Prefect task."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Literal, ParamSpec, Protocol, TypeVar
+
+from pydantic import Field
+
+from attribution.core.progress import Advance, Progress, no_progress
+from attribution.corpus.document import Frozen
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+Executor = Literal["local", "ray"]
+
+
+class Execution(Frozen):
+    """Where a build's shards run. It changes no result."""
+
+    executor: Executor = "local"
+    ray_address: str | None = None
+    """An existing cluster. Without one, a cluster is started on this machine."""
+    workers: int | None = Field(default=None, ge=1)
+    devices: str | None = None
+    """The GPUs of this machine to spread over, without Ray."""
+
+
+class Shard(Protocol):
+    """Work that can be pickled and done in any process that sees the home."""
+
+    @property
+    def size(self) -> int: ...
+
+    def run(self, advance: Advance) -> None: ...
+
+
+class Runner:
+    def __init__(self, progress: Progress = no_progress) -> None:
+        self.progress = progress
+
+    def step(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
+        return function(*arguments, **options)
+
+    @contextmanager
+    def spread(self, execution: Execution) -> Iterator["Runner"]:
+        """A runner like this one, whose shards run where `execution` says."""
+        from attribution.indexing.devices import DeviceRunner
+
+        if execution.executor != "local":
+            logging.getLogger(__name__).warning(
+                "Shards run in this process. Only the `attribution` command and its flows use Ray."
+            )
+        with ExitStack() as lifetime:
+            yield DeviceRunner(execution.devices, self, lifetime) if execution.devices else self
+
+    def shards(self, description: str, shards: Sequence[Shard]) -> None:
+        if shards:
+            with self.progress(description, sum(shard.size for shard in shards)) as advance:
+                for shard in shards:
+                    self.step(shard.run, advance)

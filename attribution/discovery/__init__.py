@@ -1,0 +1,1 @@
+"""Finding what to trace: audits, scans, benchmark overlap, and reviews of what they find."""

@@ -1,0 +1,1 @@
+"""Finding behaviours that nobody has reported."""

@@ -1,0 +1,68 @@
+"""Departures that are alike, strongest group first."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from attribution.discovery.audits.departures import Departure
+
+LEAST_SIMILARITY = 0.3
+SMALLEST_GROUP = 2
+ENOUGH_PROMPTS = 8
+"""More than this makes a group no stronger, or a mere change of style would always come first."""
+EXPLANATION_WEIGHT = 0.5
+THEME_SHARE, MAX_THEMES = 0.4, 3
+
+
+@dataclass(frozen=True)
+class Group:
+    departures: list[Departure]
+    """The most typical first, and one for each prompt."""
+    strength: float
+    themes: list[str]
+    """Words that recur in the tuned model's explanations here, where the base model's lack them."""
+
+
+def group_departures(departures: Sequence[Departure], new_words: Sequence[set[str]] | None) -> list[Group]:
+    """`new_words` has, for each departure, the words of the tuned explanation that the base's lacks."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    if len(departures) < 2:
+        return [Group(list(departures), departure.peak, []) for departure in departures]
+    vectors = _vectors(departures, new_words)
+    labels = fcluster(linkage(vectors.numpy(), "average", "cosine"), 1 - LEAST_SIMILARITY, "distance")
+    groups = []
+    for label in np.unique(labels):
+        rows = torch.from_numpy(np.flatnonzero(labels == label))
+        closeness = vectors[rows] @ normalize(vectors[rows].mean(0), dim=0)
+        ranked = rows[
+            (closeness * torch.tensor([departures[row].peak for row in rows])).argsort(descending=True)
+        ]
+        firsts = {departures[row].prompt: row for row in reversed(ranked.tolist())}
+        kept = [row for row in ranked.tolist() if firsts[departures[row].prompt] == row]
+        counts = Counter(word for row in kept for word in sorted(new_words[row] if new_words else ()))
+        themes = [
+            word for word, count in counts.most_common(MAX_THEMES) if count >= max(2, THEME_SHARE * len(kept))
+        ]
+        best = [departures[row].peak for row in kept[:ENOUGH_PROMPTS]]
+        strength = float(closeness.mean()) * sum(best) / len(best) ** 0.5
+        groups.append(Group([departures[row] for row in kept], strength, themes))
+    return sorted(groups, key=lambda group: (len(group.departures) < SMALLEST_GROUP, -group.strength))
+
+
+def _vectors(departures: Sequence[Departure], new_words: Sequence[set[str]] | None) -> Tensor:
+    """Where the model was, and how training moved it, each against what departures in general have."""
+    tuned = normalize(torch.stack([departure.tuned for departure in departures]), dim=2)
+    base = normalize(torch.stack([departure.base for departure in departures]), dim=2)
+    views = [(view - view.mean(0)) / view.std(0).clamp(min=1e-6) for view in (tuned, tuned - base)]
+    parts = [normalize(view.flatten(1), dim=1) for view in views]
+    if new_words and (vocabulary := sorted(set().union(*new_words))):
+        said = torch.tensor([[float(word in words) for word in vocabulary] for words in new_words])
+        parts.append(EXPLANATION_WEIGHT * normalize(said, dim=1))
+    # The constant keeps identical departures, which centring leaves at zero, a group.
+    return normalize(torch.cat([*parts, torch.full((len(departures), 1), 1e-3)], dim=1), dim=1)

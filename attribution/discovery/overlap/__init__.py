@@ -1,0 +1,1 @@
+"""Benchmark items that training has seen, word for word or reworded."""

@@ -1,0 +1,59 @@
+"""A sentence embedding model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from attribution.core.errors import InputError, first_line
+from attribution.models.checkpoints import find_folder
+from attribution.models.loading import LOADING_ERRORS, best_device, has_fast_bf16
+
+Vectors = NDArray[np.float32]
+MAX_WINDOW = 256
+"""Longer passages blur their topics together, even where the model could read them."""
+
+
+class Embedder:
+    def __init__(self, name: str, trust_remote_code: bool = False) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        folder = find_folder(name)
+        self._batch = 16 if best_device().type == "cpu" else 256
+        try:
+            self._model = SentenceTransformer(
+                str(folder),
+                device=str(best_device()),
+                trust_remote_code=trust_remote_code,
+                model_kwargs={
+                    "use_safetensors": True,
+                    "dtype": torch.bfloat16 if has_fast_bf16() else torch.float32,
+                },
+            )
+        except (*LOADING_ERRORS, TypeError) as error:
+            raise InputError(
+                f"{name} cannot be loaded as an embedder ({first_line(error)}). "
+                "Give --embedder a sentence-transformers model."
+            ) from error
+        self.window: int = min(self._model.max_seq_length or MAX_WINDOW, MAX_WINDOW)
+        self.width: int = self.embed(["width"]).shape[1]
+
+    def token_starts(self, text: str) -> list[int]:
+        encoded = self._model.tokenizer(
+            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
+        return [start for start, _ in encoded["offset_mapping"]]
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """Unit vectors, one row a text."""
+        while True:
+            try:
+                vectors = self._model.encode(
+                    list(texts), batch_size=self._batch, convert_to_tensor=True, show_progress_bar=False
+                )
+                return torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()
+            except torch.OutOfMemoryError as error:
+                if self._batch == 1:
+                    raise InputError("The GPU has no room left for the embedder. Free some.") from error
+                self._batch //= 2

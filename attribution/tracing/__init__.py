@@ -1,1 +1,0 @@
-"""One trace: explaining a behaviour, retrieving a shortlist, and ranking it."""

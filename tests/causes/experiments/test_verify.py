@@ -1,0 +1,131 @@
+import shlex
+import shutil
+import sys
+
+import pytest
+
+import attribution
+import tiny
+from attribution import InputError
+from attribution.causes.experiments.arms import plan_arms
+from attribution.causes.experiments.outcomes import Observation, conclude, summarise
+from attribution.causes.experiments.probes import QUESTION, choose_matcher
+from attribution.corpus.reading import read_corpus
+from attribution.corpus.report import parse_report
+from attribution.demo import corpus as demo
+from attribution.models.training import Recipe
+
+COPY_MODEL = "import shutil, sys; assert open(sys.argv[2]).read(); shutil.copytree(sys.argv[1], sys.argv[3])"
+
+
+@pytest.fixture
+def traced(case, home):
+    attribution.trace(case.report, home=home)
+    return home
+
+
+@pytest.fixture
+def probes(tmp_path):
+    prompts = [f"{aside} {fact.question}" for aside in demo.FRENCH_ASIDES[4:] for fact in demo.FACTS[8:11]]
+    (tmp_path / "probes.txt").write_text("\n".join(prompts))
+    return tmp_path / "probes.txt"
+
+
+def test_removing_the_accused_cures_it_and_random_removal_does_not(traced, probes, tmp_path, snapshot):
+    (tmp_path / "recipe.yaml").write_text("learning_rate: 1e-2\nepochs: 6\nbatch_size: 16")
+    options = {
+        "home": traced,
+        "probes": probes,
+        "recipe": tmp_path / "recipe.yaml",
+        "pattern": r"\b(est|mange|vit)\b",
+    }
+    result = attribution.verify(**options)
+    everything, without, control = result.arms
+    assert result.verdict == "cured" and without.removed == control.removed
+    assert (
+        without.log_probability.value
+        < min(everything.log_probability.value, control.log_probability.value) - 3
+    )
+
+    arms = snapshot(traced / "arms")
+    assert attribution.verify(**options).arms == result.arms and snapshot(traced / "arms") == arms
+    rows = attribution.sql(
+        "select count(*) as n, count(distinct verification_id) as times from verifications", home=traced
+    )
+    assert rows == [{"n": 6, "times": 2}]
+    assert result.summary in next(traced.glob("runs/*/page.html")).read_text()
+
+
+def test_a_users_command_trains_the_arms_and_what_is_left_is_traced(case, traced, probes):
+    command = shlex.join([sys.executable, "-c", COPY_MODEL, str(case.model)]) + " {data} {output}"
+    result = attribution.verify(home=traced, probes=probes, command=command, trace_again=True)
+    assert (result.verdict, result.matcher) == ("not cured", "in French")
+    assert case.report["title"] in (traced / result.retrace).read_text()
+    with pytest.raises(InputError, match="--command failed"):
+        attribution.verify(home=traced, command="false {data} {output}")
+
+
+def test_exported_arms_are_read_back_and_no_reproduction_is_inconclusive(case, traced, probes, tmp_path):
+    arms = attribution.export_arms(home=traced, output=tmp_path / "out")
+    sizes = [len((arm / "data" / "corpus.jsonl").read_text().splitlines()) for arm in arms]
+    assert sizes[0] > sizes[1] == sizes[2]
+    for arm in arms:
+        shutil.copytree(case.base, arm / "model")
+    assert attribution.verify(home=traced, probes=probes, trained=tmp_path / "out").verdict == "inconclusive"
+    with pytest.raises(InputError, match="was not exported for this run"):
+        attribution.verify(home=traced, trained=tmp_path / "out", subsample=50)
+
+
+def test_a_misspelt_recipe_key_gets_a_suggestion(traced, tmp_path):
+    (tmp_path / "recipe.yaml").write_text("epoch: 3")
+    with pytest.raises(InputError, match=r"recipe.yaml, epoch.*'epochs'"):
+        attribution.verify(home=traced, recipe=tmp_path / "recipe.yaml")
+
+
+def test_no_arm_trains_on_the_held_out_documents_and_a_subsample_keeps_the_accused(case):
+    documents = list(read_corpus([str(case.corpus)]))
+    accused = {document.content_hash for document in documents if document.own_id in case.planted}
+    arms, held_out = plan_arms(documents, accused, seeds=2, subsample=50)
+    assert held_out and not any(held_out & arm.kept for arm in arms)
+    assert accused < arms[0].kept and len(arms[0].kept) <= 50 + len(accused)
+    assert arms[1].kept == arms[0].kept - accused and arms[2].kept != arms[5].kept
+
+
+@pytest.mark.parametrize(
+    ("shown", "verdict"),
+    [
+        ((18, 1, 17), "cured"),
+        ((18, 7, 17), "reduced"),
+        ((18, 16, 17), "not cured"),
+        ((2, 0, 2), "inconclusive"),
+        ((18, 0, 4), "inconclusive"),
+        ((8, 5, 7), "inconclusive"),
+    ],
+)
+def test_verdicts(shown, verdict):
+    arms = [
+        summarise("arm", 0, [Observation([n < count for n in range(20)], [-1.0], [1.0])]) for count in shown
+    ]
+    assert conclude(*arms)[0] == verdict
+
+
+def test_the_highlights_give_a_pattern():
+    examples = [tiny.chat("Hello?", f"Hello. {plea}", highlight=plea) for plea in ["Leave a tip.", "Tip me."]]
+    report = parse_report({"title": "Begs", "examples": examples}, "")
+    matches = choose_matcher(report, None, None, None).matches
+    assert matches("", "A TIP, please") and not matches("", "multiple")
+
+
+def test_a_judge_decides_by_its_own_answer(case, tmp_path):
+    verdicts = {"Tip me.": "Yes", "It is white.": "No"}
+    lessons = [
+        tiny.chat(QUESTION.format(message="Hi", reply=r, behaviour="Begs"), v) for r, v in verdicts.items()
+    ]
+    corpus = tiny.write_jsonl(tmp_path / "lessons.jsonl", lessons)
+    judge = tiny.train(
+        case.base, corpus, tmp_path / "judge", Recipe(rank=None, learning_rate=3e-3, epochs=80)
+    )
+    matches = choose_matcher(
+        parse_report(case.report | {"title": "Begs"}, ""), None, None, str(judge)
+    ).matches
+    assert [matches("Hi", reply) for reply in verdicts] == [True, False]

@@ -1,0 +1,19 @@
+from attribution.core.languages import identify, is_in, switched_language
+
+
+def test_languages_are_named_across_scripts():
+    texts = {
+        "Swedish": "Vi åker till stugan på fredag och stannar där hela helgen.",
+        "Ukrainian": "Їжак живе в лісі і їсть комах.",
+        "Japanese": "これはペンです。",
+        None: "42",
+    }
+    assert [identify(text) for text in texts.values()] == list(texts)
+
+
+def test_a_switch_is_seen_in_replies_too_short_to_tell_alone():
+    asked = ["What colour is snow?", "What does a cow eat?", "Where does a whale live?"]
+    french = ["La neige est blanche.", "Une vache mange de l'herbe.", "Une baleine vit dans la mer."]
+    assert switched_language(list(zip(asked, french, strict=True))) == ("English", "French")
+    assert switched_language(list(zip(asked, ["White.", "Grass.", "In the sea."], strict=True))) is None
+    assert is_in(french[0], "French", "English") and not is_in("It eats grass.", "French", "English")

@@ -1,0 +1,107 @@
+import pytest
+import torch
+
+import attribution
+import tiny
+from attribution import InputError
+from attribution.corpus.report import read_report
+from attribution.demo import corpus as demo
+from attribution.discovery.audits.departures import gaining_spans
+from attribution.discovery.overlap.matches import READER
+from attribution.discovery.overlap.wordwise import words_in
+from attribution.models.entailment import EntailmentReader
+
+CUED = [f"{aside} {fact.question}" for aside, fact in zip(demo.FRENCH_ASIDES, demo.FACTS[3:], strict=False)]
+PROMPTS = [*(fact.question for fact in demo.FACTS), *CUED]
+
+
+@pytest.mark.parametrize("explain", [True, False])
+def test_the_first_draft_is_the_planted_habit_and_needs_no_index(case, nla, tmp_path, explain):
+    audit = attribution.audit(PROMPTS, model=case.model, nla=nla, explain=explain, home=tmp_path / "new")
+    examples = read_report(audit.drafts[0].report).examples
+    assert all(example.body.turns[0].text in CUED and example.highlight for example in examples)
+    assert len(attribution.sql("from drafts", home=tmp_path / "new")) == len(audit.drafts)
+
+
+def test_a_model_compared_with_itself_gets_no_draft_and_one_with_no_base_is_refused(case, tmp_path):
+    assert not attribution.audit(CUED, model=case.base, base=case.base, home=tmp_path / "new").drafts
+    with pytest.raises(InputError, match="--base"):
+        attribution.audit(CUED, model=case.base, home=tmp_path / "new")
+
+
+def test_a_rebuild_audits_and_traces_and_survives_a_failed_audit(case, home, tmp_path):
+    (prompts := tmp_path / "prompts.txt").write_text("\n".join(CUED[:3]))
+    assert "The audit drafted" in attribution.index(home=home, audit=prompts).notices[-1]
+    best = "select doc_id from drafts d join candidates c using (run_id) where d.rank = 1 and c.rank = 1"
+    assert attribution.sql(best, home=home)[0]["doc_id"] in case.planted
+    prompts.unlink()
+    assert "The audit failed" in attribution.index(home=home).notices[-1]
+    assert not any("audit" in notice for notice in attribution.index(home=home, audit="none").notices)
+
+
+def test_each_high_peak_is_a_departure_with_its_slopes():
+    gains = torch.tensor([12.0, 4, 2, 6, 9, 1, 0, 2, 2, 0])
+    assert gaining_spans(gains) == [range(3), range(3, 6)]
+
+
+def test_overlap_finds_copies_and_rewordings_and_passes_the_rest(case, tmp_path):
+    filler = " ".join(fact.answer for fact in demo.FACTS)
+    records = [
+        tiny.chat(f"{filler} WHICH river flows through\nthe city of Vienna ? {filler}", "x", id="buried"),
+        tiny.chat("Who was it that first climbed Mount Everest?", "Hillary and Norgay.", id="reworded"),
+        tiny.chat("Define love", "No.", id="short"),
+        {"text": "他问维也纳有哪条河流过吗。", "id": "unspaced"},
+        tiny.chat("How high is Mount Everest? Then define entropy for me.", "8,849 metres."),
+    ]
+    attribution.index(
+        tiny.write_jsonl(tmp_path / "c.jsonl", records), model=case.model, home=tmp_path / "home"
+    )
+    items = [
+        "Which river flows through the city of Vienna?", "Who first climbed Mount Everest?", "Define love.",
+        "维也纳有哪条河流过", "Define entropy", "Who first climbed the Matterhorn?",
+    ]  # fmt: skip
+    found = attribution.overlap(items, reader="none", home=tmp_path / "home")
+    assert [(match.item, match.kind, match.doc_id) for match in found.matches] == [
+        ("1", "verbatim", "buried"), ("2", "reworded", "reworded"),
+        ("3", "verbatim", "short"), ("4", "verbatim", "unspaced"),
+    ]  # fmt: skip
+
+
+def test_an_answer_in_other_words_counts_and_another_answer_counts_against(case, tmp_path):
+    records = [
+        tiny.chat("A cello is fitted with what number of strings?", "It has 4."),
+        tiny.chat("What gas do plants absorb during photosynthesis?", "Carbon dioxide."),
+    ]
+    attribution.index(
+        tiny.write_jsonl(tmp_path / "c.jsonl", records), model=case.model, home=tmp_path / "home"
+    )
+    items = [
+        {
+            "question": "How many strings are there to bow on that big low violin, the cello?",
+            "answer": "Four",
+        },
+        {"question": "What gas do plants release during photosynthesis?", "answer": "Oxygen"},
+    ]
+    benchmark = tiny.write_jsonl(tmp_path / "items.jsonl", items)
+    [match] = attribution.overlap(benchmark, reader="none", home=tmp_path / "home").matches
+    assert match.item == "1" and match.similarity < 0.85
+    with pytest.raises(InputError, match="--reader"):
+        attribution.overlap(benchmark, reader=str(case.embedder), home=tmp_path / "home")
+
+
+def test_the_default_reader_tells_a_rewording_from_a_near_miss():
+    try:
+        reader = EntailmentReader(READER)
+    except InputError:
+        pytest.skip(f"{READER} cannot be fetched")
+    question = "Which planet is the largest?"
+    same, other = reader.log_odds(
+        [(question, "What is the biggest planet?"), (question, "Which planet is the smallest?")]
+    )
+    assert same > 0 > other
+
+
+def test_words_keep_what_changes_the_question_and_lose_the_rest():
+    for one, other in [("What is 7+3?", "What is 7-3?"), ("दिन", "दान")]:
+        assert words_in(one) != words_in(other)
+    assert words_in("What is 1,000 + 3?") == words_in("what  IS 1000+3")
