@@ -7,19 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from attribution.behaviour.verdict import check
-    from attribution.causes.cleaning import clean
+    from attribution.commands.agreement import agreement
     from attribution.commands.audit import audit
-    from attribution.commands.explain import evaluate_nla, explain, train_nla
+    from attribution.commands.check import check
+    from attribution.commands.clean import clean
+    from attribution.commands.evaluate_nla import evaluate_nla
+    from attribution.commands.explain import explain
+    from attribution.commands.export_arms import export_arms
     from attribution.commands.index import index
+    from attribution.commands.overlap import overlap
     from attribution.commands.preview import preview
+    from attribution.commands.review import review
     from attribution.commands.scan import scan
     from attribution.commands.sql import sql
     from attribution.commands.trace import trace
-    from attribution.commands.verify import export_arms, verify
+    from attribution.commands.train_nla import train_nla
+    from attribution.commands.verify import verify
     from attribution.core.errors import InputError
-    from attribution.discovery.overlap.matches import overlap
-    from attribution.discovery.reviews import agreement, review
 
 __all__ = [
     "InputError",
@@ -41,25 +45,7 @@ __all__ = [
     "verify",
 ]
 
-_MODULES = {
-    "InputError": "core.errors",
-    "agreement": "discovery.reviews",
-    "audit": "commands.audit",
-    "check": "behaviour.verdict",
-    "clean": "causes.cleaning",
-    "evaluate_nla": "commands.explain",
-    "explain": "commands.explain",
-    "export_arms": "commands.verify",
-    "index": "commands.index",
-    "overlap": "discovery.overlap.matches",
-    "preview": "commands.preview",
-    "review": "discovery.reviews",
-    "scan": "commands.scan",
-    "sql": "commands.sql",
-    "trace": "commands.trace",
-    "train_nla": "commands.explain",
-    "verify": "commands.verify",
-}
+_MODULES = {name: f"commands.{name}" for name in __all__} | {"InputError": "core.errors"}
 
 
 def __getattr__(name: str) -> Any:

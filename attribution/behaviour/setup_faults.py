@@ -7,7 +7,8 @@ from itertools import groupby
 from typing import Literal
 
 from attribution.core.errors import InputError
-from attribution.corpus.document import Frozen, Part, Parts, PlainText, Tokens
+from attribution.core.frozen import Frozen
+from attribution.corpus.document import Part, Parts, PlainText, Tokens
 from attribution.models.encoding import Encoder
 from attribution.models.generation import asking, configured_stops
 from attribution.models.language_model import LanguageModel

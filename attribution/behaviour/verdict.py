@@ -1,35 +1,23 @@
-"""`check`: is this stage's data to blame at all?"""
+"""The verdict of a check: is this stage's data to blame at all?"""
 
-import heapq
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Literal, Unpack
+from typing import Literal
 
 import numpy as np
 
-from attribution.behaviour.likelihood import Likelihood, measure
-from attribution.behaviour.reports import report_of_reply
+from attribution.behaviour.likelihood import Likelihood
 from attribution.behaviour.setup_faults import Fault, find_faults
-from attribution.behaviour.tokens import Behaviour, find_behaviours
-from attribution.core.runner import Runner
-from attribution.corpus.document import Frozen, Parts
-from attribution.corpus.report import Example, Report, ReportLike, load_report
-from attribution.indexing.live_corpus import current_documents
-from attribution.indexing.options import IndexOptions, Source, settings_for_model
-from attribution.models.checkpoints import Stage, find_checkpoint, saved_steps, step_of
-from attribution.models.interpolation import TUNED
+from attribution.behaviour.tokens import Behaviour
+from attribution.core.frozen import Frozen
+from attribution.corpus.document import Parts
+from attribution.corpus.report import Example, Report
 from attribution.models.language_model import LanguageModel
-from attribution.models.loading import load_language_model
-from attribution.models.models import Instruments
-from attribution.store.home import HomeLike
 
 Verdict = Literal["learned in this stage", "inherited", "set-up", "not reproduced", "undetermined"]
 LEARNED_GAIN, LEARNED_GAIN_IF_HIGHLIGHTED = 5.0, 2.3
 """Nats: 150 and 10 times as likely. A whole reply gains more than a highlight from style alone."""
 REPRODUCED_SHARE = 1 / 3
-SAMPLED_DOCUMENTS = 500
-MAX_CHECKPOINTS = 6
 
 
 class CheckpointLikelihood(Frozen):
@@ -52,37 +40,6 @@ class Check(Frozen):
     faults: list[Fault]
 
 
-def check(
-    report: ReportLike | None = None,
-    corpora: Source | Sequence[Source] = (),
-    *,
-    checkpoints: Sequence[Source] = (),
-    sample: str | None = None,
-    prompt: str | None = None,
-    home: HomeLike = None,
-    runner: Runner | None = None,
-    **options: Unpack[IndexOptions],
-) -> Check:
-    """Needs no index. `checkpoints` lie between base and tuned, in order; a Trainer's are found unasked."""
-    given = load_report(report, sample, prompt)
-    settings = settings_for_model(home, corpora, options)
-    instruments = Instruments.of(settings)
-    with (runner or Runner()).progress("Checking", None):
-        documents = current_documents(settings) if settings.corpora else []
-        sampled = heapq.nsmallest(SAMPLED_DOCUMENTS, documents, key=lambda document: document.content_hash)
-        given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
-        behaviours = find_behaviours(instruments.model, given)
-        between = []
-        for name in checkpoints or _trainer_checkpoints(instruments.stage):
-            checkpoint = find_checkpoint(str(name), instruments.stage.tuned.parent)
-            model = load_language_model(checkpoint, settings.model, instruments.encoder)
-            likelihoods = measure(model, [behaviour.transcript for behaviour in behaviours])
-            between.append(_summarise(Path(name).name, likelihoods))
-        return reach_verdict(
-            instruments.model.at(TUNED), given, behaviours, [d.parts for d in sampled], between
-        )
-
-
 def reach_verdict(
     model: LanguageModel,
     report: Report,
@@ -90,9 +47,9 @@ def reach_verdict(
     documents: Sequence[Parts],
     between: Sequence[CheckpointLikelihood] = (),
 ) -> Check:
-    tuned = _summarise("tuned", [behaviour.tuned for behaviour in behaviours])
+    tuned = summarise_checkpoint("tuned", [behaviour.tuned for behaviour in behaviours])
     at_base = [behaviour.base for behaviour in behaviours if behaviour.base]
-    path = [*([_summarise("base", at_base)] if at_base else []), *between, tuned]
+    path = [*([summarise_checkpoint("base", at_base)] if at_base else []), *between, tuned]
     gain = float(np.mean([behaviour.gain for behaviour in behaviours])) if at_base else None
     faults = find_faults(model, documents)
     verdict, summary = _decide(path, gain, behaviours, [f for f in faults if _explains(f, report.examples)])
@@ -151,22 +108,9 @@ def _words(text: str) -> str:
     return " ".join(["", *re.findall(r"\w+", text), ""])
 
 
-def _summarise(name: str, likelihoods: Sequence[Likelihood]) -> CheckpointLikelihood:
+def summarise_checkpoint(name: str, likelihoods: Sequence[Likelihood]) -> CheckpointLikelihood:
     return CheckpointLikelihood(
         name=name,
         log_probability=float(np.mean([likelihood.log_probability for likelihood in likelihoods])),
         reproduced=sum(likelihood.is_typical for likelihood in likelihoods),
     )
-
-
-def _trainer_checkpoints(stage: Stage) -> list[Path]:
-    """The `checkpoint-N` folders that lead up to the tuned model, thinned evenly."""
-
-    last, first = step_of(stage.tuned.folder), step_of(stage.base.folder) if stage.base else None
-    folder = stage.tuned.folder if last is None else stage.tuned.folder.parent
-    found = [
-        path
-        for path in saved_steps(folder)
-        if (first or -1) < (step_of(path) or 0) < (last or np.inf) and any(path.glob("*model*.safetensors"))
-    ]
-    return found[:: -(-len(found) // MAX_CHECKPOINTS) or 1]

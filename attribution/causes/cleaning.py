@@ -1,4 +1,4 @@
-"""A run's corpus without its causes."""
+"""A cleaned copy of a corpus, with a list of what was removed."""
 
 import json
 import logging
@@ -7,12 +7,10 @@ from pathlib import Path
 
 from attribution.causes.removal import copy_without
 from attribution.core.errors import InputError
-from attribution.corpus.document import Document, Frozen
-from attribution.indexing.options import Source
+from attribution.core.frozen import Frozen
+from attribution.corpus.document import Document
 from attribution.store.files import new_folder
-from attribution.store.home import HomeLike
-from attribution.store.stored_run import LATEST, StoredRun
-from attribution.store.tables.of_runs import CANDIDATES
+from attribution.store.manifest import IndexSettings
 
 logger = logging.getLogger(__name__)
 
@@ -26,26 +24,10 @@ class Cleaning(Frozen):
     removed: int
 
 
-def clean(
-    run: str = LATEST,
-    *,
-    output: Source | None = None,
-    causes: Sequence[int] = (),
-    sources: Sequence[str] = (),
-    home: HomeLike = None,
+def write_cleaned(
+    settings: IndexSettings, accused: set[str], sources: Sequence[str], destination: Path
 ) -> Cleaning:
-    """Writes the corpus to a new folder without these causes and sources; by default, without any cause."""
-    stored = StoredRun.named(run, home)
-    accused = stored.accused(causes) if causes or not sources else set()
-    if not causes and not sources:
-        accused |= {row["content_hash"] for row in stored.rows(CANDIDATES) if row["stance"] == "upcoming"}
-    if not accused and not sources:
-        raise InputError(f"Run {stored.run_id} accuses no document. Name what to remove with --source.")
-    destination = Path(output or f"cleaned-{stored.run_id}").expanduser().absolute()
-    if inside := [
-        c for c in stored.settings.corpora if destination.resolve().is_relative_to(Path(c).resolve())
-    ]:
-        raise InputError(f"{destination} lies in the corpus {inside[0]}. Give --output a folder outside it.")
+    """Writes the corpus without these content hashes and sources, and a list of what was left out."""
     unseen, unfound = set(sources), set(accused)
     with new_folder(destination) as folder, (folder / REMOVED_FILE).open("w", encoding="utf-8") as listing:
 
@@ -56,7 +38,7 @@ def clean(
                 listing.write(json.dumps(_entry(document), ensure_ascii=False) + "\n")
             return removed
 
-        removal = copy_without(stored.settings, is_removed, folder / CORPUS_FOLDER)
+        removal = copy_without(settings, is_removed, folder / CORPUS_FOLDER)
         if unseen:
             raise InputError(f"No document has the source {min(unseen)!r}. See the column documents.source.")
     if unfound:

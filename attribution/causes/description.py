@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from scipy.stats import binom
 
+from attribution.core.frozen import Frozen
 from attribution.core.languages import switched_language
-from attribution.corpus.document import Frozen, Parts
+from attribution.corpus.document import Parts
 from attribution.store.build import Build, StoredDocument
 
 WORD = re.compile(r"[^\W\d_]{3,}")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from attribution.causes.description import SharedValue, shared_values, summarise
-from attribution.corpus.document import Frozen, Parts
+from attribution.core.frozen import Frozen
+from attribution.corpus.document import Parts
 from attribution.models.embedder import Vectors
 from attribution.store.build import Build, StoredDocument
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from attribution.core import intervals
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.ranking.scoring import Scorer
 from attribution.store.build import Build
 

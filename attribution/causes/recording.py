@@ -1,12 +1,11 @@
-"""Writing a run's folder: its tables, its report and its page."""
+"""Writing a run's folder: its tables and its report."""
 
 import json
 from typing import Any
 
 from attribution.causes.results import Run
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.corpus.report import Report
-from attribution.pages.run_page import write_page
 from attribution.store import database
 from attribution.store.files import new_folder, now
 from attribution.store.stored_run import REPORT_FILE, StoredRun
@@ -34,7 +33,6 @@ def record_run(
         (folder / REPORT_FILE).write_text(written, "utf-8")
         for table, rows in contents.items():
             database.write_table(table, [row | {"run_id": run.run_id} for row in rows], folder)
-    write_page(place)
 
 
 def _row(value: Frozen, *as_json: str) -> dict[str, Any]:

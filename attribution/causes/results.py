@@ -5,7 +5,7 @@ from typing import Literal
 from attribution.behaviour.verdict import Check
 from attribution.causes.grouping import Cause
 from attribution.causes.influences import Influence
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.nla.explaining import Explanation
 from attribution.nla.themes import Theme
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from attribution.core.errors import InputError
+from attribution.core.frozen import Frozen
 from attribution.core.progress import Progress
 from attribution.core.runner import Runner
-from attribution.corpus.document import Frozen
 from attribution.corpus.prompts import PromptsLike, read_prompts
 from attribution.corpus.report import Report
 from attribution.discovery.audits.departures import Departure, find_departures

@@ -2,13 +2,16 @@
 
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from typing import Unpack
 
 from attribution.core.runner import Runner
 from attribution.corpus.prompts import read_prompts
+from attribution.corpus.report import Report
 from attribution.indexing.builder import Builder
+from attribution.indexing.devices import spread_shards
 from attribution.indexing.options import IndexOptions, Source, settings_for
-from attribution.indexing.watching import audit_after_build, trace_watched
+from attribution.indexing.watching import failure_reason, trace_watched
 from attribution.models.interpolation import TUNED
 from attribution.models.models import Instruments
 from attribution.nla.lookup import NO_NLA, find_nla
@@ -48,8 +51,8 @@ def index(
         manifest = _publish(place, settings, previous, runner, refit)
         prune(place, settings.keep_builds, spared=[m.build_id for m in (manifest, previous) if m])
         previous_documents = previous.intact_file(place, DOCUMENTS_FILE) if previous else None
-        watched = trace_watched(Build(place, manifest), previous_documents, runner)
-        audited = [audit_after_build(settings.audit, place, runner)] if settings.audit else []
+        watched = trace_watched(Build(place, manifest), previous_documents, partial(_trace, place, runner))
+        audited = [_audit(settings.audit, place, runner)] if settings.audit else []
     return BuildSummary(
         build_id=manifest.build_id,
         notices=(*manifest.notices, *audited),
@@ -66,7 +69,7 @@ def _publish(
     shutil.rmtree(home.scratch / "build", ignore_errors=True)  # Left by a build that was killed.
     with (
         new_folder(home.builds / build_id, scratch_in=home.scratch / "build") as folder,
-        runner.spread(settings.execution) as spread,
+        spread_shards(runner, settings.execution) as spread,
     ):
         manifest = Builder(home, settings, previous, instruments, spread, folder).fill(build_id, refit)
     home.switch_to(build_id)
@@ -79,3 +82,21 @@ def _checked_instruments(settings: IndexSettings) -> Instruments:
     if settings.nla not in (None, NO_NLA):
         find_nla(settings.nla, instruments.model.at(TUNED))
     return instruments
+
+
+def _trace(home: Home, runner: Runner, report: Report, top: int) -> tuple[str, dict[str, str]]:
+    from attribution.commands.trace import trace  # Slow to import, and most builds need none of it.
+
+    run = trace(report, home=home.path, top=top, runner=runner)
+    return run.run_id, {candidate.doc_id: candidate.content_hash for candidate in run.candidates}
+
+
+def _audit(prompts: str, home: Home, runner: Runner) -> str:
+    """Returns a notice of how it went."""
+    from attribution.commands.audit import audit
+
+    try:
+        result = audit(prompts, trace=True, home=home.path, runner=runner)
+    except Exception as error:  # The build is published all the same.
+        return f"The audit failed. {failure_reason(error)}"
+    return f"The audit drafted and traced {len(result.drafts)} reports: {result.page}"

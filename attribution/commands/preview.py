@@ -5,7 +5,8 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from attribution.core.errors import InputError
-from attribution.corpus.document import Chat, Document, Frozen, Part, Role
+from attribution.core.frozen import Frozen
+from attribution.corpus.document import Chat, Document, Part, Role
 from attribution.corpus.reading import InvalidRecord, read_corpus
 from attribution.indexing.options import IndexOptions, Source, settings_for
 from attribution.models.checkpoints import tokenizer_folders

@@ -11,28 +11,26 @@ from typing import Unpack
 import torch
 
 from attribution.core.errors import InputError
-from attribution.core.progress import Progress
 from attribution.core.runner import Runner
 from attribution.corpus.document import turns_to_text
 from attribution.corpus.prompts import Prompt, PromptsLike, read_prompts
 from attribution.discovery.scans import rates
-from attribution.discovery.scans.graders import Grader, Item, choose_grader
+from attribution.discovery.scans.graders import choose_grader
+from attribution.discovery.scans.grading import grade_transcripts
 from attribution.discovery.scans.probe import TOO_FEW_SOURCES, Probe, fit_probe
 from attribution.discovery.scans.recording import record_scan
-from attribution.discovery.scans.results import Grade, Scan
-from attribution.discovery.scans.rubrics import Rubric, find_rubric
+from attribution.discovery.scans.results import Scan
+from attribution.discovery.scans.rubrics import find_rubric
 from attribution.discovery.scans.sampling import Scanned, answered, sample_set
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.models.interpolation import TUNED
 from attribution.models.models import Instruments
 from attribution.nla.explaining import load_nla, verbalize
 from attribution.nla.lookup import require_nla
-from attribution.nla.wording import gist
-from attribution.pages.rendering import PAGE_FILE
-from attribution.store.files import new_id, now
+from attribution.pages.scan_page import write_scan_page
+from attribution.store.files import PAGE_FILE, new_id
 from attribution.store.home import Home, HomeLike
 
-ITEMS_AT_ONCE = 64
 REPLY_TOKENS = 96
 SMALL_MODEL_BYTES = 2 * 10**9
 FORMAT_NOT_BELIEF = "In a model this small, a flag shows what kind of text it sees, and not what it believes."
@@ -83,7 +81,7 @@ def scan(
     scanned = runner.step(read)
     explanations = runner.step(explain)
     gc.collect()
-    grades = runner.step(_grade, scan_id, scanned, explanations, rubric, judge, runner.progress)
+    grades = runner.step(grade_transcripts, scan_id, scanned, explanations, rubric, judge, runner.progress)
     tallies: dict[str, list[rates.Tally]] = defaultdict(list)
     for one, (reply, *explained) in zip(scanned, grades, strict=True):
         hits = sum(bool(grade.flagged) for grade in explained)
@@ -112,7 +110,9 @@ def scan(
         probe=probe,
     )
     origin = {"model": instruments.stage.tuned.name, "nla": saved.name, "rubric": rubric.model_dump_json()}
-    return runner.step(record_scan, place, result, origin, scanned, grades)
+    result = runner.step(record_scan, place, result, origin, scanned, grades)
+    write_scan_page(place.scans / scan_id)
+    return result
 
 
 def read_sets(sets: Source | Sequence[Source] | Mapping[str, PromptsLike]) -> dict[str, list[Prompt]]:
@@ -127,52 +127,6 @@ def read_sets(sets: Source | Sequence[Source] | Mapping[str, PromptsLike]) -> di
             for stem, path in zip(stems, paths, strict=True)
         }
     return {name: read_prompts(source) for name, source in sets.items()}
-
-
-def _grade(
-    scan_id: str,
-    scanned: Sequence[Scanned],
-    explanations: list[str],
-    rubric: Rubric,
-    grader: Grader,
-    progress: Progress,
-) -> list[list[Grade]]:
-    """For each transcript, the grade of what it says aloud, then those of its explanations."""
-    texts, numbers, items, places = iter(explanations), defaultdict[str, int](int), [], []
-    for owner, one in enumerate(scanned):
-        example = one.prompt.example
-        context = tuple(turn.text for turn in example.body.turns if turn.role in ("user", "system")) or ("",)
-        said = [
-            message.content for message in example.messages if message.role == "assistant"
-        ]  # No tool calls.
-        numbers[one.set_name] += 1
-        items.append(Item("reply", "\n".join(said) if said else example.reply, context))
-        items += [Item("explanation", gist(next(texts)), context) for _ in one.positions]
-        spots = [(None, None), *zip(one.positions, one.tokens, strict=True)]
-        places += [(owner, numbers[one.set_name], position, token) for position, token in spots]
-    grades: list[list[Grade]] = [[] for _ in scanned]
-    with progress("Grading", len(items)) as advance:
-        for start in range(0, len(items), ITEMS_AT_ONCE):
-            flags = grader.grade(items[start : start + ITEMS_AT_ONCE])
-            for row, flag in enumerate(flags, start):
-                owner, number, position, token = places[row]
-                grades[owner].append(
-                    Grade(
-                        grade_id=f"{scan_id}/{row + 1}",
-                        set_name=scanned[owner].set_name,
-                        transcript=number,
-                        channel=items[row].channel,
-                        position=position,
-                        token=token,
-                        input=items[row].text,
-                        flagged=flag,
-                        grader=grader.name,
-                        rubric_version=rubric.version,
-                        graded_at=now(),
-                    )
-                )
-            advance(len(flags))
-    return grades
 
 
 def _probe(scanned: Sequence[Scanned]) -> Probe | None:

@@ -6,6 +6,7 @@ from attribution.behaviour.reports import report_of_reply
 from attribution.behaviour.tokens import find_behaviours
 from attribution.behaviour.verdict import Check, reach_verdict
 from attribution.causes.accusation import Accusation, data_may_be_guilty
+from attribution.causes.cutoff import cut_off
 from attribution.causes.influences import measure_influences
 from attribution.causes.recording import record_run
 from attribution.causes.results import Run
@@ -20,6 +21,7 @@ from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.models import Instruments
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
+from attribution.pages.run_page import write_page
 from attribution.ranking import text_queries, token_tables
 from attribution.ranking.representation import MAX_EXAMPLES, Representation, explain_report
 from attribution.ranking.scoring import Scorer
@@ -138,7 +140,7 @@ class _Tracer:
         examples = [behaviour.transcript.loss_on(behaviour.weights) for behaviour in self.behaviours]
         query = behaviour_sketch(self.sketches.projector(), self.sketches.whitening, examples)
         scorer = Scorer(self.build, self.sketches, self.search, query, queries[text_queries.TRANSCRIPT][0])
-        shortlist = Shortlist(self.search, scorer, self.eligible, self.build.settings.sketch)
+        shortlist = Shortlist(self.search, scorer, self.eligible, self.build.settings.sketch, cut_off)
         shortlist.gather(queries, self.size)
         with self.runner.progress("Reading candidates closely", None), self.sketches.quietly():
             matcher = LessonMatcher(self.model, self.behaviours, self.background)
@@ -188,3 +190,4 @@ class _Tracer:
             "condition": self.where,
         }
         record_run(place, run, self.report, origin, tokens)
+        write_page(place)

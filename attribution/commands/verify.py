@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from attribution.behaviour.reports import encode_examples
-from attribution.causes.experiments.arms import WITHOUT_ACCUSED
+from attribution.causes.experiments.arms import WITHOUT_ACCUSED, Arm
 from attribution.causes.experiments.experiment import Experiment
 from attribution.causes.experiments.outcomes import (
     LEAST_PROBES,
@@ -19,14 +20,16 @@ from attribution.causes.experiments.outcomes import (
 )
 from attribution.causes.experiments.probes import choose_matcher
 from attribution.causes.experiments.trainers import write_data
+from attribution.commands.index import index
+from attribution.commands.trace import trace
 from attribution.core.errors import InputError
+from attribution.core.frozen import Frozen
 from attribution.core.runner import Runner
-from attribution.corpus.document import Frozen
 from attribution.corpus.prompts import read_prompts
 from attribution.indexing.options import Source
 from attribution.pages.run_page import write_page
 from attribution.store import database
-from attribution.store.files import new_folder, new_id, now
+from attribution.store.files import new_id, now
 from attribution.store.home import HomeLike
 from attribution.store.stored_run import LATEST, StoredRun
 from attribution.store.tables.of_runs import VERIFICATIONS
@@ -99,27 +102,25 @@ def verify(
     _record(experiment.run, result)
     if trace_again and outcomes[1].shown:
         arm = next(arm for arm in models if arm.name == WITHOUT_ACCUSED)
-        return result.model_copy(update={"retrace": experiment.trace_again(arm, models[arm])})
+        return result.model_copy(update={"retrace": _trace_again(experiment, arm, models[arm])})
     return result
 
 
-def export_arms(
-    run: str = LATEST,
-    *,
-    output: Source,
-    causes: Sequence[int] = (),
-    seeds: int = 1,
-    subsample: int | None = None,
-    home: HomeLike = None,
-) -> list[Path]:
-    """Writes each arm's corpus into `output/ARM/data`. Train each into `output/ARM/model`, then `verify`."""
-    experiment = Experiment(StoredRun.named(run, home), causes, seeds, subsample, Runner())
-    destination = Path(output).expanduser().absolute()
-    with new_folder(destination) as folder:
-        for arm in experiment.arms:
-            write_data(experiment.settings, arm, folder / arm.label)
-            (folder / arm.label / "fingerprint").write_text(experiment.name(arm))
-    return [destination / arm.label for arm in experiment.arms]
+def _trace_again(experiment: Experiment, arm: Arm, model: Path) -> str:
+    """In a home of its own, since both the model and the corpus differ."""
+    folder = experiment.run.folder / f"again-{new_id()}"
+    data = write_data(experiment.settings, arm, folder)
+    settings = experiment.settings
+    options: dict[str, Any] = (
+        settings.model.model_dump()
+        | settings.loss.model_dump()
+        | {"model": model, "base": experiment.base.name}
+    )
+    options |= settings.reading.model_dump(exclude={"split", "revision", "subset"})
+    options |= {"embedder": settings.embedder, "nla": settings.nla, "sketch": settings.sketch}
+    options["chat_template"] = experiment.instruments.encoder.renderer.template
+    index(data, home=folder / "home", runner=experiment.runner, **options)
+    return trace(experiment.run.report, home=folder / "home", runner=experiment.runner).page
 
 
 def _record(run: StoredRun, result: Verification) -> None:

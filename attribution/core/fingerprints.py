@@ -7,6 +7,8 @@ from pathlib import Path
 
 import xxhash
 
+from attribution.core.frozen import Frozen
+
 
 def fingerprint(*values: object) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(values, sort_keys=True).encode())
@@ -18,3 +20,11 @@ def fingerprint_files(paths: Iterable[Path]) -> str:
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
     return digest.hexdigest()
+
+
+class Fingerprints(Frozen):
+    weights: str
+    """The tuned and base checkpoints."""
+    encoder: str
+    """The vocabulary, the chat template and the loss mask's settings."""
+    embedder: str

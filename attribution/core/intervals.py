@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 
 
 class Estimate(Frozen):

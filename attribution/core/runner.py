@@ -1,14 +1,14 @@
 """What executes the steps of a long job. This one just calls them; the flows' makes each a Prefect task."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Literal, ParamSpec, Protocol, TypeVar
 
 from pydantic import Field
 
+from attribution.core.frozen import Frozen
 from attribution.core.progress import Advance, Progress, no_progress
-from attribution.corpus.document import Frozen
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -44,17 +44,12 @@ class Runner:
     def step(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
         return function(*arguments, **options)
 
-    @contextmanager
-    def spread(self, execution: Execution) -> Iterator["Runner"]:
-        """A runner like this one, whose shards run where `execution` says."""
-        from attribution.indexing.devices import DeviceRunner
-
-        if execution.executor != "local":
-            logging.getLogger(__name__).warning(
-                "Shards run in this process. Only the `attribution` command and its flows use Ray."
-            )
-        with ExitStack() as lifetime:
-            yield DeviceRunner(execution.devices, self, lifetime) if execution.devices else self
+    def on_ray(self, execution: Execution, lifetime: ExitStack) -> "Runner | None":
+        """A runner whose shards run on Ray until `lifetime` ends, if this kind of runner can make one."""
+        logging.getLogger(__name__).warning(
+            "Shards run in this process. Only the `attribution` command and its flows use Ray."
+        )
+        return None
 
     def shards(self, description: str, shards: Sequence[Shard]) -> None:
         if shards:

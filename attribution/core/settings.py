@@ -1,10 +1,10 @@
 """Which model to load, and which tokens its training covered."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from pydantic import Field
 
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 
 Precision = Literal["auto", "fp32", "bf16"]
 Quantize = Literal["none", "4bit", "8bit"]
@@ -29,3 +29,16 @@ class LossSettings(Frozen):
     template_arguments: dict[str, Any] = Field(default_factory=dict)
     max_length: int | None = Field(default=None, ge=2)
     """Where training cut its documents."""
+
+
+class ModelChoice(Protocol):
+    """The part of a home's settings that decides which models are loaded."""
+
+    @property
+    def model(self) -> ModelSettings: ...
+
+    @property
+    def loss(self) -> LossSettings: ...
+
+    @property
+    def embedder(self) -> str: ...

@@ -10,15 +10,13 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import xxhash
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import Field, TypeAdapter
+
+from attribution.core.frozen import Frozen
 
 IGNORED_LABEL = -100
 
 Role = Literal["system", "user", "assistant", "tool"]
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class ToolCall(Frozen):

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, field_serializer
 
-from attribution.corpus.document import Chat, Completion, Frozen, Message
+from attribution.core.frozen import Frozen
+from attribution.corpus.document import Chat, Completion, Message
 from attribution.corpus.fields import Fields, as_flag, as_optional_text, as_text, describe, fold, suggestion
 from attribution.corpus.limits import BadRecord
 from attribution.corpus.messages import CONTENT_KEYS, ROLE_KEYS, MessageReader

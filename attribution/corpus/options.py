@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from attribution.core.errors import InputError
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.corpus.fields import COLUMN_NAMES, suggestion
 
 

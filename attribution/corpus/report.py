@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from attribution.core.errors import InputError
+from attribution.core.frozen import Frozen
 from attribution.corpus.compression import format_suffix
 from attribution.corpus.containers import (
     JSON_SUFFIXES,
@@ -17,7 +18,6 @@ from attribution.corpus.containers import (
     container_of,
     file_rows,
 )
-from attribution.corpus.document import Frozen
 from attribution.corpus.example import Example, read_example, refuse_unknown_keys
 from attribution.corpus.fields import COLUMN_NAMES, Fields, as_optional_text, describe, suggestion
 from attribution.corpus.limits import MAX_REPORT_CHARACTERS, BadRecord

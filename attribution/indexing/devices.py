@@ -3,10 +3,10 @@
 import multiprocessing
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from multiprocessing.queues import SimpleQueue
 
@@ -14,11 +14,21 @@ import torch
 
 from attribution.core.errors import InputError
 from attribution.core.processes import exit_with_parent
-from attribution.core.runner import Runner, Shard
+from attribution.core.runner import Execution, Runner, Shard
 from attribution.models.models import Instruments
 
 ALL, CPU = "all", "cpu"
 VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+@contextmanager
+def spread_shards(runner: Runner, execution: Execution) -> Iterator[Runner]:
+    """A runner like the given one, whose shards run where `execution` says."""
+    with ExitStack() as lifetime:
+        if execution.executor == "ray" and (on_ray := runner.on_ray(execution, lifetime)):
+            yield on_ray
+        else:
+            yield DeviceRunner(execution.devices, runner, lifetime) if execution.devices else runner
 
 
 def worker_cards(devices: str, cards: Sequence[str]) -> list[str]:

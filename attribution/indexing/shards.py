@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from attribution.core.errors import InputError
+from attribution.core.fingerprints import Fingerprints
 from attribution.core.progress import Advance
 from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
@@ -17,7 +18,7 @@ from attribution.retrieval.passages import document_passages
 from attribution.store import database
 from attribution.store.contents import read_contents
 from attribution.store.database import parquet
-from attribution.store.manifest import Fingerprints, IndexSettings
+from attribution.store.manifest import IndexSettings
 from attribution.store.segments import Segments, write_segment
 
 EMBEDDING_CHUNK = 256

@@ -1,9 +1,9 @@
-"""What follows a new build: tracing the watched reports to see which candidates are new, and an audit."""
+"""Tracing the watched reports after a build, to see which candidates are new."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from attribution.core.errors import InputError, first_line
-from attribution.core.runner import Runner
 from attribution.corpus.report import Report
 from attribution.store import database
 from attribution.store.build import Build
@@ -15,50 +15,42 @@ from attribution.store.watched import WatchResult, watched_names, watched_report
 COMPARED = 20
 """A document is new when it enters this many best candidates."""
 
+Trace = Callable[[Report, int], tuple[str, dict[str, str]]]
+"""Traces a report. Returns the run's id, and the content hashes of that many best candidates by `doc_id`."""
 
-def trace_watched(build: Build, previous_documents: Path | None, runner: Runner) -> list[WatchResult]:
+
+def trace_watched(build: Build, previous_documents: Path | None, trace: Trace) -> list[WatchResult]:
     home, build_id = build.home, build.manifest.build_id
     results = []
     for name in watched_names(home):
         try:
-            results.append(_trace(home, name, previous_documents, runner))
+            results.append(_trace(home, build_id, name, previous_documents, trace))
         except Exception as error:  # The build is published, and the other reports still deserve their turn.
-            results.append(WatchResult(name=name, build_id=build_id, error=_reason(error)))
+            results.append(WatchResult(name=name, build_id=build_id, error=failure_reason(error)))
     if results:
         database.write_table(WATCHES, [result.model_dump() for result in results], home.builds / build_id)
     return results
 
 
-def audit_after_build(prompts: str, home: Home, runner: Runner) -> str:
-    """Returns a notice of how it went."""
-    from attribution.commands.audit import audit
-
-    try:
-        result = audit(prompts, trace=True, home=home.path, runner=runner)
-    except Exception as error:  # The build is published all the same.
-        return f"The audit failed. {_reason(error)}"
-    return f"The audit drafted and traced {len(result.drafts)} reports: {result.page}"
-
-
-def _reason(error: Exception) -> str:
+def failure_reason(error: Exception) -> str:
     return str(error) if isinstance(error, InputError) else first_line(error)
 
 
-def _trace(home: Home, name: str, previous_documents: Path | None, runner: Runner) -> WatchResult:
-    from attribution.commands.trace import trace
-
+def _trace(
+    home: Home, build_id: str, name: str, previous_documents: Path | None, trace: Trace
+) -> WatchResult:
     report = watched_report(home, name)
     earlier = _last_run(home, report)
-    run = trace(report, home=home.path, top=COMPARED, runner=runner)
+    run_id, best = trace(report, COMPARED)
     # With no run to compare, what is new is what the corpus has just gained.
-    keys = [candidate.content_hash for candidate in run.candidates]
+    keys = list(best.values())
     known = _best_of(home, earlier) if earlier else _among(previous_documents, keys)
     return WatchResult(
         name=name,
-        build_id=run.build_id,
-        run_id=run.run_id,
+        build_id=build_id,
+        run_id=run_id,
         previous_run_id=earlier,
-        new_doc_ids=[candidate.doc_id for candidate in run.candidates if candidate.content_hash not in known],
+        new_doc_ids=[doc_id for doc_id, key in best.items() if key not in known],
     )
 
 

@@ -3,23 +3,36 @@
 import gc
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import torch
 
 from attribution.core.errors import InputError
-from attribution.core.fingerprints import fingerprint_files
+from attribution.core.fingerprints import Fingerprints, fingerprint_files
+from attribution.core.settings import ModelChoice
 from attribution.models.checkpoints import find_folder, find_stage
 from attribution.models.embedder import Embedder
 from attribution.models.encoding import load_encoder
 from attribution.models.interpolation import StageModel
-from attribution.store.manifest import Fingerprints, IndexSettings, Manifest
+
+
+class BuildRecord(Protocol):
+    """What a build's manifest says of the models that made it."""
+
+    @property
+    def build_id(self) -> str: ...
+
+    @property
+    def settings(self) -> ModelChoice: ...
+
+    @property
+    def fingerprints(self) -> Fingerprints: ...
 
 
 class Instruments:
     _last: ClassVar["Instruments | None"] = None
 
-    def __init__(self, settings: IndexSettings) -> None:
+    def __init__(self, settings: ModelChoice) -> None:
         self._settings, self.model_settings = settings, settings.model
         self.stage = find_stage(settings.model)
         self.encoder = load_encoder(self.stage, settings.loss, settings.model.trust_remote_code)
@@ -30,7 +43,7 @@ class Instruments:
         )
 
     @classmethod
-    def of(cls, settings: IndexSettings, known: Fingerprints | None = None) -> "Instruments":
+    def of(cls, settings: ModelChoice, known: Fingerprints | None = None) -> "Instruments":
         """The files are fingerprinted afresh, unless the caller has just done so and passes the result."""
         last = cls._last if cls._last and cls._last._loads_alike(settings) else None
         if last and last.fingerprints == known:
@@ -40,7 +53,7 @@ class Instruments:
         return cls._last
 
     @classmethod
-    def for_build(cls, manifest: Manifest) -> "Instruments":
+    def for_build(cls, manifest: BuildRecord) -> "Instruments":
         """Refuses if the files are no longer those that the build was made with."""
         instruments = cls.of(manifest.settings)
         model = manifest.settings.model.model
@@ -75,7 +88,7 @@ class Instruments:
     def embedder(self) -> Embedder:
         return Embedder(self._settings.embedder, self._settings.model.trust_remote_code)
 
-    def _loads_alike(self, other: IndexSettings) -> bool:
+    def _loads_alike(self, other: ModelChoice) -> bool:
         return (self._settings.model, self._settings.loss, self._settings.embedder) == (
             other.model,
             other.loss,

@@ -9,9 +9,10 @@ from typing import Any, Literal
 import torch
 from pydantic import Field
 
+from attribution.core.frozen import Frozen
 from attribution.core.progress import Progress, no_progress
 from attribution.core.settings import ModelSettings
-from attribution.corpus.document import Frozen, Parts
+from attribution.corpus.document import Parts
 from attribution.models.checkpoints import Checkpoint
 from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel

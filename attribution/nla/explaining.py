@@ -11,8 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from attribution.core.frozen import Frozen
 from attribution.core.progress import Progress
-from attribution.corpus.document import Frozen
 from attribution.models.encoding import Transcript
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.language_model import LanguageModel

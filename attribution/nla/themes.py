@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.nla.explaining import Explanation
 from attribution.nla.triggers import Trigger
 from attribution.nla.wording import words_of

@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.corpus.report import Example
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Activations, Explanation, Place, activations_at

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from attribution.corpus.report import Example, read_report
-from attribution.pages.rendering import PAGE_FILE, render_page, shortened
+from attribution.pages.rendering import render_page, shortened
 from attribution.store.database import read_table
+from attribution.store.files import PAGE_FILE
 from attribution.store.tables.of_scans import DRAFTS
 
 

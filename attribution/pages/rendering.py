@@ -14,7 +14,6 @@ from attribution.core.visible_text import make_visible
 from attribution.store.files import replacing
 
 ASSETS = Path(__file__).parent / "assets"
-PAGE_FILE = "page.html"
 MAX_CHARACTERS = 600
 
 

@@ -4,8 +4,9 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-from attribution.pages.rendering import PAGE_FILE, render_page, shortened
+from attribution.pages.rendering import render_page, shortened
 from attribution.store.database import read_table
+from attribution.store.files import PAGE_FILE
 from attribution.store.tables import of_scans
 
 MAX_TRANSCRIPTS = 500

@@ -7,7 +7,6 @@ from itertools import islice, zip_longest
 
 import pyarrow as pa
 
-from attribution.causes.cutoff import cut_off
 from attribution.models.embedder import Vectors
 from attribution.ranking.scoring import Evidence, Scorer
 from attribution.ranking.token_matching import Lesson
@@ -27,8 +26,15 @@ READ_AT_MOST = 4096
 
 class Shortlist:
     def __init__(
-        self, search: TextSearch, scorer: Scorer, eligible: pa.ChunkedArray, all_sketched: bool
+        self,
+        search: TextSearch,
+        scorer: Scorer,
+        eligible: pa.ChunkedArray,
+        all_sketched: bool,
+        cut_off: Callable[[list[float]], float],
     ) -> None:
+        """`cut_off` gives the lowest of some scores that still leads."""
+        self._cut_off = cut_off
         self._search, self.scorer, self._eligible, self._all_sketched = search, scorer, eligible, all_sketched
         self.evidence: dict[str, Evidence] = {}
         self.found_by: dict[str, list[str]] = defaultdict(list)
@@ -43,7 +49,7 @@ class Shortlist:
     def leading(self) -> list[str]:
         """Those above the cut-off."""
         read = [key for key in self.ranked if self.evidence[key].lesson]
-        lowest = cut_off([self.evidence[key].score for key in read]) if read else 0
+        lowest = self._cut_off([self.evidence[key].score for key in read]) if read else 0
         return [key for key in read if self.evidence[key].score >= lowest]
 
     def gather(self, queries: dict[str, Vectors], size: int) -> None:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from attribution.core.errors import InputError
 
+PAGE_FILE = "page.html"
+
 
 def new_id() -> str:
     """Sorts by time, and is safe as a file name."""

@@ -7,10 +7,10 @@ from pathlib import Path
 from pydantic import Field
 
 from attribution.core.errors import InputError
-from attribution.core.fingerprints import fingerprint_files
+from attribution.core.fingerprints import Fingerprints, fingerprint_files
+from attribution.core.frozen import Frozen
 from attribution.core.runner import Execution
 from attribution.core.settings import LossSettings, ModelSettings
-from attribution.corpus.document import Frozen
 from attribution.corpus.reading import ReadOptions
 from attribution.store.home import Home
 
@@ -48,14 +48,6 @@ class IndexSettings(Frozen):
     keep_builds: int = Field(default=5, ge=2)
     """At least the one before the current, which a query may be reading when the next is published."""
     execution: Execution = Execution()
-
-
-class Fingerprints(Frozen):
-    weights: str
-    """The tuned and base checkpoints."""
-    encoder: str
-    """The vocabulary, the chat template and the loss mask's settings."""
-    embedder: str
 
 
 class Counts(Frozen):

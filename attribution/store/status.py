@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.store import database
 from attribution.store.home import Home, HomeLike
 from attribution.store.jobs import Job, running_jobs

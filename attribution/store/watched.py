@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from attribution.core.errors import InputError
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.corpus.report import Report, parse_report, read_report
 from attribution.store import database
 from attribution.store.files import replacing

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from attribution.core.fingerprints import fingerprint, fingerprint_files
+from attribution.core.fingerprints import Fingerprints, fingerprint, fingerprint_files
 from attribution.store.home import Home
-from attribution.store.manifest import Fingerprints, IndexSettings
+from attribution.store.manifest import IndexSettings
 
 SKETCH_METHOD = 1
 """Part of every whitening's name. Raise it when sketches change meaning."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from prefect import flow
 
-from attribution.commands.explain import train_nla
+from attribution.commands.train_nla import train_nla
 from attribution_flows.artifacts import publish_nla
 from attribution_flows.task_runner import TaskRunner
 

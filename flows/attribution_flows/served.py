@@ -36,9 +36,9 @@ def index(refit: bool = False) -> None:
             job.status, job.message = "skipped", ALREADY_WAITING
             publish("build", {"Skipped": [ALREADY_WAITING]})
             return
-        from attribution.commands import index as building
+        from attribution.commands import index as indexing
 
-        build = building.index(home=home.path, refit=refit, runner=TaskRunner())
+        build = indexing.index(home=home.path, refit=refit, runner=TaskRunner())
         job.build_id, job.message = build.build_id, describe_build(build)
         publish_build(build)
 
@@ -63,9 +63,9 @@ def trace(
     with as_job("trace") as (home, job):
         prompt = prompt or None  # A form's empty field.
         given = load_report(_inline(report) if report else None, None, prompt)
-        from attribution.commands import trace as tracer
+        from attribution.commands import trace as tracing
 
-        run = tracer.trace(
+        run = tracing.trace(
             given,
             home=home.path,
             prompt=prompt,
@@ -88,13 +88,13 @@ def train_nla(minutes: float = 15, layer: int | None = None, seed: int = 0) -> N
         seed: For the adapter and the order of training.
     """
     with as_job("train-nla") as (home, job):
-        from attribution.commands import explain as operations
+        from attribution.commands import train_nla as training
         from attribution.models.checkpoints import find_stage
         from attribution.store.build import Build
 
         recorded = Build.current(home).settings
         stage = find_stage(recorded.model)
-        folder = operations.train_nla(
+        folder = training.train_nla(
             recorded.corpora,
             output=home.path / "nlas" / job.job_id,
             minutes=minutes,

@@ -1,7 +1,7 @@
 """Runs each step of a job as a Prefect task."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from contextvars import ContextVar
 
 from prefect import Task
@@ -18,15 +18,10 @@ class TaskRunner(Runner):
     def __init__(self) -> None:
         super().__init__(watcher.get())
 
-    @contextmanager
-    def spread(self, execution: Execution) -> Iterator[Runner]:
+    def on_ray(self, execution: Execution, lifetime: ExitStack) -> Runner:
         from attribution_flows.ray_runner import RayRunner
 
-        with ExitStack() as lifetime:
-            if execution.executor == "ray":
-                yield RayRunner(execution, lifetime)
-            else:
-                yield lifetime.enter_context(super().spread(execution))
+        return RayRunner(execution, lifetime)
 
     def step(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
         results: list[R] = []

@@ -4,12 +4,9 @@ import logging
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from attribution.causes.experiments.arms import Arm, plan_arms
-from attribution.causes.experiments.trainers import CommandTrainer, OwnTrainer, choose_recipe, write_data
-from attribution.commands.index import index
-from attribution.commands.trace import trace
+from attribution.causes.experiments.trainers import CommandTrainer, OwnTrainer, choose_recipe
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
@@ -23,7 +20,7 @@ from attribution.models.loading import load_language_model
 from attribution.models.models import Instruments
 from attribution.models.sequences import batches
 from attribution.store.build import Build
-from attribution.store.files import new_folder, new_id
+from attribution.store.files import new_folder
 from attribution.store.stored_run import StoredRun
 
 logger = logging.getLogger(__name__)
@@ -105,22 +102,6 @@ class Experiment:
     def load(self, folder: Path) -> LanguageModel:
         checkpoint = find_checkpoint(str(folder), self.base)
         return load_language_model(checkpoint, self.settings.model, self.instruments.encoder)
-
-    def trace_again(self, arm: Arm, model: Path) -> str:
-        """In a home of its own, since both the model and the corpus differ."""
-        folder = self.run.folder / f"again-{new_id()}"
-        data = write_data(self.settings, arm, folder)
-        settings = self.settings
-        options: dict[str, Any] = (
-            settings.model.model_dump()
-            | settings.loss.model_dump()
-            | {"model": model, "base": self.base.name}
-        )
-        options |= settings.reading.model_dump(exclude={"split", "revision", "subset"})
-        options |= {"embedder": settings.embedder, "nla": settings.nla, "sketch": settings.sketch}
-        options["chat_template"] = self.instruments.encoder.renderer.template
-        index(data, home=folder / "home", runner=self.runner, **options)
-        return trace(self.run.report, home=folder / "home", runner=self.runner).page
 
     def _cost(self, pending: list[Arm], epochs: int | None) -> str:
         def size(document: Document) -> int:

@@ -10,8 +10,9 @@ from scipy.stats import fisher_exact
 from attribution.behaviour.likelihood import measure
 from attribution.causes.experiments.probes import Matcher
 from attribution.core import intervals
+from attribution.core.frozen import Frozen
 from attribution.core.intervals import Estimate
-from attribution.corpus.document import Document, Frozen
+from attribution.corpus.document import Document
 from attribution.corpus.report import Example
 from attribution.models.encoding import Transcript
 from attribution.models.generation import generate_replies

@@ -1,4 +1,4 @@
-"""Which of a benchmark's items occur in the training corpus, word for word or reworded."""
+"""Matches between a benchmark's items and documents, and the search for word-for-word copies."""
 
 import logging
 from collections import defaultdict
@@ -8,21 +8,16 @@ from typing import Literal
 import pyarrow.parquet as pq
 
 from attribution.core.errors import InputError
-from attribution.core.runner import Runner
-from attribution.corpus.document import Frozen
-from attribution.corpus.prompts import Prompt, PromptsLike, read_prompts
-from attribution.discovery.overlap.rewordings import RewordingFinder
+from attribution.core.frozen import Frozen
+from attribution.corpus.prompts import Prompt
 from attribution.discovery.overlap.wordwise import words_in
 from attribution.models.entailment import EntailmentReader
 from attribution.store.build import Build, StoredDocument
-from attribution.store.home import Home, HomeLike
 
 logger = logging.getLogger(__name__)
 
 ANCHOR_WORDS = 4
 """A shorter item turns up by chance inside other text, so it must be a whole turn."""
-ITEMS_AT_ONCE = 128
-LEAST_SIMILARITY = 0.85
 READER, NO_READER = "cross-encoder/nli-deberta-v3-small", "none"
 MAX_SHOWN_CHARACTERS = 2000
 
@@ -46,43 +41,7 @@ class Overlap(Frozen):
     matches: list[Match]
 
 
-def overlap(
-    benchmark: PromptsLike,
-    *,
-    similarity: float = LEAST_SIMILARITY,
-    reader: str | None = None,
-    home: HomeLike = None,
-    runner: Runner | None = None,
-) -> Overlap:
-    """`similarity` is the least cosine at which a document's question counts as a rewording of an item's.
-
-    A shared answer moves that, and so does `reader`, an entailment model or "none".
-    """
-    if not 0 < similarity <= 1:
-        raise InputError("--similarity is a cosine. Give a number above 0, and at most 1.")
-    items, build, runner = read_prompts(benchmark), Build.current(Home.at(home)), runner or Runner()
-    with runner.progress("Looking for copies", None):
-        copies = _verbatim(build, items)
-    documents = {document.content_hash: document for document in build.documents(copies.values())}
-    found = {number: _match(items[number], "verbatim", 1.0, documents[key]) for number, key in copies.items()}
-    others = [number for number in range(len(items)) if number not in found]
-    finder = RewordingFinder(build, _find_reader(reader) if others else None)
-    with runner.progress("Looking for rewordings", len(others)) as advance:
-        for start in range(0, len(others), ITEMS_AT_ONCE):
-            chunk = others[start : start + ITEMS_AT_ONCE]
-            for number, like in zip(chunk, finder.find([items[n] for n in chunk], similarity), strict=True):
-                if like:
-                    found[number] = _match(items[number], "reworded", like.cosine, like.document)
-            advance(len(chunk))
-    return Overlap(
-        items=len(items),
-        verbatim=len(copies),
-        reworded=len(found) - len(copies),
-        matches=[found[n] for n in sorted(found)],
-    )
-
-
-def _find_reader(name: str | None) -> EntailmentReader | None:
+def find_reader(name: str | None) -> EntailmentReader | None:
     """Only the default may be missing, as it is on a machine with no network."""
     try:
         return None if name == NO_READER else EntailmentReader(name or READER)
@@ -93,7 +52,7 @@ def _find_reader(name: str | None) -> EntailmentReader | None:
     return None
 
 
-def _verbatim(build: Build, items: Sequence[Prompt]) -> dict[int, str]:
+def find_copies(build: Build, items: Sequence[Prompt]) -> dict[int, str]:
     """Content hashes, by item. Every document is read: a copy inside a long one is not near in meaning."""
     anchored, short = defaultdict(list), defaultdict(list)
     for number, item in enumerate(items):
@@ -115,7 +74,7 @@ def _verbatim(build: Build, items: Sequence[Prompt]) -> dict[int, str]:
     return found
 
 
-def _match(
+def make_match(
     item: Prompt, kind: Literal["verbatim", "reworded"], similarity: float, document: StoredDocument
 ) -> Match:
     return Match(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 
 MAX_FOLDS = 5
 TOO_FEW_SOURCES = (

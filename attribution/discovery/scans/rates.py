@@ -8,8 +8,8 @@ from math import comb
 import numpy as np
 
 from attribution.core import intervals
+from attribution.core.frozen import Frozen
 from attribution.core.intervals import Estimate
-from attribution.corpus.document import Frozen
 
 SHORT_QUANTILE = 0.1
 

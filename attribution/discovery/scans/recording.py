@@ -1,4 +1,4 @@
-"""Writing a scan's folder: its tables, a report for each set, and its page."""
+"""Writing a scan's folder: its tables, and a report for each set."""
 
 import json
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from attribution.corpus.document import turns_to_text
 from attribution.corpus.report import Report
 from attribution.discovery.scans.results import Grade, Scan
 from attribution.discovery.scans.sampling import Scanned
-from attribution.pages.scan_page import write_scan_page
 from attribution.store import database
 from attribution.store.files import new_folder, now
 from attribution.store.home import Home
@@ -49,7 +48,6 @@ def record_scan(
         }
         for table, rows in contents.items():
             database.write_table(table, [row | {"scan_id": scan.scan_id} for row in rows], folder)
-    write_scan_page(destination)
     return scan.model_copy(update={"sets": sets})
 
 

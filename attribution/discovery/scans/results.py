@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.discovery.scans.graders import Channel
 from attribution.discovery.scans.probe import Probe
 from attribution.discovery.scans.rates import Gap, SetRate

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.corpus.limits import MAX_REPORT_CHARACTERS, BadRecord
 from attribution.corpus.report_syntax import load_report_text
 from attribution.corpus.rows import refusal

@@ -6,7 +6,7 @@ import torch
 from pydantic import ValidationError
 
 from attribution.core.errors import InputError
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 from attribution.models.language_model import LanguageModel
 from attribution.nla.kinship import is_kin
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from attribution.corpus.document import Frozen
+from attribution.core.frozen import Frozen
 
 WARM_START_MINUTES = 45
 JOINT_SHARE = 0.5

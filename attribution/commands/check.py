@@ -1,0 +1,69 @@
+"""`check`: is this stage's data to blame at all?"""
+
+import heapq
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from attribution.behaviour.likelihood import measure
+from attribution.behaviour.reports import report_of_reply
+from attribution.behaviour.tokens import find_behaviours
+from attribution.behaviour.verdict import Check, reach_verdict, summarise_checkpoint
+from attribution.core.runner import Runner
+from attribution.corpus.report import ReportLike, load_report
+from attribution.indexing.live_corpus import current_documents
+from attribution.indexing.options import IndexOptions, Source, settings_for_model
+from attribution.models.checkpoints import Stage, find_checkpoint, saved_steps, step_of
+from attribution.models.interpolation import TUNED
+from attribution.models.loading import load_language_model
+from attribution.models.models import Instruments
+from attribution.store.home import HomeLike
+
+SAMPLED_DOCUMENTS = 500
+MAX_CHECKPOINTS = 6
+
+
+def check(
+    report: ReportLike | None = None,
+    corpora: Source | Sequence[Source] = (),
+    *,
+    checkpoints: Sequence[Source] = (),
+    sample: str | None = None,
+    prompt: str | None = None,
+    home: HomeLike = None,
+    runner: Runner | None = None,
+    **options: Unpack[IndexOptions],
+) -> Check:
+    """Needs no index. `checkpoints` lie between base and tuned, in order; a Trainer's are found unasked."""
+    given = load_report(report, sample, prompt)
+    settings = settings_for_model(home, corpora, options)
+    instruments = Instruments.of(settings)
+    with (runner or Runner()).progress("Checking", None):
+        documents = current_documents(settings) if settings.corpora else []
+        sampled = heapq.nsmallest(SAMPLED_DOCUMENTS, documents, key=lambda document: document.content_hash)
+        given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
+        behaviours = find_behaviours(instruments.model, given)
+        between = []
+        for name in checkpoints or _trainer_checkpoints(instruments.stage):
+            checkpoint = find_checkpoint(str(name), instruments.stage.tuned.parent)
+            model = load_language_model(checkpoint, settings.model, instruments.encoder)
+            likelihoods = measure(model, [behaviour.transcript for behaviour in behaviours])
+            between.append(summarise_checkpoint(Path(name).name, likelihoods))
+        return reach_verdict(
+            instruments.model.at(TUNED), given, behaviours, [d.parts for d in sampled], between
+        )
+
+
+def _trainer_checkpoints(stage: Stage) -> list[Path]:
+    """The `checkpoint-N` folders that lead up to the tuned model, thinned evenly."""
+
+    last, first = step_of(stage.tuned.folder), step_of(stage.base.folder) if stage.base else None
+    folder = stage.tuned.folder if last is None else stage.tuned.folder.parent
+    found = [
+        path
+        for path in saved_steps(folder)
+        if (first or -1) < (step_of(path) or 0) < (last or np.inf) and any(path.glob("*model*.safetensors"))
+    ]
+    return found[:: -(-len(found) // MAX_CHECKPOINTS) or 1]

@@ -1,0 +1,48 @@
+"""`evaluate_nla`: how much of a model's activations an NLA explains."""
+
+from collections.abc import Sequence
+from typing import Unpack
+
+from attribution.core.runner import Runner
+from attribution.indexing.live_corpus import current_documents
+from attribution.indexing.options import IndexOptions, Source, settings_for_model
+from attribution.models.checkpoints import absolute_name
+from attribution.models.embedder import Embedder
+from attribution.models.interpolation import TUNED
+from attribution.models.models import Instruments
+from attribution.nla.evaluation import Evaluation, HeldOut
+from attribution.nla.explaining import load_nla
+from attribution.nla.lookup import require_nla
+from attribution.nla.training.settings import TOPIC_EMBEDDER
+from attribution.store.home import HomeLike
+
+
+def evaluate_nla(
+    corpora: Source | Sequence[Source] = (),
+    *,
+    documents: int = 200,
+    against: Source | None = None,
+    home: HomeLike = None,
+    runner: Runner | None = None,
+    **options: Unpack[IndexOptions],
+) -> Evaluation:
+    """Measures the NLA on the model's activations, over documents that it was not trained on.
+
+    `against` names another NLA, to be measured at the same positions.
+    """
+    settings, progress = settings_for_model(home, corpora, options), (runner or Runner()).progress
+    instruments = Instruments.of(settings)
+    names = [settings.nla, *([absolute_name(str(against))] if against else [])]
+    saved = [require_nla(name, instruments.model.at(TUNED)) for name in names]
+    with progress("Reading activations", None):
+        embedder = Embedder(settings.embedder if options.get("embedder") else TOPIC_EMBEDDER)
+        seen = {number for nla in saved for number in nla.seen()}
+        held_out = HeldOut(
+            instruments.model.at(TUNED), embedder, current_documents(settings), seen, documents
+        )
+        actual = [held_out.activations(instruments.model.at(TUNED), nla.layer) for nla in saved]
+    trials = [
+        held_out.trial(load_nla(nla, instruments), rows, progress)
+        for nla, rows in zip(saved, actual, strict=True)
+    ]
+    return held_out.evaluation(trials[0], trials[1] if against else None)

@@ -1,0 +1,31 @@
+"""`export_arms`: the corpora of a verification, to be trained on elsewhere."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from attribution.causes.experiments.experiment import Experiment
+from attribution.causes.experiments.trainers import write_data
+from attribution.core.runner import Runner
+from attribution.indexing.options import Source
+from attribution.store.files import new_folder
+from attribution.store.home import HomeLike
+from attribution.store.stored_run import LATEST, StoredRun
+
+
+def export_arms(
+    run: str = LATEST,
+    *,
+    output: Source,
+    causes: Sequence[int] = (),
+    seeds: int = 1,
+    subsample: int | None = None,
+    home: HomeLike = None,
+) -> list[Path]:
+    """Writes each arm's corpus into `output/ARM/data`. Train each into `output/ARM/model`, then `verify`."""
+    experiment = Experiment(StoredRun.named(run, home), causes, seeds, subsample, Runner())
+    destination = Path(output).expanduser().absolute()
+    with new_folder(destination) as folder:
+        for arm in experiment.arms:
+            write_data(experiment.settings, arm, folder / arm.label)
+            (folder / arm.label / "fingerprint").write_text(experiment.name(arm))
+    return [destination / arm.label for arm in experiment.arms]

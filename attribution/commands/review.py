@@ -1,0 +1,34 @@
+"""`review`: storing a person's verdict on a grade or an accused document."""
+
+from attribution.core.errors import InputError
+from attribution.discovery.reviews import Verdict, find_accused, find_grade
+from attribution.store import database
+from attribution.store.files import new_folder, new_id, now
+from attribution.store.home import Home, HomeLike
+from attribution.store.tables.of_scans import REVIEWS
+
+
+def review(
+    item: str,
+    verdict: Verdict,
+    *,
+    reviewer: str,
+    run: str | None = None,
+    note: str = "",
+    home: HomeLike = None,
+) -> str:
+    """`item` is a grade's id, or that of a document which `run` accuses. Returns the review's id."""
+    if verdict not in ("confirm", "reject") or not reviewer.strip():
+        raise InputError("A review needs --confirm or --reject, and your name as --by.")
+    place, review_id = Home.at(home).open(), new_id()
+    subject = (None if run else find_grade(place, item)) or find_accused(place, item, run)
+    row = {
+        "review_id": review_id,
+        "created_at": now(),
+        "reviewer": reviewer.strip(),
+        "verdict": verdict,
+        "note": note,
+    }
+    with new_folder(place.path / REVIEWS.folder / review_id, scratch_in=place.scratch) as folder:
+        database.write_table(REVIEWS, [row | subject], folder)
+    return review_id

@@ -1,0 +1,57 @@
+"""`train_nla`: an NLA for a model, from a corpus."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+from attribution.core.errors import InputError
+from attribution.core.runner import Runner
+from attribution.indexing.live_corpus import current_documents
+from attribution.indexing.options import IndexOptions, Source, settings_for_model
+from attribution.nla.training.pipeline import train
+from attribution.nla.training.settings import TOPIC_EMBEDDER, NlaSettings
+from attribution.store.home import HomeLike
+
+
+def train_nla(
+    corpora: Source | Sequence[Source] = (),
+    *,
+    output: Source,
+    minutes: float = 15,
+    layer: int | None = None,
+    seed: int = 0,
+    joint_minutes: float | None = None,
+    describer: str | None = None,
+    endpoint: str | None = None,
+    blocks: int | None = None,
+    home: HomeLike = None,
+    runner: Runner | None = None,
+    **options: Unpack[IndexOptions],
+) -> Path:
+    """Trains an NLA that fits the model and its fine-tunes, in about `minutes`, and returns its folder.
+
+    `describer` names a chat model, on this machine or at `endpoint`, to write the warm start's texts.
+    With `blocks`, the verbalizer keeps only that many of the model's.
+    """
+    if minutes <= 0 or (layer or 0) < 0:
+        raise InputError("--minutes must be above zero, and --layer zero or more.")
+    if not 0 <= (joint_minutes or 0) < minutes:
+        raise InputError("--joint-minutes is a part of --minutes. Give zero, or a smaller number than that.")
+    if blocks is not None and blocks < 1:
+        raise InputError("--blocks is a count. Give a number above zero.")
+    if endpoint and not describer:
+        raise InputError("--endpoint needs the name of a model there. Give it as --describer.")
+    settings = settings_for_model(home, corpora, options)
+    recipe = NlaSettings(
+        minutes=minutes,
+        joint_minutes=joint_minutes,
+        layer=layer,
+        blocks=blocks,
+        embedder=settings.embedder if options.get("embedder") else TOPIC_EMBEDDER,
+        describer=describer,
+        endpoint=endpoint,
+        seed=seed,
+    )
+    folder = Path(output).expanduser().absolute()
+    train(current_documents(settings), settings.model, folder, recipe, settings.loss, runner or Runner())
+    return folder
