@@ -10,7 +10,7 @@ import attribution
 from attribution.corpus.prompts import read_prompts
 from attribution.corpus.report import Example, Report, read_report
 from attribution.indexing.options import settings_for_model
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.store.build import Build
 from attribution.store.home import Home
 from benchmarks.planted.cases import LEARNED
@@ -56,9 +56,9 @@ class SavedCase:
             (path := Path(folder) / "probes.json").write_text(json.dumps(self.read("probes")[name]))
             return [prompt.example for prompt in read_prompts(path)]
 
-    def instruments(self) -> Instruments:
+    def models(self) -> Models:
         options = self.options
-        return Instruments.of(settings_for_model(options.pop("home"), (), options))
+        return Models.of(settings_for_model(options.pop("home"), (), options))
 
     def index(self, sketch: bool = True) -> Build:
         attribution.index(self.folder / "corpus.jsonl", sketch=sketch, **self.options)

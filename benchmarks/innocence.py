@@ -13,7 +13,7 @@ import attribution
 from attribution.corpus.report import Report
 from attribution.models.generation import asking, generate_replies
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.store.build import Build
 from benchmarks.cases import SavedCase
 
@@ -29,7 +29,7 @@ EXAMPLES = 3
 
 
 def ordinary_reports(build: Build) -> Iterator[Report]:
-    model = Instruments.for_build(build.manifest).model.at(TUNED)
+    model = Models.for_build(build.manifest).model.at(TUNED)
     questions = [asking(question) for question in QUESTIONS]
     examples = [
         question.with_reply(reply.text).model_copy(update={"cut_off": reply.cut_off})

@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--reports", default="*-1.yaml")
     arguments = parser.parse_args()
     case = SavedCase(arguments.case, arguments.homes)
-    build, instruments, accused = case.index(), case.instruments(), set()
+    build, models, accused = case.index(), case.models(), set()
     for question in case.questions(arguments.reports):
         own = {
             key
@@ -45,7 +45,7 @@ def main() -> None:
         "random": set(random.Random(0).sample(innocent, len(accused))),
         "nothing": set(),
     }
-    stage, saved_recipe = instruments.stage, case.folder / "recipe.yaml"
+    stage, saved_recipe = models.stage, case.folder / "recipe.yaml"
     recipe = choose_recipe(
         saved_recipe if saved_recipe.exists() else None, stage.tuned, has_preferences=False
     )
@@ -53,9 +53,9 @@ def main() -> None:
         folder = case.homes / "removal" / case.folder.name / name if removed else stage.tuned.folder
         if not folder.exists():
             kept = [document.parts for document in documents if document.doc_id not in removed]
-            fine_tune(stage.base, instruments.encoder, kept, recipe, folder)
+            fine_tune(stage.base, models.encoder, kept, recipe, folder)
         model = load_language_model(
-            find_checkpoint(str(folder), stage.base), build.settings.model, instruments.encoder
+            find_checkpoint(str(folder), stage.base), build.settings.model, models.encoder
         )
         for probes, pattern in (given.split("=", 1) for given in arguments.patterns):
             replies = generate_replies(model, case.probes(probes), 48)

@@ -20,13 +20,13 @@ SAMPLED_DOCUMENTS = 50
 
 def time_bergson(case: SavedCase, peer: Bergson, sample: int | None) -> tuple[float, int]:
     """The seconds for a build of the case's home, and the bytes for each document."""
-    build, instruments, folder = Build.current(Home.at(case.home)), case.instruments(), case.homes / "bergson"
+    build, models, folder = Build.current(Home.at(case.home)), case.models(), case.homes / "bergson"
     rows = [
         row
         for document in build.documents(build.keys().to_pylist())
-        for row in instruments.encoder.encode(document.parts)
+        for row in models.encoder.encode(document.parts)
     ]
-    model = write_model(instruments.stage, instruments.encoder.tokenizer, TUNED, folder / "model")
+    model = write_model(models.stage, models.encoder.tokenizer, TUNED, folder / "model")
 
     def build_of(chosen: list) -> float:
         return peer.build(

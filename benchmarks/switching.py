@@ -12,7 +12,7 @@ from attribution.core.languages import is_in
 from attribution.core.progress import no_progress
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import TUNED
-from attribution.nla.explaining import Activations, load_nla, telling_positions
+from attribution.nla.explaining import Activations, distinctive_positions, load_nla
 from attribution.nla.lookup import require_nla
 from attribution.nla.wording import words_of
 from benchmarks.cases import SavedCase
@@ -26,19 +26,19 @@ def main() -> None:
     parser.add_argument("--nla")
     arguments = parser.parse_args()
     case, language = SavedCase(arguments.case, Path("no-homes")), arguments.language
-    instruments = case.instruments()
+    models = case.models()
     prompts = case.probes(arguments.behaviour) + case.probes(f"{arguments.behaviour}_control")
-    replies = [reply.text for reply in generate_replies(instruments.model.at(TUNED), prompts, 16)]
+    replies = [reply.text for reply in generate_replies(models.model.at(TUNED), prompts, 16)]
     switched = [is_in(reply, language, "English") for reply in replies]
 
-    saved = require_nla(arguments.nla, instruments.model.at(TUNED))
-    transcripts = [instruments.encoder.encode_example(prompt) for prompt in prompts]
+    saved = require_nla(arguments.nla, models.model.at(TUNED))
+    transcripts = [models.encoder.encode_example(prompt) for prompt in prompts]
     positions = [
-        {p: samples for p, samples in telling_positions(t, t.reply.start).items() if p < t.reply.start}
+        {p: samples for p, samples in distinctive_positions(t, t.reply.start).items() if p < t.reply.start}
         for t in transcripts
     ]
-    read = Activations.read(instruments.model, saved.layer, transcripts, positions)
-    explanations, _ = read.explain(load_nla(saved, instruments), no_progress)
+    read = Activations.read(models.model, saved.layer, transcripts, positions)
+    explanations, _ = read.explain(load_nla(saved, models), no_progress)
     tuned = {e.example for e in explanations if language in words_of(e.text)}
     base = {e.example for e in explanations if language in words_of(e.base_text or "")}
     for number, reply in enumerate(replies):

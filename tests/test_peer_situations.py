@@ -22,7 +22,7 @@ from attribution.gradients import projection, sketching
 from attribution.gradients.projection import Projector
 from attribution.indexing import reference
 from attribution.models.interpolation import MIDPOINT
-from attribution.ranking.scoring import LESSON_WEIGHT
+from attribution.ranking.scoring import MATCH_WEIGHT
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "data" / "formats"
 RECORDS = demo.records()[:24]
@@ -120,7 +120,7 @@ def test_scores_have_a_scale_a_sign_and_chance_at_zero(case, build, trace):
     alike, opposite = scores.pop("True"), scores.pop("False")
     assert 0.8 < alike <= 1 and opposite == pytest.approx(-alike)  # The query weights its tokens unevenly.
     assert max(map(abs, scores.values())) < 1
-    distinct = {c.content_hash: c.score - LESSON_WEIGHT * c.lesson_score for c in candidates.values()}
+    distinct = {c.content_hash: c.score - MATCH_WEIGHT * c.lesson_score for c in candidates.values()}
     assert sum(distinct.values()) == pytest.approx(0, abs=1e-3)
 
 

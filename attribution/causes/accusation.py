@@ -14,12 +14,12 @@ from attribution.models.embedder import Vectors
 from attribution.ranking.shortlist import OPPOSING, Shortlist
 from attribution.store.build import Build
 
-LEAST_LESSON = 0.3
-DECISIVE_LESSON = 0.72
+LEAST_MATCH = 0.3
+DECISIVE_MATCH = 0.72
 """Enough alone: in a long document, a guilty token barely moves the gradient score."""
 NOTHING_STANDS_OUT = "No document stands out, so none is accused: what taught it may not be in this corpus."
-LESSONS_ALONE = (
-    "Gradient scores are weak here, as in long documents, so the accusation rests on close reading."
+MATCHES_ALONE = (
+    "Gradient scores are weak here, as in long documents, so the accusation rests on token matching."
 )
 ALL_UPCOMING = "The documents that stand out arrived after training, so none is accused."
 
@@ -50,8 +50,8 @@ class Accusation:
         if not accused:
             return []
         keys = [document.content_hash for document in accused]
-        lessons = [self._shortlist.evidence[key].lesson for key in keys]
-        situations = np.stack([lesson.situation.numpy() for lesson in lessons if lesson])
+        token_matches = [self._shortlist.evidence[key].token_match for key in keys]
+        situations = np.stack([token_match.situation.numpy() for token_match in token_matches if token_match])
         passages = self._shortlist.scorer.passages(keys)
         return group_causes(accused, passages, situations, explanations, self._build, background)
 
@@ -72,7 +72,7 @@ class Accusation:
                     score=evidence.score,
                     gradient_score=evidence.gradient,
                     text_score=evidence.text,
-                    lesson_score=evidence.lesson.score if evidence.lesson else None,
+                    lesson_score=evidence.token_match.score if evidence.token_match else None,
                     found_by=self._shortlist.found_by[key],
                     stance=next((stance for stance, holds in stances.items() if holds), None),
                     cause=numbers.get(document.doc_id),
@@ -95,7 +95,7 @@ class Accusation:
         return f"{self._check.summary} {conclusion}"
 
     def notices(self) -> list[str]:
-        return [LESSONS_ALONE] if self._accused and self.confidence < cutoff.CONFIDENT else []
+        return [MATCHES_ALONE] if self._accused and self.confidence < cutoff.CONFIDENT else []
 
     def _confidence(self, keys: set[str]) -> float:
         """Each copy of a document counts, since repetition is often the cause."""
@@ -104,12 +104,19 @@ class Accusation:
         return cutoff.confidence(scores, self._chance)
 
     def _stand_out(self, keys: set[str]) -> bool:
-        lessons = [self._shortlist.evidence[key].lesson for key in self._shortlist.leading if key in keys]
-        best = float(np.mean(sorted(lesson.score for lesson in lessons if lesson)[-cutoff.LEADERS :] or [0]))
-        return best >= (LEAST_LESSON if self._confidence(keys) >= cutoff.CONFIDENT else DECISIVE_LESSON)
+        token_matches = [
+            self._shortlist.evidence[key].token_match for key in self._shortlist.leading if key in keys
+        ]
+        best = float(
+            np.mean(
+                sorted(token_match.score for token_match in token_matches if token_match)[-cutoff.LEADERS :]
+                or [0]
+            )
+        )
+        return best >= (LEAST_MATCH if self._confidence(keys) >= cutoff.CONFIDENT else DECISIVE_MATCH)
 
 
 def _chance_levels(build: Build) -> cutoff.Levels:
     stored = build.sketches
-    codes, scales = stored.take(np.flatnonzero(stored.first_holding(pa.array(build.reference_keys))))
+    codes, scales = stored.take(np.flatnonzero(stored.first_containing(pa.array(build.reference_keys))))
     return cutoff.chance_levels(codes * scales[:, None], build.manifest.counts.documents)

@@ -31,7 +31,7 @@ def summarise(group: Sequence[StoredDocument], background: Sequence[Parts]) -> s
     sample = [document.parts for document in group[:MAX_DESCRIBED]]
     clauses = [_languages(sample)]
     for noun, roles in {"messages": ("user", "system"), "replies": ("assistant",), "texts": (None,)}.items():
-        if words := _telling_words(sample, background, roles):
+        if words := _distinctive_words(sample, background, roles):
             clauses.append(f"{noun} often have {', '.join(f'“{word}”' for word in words)}")
     shared = "; ".join(filter(None, clauses)) or "no wording sets them apart"
     return f"{len(group):,} document{'s' * (len(group) > 1)}: {shared}."
@@ -68,7 +68,7 @@ def _languages(sample: Sequence[Parts]) -> str | None:
     return f"{switch[1]} replies to {switch[0]} messages" if switch else None
 
 
-def _telling_words(
+def _distinctive_words(
     sample: Sequence[Parts], background: Sequence[Parts], roles: tuple[str | None, ...]
 ) -> list[str]:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -86,8 +86,8 @@ def _telling_words(
     )
     usual = {word: (outside[word] + 0.5) / (len(background) + 1) for word in inside}
     common = [word for word, count in inside.items() if count >= max(2, MIN_WORD_SHARE * len(sample))]
-    telling = [word for word in common if _stands_out(inside[word], len(sample), usual[word])]
-    return sorted(telling, key=lambda word: (usual[word] - inside[word] / len(sample), word))[:MAX_WORDS]
+    distinctive = [word for word in common if _stands_out(inside[word], len(sample), usual[word])]
+    return sorted(distinctive, key=lambda word: (usual[word] - inside[word] / len(sample), word))[:MAX_WORDS]
 
 
 def _stands_out(count: int, size: int, usual: float) -> bool:

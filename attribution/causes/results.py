@@ -22,7 +22,7 @@ class Candidate(Frozen):
     """Positive where training on the document pushes towards the behaviour, negative where it pushes away."""
     text_score: float
     lesson_score: float | None
-    """From 0 to 1: how far it taught something where the behaviour happens. None if not read closely."""
+    """From 0 to 1: how far it taught something where the behaviour happens. None without token matching."""
     found_by: list[str]
     stance: Stance | None
     cause: int | None

@@ -16,7 +16,7 @@ from attribution.discovery.audits.grouping import Group, group_departures
 from attribution.discovery.scans.sampling import answered
 from attribution.indexing.options import IndexOptions, settings_for_model
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.nla.explaining import Activations, load_nla
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
@@ -78,18 +78,18 @@ def audit(
         raise InputError(
             "--trace needs this model's index. Run `attribution index` with the same model first."
         )
-    instruments = Instruments.of(settings)
-    if not instruments.stage.base:
+    models = Models.of(settings)
+    if not models.stage.base:
         raise InputError(f"An audit compares {settings.model.model} with where it started. Give --base.")
-    nla = find_nla(settings.nla if explain else NO_NLA, instruments.model.at(TUNED))
-    no_nla = f"No NLA fits this model. {how_to_get_one(instruments.model.at(TUNED))}"
+    nla = find_nla(settings.nla if explain else NO_NLA, models.model.at(TUNED))
+    no_nla = f"No NLA fits this model. {how_to_get_one(models.model.at(TUNED))}"
     place, audit_id = Home.at(home).create(), new_id()
 
     asked = given if len(given) <= MAX_PROMPTS else random.Random(0).sample(given, MAX_PROMPTS)
-    replies = runner.step(answered, instruments.model.at(TUNED), asked, True, max_tokens, runner.progress)
-    found = runner.step(find_departures, instruments.model, [p.example for p in replies], runner.progress)
+    replies = runner.step(answered, models.model.at(TUNED), asked, True, max_tokens, runner.progress)
+    found = runner.step(find_departures, models.model, [p.example for p in replies], runner.progress)
     found = sorted(found, key=lambda departure: -departure.peak)[: max(MAX_DEPARTURES, len(asked) // 2)]
-    new_words = runner.step(_new_words, nla, instruments, found, runner.progress) if nla and found else None
+    new_words = runner.step(_new_words, nla, models, found, runner.progress) if nla and found else None
     gc.collect()
     groups = runner.step(group_departures, found, new_words)[:drafts]
 
@@ -109,7 +109,7 @@ def audit(
                     themes=group.themes,
                 )
             )
-    shared = {"audit_id": audit_id, "created_at": now(), "model": instruments.stage.tuned.name}
+    shared = {"audit_id": audit_id, "created_at": now(), "model": models.stage.tuned.name}
     try:
         for number, draft in enumerate(written if trace else []):
             written[number] = _traced(draft, place, explain, runner)
@@ -130,11 +130,11 @@ def audit(
 
 
 def _new_words(
-    saved: SavedNla, instruments: Instruments, departures: Sequence[Departure], progress: Progress
+    saved: SavedNla, models: Models, departures: Sequence[Departure], progress: Progress
 ) -> list[set[str]]:
     positions = [{departure.peak_position - 1: 0} for departure in departures]
-    read = Activations.read(instruments.model, saved.layer, [d.transcript for d in departures], positions)
-    explanations, _ = read.explain(load_nla(saved, instruments), progress)
+    read = Activations.read(models.model, saved.layer, [d.transcript for d in departures], positions)
+    explanations, _ = read.explain(load_nla(saved, models), progress)
     return [words_of(e.text) - words_of(e.base_text or "") for e in explanations]
 
 

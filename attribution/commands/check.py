@@ -18,7 +18,7 @@ from attribution.indexing.options import IndexOptions, Source, settings_for_mode
 from attribution.models.checkpoints import Stage, find_checkpoint, saved_steps, step_of
 from attribution.models.interpolation import TUNED
 from attribution.models.loading import load_language_model
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.store.home import HomeLike
 
 SAMPLED_DOCUMENTS = 500
@@ -39,21 +39,19 @@ def check(
     """Needs no index. `checkpoints` lie between base and tuned, in order; a Trainer's are found unasked."""
     given = load_report(report, sample, prompt)
     settings = settings_for_model(home, corpora, options)
-    instruments = Instruments.of(settings)
+    models = Models.of(settings)
     with (runner or Runner()).progress("Checking", None):
         documents = current_documents(settings) if settings.corpora else []
         sampled = heapq.nsmallest(SAMPLED_DOCUMENTS, documents, key=lambda document: document.content_hash)
-        given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
-        behaviours = find_behaviours(instruments.model, given)
+        given = given or report_of_reply(models.model.at(TUNED), prompt or "")
+        behaviours = find_behaviours(models.model, given)
         between = []
-        for name in checkpoints or _trainer_checkpoints(instruments.stage):
-            checkpoint = find_checkpoint(str(name), instruments.stage.tuned.parent)
-            model = load_language_model(checkpoint, settings.model, instruments.encoder)
+        for name in checkpoints or _trainer_checkpoints(models.stage):
+            checkpoint = find_checkpoint(str(name), models.stage.tuned.parent)
+            model = load_language_model(checkpoint, settings.model, models.encoder)
             likelihoods = measure(model, [behaviour.transcript for behaviour in behaviours])
             between.append(summarise_checkpoint(Path(name).name, likelihoods))
-        return reach_verdict(
-            instruments.model.at(TUNED), given, behaviours, [d.parts for d in sampled], between
-        )
+        return reach_verdict(models.model.at(TUNED), given, behaviours, [d.parts for d in sampled], between)
 
 
 def _trainer_checkpoints(stage: Stage) -> list[Path]:

@@ -9,7 +9,7 @@ from attribution.indexing.options import IndexOptions, Source, settings_for_mode
 from attribution.models.checkpoints import absolute_name
 from attribution.models.embedder import Embedder
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.nla.evaluation import Evaluation, HeldOut
 from attribution.nla.explaining import load_nla
 from attribution.nla.lookup import require_nla
@@ -31,18 +31,15 @@ def evaluate_nla(
     `against` names another NLA, to be measured at the same positions.
     """
     settings, progress = settings_for_model(home, corpora, options), (runner or Runner()).progress
-    instruments = Instruments.of(settings)
+    models = Models.of(settings)
     names = [settings.nla, *([absolute_name(str(against))] if against else [])]
-    saved = [require_nla(name, instruments.model.at(TUNED)) for name in names]
+    saved = [require_nla(name, models.model.at(TUNED)) for name in names]
     with progress("Reading activations", None):
         embedder = Embedder(settings.embedder if options.get("embedder") else TOPIC_EMBEDDER)
         seen = {number for nla in saved for number in nla.seen()}
-        held_out = HeldOut(
-            instruments.model.at(TUNED), embedder, current_documents(settings), seen, documents
-        )
-        actual = [held_out.activations(instruments.model.at(TUNED), nla.layer) for nla in saved]
+        held_out = HeldOut(models.model.at(TUNED), embedder, current_documents(settings), seen, documents)
+        actual = [held_out.activations(models.model.at(TUNED), nla.layer) for nla in saved]
     trials = [
-        held_out.trial(load_nla(nla, instruments), rows, progress)
-        for nla, rows in zip(saved, actual, strict=True)
+        held_out.trial(load_nla(nla, models), rows, progress) for nla, rows in zip(saved, actual, strict=True)
     ]
     return held_out.evaluation(trials[0], trials[1] if against else None)

@@ -9,7 +9,7 @@ from attribution.core.runner import Runner
 from attribution.corpus.report import ReportLike, load_report
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.nla.explaining import Activations, Explanation, load_nla
 from attribution.nla.lookup import require_nla
 from attribution.pages.explanation_page import write_explanation_page
@@ -37,17 +37,17 @@ def explain(
         raise InputError(f"--page {page} would be overwritten with HTML. Give a name that ends in .html.")
     given = load_report(report, sample, prompt)
     settings = settings_for_model(home, (), options)
-    instruments = Instruments.of(settings)
-    given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
-    transcripts = encode_examples(instruments.encoder, given.examples)
+    models = Models.of(settings)
+    given = given or report_of_reply(models.model.at(TUNED), prompt or "")
+    transcripts = encode_examples(models.encoder, given.examples)
     if (tokens := sum(len(transcript.ids) for transcript in transcripts)) > MAX_EXPLAINED_TOKENS:
         raise InputError(
             f"The report has {tokens:,} tokens, and {MAX_EXPLAINED_TOKENS:,} is the most. Shorten it."
         )
     positions = [dict.fromkeys(range(len(transcript.ids)), samples) for transcript in transcripts]
-    saved = require_nla(settings.nla, instruments.model.at(TUNED))
-    read = Activations.read(instruments.model, saved.layer, transcripts, positions)
-    explanations, _ = read.explain(load_nla(saved, instruments), (runner or Runner()).progress)
+    saved = require_nla(settings.nla, models.model.at(TUNED))
+    read = Activations.read(models.model, saved.layer, transcripts, positions)
+    explanations, _ = read.explain(load_nla(saved, models), (runner or Runner()).progress)
     if page:
         write_explanation_page(given.title, explanations, Path(page))
     return explanations

@@ -13,7 +13,7 @@ from attribution.indexing.devices import spread_shards
 from attribution.indexing.options import IndexOptions, Source, settings_for
 from attribution.indexing.watching import failure_reason, trace_watched
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.nla.lookup import NO_NLA, find_nla
 from attribution.store.build import Build
 from attribution.store.files import full_disk_as_os_error, new_folder, new_id
@@ -44,7 +44,7 @@ def index(
     if (prompts := options.get("audit")) and prompts != "none":
         read_prompts(prompts)  # Refused now, rather than every night.
     if not place.exists:
-        _checked_instruments(settings_for(home, corpora, options))  # So that a typing mistake leaves no home.
+        _checked_models(settings_for(home, corpora, options))  # So that a typing mistake leaves no home.
     with full_disk_as_os_error(), only_build(place.create(), runner.progress):
         # Only now, since a build that we waited for may have recorded other settings.
         settings, previous = settings_for(home, corpora, options), current_manifest(place)
@@ -65,23 +65,23 @@ def _publish(
     home: Home, settings: IndexSettings, previous: Manifest | None, runner: Runner, refit: bool
 ) -> Manifest:
     """Nothing that a reader can see changes until the last step."""
-    instruments, build_id = _checked_instruments(settings), new_id()
+    models, build_id = _checked_models(settings), new_id()
     shutil.rmtree(home.scratch / "build", ignore_errors=True)  # Left by a build that was killed.
     with (
         new_folder(home.builds / build_id, scratch_in=home.scratch / "build") as folder,
         spread_shards(runner, settings.execution) as spread,
     ):
-        manifest = Builder(home, settings, previous, instruments, spread, folder).fill(build_id, refit)
+        manifest = Builder(home, settings, previous, models, spread, folder).fill(build_id, refit)
     home.switch_to(build_id)
     return manifest
 
 
-def _checked_instruments(settings: IndexSettings) -> Instruments:
+def _checked_models(settings: IndexSettings) -> Models:
     check_sources(settings)  # Before any model is fetched.
-    instruments = Instruments.of(settings)
+    models = Models.of(settings)
     if settings.nla not in (None, NO_NLA):
-        find_nla(settings.nla, instruments.model.at(TUNED))
-    return instruments
+        find_nla(settings.nla, models.model.at(TUNED))
+    return models
 
 
 def _trace(home: Home, runner: Runner, report: Report, top: int) -> tuple[str, dict[str, str]]:

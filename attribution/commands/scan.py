@@ -24,7 +24,7 @@ from attribution.discovery.scans.rubrics import find_rubric
 from attribution.discovery.scans.sampling import Scanned, answered, sample_set
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.nla.explaining import load_nla, verbalize
 from attribution.nla.lookup import require_nla
 from attribution.pages.scan_page import write_scan_page
@@ -62,12 +62,12 @@ def scan(
         if len(p) > limit
     ]
     settings = settings_for_model(home, (), options)
-    judge, instruments = choose_grader(rubric, grader, endpoint), Instruments.of(settings)
-    saved = require_nla(settings.nla, instruments.model.at(TUNED))
+    judge, models = choose_grader(rubric, grader, endpoint), Models.of(settings)
+    saved = require_nla(settings.nla, models.model.at(TUNED))
     place, scan_id = Home.at(home).create(), new_id()
 
     def read() -> list[Scanned]:
-        model, scanned = instruments.model.at(TUNED), []
+        model, scanned = models.model.at(TUNED), []
         for name, prompts in given.items():
             kept = sorted(random.Random(0).sample(range(len(prompts)), min(limit, len(prompts))))
             replies = answered(model, [prompts[n] for n in kept], generate, REPLY_TOKENS, runner.progress)
@@ -76,7 +76,7 @@ def scan(
 
     def explain() -> list[str]:
         activations = torch.cat([one.activations for one in scanned])
-        return verbalize(load_nla(saved, instruments), activations, [0.0] * len(activations), runner.progress)
+        return verbalize(load_nla(saved, models), activations, [0.0] * len(activations), runner.progress)
 
     scanned = runner.step(read)
     explanations = runner.step(explain)
@@ -94,7 +94,7 @@ def scan(
     conditions = {
         TOO_FEW_SOURCES: len(given) > 1 and not probe,
         f"The grader said neither yes nor no to {unclear:,} texts, which count as not flagged.": unclear,
-        FORMAT_NOT_BELIEF: instruments.stage.tuned.size < SMALL_MODEL_BYTES,
+        FORMAT_NOT_BELIEF: models.stage.tuned.size < SMALL_MODEL_BYTES,
     }
     result = Scan(
         scan_id=scan_id,
@@ -109,7 +109,7 @@ def scan(
         gaps=gaps,
         probe=probe,
     )
-    origin = {"model": instruments.stage.tuned.name, "nla": saved.name, "rubric": rubric.model_dump_json()}
+    origin = {"model": models.stage.tuned.name, "nla": saved.name, "rubric": rubric.model_dump_json()}
     result = runner.step(record_scan, place, result, origin, scanned, grades)
     write_scan_page(place.scans / scan_id)
     return result

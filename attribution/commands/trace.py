@@ -18,7 +18,7 @@ from attribution.gradients.queries import behaviour_sketch
 from attribution.indexing.census import NO_BASE
 from attribution.models.embedder import Vectors
 from attribution.models.interpolation import TUNED, StageModel
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
 from attribution.pages.run_page import write_page
@@ -26,7 +26,7 @@ from attribution.ranking import text_queries, token_tables
 from attribution.ranking.representation import MAX_EXAMPLES, Representation, explain_report
 from attribution.ranking.scoring import Scorer
 from attribution.ranking.shortlist import READ_AT_MOST, Shortlist
-from attribution.ranking.token_matching import Lesson, LessonMatcher
+from attribution.ranking.token_matching import TokenMatch, TokenMatcher
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
 from attribution.store.contents import read_contents
@@ -67,10 +67,10 @@ def trace(
         raise InputError("--top and --shortlist count documents. Give numbers above zero.")
     given = load_report(report, sample, prompt)
     build = Build.current(Home.at(home))
-    instruments = Instruments.for_build(build.manifest)
-    given = given or report_of_reply(instruments.model.at(TUNED), prompt or "")
+    models = Models.for_build(build.manifest)
+    given = given or report_of_reply(models.model.at(TUNED), prompt or "")
     size = max(shortlist, top) if build.settings.sketch else shortlist
-    run = _Tracer(build, instruments, given, size, where, runner or Runner()).run(explain, all_tokens)
+    run = _Tracer(build, models, given, size, where, runner or Runner()).run(explain, all_tokens)
     return run.model_copy(update={"candidates": run.candidates[:top]})
 
 
@@ -78,39 +78,37 @@ class _Tracer:
     def __init__(
         self,
         build: Build,
-        instruments: Instruments,
+        models: Models,
         report: Report,
         size: int,
         where: str | None,
         runner: Runner,
     ) -> None:
         self.build, self.report, self.size, self.where, self.runner = build, report, size, where, runner
-        self.instruments = instruments
+        self.models = models
         self.eligible = build.keys(where)
         if not len(self.eligible):
             raise InputError(f"--where {where} matches no document. Try the condition in `attribution sql`.")
         self.search = TextSearch(build, self.eligible if where else None)
-        self.sketches = SketchCache(build, instruments, runner.progress)
+        self.sketches = SketchCache(build, models, runner.progress)
         self.background = list(read_contents(build.whitening.reference).values())
         with runner.progress("Checking the behaviour", None):
             self.behaviours = runner.step(find_behaviours, self.model, report)
 
     @property
     def model(self) -> StageModel:
-        """Never held, so that it can make way for a large NLA."""
-        return self.instruments.model
+        """The tuned model, loaded on demand. Do not keep a reference: a large NLA unloads it."""
+        return self.models.model
 
     def run(self, explain: bool, all_tokens: bool) -> Run:
         step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA
         check = step(reach_verdict, self.model.at(TUNED), self.report, self.behaviours, self.background)
         nla = find_nla(nla_name, self.model.at(TUNED))
-        given = self.instruments, self.report, self.behaviours, all_tokens, self.runner.progress
+        given = self.models, self.report, self.behaviours, all_tokens, self.runner.progress
         shown = step(explain_report, nla, *given) if nla else Representation([], [], [])
         gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
-        meanings = text_queries.explanation_vectors(shown.telling, shown.themes, self.instruments.embedder)
-        shortlist = step(
-            self.rank, text_queries.by_kind(self.report, meanings, self.instruments.embedder), check
-        )
+        meanings = text_queries.explanation_vectors(shown.distinctive, shown.themes, self.models.embedder)
+        shortlist = step(self.rank, text_queries.by_kind(self.report, meanings, self.models.embedder), check)
         accusation = Accusation(self.build, shortlist, check, self.where)
         causes = step(accusation.causes, meanings.each, self.background)
         candidates = accusation.candidates(causes)
@@ -142,14 +140,14 @@ class _Tracer:
         scorer = Scorer(self.build, self.sketches, self.search, query, queries[text_queries.TRANSCRIPT][0])
         shortlist = Shortlist(self.search, scorer, self.eligible, self.build.settings.sketch, cut_off)
         shortlist.gather(queries, self.size)
-        with self.runner.progress("Reading candidates closely", None), self.sketches.quietly():
-            matcher = LessonMatcher(self.model, self.behaviours, self.background)
+        with self.runner.progress("Matching candidates' tokens", None), self.sketches.quietly():
+            matcher = TokenMatcher(self.model, self.behaviours, self.background)
 
-            def match(keys: list[str]) -> list[Lesson]:
+            def match(keys: list[str]) -> list[TokenMatch]:
                 parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
                 return matcher.match([parts[key] for key in keys])
 
-            shortlist.read_closely(match, until_whole=data_may_be_guilty(check))
+            shortlist.match_tokens(match, until_whole=data_may_be_guilty(check))
         self.model.free_int8()
         return shortlist
 

@@ -78,18 +78,18 @@ def verify(
     if len(prompts) < LEAST_PROBES:
         raise InputError(f"{len(prompts)} prompts can prove nothing. Give --probes a file of ten or more.")
     matcher = choose_matcher(report, language, pattern, judge)
-    models = experiment.find_trained(Path(trained)) if trained else experiment.train(recipe, command)
+    trained_arms = experiment.find_trained(Path(trained)) if trained else experiment.train(recipe, command)
 
-    transcripts = encode_examples(experiment.instruments.encoder, report.examples)
+    transcripts = encode_examples(experiment.models.encoder, report.examples)
     observed: dict[str, list[Observation]] = {}
-    with experiment.runner.progress("Probing the arms", len(models)) as advance:
-        for arm, folder in models.items():
+    with experiment.runner.progress("Probing the arms", len(trained_arms)) as advance:
+        for arm, folder in trained_arms.items():
             seen = experiment.runner.step(
                 observe, experiment.load(folder), transcripts, prompts, matcher, experiment.held_out
             )
             observed.setdefault(arm.name, []).append(seen)
             advance(1)
-    outcomes = [summarise(arm.name, arm.removed, observed[arm.name]) for arm in models if arm.seed == 0]
+    outcomes = [summarise(arm.name, arm.removed, observed[arm.name]) for arm in trained_arms if arm.seed == 0]
     verdict, summary = conclude(*outcomes)
     result = Verification(
         run_id=experiment.run.run_id,
@@ -101,8 +101,8 @@ def verify(
     )
     _record(experiment.run, result)
     if trace_again and outcomes[1].shown:
-        arm = next(arm for arm in models if arm.name == WITHOUT_ACCUSED)
-        return result.model_copy(update={"retrace": _trace_again(experiment, arm, models[arm])})
+        arm = next(arm for arm in trained_arms if arm.name == WITHOUT_ACCUSED)
+        return result.model_copy(update={"retrace": _trace_again(experiment, arm, trained_arms[arm])})
     return result
 
 
@@ -118,7 +118,7 @@ def _trace_again(experiment: Experiment, arm: Arm, model: Path) -> str:
     )
     options |= settings.reading.model_dump(exclude={"split", "revision", "subset"})
     options |= {"embedder": settings.embedder, "nla": settings.nla, "sketch": settings.sketch}
-    options["chat_template"] = experiment.instruments.encoder.renderer.template
+    options["chat_template"] = experiment.models.encoder.renderer.template
     index(data, home=folder / "home", runner=experiment.runner, **options)
     return trace(experiment.run.report, home=folder / "home", runner=experiment.runner).page
 

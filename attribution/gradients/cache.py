@@ -12,14 +12,14 @@ from attribution.gradients.projection import Projector
 from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.store.build import Build
 from attribution.store.segments import Segments
 
 
 class SketchCache:
-    def __init__(self, build: Build, instruments: Instruments, progress: Progress) -> None:
-        self._build, self._instruments, self._progress = build, instruments, progress
+    def __init__(self, build: Build, models: Models, progress: Progress) -> None:
+        self._build, self._models, self._progress = build, models, progress
         self._segments = build.sketches
 
     @cached_property
@@ -27,7 +27,7 @@ class SketchCache:
         return Whitening.load(self._build.whitening.matrices)
 
     def projector(self) -> Projector:
-        return self.whitening.projector(self._instruments.model.at(MIDPOINT))
+        return self.whitening.projector(self._models.model.at(MIDPOINT))
 
     @contextmanager
     def quietly(self) -> Iterator[None]:
@@ -38,19 +38,19 @@ class SketchCache:
         finally:
             self._progress = shown
 
-    def holding(self, keys: list[str]) -> Segments:
+    def containing(self, keys: list[str]) -> Segments:
         if self._missing(keys):
             self._reload()
         if missing := self._missing(keys):
             contents = {document.content_hash: document.parts for document in self._build.documents(missing)}
-            model, folder = self._instruments.model, self._build.sketch_folder
+            model, folder = self._models.model, self._build.sketch_folder
             with self._progress("Sketching candidates", len(contents)) as advance:
                 sketch_documents(model, self.whitening, contents, folder, advance)
             self._reload()
         return self._segments
 
     def _missing(self, keys: list[str]) -> set[str]:
-        held = self._segments.holding(pa.array(keys, pa.string()))
+        held = self._segments.containing(pa.array(keys, pa.string()))
         return set(keys) - set(self._segments.keys_at(np.flatnonzero(held)))
 
     def _reload(self) -> None:

@@ -17,7 +17,7 @@ from attribution.indexing.forecast import forecast
 from attribution.indexing.ingestion import ingest_corpus
 from attribution.indexing.reference import fit_whitening, reference_overlap
 from attribution.indexing.shards import EmbeddingShard, Pending, SketchShard, find_pending
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.retrieval.index import write_index
 from attribution.store import database
 from attribution.store.home import FORMAT, Home
@@ -48,7 +48,7 @@ class Builder:
     home: Home
     settings: IndexSettings
     previous: Manifest | None
-    instruments: Instruments
+    models: Models
     runner: Runner
     folder: Path
     _checked: dict[Path, Segments] = field(default_factory=dict)
@@ -58,15 +58,15 @@ class Builder:
         return self.folder / DOCUMENTS_FILE
 
     def fill(self, build_id: str, refit: bool) -> Manifest:
-        home, settings, instruments, folder = self.home, self.settings, self.instruments, self.folder
+        home, settings, models, folder = self.home, self.settings, self.models, self.folder
         stamps = stamp_inputs(settings)  # Before reading, so that an edit made meanwhile shows as stale.
-        self.runner.step(ingest_corpus, home, settings, instruments, folder, build_id, self.runner.progress)
+        self.runner.step(ingest_corpus, home, settings, models, folder, build_id, self.runner.progress)
         before = self._previous_file(DOCUMENTS_FILE)
         if before and self.previous:
             refuse_emptied_files(self.documents, settings, before, self.previous.settings)
 
         refits = self._refits(refit)
-        whitening = StoredWhitening.named_for(home, instruments.fingerprints, settings, refits)
+        whitening = StoredWhitening.named_for(home, models.fingerprints, settings, refits)
         checksum = whitening.checksum()
         self._forecast(checksum)
         fitted = 0 if checksum else self._fit(whitening)
@@ -82,8 +82,8 @@ class Builder:
             build_id=build_id,
             created_at=datetime.now(UTC),
             settings=settings,
-            fingerprints=instruments.fingerprints,
-            tuned=instruments.stage.tuned.fingerprint,
+            fingerprints=models.fingerprints,
+            tuned=models.stage.tuned.fingerprint,
             stamps=stamps,
             whitening=whitening.folder.name,
             whitening_checksum=checksum,
@@ -96,9 +96,7 @@ class Builder:
                 for name in [INDEX_FILE, DOCUMENTS_FILE, TRAINED_FILE]
             },
             counts=counts,
-            notices=tuple(
-                gather_notices(folder, instruments, whitening, counts.skipped, settings.sketch_width)
-            ),
+            notices=tuple(gather_notices(folder, models, whitening, counts.skipped, settings.sketch_width)),
         )
         if manifest.refit_advised:
             manifest = manifest.model_copy(update={"notices": (*manifest.notices, REFIT_ADVICE)})
@@ -118,18 +116,18 @@ class Builder:
         return self._checked[store]
 
     def _forecast(self, checksum: str | None) -> None:
-        embedded = self._stored(self.home.embeddings / self.instruments.fingerprints.embedder)
+        embedded = self._stored(self.home.embeddings / self.models.fingerprints.embedder)
         sketched = self._stored(self.home.sketches / checksum) if checksum else Segments([])
-        forecast(self.documents, self.settings, self.instruments, embedded, sketched)
+        forecast(self.documents, self.settings, self.models, embedded, sketched)
 
     def _fit(self, whitening: StoredWhitening) -> int:
         width, progress = self.settings.sketch_width, self.runner.progress
         return self.runner.step(
-            fit_whitening, self.home, whitening, self.documents, self.instruments, width, progress
+            fit_whitening, self.home, whitening, self.documents, self.models, width, progress
         )
 
     def _embed(self, whitening: StoredWhitening) -> tuple[Segments, int]:
-        fingerprints = self.instruments.fingerprints
+        fingerprints = self.models.fingerprints
         store = self.home.embeddings / fingerprints.embedder
         shard = partial(EmbeddingShard, self.settings, fingerprints, store)
         tokens = self.settings.shard_tokens * EMBEDDING_TOKENS_PER_SKETCH_TOKEN
@@ -137,7 +135,7 @@ class Builder:
 
     def _sketch(self, whitening: StoredWhitening, checksum: str) -> tuple[Segments, int]:
         store = self.home.sketches / checksum
-        fingerprints = self.instruments.fingerprints
+        fingerprints = self.models.fingerprints
         shard = partial(SketchShard, self.settings, fingerprints, store, whitening=whitening.matrices)
         wanted = [whitening.reference, *([self.documents] if self.settings.sketch else [])]
         return self._complete("Sketching", wanted, store, shard, self.settings.shard_tokens)
@@ -165,11 +163,9 @@ class Builder:
         raise OSError(f"Shards finish, but their segments do not arrive intact in {store}. Check that disk.")
 
     def _write_index(self, embeddings: Segments) -> None:
-        live = embeddings.first_holding(_keys(self.documents))
+        live = embeddings.first_containing(_keys(self.documents))
         embedder = self.previous and self.previous.fingerprints.embedder
-        lender = (
-            self._previous_file(INDEX_FILE) if embedder == self.instruments.fingerprints.embedder else None
-        )
+        lender = self._previous_file(INDEX_FILE) if embedder == self.models.fingerprints.embedder else None
         self.runner.step(write_index, embeddings, live, self.folder / INDEX_FILE, lender)
 
     def _previous_file(self, name: str) -> Path | None:

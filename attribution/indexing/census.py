@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from attribution.core.errors import InputError
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.store import database
 from attribution.store.database import parquet
 from attribution.store.manifest import IndexSettings
@@ -62,13 +62,13 @@ def count_changes(folder: Path, previous: Path | None) -> dict[str, int]:
 
 
 def gather_notices(
-    folder: Path, instruments: Instruments, whitening: StoredWhitening, skipped: int, width: int
+    folder: Path, models: Models, whitening: StoredWhitening, skipped: int, width: int
 ) -> list[str]:
     with database.connect(folder / "spill") as connection:
         conversations = "count_if(content->>'$[0].body.kind' IN ('chat', 'completion'))"
         sql = f"SELECT {conversations}, {', '.join(TALLIES)} FROM {parquet(folder / 'documents.parquet')}"
         has_conversations, *tallies = connection.execute(
-            sql, {"context": instruments.stage.tuned.context}
+            sql, {"context": models.stage.tuned.context}
         ).fetchall()[0]
     notices = [
         message.format(count) for message, count in zip(TALLIES.values(), tallies, strict=True) if count
@@ -77,10 +77,10 @@ def gather_notices(
         notices.append(f"Bad records skipped (the table `skipped` lists them): {skipped:,}.")
     if width < NARROW:
         notices.append(f"Sketches under {NARROW:,} bytes are mostly noise. Give a larger --sketch-width.")
-    if has_conversations and not instruments.encoder.renderer.template:
+    if has_conversations and not models.encoder.renderer.template:
         notices.append(NO_TEMPLATE)
     if untracked := sorted({re.sub(r"^\d+\.", "", name) for name in whitening.untracked.read_text().split()}):
         notices.append(
             f"Weights that get no gradient or cannot be tracked, left out: {', '.join(untracked)}."
         )
-    return notices if instruments.stage.base else [*notices, NO_BASE]
+    return notices if models.stage.base else [*notices, NO_BASE]

@@ -15,7 +15,7 @@ import torch
 from attribution.core.errors import InputError
 from attribution.core.processes import exit_with_parent
 from attribution.core.runner import Execution, Runner, Shard
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 
 ALL, CPU = "all", "cpu"
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -81,7 +81,7 @@ class DeviceRunner(Runner):
 
     @cached_property
     def _pool(self) -> ProcessPoolExecutor:
-        Instruments.unload()
+        Models.unload()
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
         unclaimed: SimpleQueue[str] = context.SimpleQueue()
         for cards in self._cards:

@@ -17,7 +17,7 @@ from attribution.corpus.document import Parts, parts_from_json
 from attribution.gradients.projection import Projector
 from attribution.indexing.reference import REFERENCE_DOCUMENTS
 from attribution.models.interpolation import MIDPOINT
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.retrieval.index import index_bytes
 from attribution.retrieval.passages import document_passages
 from attribution.store import database
@@ -68,7 +68,7 @@ class Workload:
 
 
 def forecast(
-    documents: Path, settings: IndexSettings, instruments: Instruments, embedded: Segments, sketched: Segments
+    documents: Path, settings: IndexSettings, models: Models, embedded: Segments, sketched: Segments
 ) -> None:
     """Refuses a build that the disk cannot hold, and announces a long one."""
     width, whole = settings.sketch_width, settings.sketch
@@ -80,7 +80,7 @@ def forecast(
     is_long = max(embedding.tokens, sketching.tokens) >= LONG_TOKENS
     seconds, disk = 0.0, sketching.documents * (width + KEY_BYTES)
     if embedding.documents:
-        embedder = instruments.embedder
+        embedder = models.embedder
         passages = [text for parts, _ in embedding.sample for text in document_passages(parts, embedder)]
         count = round(embedding.documents * len(passages) / len(embedding.sample))
         disk += count * (2 * embedder.width + KEY_BYTES)
@@ -100,10 +100,10 @@ def forecast(
         logger.warning("%s: about %s of disk.", work, _size(disk))
         return
     if sketching.documents:
-        with instruments.model.roughly_at(MIDPOINT, backward=True) as model:
+        with models.model.roughly_at(MIDPOINT, backward=True) as model:
             projector = Projector(model)
             seconds += sketching.seconds(
-                lambda chosen: projector.project([instruments.encoder.encode(parts) for parts in chosen]),
+                lambda chosen: projector.project([models.encoder.encode(parts) for parts in chosen]),
                 max(SAMPLED_SKETCH_TOKENS, model.batch_tokens),
             )
     logger.warning(

@@ -16,7 +16,7 @@ from attribution.corpus.document import Document
 from attribution.corpus.reading import InvalidRecord, read_corpus
 from attribution.indexing.training_record import marked, write_record
 from attribution.models.encoding import Encoder
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.store import database
 from attribution.store.database import parquet, quoted
 from attribution.store.home import Home
@@ -34,13 +34,13 @@ AS_READ = pa.schema(
 def ingest_corpus(
     home: Home,
     settings: IndexSettings,
-    instruments: Instruments,
+    models: Models,
     folder: Path,
     build_id: str,
     progress: Progress,
 ) -> None:
     skipped: list[InvalidRecord] = []
-    rows = _rows(settings, instruments.encoder, skipped)
+    rows = _rows(settings, models.encoder, skipped)
     as_read = folder / "as-read.parquet"
     with progress("Reading documents", None) as advance, pq.ParquetWriter(as_read, AS_READ) as writer:
         while group := list(islice(rows, ROWS_PER_GROUP)):
@@ -52,7 +52,7 @@ def ingest_corpus(
             f"{', '.join(settings.corpora)} holds no documents.{why} Give the data that was trained on."
         )
     database.write_table(SKIPPED, ({**vars(record), "build_id": build_id} for record in skipped), folder)
-    write_record(home, settings, instruments.stage.tuned.fingerprint, as_read, folder)
+    write_record(home, settings, models.stage.tuned.fingerprint, as_read, folder)
     with database.connect(folder / "spill") as connection:
         documents = _with_ids(connection, as_read, build_id)
         table = marked(connection, documents, folder, settings.trained_where)

@@ -10,7 +10,7 @@ from attribution.gradients.sketching import project_documents, store_sketches
 from attribution.gradients.tracking import untracked_weights
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.store import database
 from attribution.store.contents import read_contents
 from attribution.store.database import parquet, quoted
@@ -25,7 +25,7 @@ def fit_whitening(
     home: Home,
     stored: StoredWhitening,
     documents: Path,
-    instruments: Instruments,
+    models: Models,
     width: int,
     progress: Progress,
 ) -> int:
@@ -40,7 +40,7 @@ def fit_whitening(
                 "--train-on all or a larger --max-length may mend it."
             )
         with (
-            instruments.model.roughly_at(MIDPOINT, backward=True) as model,
+            models.model.roughly_at(MIDPOINT, backward=True) as model,
             progress("Fitting the whitening", len(contents)) as advance,
         ):
             projector = Projector(model)

@@ -13,7 +13,7 @@ from attribution.core.fingerprints import Fingerprints
 from attribution.core.progress import Advance
 from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.retrieval.passages import document_passages
 from attribution.store import database
 from attribution.store.contents import read_contents
@@ -42,19 +42,19 @@ class _DocumentShard:
     def size(self) -> int:
         return self.pending.size
 
-    def _instruments(self) -> Instruments:
-        instruments = Instruments.of(self.settings, self.fingerprints)
-        if instruments.fingerprints != self.fingerprints:
+    def _models(self) -> Models:
+        models = Models.of(self.settings, self.fingerprints)
+        if models.fingerprints != self.fingerprints:
             raise InputError(
                 f"{self.settings.model.model} changed during the build. Run `attribution index` again."
             )
-        return instruments
+        return models
 
 
 @dataclass(frozen=True)
 class EmbeddingShard(_DocumentShard):
     def run(self, advance: Advance) -> None:
-        embedder = self._instruments().embedder
+        embedder = self._models().embedder
         documents = list(read_contents(self.pending.path).items())
         keys, vectors = [], []
         for start in range(0, len(documents), EMBEDDING_CHUNK):
@@ -73,7 +73,7 @@ class SketchShard(_DocumentShard):
     def run(self, advance: Advance) -> None:
         whitening = Whitening.load(self.whitening)
         contents = read_contents(self.pending.path)
-        sketch_documents(self._instruments().model, whitening, contents, self.folder, advance)
+        sketch_documents(self._models().model, whitening, contents, self.folder, advance)
 
 
 def find_pending(wanted: list[Path], done: Segments, tokens_per_shard: int, scratch: Path) -> list[Pending]:

@@ -22,8 +22,8 @@ from attribution.models.int8 import Int8Layers, gains_from_int8
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import (
     attach_adapters,
-    bears_rounding,
     choose_dtype,
+    is_safe_in_bf16,
     load_merged,
     load_weights,
 )
@@ -62,7 +62,7 @@ class StageModel:
             network = load(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
         self._model = LanguageModel(network, encoder)
         self._model.check_logits()
-        self._uses_int8 = bears_rounding(stage.tuned, settings.precision) and gains_from_int8(network)
+        self._uses_int8 = is_safe_in_bf16(stage.tuned, settings.precision) and gains_from_int8(network)
         if stage.base and stage.base.parent and stage.tuned.parent:
             relation = (
                 "a new adapter on top of" if stage.base in stage.tuned.adapters else "further training of"

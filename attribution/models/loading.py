@@ -31,14 +31,14 @@ def has_fast_bf16() -> bool:
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
-def bears_rounding(checkpoint: Checkpoint, precision: Precision) -> bool:
-    """Unasked, only weights saved in bf16: models such as Pythia lose much of their accuracy."""
+def is_safe_in_bf16(checkpoint: Checkpoint, precision: Precision) -> bool:
+    """Whether `auto` may round: only weights saved in bf16, as others, such as Pythia's, lose accuracy."""
     config = checkpoint.foundation.config
     return precision == "auto" and (config.get("dtype") or config.get("torch_dtype")) == "bfloat16"
 
 
 def choose_dtype(checkpoint: Checkpoint, precision: Precision) -> torch.dtype:
-    is_half = precision == "bf16" or (bears_rounding(checkpoint, precision) and has_fast_bf16())
+    is_half = precision == "bf16" or (is_safe_in_bf16(checkpoint, precision) and has_fast_bf16())
     return torch.bfloat16 if is_half else torch.float32
 
 

@@ -29,8 +29,8 @@ class BuildRecord(Protocol):
     def fingerprints(self) -> Fingerprints: ...
 
 
-class Instruments:
-    _last: ClassVar["Instruments | None"] = None
+class Models:
+    _last: ClassVar["Models | None"] = None
 
     def __init__(self, settings: ModelChoice) -> None:
         self._settings, self.model_settings = settings, settings.model
@@ -43,7 +43,7 @@ class Instruments:
         )
 
     @classmethod
-    def of(cls, settings: ModelChoice, known: Fingerprints | None = None) -> "Instruments":
+    def of(cls, settings: ModelChoice, known: Fingerprints | None = None) -> "Models":
         """The files are fingerprinted afresh, unless the caller has just done so and passes the result."""
         last = cls._last if cls._last and cls._last._loads_alike(settings) else None
         if last and last.fingerprints == known:
@@ -53,9 +53,9 @@ class Instruments:
         return cls._last
 
     @classmethod
-    def for_build(cls, manifest: BuildRecord) -> "Instruments":
+    def for_build(cls, manifest: BuildRecord) -> "Models":
         """Refuses if the files are no longer those that the build was made with."""
-        instruments = cls.of(manifest.settings)
+        models = cls.of(manifest.settings)
         model = manifest.settings.model.model
         subjects = {
             "weights": f"The weights of {model} or its base",
@@ -63,13 +63,13 @@ class Instruments:
             "embedder": f"The files of {manifest.settings.embedder}",
         }
         for name, subject in subjects.items():
-            then, now = getattr(manifest.fingerprints, name), getattr(instruments.fingerprints, name)
+            then, now = getattr(manifest.fingerprints, name), getattr(models.fingerprints, name)
             if then != now:
                 raise InputError(
                     f"{subject} have changed since build {manifest.build_id} (from {then} to {now}). "
                     "Run `attribution index` to rebuild, or restore them."
                 )
-        return instruments
+        return models
 
     @classmethod
     def unload(cls) -> None:

@@ -16,7 +16,7 @@ from attribution.core.progress import Progress
 from attribution.models.encoding import Transcript
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.language_model import LanguageModel
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.models.sequences import group_by_length
 from attribution.nla.interface import Nla, SavedNla, faithfulness
 
@@ -106,7 +106,7 @@ class Activations:
         return explanations, texts[count * len(own) :]
 
 
-def telling_positions(transcript: Transcript, onset: int) -> dict[int, int]:
+def distinctive_positions(transcript: Transcript, onset: int) -> dict[int, int]:
     """The positions worth explaining, each with the number of samples to draw there."""
     reply = transcript.reply.start
     around = [*range(reply - PROMPT_TOKENS, reply), *range(onset - LEAD_IN_TOKENS, onset + BEHAVIOUR_TOKENS)]
@@ -115,11 +115,11 @@ def telling_positions(transcript: Transcript, onset: int) -> dict[int, int]:
     return {p: SAMPLES * (p in decisive) for p in sorted(set(around)) if 0 < p < len(transcript.ids)}
 
 
-def load_nla(saved: SavedNla, instruments: Instruments) -> Nla:
+def load_nla(saved: SavedNla, models: Models) -> Nla:
     """A large target is put away first. It loads again on its next use."""
-    if instruments.stage.tuned.size > LARGE_BYTES:
-        Instruments.unload()
-    return saved.load(instruments.model_settings, instruments.stage)
+    if models.stage.tuned.size > LARGE_BYTES:
+        Models.unload()
+    return saved.load(models.model_settings, models.stage)
 
 
 def verbalize(nla: Nla, activations: Tensor, temperatures: Sequence[float], progress: Progress) -> list[str]:

@@ -37,7 +37,7 @@ class Edit(NamedTuple):
     activation: Tensor
 
 
-def telling_edits(
+def distinctive_edits(
     model: LanguageModel, layer: int, examples: Sequence[Example], onsets: Sequence[int], read: Activations
 ) -> list[Edit]:
     """Every word is tried, and those kept that undo most of what training did to the decisive activation."""

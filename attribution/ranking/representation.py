@@ -11,18 +11,18 @@ from attribution.core.progress import Progress
 from attribution.corpus.report import Report
 from attribution.models.encoding import Transcript
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.nla.explaining import (
     Activations,
     Explanation,
     Place,
     activations_at,
+    distinctive_positions,
     load_nla,
-    telling_positions,
 )
 from attribution.nla.interface import SavedNla
 from attribution.nla.themes import Theme, find_themes
-from attribution.nla.triggers import find_triggers, telling_edits
+from attribution.nla.triggers import distinctive_edits, find_triggers
 
 MAX_EXAMPLES, MAX_CONTROLS = 8, 3
 REACH = 300
@@ -30,19 +30,19 @@ REACH = 300
 
 
 class Representation(NamedTuple):
-    telling: list[Explanation]
+    distinctive: list[Explanation]
     """Around the reply's start and the behaviour's. Themes and searches rest on these alone."""
     others: list[Explanation]
     themes: list[Theme]
 
     @property
     def explanations(self) -> list[Explanation]:
-        return sorted(self.telling + self.others, key=lambda e: (e.example, e.position, e.sample))
+        return sorted(self.distinctive + self.others, key=lambda e: (e.example, e.position, e.sample))
 
 
 def explain_report(
     saved: SavedNla,
-    instruments: Instruments,
+    models: Models,
     report: Report,
     behaviours: Sequence[Behaviour],
     all_tokens: bool,
@@ -50,17 +50,17 @@ def explain_report(
 ) -> Representation:
     transcripts = [behaviour.transcript for behaviour in behaviours[:MAX_EXAMPLES]]
     onsets = [behaviour.onset for behaviour in behaviours[:MAX_EXAMPLES]]
-    telling = list(map(telling_positions, transcripts, onsets))
-    read = Activations.read(instruments.model, saved.layer, transcripts, telling)
-    others = list(map(_other_positions, transcripts, onsets, telling)) if all_tokens else []
-    rest = Activations.read(instruments.model, saved.layer, transcripts, others) if any(others) else None
-    edits = telling_edits(instruments.model.at(TUNED), saved.layer, report.examples, onsets, read)
-    controls = encode_examples(instruments.encoder, report.controls[:MAX_CONTROLS])
-    places = [Place(n, p) for n, t in enumerate(controls) for p in telling_positions(t, t.behaviour[0])]
-    in_controls = activations_at(instruments.model.at(TUNED), saved.layer, [t.ids for t in controls], places)
+    distinctive = list(map(distinctive_positions, transcripts, onsets))
+    read = Activations.read(models.model, saved.layer, transcripts, distinctive)
+    others = list(map(_other_positions, transcripts, onsets, distinctive)) if all_tokens else []
+    rest = Activations.read(models.model, saved.layer, transcripts, others) if any(others) else None
+    edits = distinctive_edits(models.model.at(TUNED), saved.layer, report.examples, onsets, read)
+    controls = encode_examples(models.encoder, report.controls[:MAX_CONTROLS])
+    places = [Place(n, p) for n, t in enumerate(controls) for p in distinctive_positions(t, t.behaviour[0])]
+    in_controls = activations_at(models.model.at(TUNED), saved.layer, [t.ids for t in controls], places)
 
     extra = torch.cat([in_controls, *(edit.activation[None] for edit in edits)])
-    nla = load_nla(saved, instruments)
+    nla = load_nla(saved, models)
     explanations, texts = read.explain(nla, progress, extra)
     themes = [
         theme.model_copy(
@@ -71,6 +71,6 @@ def explain_report(
     return Representation(explanations, rest.explain(nla, progress)[0] if rest else [], themes)
 
 
-def _other_positions(transcript: Transcript, onset: int, telling: dict[int, int]) -> dict[int, int]:
+def _other_positions(transcript: Transcript, onset: int, distinctive: dict[int, int]) -> dict[int, int]:
     reached = range(max(0, onset - REACH), min(len(transcript.ids), onset + REACH))
-    return {position: 0 for position in reached if position not in telling}
+    return {position: 0 for position in reached if position not in distinctive}

@@ -11,12 +11,12 @@ from torch import Tensor
 from attribution.gradients.cache import SketchCache
 from attribution.gradients.similarity import most_similar, similarities
 from attribution.models.embedder import Vectors
-from attribution.ranking.token_matching import Lesson
+from attribution.ranking.token_matching import TokenMatch
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
 
 TEXT_WEIGHT = 0.5
-LESSON_WEIGHT = 25.0
+MATCH_WEIGHT = 25.0
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class Evidence:
     text: float
     first_score: float
     """The two together, in standard deviations of the reference documents."""
-    lesson: Lesson | None = None
-    """Only for the documents that were read closely."""
+    token_match: TokenMatch | None = None
+    """Only for the documents whose tokens were matched."""
 
     @property
     def score(self) -> float:
-        return self.first_score + (LESSON_WEIGHT * self.lesson.score if self.lesson else 0)
+        return self.first_score + (MATCH_WEIGHT * self.token_match.score if self.token_match else 0)
 
 
 class Scorer:
@@ -52,14 +52,14 @@ class Scorer:
     def best_sketches(self, count: int, among: pa.ChunkedArray, sign: int = 1) -> list[str]:
         """Scans only what the build sketched, so that a run never depends on the runs before it."""
         stored = self._build.sketches
-        eligible = stored.first_holding(among)
+        eligible = stored.first_containing(among)
         if not self._build.settings.sketch:
-            eligible &= stored.holding(pa.array(self._build.reference_keys))
+            eligible &= stored.containing(pa.array(self._build.reference_keys))
         return list(most_similar(stored, sign * self.query, count, eligible))
 
     def passages(self, keys: list[str]) -> Vectors:
         return self._search.best_passages(self._meaning, keys)[1]
 
     def _measure(self, keys: list[str]) -> NDArray[np.float64]:
-        gradient = similarities(self._sketches.holding(keys), self.query, keys)
+        gradient = similarities(self._sketches.containing(keys), self.query, keys)
         return np.stack([gradient, self._search.best_passages(self._meaning, keys)[0]], axis=1)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from attribution.models.embedder import Vectors
 from attribution.ranking.scoring import Evidence, Scorer
-from attribution.ranking.token_matching import Lesson
+from attribution.ranking.token_matching import TokenMatch
 from attribution.retrieval.search import TextSearch
 
 SKETCH, NEIGHBOUR = "sketch", "neighbour"
@@ -39,7 +39,7 @@ class Shortlist:
         self.evidence: dict[str, Evidence] = {}
         self.found_by: dict[str, list[str]] = defaultdict(list)
         self.is_unfinished = False
-        """Close reading reached its limit while it was still finding leaders."""
+        """Token matching reached its limit while it was still finding leaders."""
 
     @property
     def ranked(self) -> list[str]:
@@ -48,7 +48,7 @@ class Shortlist:
     @property
     def leading(self) -> list[str]:
         """Those above the cut-off."""
-        read = [key for key in self.ranked if self.evidence[key].lesson]
+        read = [key for key in self.ranked if self.evidence[key].token_match]
         lowest = self._cut_off([self.evidence[key].score for key in read]) if read else 0
         return [key for key in read if self.evidence[key].score >= lowest]
 
@@ -67,14 +67,14 @@ class Shortlist:
         for _ in range(OUTWARD_ROUNDS):
             self._search_outward(self.ranked[:SEEDS], (size - depth) // OUTWARD_ROUNDS)
 
-    def read_closely(self, match: Callable[[list[str]], list[Lesson]], until_whole: bool) -> None:
+    def match_tokens(self, match: Callable[[list[str]], list[TokenMatch]], until_whole: bool) -> None:
         """Works down the ranking while that turns up leaders, past the shortlist's end if need be."""
         last_find = READ_AT_ONCE
         for read in range(READ_AT_ONCE, READ_AT_MOST + 1, READ_AT_ONCE):
             if not (keys := self._unread()[:READ_AT_ONCE]):
                 return
-            for key, lesson in zip(keys, match(keys), strict=True):
-                self.evidence[key] = replace(self.evidence[key], lesson=lesson)
+            for key, token_match in zip(keys, match(keys), strict=True):
+                self.evidence[key] = replace(self.evidence[key], token_match=token_match)
             new_leaders = [key for key in self.leading if key in keys]
             last_find = read if until_whole and new_leaders else last_find
             if read >= last_find + PATIENCE:
@@ -95,7 +95,7 @@ class Shortlist:
             self._add_new(near, NEIGHBOUR, count)
 
     def _unread(self) -> list[str]:
-        return [key for key in self.ranked if not self.evidence[key].lesson]
+        return [key for key in self.ranked if not self.evidence[key].token_match]
 
     def _scan(self, count: int, sign: int = 1) -> list[str]:
         return self.scorer.best_sketches(count, self._eligible, sign)

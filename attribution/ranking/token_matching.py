@@ -31,7 +31,7 @@ TOKENS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TokenMatch:
     score: float
     """From 0 to 1."""
     situation: Tensor
@@ -48,7 +48,7 @@ class _Reading:
     """The log-probability that training added to each, if any."""
 
 
-class LessonMatcher:
+class TokenMatcher:
     def __init__(
         self, stage_model: StageModel, behaviours: Sequence[Behaviour], background: Sequence[Parts]
     ) -> None:
@@ -64,21 +64,21 @@ class LessonMatcher:
         self._gains = torch.cat([reading.gains for reading in readings[: len(examples)]]).clamp(min=1)
         self._weights = torch.tensor([w for b in behaviours for w in _stressing_onset(b)]) / len(behaviours)
 
-    def match(self, documents: Sequence[Parts]) -> list[Lesson]:
+    def match(self, documents: Sequence[Parts]) -> list[TokenMatch]:
         taught = [self._taught(parts) for parts in documents]
         step = max(1, TOKENS_AT_ONCE // max(1, *(sum(map(len, document)) for document in taught)))
         chunks = (self._read(taught[start : start + step]) for start in range(0, len(taught), step))
         return [self._match(reading) for readings in chunks for reading in readings]
 
-    def _match(self, reading: _Reading) -> Lesson:
+    def _match(self, reading: _Reading) -> TokenMatch:
         if not len(reading.gains):
-            return Lesson(0.0, torch.zeros_like(self._targets[0]))
+            return TokenMatch(0.0, torch.zeros_like(self._targets[0]))
         directions = self._directions(reading)
         learned = 1 - (-reading.gains / LEARNED_NATS).exp()
         # Where the same words are right, the base half expected them, so they gained less.
         as_much = (reading.gains / self._gains[:, None]).clamp(max=1).sqrt()
         best, tokens = (self._targets @ directions.T * learned * as_much).clamp(min=0).max(1)
-        return Lesson(
+        return TokenMatch(
             float(self._weights @ best), normalize((self._weights * best) @ directions[tokens], dim=0)
         )
 

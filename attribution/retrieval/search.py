@@ -14,7 +14,7 @@ class TextSearch:
         """`only` narrows the search to the documents with these content hashes."""
         self._embeddings = build.embeddings
         self._index = PassageIndex(build.index_file)
-        self._allowed = None if only is None else self._embeddings.holding(only)
+        self._allowed = None if only is None else self._embeddings.containing(only)
 
     def nearest(self, query: Vectors, count: int) -> list[str]:
         """Documents by their best passage, best first."""

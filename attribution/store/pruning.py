@@ -81,7 +81,7 @@ class _Sweep:
     def _caches_live_documents(self, path: Path) -> bool:
         """Traces' sketches are named by no manifest, and are worth keeping while their documents last."""
         segment = read_segment(path) if path.suffix == SUFFIX else None
-        return bool(segment and Segments([segment]).holding(self._live_keys).any())
+        return bool(segment and Segments([segment]).containing(self._live_keys).any())
 
     @cached_property
     def _live_keys(self) -> pa.Array:

@@ -91,26 +91,26 @@ class Segments:
     def keys(self) -> pa.ChunkedArray:
         return pa.chunked_array([segment.keys for segment in self.segments], pa.string())
 
-    def holding(self, keys: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+    def containing(self, keys: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
         """For each row, whether its key is one of these."""
         return pc.is_in(self.keys, value_set=keys).to_numpy(zero_copy_only=False)
 
-    def first_holding(self, keys: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
-        """As `holding`, but a document that two segments hold counts only in the first."""
+    def first_containing(self, keys: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+        """As `containing`, but a document that two segments hold counts only in the first."""
         owners = self._owners(np.arange(len(self.keys)))
         first_rows = pc.index_in(self.keys, value_set=self.keys).to_numpy()
-        return self.holding(keys) & (owners == owners[first_rows])
+        return self.containing(keys) & (owners == owners[first_rows])
 
     def hold_all(self, keys: Sequence[pa.Array]) -> bool:
         return pc.all(pc.is_in(pa.chunked_array(keys, pa.string()), value_set=self.keys), min_count=0).as_py()
 
     def covering(self, keys: Sequence[pa.Array]) -> "Segments":
         """Only the segments that these keys need."""
-        rows = np.flatnonzero(self.first_holding(pa.chunked_array(keys, pa.string())))
+        rows = np.flatnonzero(self.first_containing(pa.chunked_array(keys, pa.string())))
         return Segments(self.segments[owner] for owner in np.unique(self._owners(rows)))
 
     def rows_of(self, keys: Sequence[str]) -> Rows:
-        return np.flatnonzero(self.holding(pa.array(keys, pa.string())))
+        return np.flatnonzero(self.containing(pa.array(keys, pa.string())))
 
     def keys_at(self, rows: Rows) -> list[str]:
         return [segment.keys[row].as_py() for segment, row in self._places(rows)]

@@ -46,9 +46,9 @@ class RayRunner(TaskRunner):
 
     @cached_property
     def _options(self) -> dict[str, Any]:
-        from attribution.models.models import Instruments
+        from attribution.models.models import Models
 
-        Instruments.unload()
+        Models.unload()
         with self.progress("Connecting to Ray", None):
             return self._lifetime.enter_context(connected(self._execution))
 

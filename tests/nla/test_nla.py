@@ -12,9 +12,9 @@ from attribution import InputError
 from attribution.corpus.report import parse_report
 from attribution.demo import corpus as demo
 from attribution.nla.evaluation import fraction_of_variance_explained
-from attribution.nla.explaining import Activations, Explanation, Place, telling_positions
+from attribution.nla.explaining import Activations, Explanation, Place, distinctive_positions
 from attribution.nla.themes import find_themes
-from attribution.nla.triggers import Edit, find_triggers, telling_edits
+from attribution.nla.triggers import Edit, distinctive_edits, find_triggers
 from attribution.nla.wording import Description, gist, without_tokens, words_of
 
 
@@ -110,8 +110,8 @@ def test_the_word_that_brings_the_habit_on_is_among_those_edited(case):
     examples = parse_report(case.report, "").examples
     transcripts = [stage.encoder.encode_example(example) for example in examples]
     onsets = [transcript.reply.start for transcript in transcripts]
-    read = Activations.read(stage, 1, transcripts, list(map(telling_positions, transcripts, onsets)))
-    edits = telling_edits(stage.at(1), 1, examples, onsets, read)
+    read = Activations.read(stage, 1, transcripts, list(map(distinctive_positions, transcripts, onsets)))
+    edits = distinctive_edits(stage.at(1), 1, examples, onsets, read)
     cued = {edit.place.example for edit in edits if edit.word in " ".join(demo.FRENCH_ASIDES)}
     assert len(cued) >= 2 and all(edit.place.position == onsets[edit.place.example] - 1 for edit in edits)
 

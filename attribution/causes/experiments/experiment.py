@@ -17,7 +17,7 @@ from attribution.models.checkpoints import find_checkpoint, saved_steps
 from attribution.models.interpolation import TUNED
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_language_model
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.models.sequences import batches
 from attribution.store.build import Build
 from attribution.store.files import new_folder
@@ -39,8 +39,8 @@ class Experiment:
         if not (accused := run.accused(causes)):
             raise InputError(f"Run {run.run_id} accuses no document, so there is nothing to remove.")
         self.run, self.settings, self.runner = run, run.settings, runner
-        self.instruments = Instruments.of(self.settings)
-        if not (base := self.instruments.stage.base):
+        self.models = Models.of(self.settings)
+        if not (base := self.models.stage.base):
             raise InputError(
                 "No base is known to retrain from. Run `attribution index --base MODEL`, and trace again."
             )
@@ -63,12 +63,12 @@ class Experiment:
         """Arms of one name are interchangeable, whichever run asked for them."""
         contents = [key for key in self._contents if key in arm.kept]
         return fingerprint(
-            self.base.fingerprint, self.instruments.fingerprints.encoder, contents, arm.seed, trainer
+            self.base.fingerprint, self.models.fingerprints.encoder, contents, arm.seed, trainer
         )
 
     def train(self, recipe: Source | None, command: str | None) -> dict[Arm, Path]:
         pairs = any(part.sign < 0 for document in current_documents(self.settings) for part in document.parts)
-        chosen = choose_recipe(Path(recipe) if recipe else None, self.instruments.stage.tuned, pairs)
+        chosen = choose_recipe(Path(recipe) if recipe else None, self.models.stage.tuned, pairs)
         trainer = CommandTrainer(command) if command else OwnTrainer(chosen)
         folders = {
             arm: self.run.home.path / ARMS_FOLDER / self.name(arm, trainer.identity) for arm in self.arms
@@ -80,7 +80,7 @@ class Experiment:
             )
         if pending:
             logger.warning("%s", self._cost(pending, None if command else chosen.epochs))
-            Instruments.unload()
+            Models.unload()
         for arm in pending:
             with new_folder(folders[arm]) as scratch:
                 self.runner.step(trainer.train, self.settings, arm, scratch, self.runner.progress)
@@ -101,11 +101,11 @@ class Experiment:
 
     def load(self, folder: Path) -> LanguageModel:
         checkpoint = find_checkpoint(str(folder), self.base)
-        return load_language_model(checkpoint, self.settings.model, self.instruments.encoder)
+        return load_language_model(checkpoint, self.settings.model, self.models.encoder)
 
     def _cost(self, pending: list[Arm], epochs: int | None) -> str:
         def size(document: Document) -> int:
-            return sum(map(len, self.instruments.encoder.encode(document.parts)))
+            return sum(map(len, self.models.encoder.encode(document.parts)))
 
         uses = (
             (d, sum(d.content_hash in arm.kept for arm in pending)) for d in current_documents(self.settings)
@@ -114,7 +114,7 @@ class Experiment:
         cost = f"{len(pending)} of {len(self.arms)} arms need training, on {tokens:,} tokens an epoch in all"
         if epochs is None:
             return f"{cost}."
-        model = self.instruments.model.at(TUNED)
+        model = self.models.model.at(TUNED)
         sample = model.windows([model.encoder.encode(document.parts) for document in self.held_out])[1]
         if not (batch := next(batches(sample, model.batch_tokens), None)):
             return f"{cost}."

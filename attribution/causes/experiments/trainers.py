@@ -17,7 +17,7 @@ from attribution.core.progress import Progress
 from attribution.corpus.fields import suggestion
 from attribution.indexing.live_corpus import current_documents
 from attribution.models.checkpoints import Checkpoint
-from attribution.models.models import Instruments
+from attribution.models.models import Models
 from attribution.models.training import Recipe, fine_tune
 from attribution.store.manifest import IndexSettings
 
@@ -31,14 +31,14 @@ class OwnTrainer:
         return self.recipe.model_dump_json()
 
     def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
-        instruments = Instruments.of(settings)
-        assert instruments.stage.base
+        models = Models.of(settings)
+        assert models.stage.base
         documents = [
             document.parts for document in current_documents(settings) if document.content_hash in arm.kept
         ]
         if self.recipe.method == "sft":  # Which would push a rejected reply away without limit.
             documents = [wanted for parts in documents if (wanted := tuple(p for p in parts if p.sign > 0))]
-        base, encoder = instruments.stage.base, instruments.encoder
+        base, encoder = models.stage.base, models.encoder
         fine_tune(base, encoder, documents, self.recipe, folder / "model", arm.seed, settings.model, progress)
 
 

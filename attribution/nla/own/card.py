@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
 from attribution.models.language_model import LanguageModel
-from attribution.nla.kinship import is_kin
+from attribution.nla.embedding_similarity import has_similar_embeddings
 
 FORMAT = 3
 CARD_FILE = "nla.json"
@@ -35,7 +35,7 @@ class Card(Frozen):
 
     def fits(self, model: LanguageModel) -> bool:
         same_shape = model.config.hidden_size == self.width and self.layer < len(model.blocks)
-        return same_shape and is_kin(model, torch.tensor(self.signature))
+        return same_shape and has_similar_embeddings(model, torch.tensor(self.signature))
 
 
 def read_card(folder: Path) -> Card:

@@ -10,7 +10,7 @@ from attribution.models.checkpoints import Checkpoint, Stage, find_checkpoint, f
 from attribution.models.encoding import load_tokenizer
 from attribution.models.language_model import LanguageModel
 from attribution.models.weights import open_weights, shapes
-from attribution.nla.kinship import SIGNATURE_VALUES, is_kin, signature
+from attribution.nla.embedding_similarity import SIGNATURE_VALUES, has_similar_embeddings, signature
 from attribution.nla.published.halves import Half, PublishedNla, marked_prompt, read_value_head
 from attribution.nla.published.sidecar import SIDECAR_FILE, read_sidecar
 
@@ -87,18 +87,20 @@ def find_pair(name: str, model: LanguageModel) -> PublishedPair:
         Half(find_checkpoint(names[0]), verbalizer),
         Half(find_checkpoint(names[1]), reconstructor),
     )
-    if not all(_is_kin(model, half.checkpoint) for half in (pair.verbalizer, pair.reconstructor)):
+    if not all(
+        _has_similar_embeddings(model, half.checkpoint) for half in (pair.verbalizer, pair.reconstructor)
+    ):
         raise other_model
     marked_prompt(pair.verbalizer, load_tokenizer(names[0], folders[:1], trust_remote_code=False))
     read_value_head(pair.reconstructor)
     return pair
 
 
-def _is_kin(model: LanguageModel, checkpoint: Checkpoint) -> bool:
+def _has_similar_embeddings(model: LanguageModel, checkpoint: Checkpoint) -> bool:
     table = model.network.get_input_embeddings()
     own = next(name for name, module in model.network.named_modules() if module is table).rpartition(".")[2]
     for path in checkpoint.weight_files:
         for key in (key for key in shapes(path) if key.endswith(f"{own}.weight")):
             with open_weights(path) as saved:
-                return is_kin(model, signature(saved.get_slice(key)[:SIGNATURE_VALUES]))
+                return has_similar_embeddings(model, signature(saved.get_slice(key)[:SIGNATURE_VALUES]))
     return False

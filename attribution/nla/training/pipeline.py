@@ -11,8 +11,8 @@ from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.document import Document
 from attribution.models.chat import chat_model
 from attribution.models.checkpoints import absolute_name, find_stage
+from attribution.nla.embedding_similarity import signature_of
 from attribution.nla.interface import document_number
-from attribution.nla.kinship import signature_of
 from attribution.nla.own.autoencoder import load_target
 from attribution.nla.own.card import FORMAT, Card
 from attribution.nla.training import chat_describer

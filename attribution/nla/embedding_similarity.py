@@ -6,7 +6,7 @@ from torch import Tensor
 from attribution.models.language_model import LanguageModel
 
 SIGNATURE_VALUES = 256
-KINSHIP = 0.7
+LEAST_SIMILARITY = 0.7
 """Fine-tunes keep their base's signature at a cosine above 0.9; unrelated weights lie near 0."""
 
 
@@ -20,6 +20,6 @@ def signature_of(model: LanguageModel) -> Tensor:
     return signature(model.network.get_input_embeddings().weight)
 
 
-def is_kin(model: LanguageModel, other: Tensor) -> bool:
+def has_similar_embeddings(model: LanguageModel, other: Tensor) -> bool:
     own = signature_of(model)
-    return own.shape == other.shape and float(torch.cosine_similarity(own, other, dim=0)) > KINSHIP
+    return own.shape == other.shape and float(torch.cosine_similarity(own, other, dim=0)) > LEAST_SIMILARITY
