@@ -2,11 +2,13 @@
 
 import logging
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from attribution.core.errors import InputError, first_line
@@ -16,6 +18,8 @@ from attribution_flows.same_origin import is_loopback
 LOCAL_CPU_WORKERS = 2
 OBJECT_STORE_BYTES = 100 * 2**20
 """Shards pass through the home, not through Ray, which would reserve a third of the memory."""
+CLUSTER_FILE = "ray_bootstrap_config.yaml"
+HOME_VARIABLES = ("HOME", "USERPROFILE")
 LOCAL_SETTINGS = {
     # Ray's switch for a single machine, on any system. Without it, even 127.0.0.1 means every interface.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -38,14 +42,20 @@ def connected(execution: Execution) -> Iterator[dict[str, Any]]:
         os.environ.update(LOCAL_SETTINGS)  # Ray reads them on import.
     import ray
 
+    # It must outlive the cluster, which reads its file some time after starting.
+    ray_home = TemporaryDirectory(prefix="attribution-ray-", ignore_cleanup_errors=True)
     try:
-        _join(execution.ray_address) if execution.ray_address else _start(execution.workers)
+        if execution.ray_address:
+            _join(execution.ray_address)
+        else:
+            _start(execution.workers, Path(ray_home.name))
         nodes = [node for node in ray.nodes() if node["Alive"]]
         _require_shared_server({node["NodeManagerAddress"] for node in nodes})
         default = len(nodes) if execution.ray_address else LOCAL_CPU_WORKERS
         yield shard_options([node["Resources"] for node in nodes], execution.workers, default)
     finally:
         ray.shutdown()
+        ray_home.cleanup()
 
 
 def shard_options(nodes: list[dict[str, float]], workers: int | None, cpu_workers: int) -> dict[str, Any]:
@@ -61,14 +71,17 @@ def shard_options(nodes: list[dict[str, float]], workers: int | None, cpu_worker
     return {"num_cpus": max(1, int(cores)), "num_gpus": int(bool(with_gpus)), "max_calls": 0}
 
 
-def _start(workers: int | None) -> None:
+def _start(workers: int | None, ray_home: Path) -> None:
     import ray
     import torch
 
     workers = workers or torch.cuda.device_count() or LOCAL_CPU_WORKERS
-    # Even with its dashboard and statistics off, Ray starts a process that asks the clouds' metadata
-    # addresses where it is running. No setting prevents that, and shards have no use for the process.
-    with patch("ray._private.node.Node.start_api_server"):
+    # Even with its dashboard and statistics off, Ray asks the clouds' metadata addresses where it is running,
+    # unless its home folder holds a cluster file. So its own processes get such a folder.
+    (ray_home / CLUSTER_FILE).write_text("{}")
+    usual_home = dict.fromkeys(HOME_VARIABLES, str(Path.home()))
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Else it is sought in both homes.
+    with _home_at(ray_home):
         ray.init(
             "local",
             num_cpus=workers * max(1, torch.get_num_threads() // workers),
@@ -76,7 +89,20 @@ def _start(workers: int | None) -> None:
             object_store_memory=OBJECT_STORE_BYTES,
             log_to_driver=False,
             logging_level=logging.ERROR,
+            runtime_env={"env_vars": usual_home},  # Where the workers find downloaded models.
         )
+
+
+@contextmanager
+def _home_at(folder: Path) -> Iterator[None]:
+    before = {name: os.environ[name] for name in HOME_VARIABLES if name in os.environ}
+    os.environ.update(dict.fromkeys(HOME_VARIABLES, str(folder)))
+    try:
+        yield
+    finally:
+        for name in HOME_VARIABLES:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _join(address: str) -> None:
