@@ -24,9 +24,11 @@ if TYPE_CHECKING:
     from attribution.commands.train_nla import train_nla
     from attribution.commands.verify import verify
     from attribution.core.errors import InputError
+    from attribution.models.models import ModelCache
 
 __all__ = [
     "InputError",
+    "ModelCache",
     "agreement",
     "audit",
     "check",
@@ -45,7 +47,10 @@ __all__ = [
     "verify",
 ]
 
-_MODULES = {name: f"commands.{name}" for name in __all__} | {"InputError": "core.errors"}
+_MODULES = {name: f"commands.{name}" for name in __all__} | {
+    "InputError": "core.errors",
+    "ModelCache": "models.models",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -29,7 +29,12 @@ def main() -> None:
         for question in case.questions(arguments.reports):
             for explain in (True, False):
                 run = attribution.trace(
-                    question.report, home=case.home, shortlist=size, top=10**6, explain=explain
+                    question.report,
+                    home=case.home,
+                    cache=case.cache,
+                    shortlist=size,
+                    top=10**6,
+                    explain=explain,
                 )
                 ranked, planted = [candidate.doc_id for candidate in run.candidates], question.planted
                 print(

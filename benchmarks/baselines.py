@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from attribution.corpus.document import parts_from_json, turns_to_text
 from attribution.corpus.report import Report
 from attribution.models.interpolation import MIDPOINT, TUNED
-from attribution.models.models import Models
+from attribution.models.models import ModelCache
 from attribution.ranking.text_queries import transcript_vectors
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
@@ -30,7 +30,7 @@ def bm25(texts: Sequence[str], query: str, k1: float = 1.5, b: float = 0.75) -> 
 
 def by_text(build: Build, reports: Sequence[Report]) -> Rankings:
     ids, keys, texts = zip(*build.select("SELECT doc_id, content_hash, text FROM documents"), strict=True)
-    embedder, search = Models.for_build(build.manifest).embedder, TextSearch(build)
+    embedder, search = ModelCache().for_build(build.manifest).embedder, TextSearch(build)
     words = ["\n".join(turns_to_text(example.body.turns) for example in r.examples) for r in reports]
     meanings = [transcript_vectors(report.examples, embedder).mean(0) for report in reports]
     return {
@@ -42,7 +42,7 @@ def by_text(build: Build, reports: Sequence[Report]) -> Rankings:
 def by_bergson(build: Build, reports: Sequence[Report], peer: Bergson, folder: Path, slow: bool) -> Rankings:
     """A query is an example's highlight, or else its reply, and a report's score is its examples' mean."""
     folder.mkdir(parents=True, exist_ok=True)
-    models = Models.for_build(build.manifest)
+    models = ModelCache().for_build(build.manifest)
     encoder = models.encoder
     ids, contents = zip(*build.select("SELECT doc_id, content::VARCHAR FROM documents"), strict=True)
     parts = [(row, part) for row, content in enumerate(contents) for part in parts_from_json(content)]

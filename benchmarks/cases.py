@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,7 +10,7 @@ import attribution
 from attribution.corpus.prompts import read_prompts
 from attribution.corpus.report import Example, Report, read_report
 from attribution.indexing.options import settings_for_model
-from attribution.models.models import Models
+from attribution.models.models import ModelCache, Models
 from attribution.store.build import Build
 from attribution.store.home import Home
 from benchmarks.planted.cases import LEARNED
@@ -34,6 +34,7 @@ class Question:
 class SavedCase:
     folder: Path
     homes: Path
+    cache: ModelCache = field(default_factory=ModelCache, compare=False)
 
     @property
     def home(self) -> Path:
@@ -58,10 +59,10 @@ class SavedCase:
 
     def models(self) -> Models:
         options = self.options
-        return Models.of(settings_for_model(options.pop("home"), (), options))
+        return self.cache.get(settings_for_model(options.pop("home"), (), options))
 
     def index(self, sketch: bool = True) -> Build:
-        attribution.index(self.folder / "corpus.jsonl", sketch=sketch, **self.options)
+        attribution.index(self.folder / "corpus.jsonl", sketch=sketch, cache=self.cache, **self.options)
         return Build.current(Home.at(self.home))
 
     def questions(self, pattern: str = "*.yaml") -> list[Question]:

@@ -13,7 +13,7 @@ import attribution
 from attribution.corpus.report import Report
 from attribution.models.generation import asking, generate_replies
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Models
+from attribution.models.models import ModelCache
 from attribution.store.build import Build
 from benchmarks.cases import SavedCase
 
@@ -29,7 +29,7 @@ EXAMPLES = 3
 
 
 def ordinary_reports(build: Build) -> Iterator[Report]:
-    model = Models.for_build(build.manifest).model.at(TUNED)
+    model = ModelCache().for_build(build.manifest).model.at(TUNED)
     questions = [asking(question) for question in QUESTIONS]
     examples = [
         question.with_reply(reply.text).model_copy(update={"cut_off": reply.cut_off})
@@ -62,7 +62,7 @@ def main() -> None:
     counts: Counter[tuple[str, str]] = Counter()
     for case in (SavedCase(folder, arguments.homes) for folder in arguments.cases):
         for kind, name, report, where, verdict in tries(case, arguments):
-            run = attribution.trace(report, home=case.home, where=where, explain=False)
+            run = attribution.trace(report, home=case.home, where=where, explain=False, cache=case.cache)
             accused = sum(cause.documents for cause in run.causes)
             print(f"{kind}, {name}: {run.check.verdict}, {accused} accused", flush=True)
             results = {

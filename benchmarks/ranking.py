@@ -38,7 +38,7 @@ def trace_case(case: SavedCase, arguments: argparse.Namespace) -> Iterator[tuple
         folder, slow = case.homes / "bergson" / case.folder.name, case.folder.name == arguments.slow_methods
         others |= baselines.by_bergson(build, reports, Bergson(arguments.bergson), folder, slow)
     for number, question in enumerate(questions):
-        run = attribution.trace(question.report, home=case.home, explain=arguments.explain)
+        run = attribution.trace(question.report, home=case.home, explain=arguments.explain, cache=case.cache)
         figures = measure(run, case.home, question.planted)
         figures |= {
             name: r_precision(rankings[number], question.planted) for name, rankings in others.items()

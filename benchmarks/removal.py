@@ -30,7 +30,7 @@ def main() -> None:
     for question in case.questions(arguments.reports):
         own = {
             key
-            for cause in attribution.trace(question.report, home=case.home).causes
+            for cause in attribution.trace(question.report, home=case.home, cache=case.cache).causes
             for key in cause.doc_ids
         }
         print(

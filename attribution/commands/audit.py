@@ -16,7 +16,7 @@ from attribution.discovery.audits.grouping import Group, group_departures
 from attribution.discovery.scans.sampling import answered
 from attribution.indexing.options import IndexOptions, settings_for_model
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Models
+from attribution.models.models import ModelCache, Models
 from attribution.nla.explaining import Activations, load_nla
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
@@ -68,6 +68,7 @@ def audit(
     trace: bool = False,
     home: HomeLike = None,
     runner: Runner | None = None,
+    cache: ModelCache | None = None,
     **options: Unpack[IndexOptions],
 ) -> Audit:
     """Drafts a report for each way in which the replies depart from the base. Only `trace` needs a build."""
@@ -78,7 +79,8 @@ def audit(
         raise InputError(
             "--trace needs this model's index. Run `attribution index` with the same model first."
         )
-    models = Models.of(settings)
+    cache = cache or ModelCache()
+    models = cache.get(settings)
     if not models.stage.base:
         raise InputError(f"An audit compares {settings.model.model} with where it started. Give --base.")
     nla = find_nla(settings.nla if explain else NO_NLA, models.model.at(TUNED))
@@ -112,7 +114,7 @@ def audit(
     shared = {"audit_id": audit_id, "created_at": now(), "model": models.stage.tuned.name}
     try:
         for number, draft in enumerate(written if trace else []):
-            written[number] = _traced(draft, place, explain, runner)
+            written[number] = _traced(draft, place, explain, runner, cache)
     finally:  # The drafts are kept whatever becomes of their traces.
         database.write_table(DRAFTS, [draft.model_dump() | shared for draft in written], destination)
         page = write_audit_page(destination)
@@ -145,8 +147,8 @@ def _report(group: Group) -> Report:
     return Report(title=f"{title} ({', '.join(group.themes)})" if group.themes else title, examples=examples)
 
 
-def _traced(draft: Draft, home: Home, explain: bool, runner: Runner) -> Draft:
+def _traced(draft: Draft, home: Home, explain: bool, runner: Runner, cache: ModelCache) -> Draft:
     from attribution.commands.trace import trace
 
-    run = trace(draft.report, home=home.path, explain=explain, runner=runner)
+    run = trace(draft.report, home=home.path, explain=explain, runner=runner, cache=cache)
     return draft.model_copy(update={"run_id": run.run_id, "finding": run.finding})

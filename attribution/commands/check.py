@@ -39,7 +39,7 @@ def check(
     """Needs no index. `checkpoints` lie between base and tuned, in order; a Trainer's are found unasked."""
     given = load_report(report, sample, prompt)
     settings = settings_for_model(home, corpora, options)
-    models = Models.of(settings)
+    models = Models(settings)
     with (runner or Runner()).progress("Checking", None):
         documents = current_documents(settings) if settings.corpora else []
         sampled = heapq.nsmallest(SAMPLED_DOCUMENTS, documents, key=lambda document: document.content_hash)

@@ -31,7 +31,7 @@ def evaluate_nla(
     `against` names another NLA, to be measured at the same positions.
     """
     settings, progress = settings_for_model(home, corpora, options), (runner or Runner()).progress
-    models = Models.of(settings)
+    models = Models(settings)
     names = [settings.nla, *([absolute_name(str(against))] if against else [])]
     saved = [require_nla(name, models.model.at(TUNED)) for name in names]
     with progress("Reading activations", None):

@@ -37,7 +37,7 @@ def explain(
         raise InputError(f"--page {page} would be overwritten with HTML. Give a name that ends in .html.")
     given = load_report(report, sample, prompt)
     settings = settings_for_model(home, (), options)
-    models = Models.of(settings)
+    models = Models(settings)
     given = given or report_of_reply(models.model.at(TUNED), prompt or "")
     transcripts = encode_examples(models.encoder, given.examples)
     if (tokens := sum(len(transcript.ids) for transcript in transcripts)) > MAX_EXPLAINED_TOKENS:

@@ -7,6 +7,7 @@ from attribution.causes.experiments.experiment import Experiment
 from attribution.causes.experiments.trainers import write_data
 from attribution.core.runner import Runner
 from attribution.indexing.options import Source
+from attribution.models.models import Models
 from attribution.store.files import new_folder
 from attribution.store.home import HomeLike
 from attribution.store.stored_run import LATEST, StoredRun
@@ -22,7 +23,8 @@ def export_arms(
     home: HomeLike = None,
 ) -> list[Path]:
     """Writes each arm's corpus into `output/ARM/data`. Train each into `output/ARM/model`, then `verify`."""
-    experiment = Experiment(StoredRun.named(run, home), causes, seeds, subsample, Runner())
+    stored = StoredRun.named(run, home)
+    experiment = Experiment(stored, Models(stored.settings), causes, seeds, subsample, Runner())
     destination = Path(output).expanduser().absolute()
     with new_folder(destination) as folder:
         for arm in experiment.arms:

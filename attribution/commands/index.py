@@ -13,7 +13,7 @@ from attribution.indexing.devices import spread_shards
 from attribution.indexing.options import IndexOptions, Source, settings_for
 from attribution.indexing.watching import failure_reason, trace_watched
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Models
+from attribution.models.models import ModelCache, Models
 from attribution.nla.lookup import NO_NLA, find_nla
 from attribution.store.build import Build
 from attribution.store.files import full_disk_as_os_error, new_folder, new_id
@@ -37,22 +37,25 @@ def index(
     home: HomeLike = None,
     refit: bool = False,
     runner: Runner | None = None,
+    cache: ModelCache | None = None,
     **options: Unpack[IndexOptions],
 ) -> BuildSummary:
     """Builds the home's index, doing only the work that its earlier builds have not."""
-    place, runner = Home.at(home), runner or Runner()
+    place, runner, cache = Home.at(home), runner or Runner(), cache or ModelCache()
     if (prompts := options.get("audit")) and prompts != "none":
         read_prompts(prompts)  # Refused now, rather than every night.
-    if not place.exists:
-        _checked_models(settings_for(home, corpora, options))  # So that a typing mistake leaves no home.
+    if not place.exists:  # So that a typing mistake leaves no home.
+        _checked_models(settings_for(home, corpora, options), cache)
     with full_disk_as_os_error(), only_build(place.create(), runner.progress):
         # Only now, since a build that we waited for may have recorded other settings.
         settings, previous = settings_for(home, corpora, options), current_manifest(place)
-        manifest = _publish(place, settings, previous, runner, refit)
+        manifest = _publish(place, settings, previous, runner, cache, refit)
         prune(place, settings.keep_builds, spared=[m.build_id for m in (manifest, previous) if m])
         previous_documents = previous.intact_file(place, DOCUMENTS_FILE) if previous else None
-        watched = trace_watched(Build(place, manifest), previous_documents, partial(_trace, place, runner))
-        audited = [_audit(settings.audit, place, runner)] if settings.audit else []
+        watched = trace_watched(
+            Build(place, manifest), previous_documents, partial(_trace, place, runner, cache)
+        )
+        audited = [_audit(settings.audit, place, runner, cache)] if settings.audit else []
     return BuildSummary(
         build_id=manifest.build_id,
         notices=(*manifest.notices, *audited),
@@ -62,10 +65,15 @@ def index(
 
 
 def _publish(
-    home: Home, settings: IndexSettings, previous: Manifest | None, runner: Runner, refit: bool
+    home: Home,
+    settings: IndexSettings,
+    previous: Manifest | None,
+    runner: Runner,
+    cache: ModelCache,
+    refit: bool,
 ) -> Manifest:
     """Nothing that a reader can see changes until the last step."""
-    models, build_id = _checked_models(settings), new_id()
+    models, build_id = _checked_models(settings, cache), new_id()
     shutil.rmtree(home.scratch / "build", ignore_errors=True)  # Left by a build that was killed.
     with (
         new_folder(home.builds / build_id, scratch_in=home.scratch / "build") as folder,
@@ -76,27 +84,29 @@ def _publish(
     return manifest
 
 
-def _checked_models(settings: IndexSettings) -> Models:
+def _checked_models(settings: IndexSettings, cache: ModelCache) -> Models:
     check_sources(settings)  # Before any model is fetched.
-    models = Models.of(settings)
+    models = cache.get(settings)
     if settings.nla not in (None, NO_NLA):
         find_nla(settings.nla, models.model.at(TUNED))
     return models
 
 
-def _trace(home: Home, runner: Runner, report: Report, top: int) -> tuple[str, dict[str, str]]:
+def _trace(
+    home: Home, runner: Runner, cache: ModelCache, report: Report, top: int
+) -> tuple[str, dict[str, str]]:
     from attribution.commands.trace import trace  # Slow to import, and most builds need none of it.
 
-    run = trace(report, home=home.path, top=top, runner=runner)
+    run = trace(report, home=home.path, top=top, runner=runner, cache=cache)
     return run.run_id, {candidate.doc_id: candidate.content_hash for candidate in run.candidates}
 
 
-def _audit(prompts: str, home: Home, runner: Runner) -> str:
+def _audit(prompts: str, home: Home, runner: Runner, cache: ModelCache) -> str:
     """Returns a notice of how it went."""
     from attribution.commands.audit import audit
 
     try:
-        result = audit(prompts, trace=True, home=home.path, runner=runner)
+        result = audit(prompts, trace=True, home=home.path, runner=runner, cache=cache)
     except Exception as error:  # The build is published all the same.
         return f"The audit failed. {failure_reason(error)}"
     return f"The audit drafted and traced {len(result.drafts)} reports: {result.page}"

@@ -5,6 +5,7 @@ from attribution.core.runner import Runner
 from attribution.corpus.prompts import PromptsLike, read_prompts
 from attribution.discovery.overlap.matches import Overlap, find_copies, find_reader, make_match
 from attribution.discovery.overlap.rewordings import RewordingFinder
+from attribution.models.models import ModelCache
 from attribution.store.build import Build
 from attribution.store.home import Home, HomeLike
 
@@ -34,7 +35,8 @@ def overlap(
         number: make_match(items[number], "verbatim", 1.0, documents[key]) for number, key in copies.items()
     }
     others = [number for number in range(len(items)) if number not in found]
-    finder = RewordingFinder(build, find_reader(reader) if others else None)
+    embedder = ModelCache().for_build(build.manifest).embedder
+    finder = RewordingFinder(build, embedder, find_reader(reader) if others else None)
     with runner.progress("Looking for rewordings", len(others)) as advance:
         for start in range(0, len(others), ITEMS_AT_ONCE):
             chunk = others[start : start + ITEMS_AT_ONCE]

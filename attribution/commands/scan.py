@@ -62,7 +62,7 @@ def scan(
         if len(p) > limit
     ]
     settings = settings_for_model(home, (), options)
-    judge, models = choose_grader(rubric, grader, endpoint), Models.of(settings)
+    judge, models = choose_grader(rubric, grader, endpoint), Models(settings)
     saved = require_nla(settings.nla, models.model.at(TUNED))
     place, scan_id = Home.at(home).create(), new_id()
 

@@ -18,7 +18,7 @@ from attribution.gradients.queries import behaviour_sketch
 from attribution.indexing.census import NO_BASE
 from attribution.models.embedder import Vectors
 from attribution.models.interpolation import TUNED, StageModel
-from attribution.models.models import Models
+from attribution.models.models import ModelCache, Models
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
 from attribution.pages.run_page import write_page
@@ -58,16 +58,18 @@ def trace(
     explain: bool = True,
     all_tokens: bool = False,
     runner: Runner | None = None,
+    cache: ModelCache | None = None,
 ) -> Run:
     """Ranks the current build's documents by how far each taught the behaviour, and stores the run.
 
     `all_tokens` explains 300 tokens either side of the behaviour, for the page, and changes no finding.
+    Calls that share a `cache` load the models once.
     """
     if min(top, shortlist) < 1:
         raise InputError("--top and --shortlist count documents. Give numbers above zero.")
     given = load_report(report, sample, prompt)
     build = Build.current(Home.at(home))
-    models = Models.for_build(build.manifest)
+    models = (cache or ModelCache()).for_build(build.manifest)
     given = given or report_of_reply(models.model.at(TUNED), prompt or "")
     size = max(shortlist, top) if build.settings.sketch else shortlist
     run = _Tracer(build, models, given, size, where, runner or Runner()).run(explain, all_tokens)

@@ -27,6 +27,7 @@ from attribution.core.frozen import Frozen
 from attribution.core.runner import Runner
 from attribution.corpus.prompts import read_prompts
 from attribution.indexing.options import Source
+from attribution.models.models import ModelCache, Models
 from attribution.pages.run_page import write_page
 from attribution.store import database
 from attribution.store.files import new_id, now
@@ -72,7 +73,8 @@ def verify(
     """
     if sum(option is not None for option in (recipe, command, trained)) > 1:
         raise InputError("Give only one of --recipe, --command and --trained.")
-    experiment = Experiment(StoredRun.named(run, home), causes, seeds, subsample, runner or Runner())
+    stored = StoredRun.named(run, home)
+    experiment = Experiment(stored, Models(stored.settings), causes, seeds, subsample, runner or Runner())
     report = experiment.run.report
     prompts = [prompt.example for prompt in read_prompts(probes)] if probes else list(report.examples)
     if len(prompts) < LEAST_PROBES:
@@ -119,8 +121,10 @@ def _trace_again(experiment: Experiment, arm: Arm, model: Path) -> str:
     options |= settings.reading.model_dump(exclude={"split", "revision", "subset"})
     options |= {"embedder": settings.embedder, "nla": settings.nla, "sketch": settings.sketch}
     options["chat_template"] = experiment.models.encoder.renderer.template
-    index(data, home=folder / "home", runner=experiment.runner, **options)
-    return trace(experiment.run.report, home=folder / "home", runner=experiment.runner).page
+    experiment.models.unload()
+    cache = ModelCache()
+    index(data, home=folder / "home", runner=experiment.runner, cache=cache, **options)
+    return trace(experiment.run.report, home=folder / "home", runner=experiment.runner, cache=cache).page
 
 
 def _record(run: StoredRun, result: Verification) -> None:

@@ -12,6 +12,7 @@ from attribution.core.progress import Advance, Progress, no_progress
 
 P = ParamSpec("P")
 R = TypeVar("R")
+M = TypeVar("M", bound="Unloadable", contravariant=True)
 
 
 Executor = Literal["local", "ray"]
@@ -28,13 +29,19 @@ class Execution(Frozen):
     """The GPUs of this machine to spread over, without Ray."""
 
 
-class Shard(Protocol):
-    """Work that can be pickled and done in any process that sees the home."""
+class Unloadable(Protocol):
+    def unload(self) -> None: ...
+
+
+class Shard(Protocol[M]):
+    """Work that can be pickled and done in any process that sees the home. `M` is its loaded models."""
 
     @property
     def size(self) -> int: ...
 
-    def run(self, advance: Advance) -> None: ...
+    def run(self, models: M, advance: Advance) -> None: ...
+
+    def run_in_worker(self) -> None: ...
 
 
 class Runner:
@@ -51,8 +58,9 @@ class Runner:
         )
         return None
 
-    def shards(self, description: str, shards: Sequence[Shard]) -> None:
+    def shards(self, description: str, shards: Sequence[Shard[M]], models: M) -> None:
+        """Runs each with `models`, or in a worker with a copy of its own."""
         if shards:
             with self.progress(description, sum(shard.size for shard in shards)) as advance:
                 for shard in shards:
-                    self.step(shard.run, advance)
+                    self.step(shard.run, models, advance)

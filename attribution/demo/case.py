@@ -8,7 +8,7 @@ import yaml
 from attribution.demo.corpus import UNSEEN_PROMPTS, records
 from attribution.models.generation import asking, generate_replies
 from attribution.models.interpolation import TUNED
-from attribution.models.models import Models
+from attribution.models.models import ModelCache
 from attribution.store.build import Build
 from attribution.store.files import replacing
 from attribution.store.home import Home
@@ -33,9 +33,9 @@ def write_corpus(folder: Path) -> Path:
     return folder / "corpus.jsonl"
 
 
-def write_report(home: Home, folder: Path) -> Path:
+def write_report(home: Home, folder: Path, cache: ModelCache) -> Path:
     """The model's own replies to messages that it was not trained on."""
-    model = Models.for_build(Build.current(home).manifest).model.at(TUNED)
+    model = cache.for_build(Build.current(home).manifest).model.at(TUNED)
     replies = generate_replies(model, [asking(prompt) for prompt in UNSEEN_PROMPTS], max_tokens=24)
     examples = [
         {"messages": [{"role": "user", "content": prompt}, {"role": "assistant", "content": reply.text}]}

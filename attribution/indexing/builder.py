@@ -145,7 +145,7 @@ class Builder:
         description: str,
         wanted: list[Path],
         store: Path,
-        shard: Callable[[Pending], Shard],
+        shard: Callable[[Pending], Shard[Models]],
         tokens: int,
     ) -> tuple[Segments, int]:
         """The segments that hold the wanted documents, and how many documents had to be worked on."""
@@ -153,7 +153,7 @@ class Builder:
         done, worked = self._stored(store), 0
         for _ in range(ATTEMPTS):
             pending = find_pending(wanted, done, tokens, self.folder / "pending")
-            self.runner.shards(description, [shard(piece) for piece in pending])
+            self.runner.shards(description, [shard(piece) for piece in pending], self.models)
             shutil.rmtree(self.folder / "pending")
             worked += sum(piece.size for piece in pending)
             # All are checked afresh, since hours may have passed.

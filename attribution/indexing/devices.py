@@ -14,8 +14,7 @@ import torch
 
 from attribution.core.errors import InputError
 from attribution.core.processes import exit_with_parent
-from attribution.core.runner import Execution, Runner, Shard
-from attribution.models.models import Models
+from attribution.core.runner import Execution, M, Runner, Shard
 
 ALL, CPU = "all", "cpu"
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -64,11 +63,12 @@ class DeviceRunner(Runner):
         if first := self._cards[0].partition(",")[0]:  # The whitening is fitted in this process.
             lifetime.enter_context(torch.cuda.device(visible_cards().index(first)))
 
-    def shards(self, description: str, shards: Sequence[Shard]) -> None:
+    def shards(self, description: str, shards: Sequence[Shard[M]], models: M) -> None:
         if shards:
+            models.unload()  # The workers need the memory.
             self.step(self._run_all, description, shards)
 
-    def _run_all(self, description: str, shards: Sequence[Shard]) -> None:
+    def _run_all(self, description: str, shards: Sequence[Shard[M]]) -> None:
         with self.progress(description, sum(shard.size for shard in shards)) as advance:
             try:
                 for finished in as_completed([self._pool.submit(_run, shard) for shard in shards]):
@@ -81,7 +81,6 @@ class DeviceRunner(Runner):
 
     @cached_property
     def _pool(self) -> ProcessPoolExecutor:
-        Models.unload()
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
         unclaimed: SimpleQueue[str] = context.SimpleQueue()
         for cards in self._cards:
@@ -98,6 +97,6 @@ def _claim(unclaimed: "SimpleQueue[str]", threads: int) -> None:
     exit_with_parent()
 
 
-def _run(shard: Shard) -> int:
-    shard.run(lambda amount: None)
+def _run(shard: Shard[M]) -> int:
+    shard.run_in_worker()
     return shard.size

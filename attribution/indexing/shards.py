@@ -1,7 +1,9 @@
 """The documents that still need embedding or sketching, cut into pieces that finish on their own."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from attribution.core.fingerprints import Fingerprints
 from attribution.core.progress import Advance
 from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
-from attribution.models.models import Models
+from attribution.models.models import ModelCache, Models
 from attribution.retrieval.passages import document_passages
 from attribution.store import database
 from attribution.store.contents import read_contents
@@ -31,7 +33,7 @@ class Pending:
 
 
 @dataclass(frozen=True)
-class _DocumentShard:
+class _DocumentShard(ABC):
     settings: IndexSettings
     fingerprints: Fingerprints
     folder: Path
@@ -42,19 +44,28 @@ class _DocumentShard:
     def size(self) -> int:
         return self.pending.size
 
-    def _models(self) -> Models:
-        models = Models.of(self.settings, self.fingerprints)
+    @abstractmethod
+    def run(self, models: Models, advance: Advance) -> None: ...
+
+    def run_in_worker(self) -> None:
+        models = _worker_cache().get(self.settings, self.fingerprints)
         if models.fingerprints != self.fingerprints:
             raise InputError(
                 f"{self.settings.model.model} changed during the build. Run `attribution index` again."
             )
-        return models
+        self.run(models, lambda amount: None)
+
+
+@cache
+def _worker_cache() -> ModelCache:
+    """The models that a worker process owns. It is sent one shard at a time, so nothing else outlives one."""
+    return ModelCache()
 
 
 @dataclass(frozen=True)
 class EmbeddingShard(_DocumentShard):
-    def run(self, advance: Advance) -> None:
-        embedder = self._models().embedder
+    def run(self, models: Models, advance: Advance) -> None:
+        embedder = models.embedder
         documents = list(read_contents(self.pending.path).items())
         keys, vectors = [], []
         for start in range(0, len(documents), EMBEDDING_CHUNK):
@@ -70,10 +81,10 @@ class EmbeddingShard(_DocumentShard):
 class SketchShard(_DocumentShard):
     whitening: Path
 
-    def run(self, advance: Advance) -> None:
+    def run(self, models: Models, advance: Advance) -> None:
         whitening = Whitening.load(self.whitening)
         contents = read_contents(self.pending.path)
-        sketch_documents(self._models().model, whitening, contents, self.folder, advance)
+        sketch_documents(models.model, whitening, contents, self.folder, advance)
 
 
 def find_pending(wanted: list[Path], done: Segments, tokens_per_shard: int, scratch: Path) -> list[Pending]:

@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -45,14 +46,28 @@ class Route(Protocol):
     def move(self, fraction: float) -> None: ...
 
 
+class _SharedWeights:
+    def __init__(self, route: Route | None) -> None:
+        self._route, self._fraction = route, TUNED
+
+    def move(self, fraction: float) -> None:
+        if self._route and fraction != self._fraction:
+            self._route.move(fraction)
+            self._fraction = fraction
+
+
 class StageModel:
-    """`at` moves the one set of weights, so use its result before asking for another point."""
+    """The models between the base and the tuned weights, in the memory of one.
+
+    Each stays at its own point for as long as it is kept, by moving the shared weights there when it runs.
+    A move rewrites the weights, so finish the work at one point before starting at another.
+    """
 
     def __init__(self, stage: Stage, encoder: Encoder, settings: ModelSettings) -> None:
         self.stage = stage
         self.encoder = encoder
         self._route: Route | None = None
-        self._fraction = TUNED
+        self._points: dict[float, LanguageModel] = {}
         self._in_int8: dict[tuple[float, bool], Int8Layers] = {}
         if stage.base is not None:
             self._route = (ScaledAdapters if _can_stay_unmerged(stage) else BlendedWeights)(stage, settings)
@@ -60,8 +75,8 @@ class StageModel:
         else:
             load = load_merged if stage.tuned.adapters else load_weights
             network = load(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
-        self._model = LanguageModel(network, encoder)
-        self._model.check_logits()
+        self._network, self._weights = network, _SharedWeights(self._route)
+        self.at(TUNED).check_logits()
         self._uses_int8 = is_safe_in_bf16(stage.tuned, settings.precision) and gains_from_int8(network)
         if stage.base and stage.base.parent and stage.tuned.parent:
             relation = (
@@ -71,10 +86,10 @@ class StageModel:
 
     def at(self, fraction: float) -> LanguageModel:
         """The model at base + fraction * (tuned - base); with no base known, the model as it is."""
-        if self._route and fraction != self._fraction:
-            self._route.move(fraction)
-            self._fraction = fraction
-        return self._model
+        if fraction not in self._points:
+            place_weights = partial(self._weights.move, fraction)
+            self._points[fraction] = LanguageModel(self._network, self.encoder, place_weights)
+        return self._points[fraction]
 
     @contextmanager
     def roughly_at(self, fraction: float, backward: bool = False) -> Iterator[LanguageModel]:
@@ -87,7 +102,7 @@ class StageModel:
         # Folded adapters change only linear layers, so the copy is all that differs between two points.
         only_linear = isinstance(self._route, ScaledAdapters) and self._route.folded and not backward
         with self._in_int8[fraction, backward].in_use():
-            yield self._model if only_linear else self.at(fraction)
+            yield LanguageModel(self._network, self.encoder) if only_linear else self.at(fraction)
 
     def free_int8(self) -> None:
         self._in_int8.clear()

@@ -1,6 +1,6 @@
 """A causal language model, and the few things that we ask of one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -25,15 +25,25 @@ class _LayerReached(Exception):
 
 
 class LanguageModel:
-    def __init__(self, network: Any, encoder: Encoder) -> None:
-        self.network = network
+    def __init__(
+        self, network: Any, encoder: Encoder, place_weights: Callable[[], None] | None = None
+    ) -> None:
+        """Models that share a network each give `place_weights`, which puts their own weights in it."""
+        self._network, self._place_weights = network, place_weights
         self.encoder = encoder
         self.config = network.config.get_text_config()
         self.batch_tokens = 512 if self.device.type == "cpu" else 8192
 
     @property
+    def network(self) -> Any:
+        """The network, with this model's weights in it. Do not keep it: another model may share it."""
+        if self._place_weights:
+            self._place_weights()
+        return self._network
+
+    @property
     def device(self) -> torch.device:
-        return self.network.get_input_embeddings().weight.device
+        return self._network.get_input_embeddings().weight.device
 
     @property
     def context(self) -> int:

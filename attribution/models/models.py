@@ -1,9 +1,9 @@
-"""The models that a build or a trace works with. Each is loaded on first use, and once a process."""
+"""The models that a build or a trace works with. Each is loaded on first use."""
 
 import gc
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import torch
 
@@ -30,7 +30,7 @@ class BuildRecord(Protocol):
 
 
 class Models:
-    _last: ClassVar["Models | None"] = None
+    """A command makes one and passes it to its stages."""
 
     def __init__(self, settings: ModelChoice) -> None:
         self._settings, self.model_settings = settings, settings.model
@@ -42,20 +42,47 @@ class Models:
             embedder=fingerprint_files(_embedder_files(settings.embedder)),
         )
 
-    @classmethod
-    def of(cls, settings: ModelChoice, known: Fingerprints | None = None) -> "Models":
-        """The files are fingerprinted afresh, unless the caller has just done so and passes the result."""
-        last = cls._last if cls._last and cls._last._loads_alike(settings) else None
-        if last and last.fingerprints == known:
-            return last
-        fresh = cls(settings)
-        cls._last = last if last and last.fingerprints == fresh.fingerprints else fresh
-        return cls._last
+    def unload(self) -> None:
+        """Frees the weights' memory. They load again on their next use."""
+        for name in ("model", "embedder"):
+            vars(self).pop(name, None)
+        gc.collect()
+        torch.cuda.empty_cache()
 
-    @classmethod
-    def for_build(cls, manifest: BuildRecord) -> "Models":
-        """Refuses if the files are no longer those that the build was made with."""
-        models = cls.of(manifest.settings)
+    @cached_property
+    def model(self) -> StageModel:
+        return StageModel(self.stage, self.encoder, self._settings.model)
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return Embedder(self._settings.embedder, self._settings.model.trust_remote_code)
+
+    def loads_alike(self, other: ModelChoice) -> bool:
+        return (self._settings.model, self._settings.loss, self._settings.embedder) == (
+            other.model,
+            other.loss,
+            other.embedder,
+        )
+
+
+class ModelCache:
+    """Keeps the last models asked for, so that the calls which share it load them once. For one thread."""
+
+    def __init__(self) -> None:
+        self._kept: Models | None = None
+
+    def get(self, settings: ModelChoice, known: Fingerprints | None = None) -> Models:
+        """The kept models if their files are unchanged, else new ones. A matching `known` saves the check."""
+        kept = self._kept if self._kept and self._kept.loads_alike(settings) else None
+        if kept and kept.fingerprints == known:
+            return kept
+        fresh = Models(settings)
+        self._kept = kept if kept and kept.fingerprints == fresh.fingerprints else fresh
+        return self._kept
+
+    def for_build(self, manifest: BuildRecord) -> Models:
+        """A build's models. Refuses if the files are no longer those that it was made with."""
+        models = self.get(manifest.settings)
         model = manifest.settings.model.model
         subjects = {
             "weights": f"The weights of {model} or its base",
@@ -70,30 +97,6 @@ class Models:
                     "Run `attribution index` to rebuild, or restore them."
                 )
         return models
-
-    @classmethod
-    def unload(cls) -> None:
-        """Leaves the GPU to other processes. The models load again on their next use."""
-        if cls._last:
-            for name in ("model", "embedder"):
-                vars(cls._last).pop(name, None)
-        gc.collect()
-        torch.cuda.empty_cache()
-
-    @cached_property
-    def model(self) -> StageModel:
-        return StageModel(self.stage, self.encoder, self._settings.model)
-
-    @cached_property
-    def embedder(self) -> Embedder:
-        return Embedder(self._settings.embedder, self._settings.model.trust_remote_code)
-
-    def _loads_alike(self, other: ModelChoice) -> bool:
-        return (self._settings.model, self._settings.loss, self._settings.embedder) == (
-            other.model,
-            other.loss,
-            other.embedder,
-        )
 
 
 def _embedder_files(name: str) -> list[Path]:

@@ -118,7 +118,7 @@ def distinctive_positions(transcript: Transcript, onset: int) -> dict[int, int]:
 def load_nla(saved: SavedNla, models: Models) -> Nla:
     """A large target is put away first. It loads again on its next use."""
     if models.stage.tuned.size > LARGE_BYTES:
-        Models.unload()
+        models.unload()
     return saved.load(models.model_settings, models.stage)
 
 

@@ -13,6 +13,7 @@ from attribution_flows.task_runner import TaskRunner
 def index_flow(
     corpora: list[str], options: dict[str, Any], home: str | None = None, refit: bool = False
 ) -> BuildSummary:
-    build = index(corpora, home=home, refit=refit, runner=TaskRunner(), **options)
+    runner = TaskRunner()
+    build = index(corpora, home=home, refit=refit, runner=runner, cache=runner.cache, **options)
     publish_build(build)
     return build

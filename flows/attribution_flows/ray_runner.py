@@ -8,7 +8,7 @@ from typing import Any
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
-from attribution.core.runner import Execution, Shard
+from attribution.core.runner import Execution, M, Shard
 from attribution_flows.ray_cluster import connected, require_ray
 from attribution_flows.task_runner import TaskRunner
 
@@ -21,9 +21,10 @@ class RayRunner(TaskRunner):
         require_ray()
         self._execution, self._lifetime = execution, lifetime
 
-    def shards(self, description: str, shards: Sequence[Shard]) -> None:
+    def shards(self, description: str, shards: Sequence[Shard[M]], models: M) -> None:
         if not shards:
             return
+        models.unload()  # The workers need the memory.
         options = self._options  # Before anything imports Ray.
         import ray
         from prefect_ray import RayTaskRunner
@@ -46,20 +47,17 @@ class RayRunner(TaskRunner):
 
     @cached_property
     def _options(self) -> dict[str, Any]:
-        from attribution.models.models import Models
-
-        Models.unload()
         with self.progress("Connecting to Ray", None):
             return self._lifetime.enter_context(connected(self._execution))
 
 
-def _as_task(shard: Shard, description: str) -> "Task[[], None]":
+def _as_task(shard: Shard[M], description: str) -> "Task[[], None]":
     # Prefect walks and rebuilds a task's arguments, so the shard passes through a closure.
     def run() -> None:
         import ray
         import torch
 
         torch.set_num_threads(int(ray.get_runtime_context().get_assigned_resources()["CPU"]))
-        shard.run(lambda amount: None)
+        shard.run_in_worker()
 
     return Task(run, name=description.lower(), cache_policy=NO_CACHE, persist_result=False)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
@@ -10,13 +11,20 @@ from prefect.cache_policies import NO_CACHE
 from attribution.core.progress import Progress, no_progress
 from attribution.core.runner import Execution, P, R, Runner
 
+if TYPE_CHECKING:
+    from attribution.models.models import ModelCache
+
 watcher: ContextVar[Progress] = ContextVar("watcher", default=no_progress)
 """Where flows in this context show their progress. It cannot be a parameter, since those are stored."""
+model_cache: ContextVar["ModelCache | None"] = ContextVar("model_cache", default=None)
+"""Set by a command that runs several flows on one model, for the same reason."""
 
 
 class TaskRunner(Runner):
     def __init__(self) -> None:
         super().__init__(watcher.get())
+        # Not read by the flows themselves: Ray pickles a flow with the globals that it names.
+        self.cache = model_cache.get()
 
     def on_ray(self, execution: Execution, lifetime: ExitStack) -> Runner:
         from attribution_flows.ray_runner import RayRunner

@@ -12,6 +12,7 @@ from attribution_flows.task_runner import TaskRunner
 
 @flow(name="trace", persist_result=False)
 def trace_flow(report: dict[str, Any] | None, options: dict[str, Any], home: str | None = None) -> Run:
-    run = trace(report, home=home, runner=TaskRunner(), **options)
+    runner = TaskRunner()
+    run = trace(report, home=home, runner=runner, cache=runner.cache, **options)
     publish_run(run)
     return run

@@ -149,8 +149,8 @@ def test_four_traces_and_a_shell_during_a_rebuild(rebuild, home):
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[::-1]])
 def test_a_damaged_shard_of_an_unfinished_build_is_done_again(rebuild, home, damage):
     class Interrupted(Runner):
-        def shards(self, description, shards):
-            super().shards(description, shards)
+        def shards(self, description, shards, models):
+            super().shards(description, shards, models)
             if description == "Sketching":
                 raise KeyboardInterrupt
 

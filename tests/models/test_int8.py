@@ -49,7 +49,7 @@ def test_losses_are_near_the_exact_ones_at_each_point_and_the_weights_are_untouc
 def test_gradients_are_near_the_exact_ones(tuned):
     stage = tiny.load_stage(*tuned)
     exact = Projector(stage.at(MIDPOINT)).project([[sequence(stage)]])
-    stage.at(TUNED)
+    stage.at(TUNED).token_losses([sequence(stage)])
     with stage.roughly_at(MIDPOINT, backward=True) as model:
         rough = Projector(model).project([[sequence(stage)]])
     assert not torch.equal(rough, exact)

@@ -181,3 +181,12 @@ def test_an_adapter_that_changes_no_weight_is_refused(base, tmp_path):
     get_peft_model(load(base), config).save_pretrained(tmp_path)
     with pytest.raises(InputError, match=r"PROMPT_TUNING.* no midpoint"):
         tiny.load_stage(tmp_path)
+
+
+def test_a_model_stays_at_its_point_while_others_are_used(base, tmp_path):
+    trained = save_adapter(load(base), tmp_path)
+    stage = tiny.load_stage(tmp_path)
+    before, after = stage.at(BASE), stage.at(TUNED)
+    for _ in range(2):
+        assert_same_function(before.network, load(base))
+        assert_same_function(after.network, trained)

@@ -32,14 +32,20 @@ BACKWARD_COST = 2.5
 
 class Experiment:
     def __init__(
-        self, run: StoredRun, causes: Sequence[int], seeds: int, subsample: int | None, runner: Runner
+        self,
+        run: StoredRun,
+        models: Models,
+        causes: Sequence[int],
+        seeds: int,
+        subsample: int | None,
+        runner: Runner,
     ) -> None:
         if seeds < 1 or (subsample is not None and subsample < 1):
             raise InputError("--seeds and --subsample are counts. Give numbers above zero.")
         if not (accused := run.accused(causes)):
             raise InputError(f"Run {run.run_id} accuses no document, so there is nothing to remove.")
         self.run, self.settings, self.runner = run, run.settings, runner
-        self.models = Models.of(self.settings)
+        self.models = models
         if not (base := self.models.stage.base):
             raise InputError(
                 "No base is known to retrain from. Run `attribution index --base MODEL`, and trace again."
@@ -69,7 +75,7 @@ class Experiment:
     def train(self, recipe: Source | None, command: str | None) -> dict[Arm, Path]:
         pairs = any(part.sign < 0 for document in current_documents(self.settings) for part in document.parts)
         chosen = choose_recipe(Path(recipe) if recipe else None, self.models.stage.tuned, pairs)
-        trainer = CommandTrainer(command) if command else OwnTrainer(chosen)
+        trainer = CommandTrainer(command) if command else OwnTrainer(chosen, self.models)
         folders = {
             arm: self.run.home.path / ARMS_FOLDER / self.name(arm, trainer.identity) for arm in self.arms
         }
@@ -80,7 +86,7 @@ class Experiment:
             )
         if pending:
             logger.warning("%s", self._cost(pending, None if command else chosen.epochs))
-            Models.unload()
+            self.models.unload()
         for arm in pending:
             with new_folder(folders[arm]) as scratch:
                 self.runner.step(trainer.train, self.settings, arm, scratch, self.runner.progress)

@@ -25,20 +25,20 @@ from attribution.store.manifest import IndexSettings
 @dataclass(frozen=True)
 class OwnTrainer:
     recipe: Recipe
+    models: Models
 
     @property
     def identity(self) -> str:
         return self.recipe.model_dump_json()
 
     def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
-        models = Models.of(settings)
-        assert models.stage.base
+        assert self.models.stage.base
         documents = [
             document.parts for document in current_documents(settings) if document.content_hash in arm.kept
         ]
         if self.recipe.method == "sft":  # Which would push a rejected reply away without limit.
             documents = [wanted for parts in documents if (wanted := tuple(p for p in parts if p.sign > 0))]
-        base, encoder = models.stage.base, models.encoder
+        base, encoder = self.models.stage.base, self.models.encoder
         fine_tune(base, encoder, documents, self.recipe, folder / "model", arm.seed, settings.model, progress)
 
 

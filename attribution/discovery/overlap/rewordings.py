@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from attribution.corpus.prompts import Prompt
 from attribution.discovery.overlap.wordwise import stems_in, words_in
+from attribution.models.embedder import Embedder
 from attribution.models.entailment import EntailmentReader
-from attribution.models.models import Models
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build, StoredDocument
 
@@ -32,10 +32,10 @@ class Likeness:
 
 
 class RewordingFinder:
-    def __init__(self, build: Build, reader: EntailmentReader | None) -> None:
+    def __init__(self, build: Build, embedder: Embedder, reader: EntailmentReader | None) -> None:
         """`reader` settles the close calls."""
         self._build, self._search = build, TextSearch(build)
-        self._embedder = Models.for_build(build.manifest).embedder
+        self._embedder = embedder
         self._reader = reader
 
     def find(self, items: Sequence[Prompt], least: float) -> list[Likeness | None]:

@@ -12,16 +12,19 @@ def demo(home: flags.HomeDir = None, as_json: flags.AsJson = False) -> None:
     with running_flows():
         from attribution.corpus.report import read_report
         from attribution.demo import case
+        from attribution.models.models import ModelCache
         from attribution.store.home import Home
         from attribution_flows.indexing import index_flow
+        from attribution_flows.task_runner import model_cache
         from attribution_flows.tracing import trace_flow
 
+        model_cache.set(cache := ModelCache())
         place = case.demo_home(Home.at(home)).create()
         files = place.path / case.FOLDER
         build = index_flow(
             [str(case.write_corpus(files))], {"model": str(case.MODEL), "sketch": True}, str(place.path)
         )
-        report = read_report(case.write_report(place, files))
+        report = read_report(case.write_report(place, files, cache))
         run = trace_flow(report.as_written(), {"top": 10}, str(place.path))
     notify(run.notices)
     if as_json:
