@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from attribution_kernels.dispatch import Operation, require_match
+from attribution_kernels.matching import BEST_MATCHES
 from attribution_kernels.projection import FLOAT_DTYPES
 from attribution_kernels.scanning import TOP_K
 from attribution_kernels.sketching import SKETCH
@@ -20,7 +21,7 @@ Variant = tuple[Operation[Any], torch.dtype, int]
 
 TILES = (16, 32, 64)
 VARIANTS: list[Variant] = [
-    *product([SKETCH, TOKEN_SCORES], FLOAT_DTYPES, TILES),
+    *product([SKETCH, TOKEN_SCORES, BEST_MATCHES], FLOAT_DTYPES, TILES),
     *product([TOP_K], [torch.int8], TILES),
 ]
 
@@ -45,6 +46,15 @@ def plain_token_scores(inputs: Tensor, gradients: Tensor, right: Tensor, left: T
     return ((gradients @ left).float() * (inputs @ right).float()).sum(dim=1)
 
 
+def plain_best_matches(
+    queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor
+) -> tuple[Tensor, Tensor]:
+    """For documents of equal length, which is PyTorch's best case."""
+    products = (queries @ tokens.T).float() * weights
+    scores, places = products.view(len(queries), len(offsets) - 1, -1).max(dim=2)
+    return scores.clamp(min=0), torch.where(scores > 0, places + offsets[:-1], -1)
+
+
 def plain_top_k(
     query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, k: int, eligible: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -67,6 +77,12 @@ def workloads(
         operands = (inputs, gradients, right.sign(), left.sign(), offsets)
         yield Workload(f"{shape}, D={documents}", SKETCH, plain_sketch, operands)
     yield Workload(f"{shape}, r=32", TOKEN_SCORES, plain_token_scores, (inputs, gradients, right, left))
+
+    # Whole numbers sum exactly in any order, so that no near tie can move a place.
+    vectors = inputs.round()
+    offsets = torch.arange(33, device=device) * (tokens // 32)
+    matched = (vectors[:64].roll(1, dims=1), vectors, torch.rand(tokens, device=device), offsets)
+    yield Workload(f"{tokens} x {d_in}, Q=64", BEST_MATCHES, plain_best_matches, matched)
 
     codes = torch.randint(-127, 128, (rows, width), device=device, dtype=torch.int8)
     scales = torch.rand(rows, device=device)

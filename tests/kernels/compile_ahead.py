@@ -16,6 +16,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from attribution_kernels.gpu_report import VARIANTS
+from attribution_kernels.matching import BEST_MATCHES
 from attribution_kernels.scanning import TOP_K
 from attribution_kernels.sketching import SKETCH
 
@@ -56,6 +57,8 @@ def launches():
     queries, query_scales, *rest = TOP_K.example(torch.int8, 16)
     yield "top_k of one query", TOP_K, (queries[:1], query_scales[:1], *rest)
     yield "sketch of side 8", SKETCH, SKETCH.example(torch.bfloat16, 8)
+    for count in (1, 75):
+        yield f"best_matches of {count} queries", BEST_MATCHES, BEST_MATCHES.example(torch.bfloat16, count)
 
 
 if __name__ == "__main__":

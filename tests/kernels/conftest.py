@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from attribution_kernels import dispatch
+from attribution_kernels.matching import BEST_MATCHES
 from attribution_kernels.scanning import TOP_K
 from attribution_kernels.sketching import SKETCH
 from attribution_kernels.token_scoring import TOKEN_SCORES
@@ -17,7 +18,7 @@ def form(monkeypatch):
     if os.environ.get("TRITON_INTERPRET") != "1":
         return "torch"
     monkeypatch.setattr(dispatch, "on_gpu", lambda tensor: True)
-    for operation in (SKETCH, TOKEN_SCORES, TOP_K):
+    for operation in (BEST_MATCHES, SKETCH, TOKEN_SCORES, TOP_K):
         monkeypatch.setattr(operation, "trusted", {})
         monkeypatch.setattr(operation, "check", lambda *variant: None)
         # A fallback would hide a broken kernel.

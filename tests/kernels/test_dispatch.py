@@ -66,10 +66,11 @@ def test_rows_must_match_exactly():
 def test_the_cpu_path_never_imports_triton():
     script = """
 import sys, torch
-from attribution_kernels import quantize, sketch, token_scores, top_k
+from attribution_kernels import best_matches, quantize, sketch, token_scores, top_k
 x = torch.randn(8, 8)
 sketch(x, x, x, x, torch.tensor([0, 3, 8]))
 token_scores(x, x, x, x)
+best_matches(x, x, x[0], torch.tensor([0, 3, 8]))
 top_k(*quantize(x), *quantize(x), 2)
 assert "triton" not in sys.modules
 """

@@ -26,7 +26,7 @@ def run_python(*arguments, interpret):
 
 
 def test_the_triton_forms_pass_the_operations_tests_in_the_interpreter():
-    files = [HERE / f"test_{name}.py" for name in ("sketching", "scanning", "token_scoring")]
+    files = [HERE / f"test_{name}.py" for name in ("matching", "sketching", "scanning", "token_scoring")]
     assert " passed" in run_python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, interpret=True)
 
 
@@ -39,7 +39,8 @@ for operation, dtype, tile in VARIANTS:
         operation.check(torch.device("cpu"), dtype, tile)
         print(operation.name)
 """
-    assert set(run_python("-c", script, interpret=True).split()) == {"sketch", "token_scores", "top_k"}
+    checked = set(run_python("-c", script, interpret=True).split())
+    assert checked == {"best_matches", "sketch", "token_scores", "top_k"}
 
 
 @pytest.mark.parametrize("architecture", ["80", "90"])

@@ -1,0 +1,147 @@
+"""Late interaction (MaxSim, as in ColBERT): each query vector's best token in each document."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from attribution_kernels.dispatch import Operation, ceil_div, jit, require_one_device, tile_for
+from attribution_kernels.projection import BLOCK_BYTES, BLOCK_TOKENS, FLOAT_DTYPES, project, project_tile
+
+if TYPE_CHECKING:
+    import triton.language as tl
+
+# Untuned. The most values that the PyTorch form holds in one block of tokens and their products.
+BLOCK_VALUES = 2**22
+
+
+def best_matches(queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """fp32 `scores[q, k] = max(0, max_t weights[t] * <queries[q], tokens[t]>)`, and int64 `places[q, k]`.
+
+    The shapes are `[Q, d]`, `[T, d]`, `[T]` and `[D + 1]`. Document `k` owns the tokens `t` from
+    `offsets[k]` up to `offsets[k + 1]`. A place is the first `t` to attain the score, or -1 if that is 0.
+    A product that is NaN counts as infinite, so that it shows, and its place names the token.
+    """
+    _require_matchable(queries, tokens, weights, offsets)
+    if queries.numel() == 0 or len(tokens) == 0 or len(offsets) == 1:
+        return _no_matches(len(queries), len(offsets) - 1, queries.device)
+    return BEST_MATCHES(queries, tokens, weights, offsets, tile=tile_for(len(queries)))
+
+
+def _require_matchable(queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor) -> None:
+    if queries.ndim != 2 or weights.ndim != 1 or tokens.shape != (len(weights), queries.shape[1]):
+        shapes = [list(tensor.shape) for tensor in (queries, tokens, weights)]
+        raise ValueError(f"expected the shapes [Q, d], [T, d], [T], not {shapes}")
+    if queries.dtype != tokens.dtype or not {queries.dtype, weights.dtype} <= set(FLOAT_DTYPES):
+        dtypes = [tensor.dtype for tensor in (queries, tokens, weights)]
+        raise ValueError(f"expected fp32, fp16 or bf16, and one dtype for queries and tokens, not {dtypes}")
+    if offsets.dtype != torch.int64 or offsets.ndim != 1 or len(offsets) == 0:
+        raise ValueError(f"offsets must be int64 [D + 1], not {offsets.dtype} {list(offsets.shape)}")
+    require_one_device(queries, tokens, weights, offsets)
+
+
+def _no_matches(rows: int, columns: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    scores = torch.zeros((rows, columns), dtype=torch.float32, device=device)
+    return scores, torch.full_like(scores, -1, dtype=torch.int64)
+
+
+def best_matches_torch(
+    queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor
+) -> tuple[Tensor, Tensor]:
+    first, end = int(offsets[0]), int(offsets[-1])
+    if first < 0 or end > len(tokens) or (offsets.diff() < 0).any():
+        raise ValueError(f"offsets must not decrease, and must lie between 0 and {len(tokens)}")
+    # Widened, because products rounded to bf16 would tie and move the places.
+    matrix = queries.float().T.contiguous()
+    scores, places = _no_matches(len(offsets) - 1, len(queries), queries.device)
+    step = max(1, BLOCK_VALUES // sum(queries.shape))
+    for start in range(first, end, step):
+        block = slice(start, min(start + step, end))
+        products = project(tokens[block].float(), matrix).mul_(weights[block, None])
+        products.nan_to_num_(nan=torch.inf, posinf=torch.inf)
+        indices = torch.arange(block.start, block.stop, device=tokens.device)
+        owners = torch.searchsorted(offsets.contiguous(), indices, right=True) - 1
+        documents, owners = owners.unique_consecutive(return_inverse=True)
+        spread = owners[:, None].expand_as(products)
+        earlier = scores[documents]
+        best = earlier.scatter_reduce(0, spread, products, "amax")
+        attaining = torch.where(products == best[owners], indices[:, None], end)
+        firsts = torch.full_like(best, end, dtype=torch.int64).scatter_reduce_(0, spread, attaining, "amin")
+        places[documents] = torch.where(best > earlier, firsts, places[documents])
+        scores[documents] = best
+    return scores.T.contiguous(), places.T.contiguous()
+
+
+def best_matches_triton(
+    queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor
+) -> tuple[Tensor, Tensor]:
+    document_count, tile = len(offsets) - 1, tile_for(len(queries))
+    scores = queries.new_empty((len(queries), document_count), dtype=torch.float32)
+    places = torch.empty_like(scores, dtype=torch.int64)
+    jit(best_matches_kernel)[document_count, ceil_div(len(queries), tile)](
+        queries.T.contiguous(),
+        tokens.contiguous(),
+        weights.float().contiguous(),
+        offsets.contiguous(),
+        scores,
+        places,
+        len(queries),
+        len(tokens),
+        tokens.shape[1],
+        project=jit(project_tile),
+        TILE=tile,
+        BLOCK_TOKENS=BLOCK_TOKENS,
+        BLOCK_WIDTH=BLOCK_BYTES // tokens.element_size(),
+        enable_fp_fusion=True,
+    )
+    return scores, places
+
+
+def best_matches_kernel(
+    transposed_queries: tl.tensor,
+    tokens: tl.tensor,
+    weights: tl.tensor,
+    offsets: tl.tensor,
+    scores: tl.tensor,
+    places: tl.tensor,
+    query_count: int,
+    token_count: int,
+    width: int,
+    project: tl.constexpr,
+    TILE: tl.constexpr,
+    BLOCK_TOKENS: tl.constexpr,
+    BLOCK_WIDTH: tl.constexpr,
+) -> None:
+    """Triton: one document's best tokens for one tile of the queries."""
+    document = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * TILE + tl.arange(0, TILE)
+    # Clamped, because checking them on the host would make every call wait for the card.
+    first = tl.maximum(tl.load(offsets + document), 0)
+    end = tl.minimum(tl.load(offsets + document + 1), token_count)
+
+    best = tl.zeros((TILE,), tl.float32)
+    place = tl.full((TILE,), -1, tl.int64)
+    for start in range(first, end, BLOCK_TOKENS):
+        rows = start + tl.arange(0, BLOCK_TOKENS).to(tl.int64)
+        products = project(tokens, transposed_queries, rows, end, columns, query_count, width, BLOCK_WIDTH)
+        products *= tl.load(weights + rows, mask=rows < end, other=0.0)[:, None]
+        products = tl.where(products == products, products, float("inf"))
+        products = tl.where((rows < end)[:, None], products, 0.0)
+        peak, row = tl.max(products, axis=0, return_indices=True, return_indices_tie_break_left=True)
+        place = tl.where(peak > best, start + row.to(tl.int64), place)
+        best = tl.where(peak > best, peak, best)
+
+    cells = columns.to(tl.int64) * tl.num_programs(0) + document
+    tl.store(scores + cells, best, mask=columns < query_count)
+    tl.store(places + cells, place, mask=columns < query_count)
+
+
+def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor, ...]:
+    generator = torch.Generator().manual_seed(0)
+    queries, tokens = (torch.randn((rows, 304), generator=generator).to(dtype) for rows in (tile, 70))
+    return queries, tokens, torch.randn(70, generator=generator), torch.tensor([2, 3, 3, 58, 69])
+
+
+BEST_MATCHES = Operation("best_matches", best_matches_torch, best_matches_triton, _example)
