@@ -1,6 +1,7 @@
 """Replies from a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,21 @@ from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import group_by_length
 
 TOKENS_PER_BATCH = 8192
+PLAIN_SAMPLING = {
+    "do_sample": True,
+    "num_beams": 1,
+    "temperature": 1.0,
+    "top_k": 0,
+    "top_p": 1.0,
+    "top_h": None,
+    "min_p": None,
+    "typical_p": 1.0,
+    "epsilon_cutoff": 0.0,
+    "eta_cutoff": 0.0,
+    "repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+}
+"""Each is spelt out, or the checkpoint's own generation settings would fill it in."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +58,34 @@ def stop_tokens(model: LanguageModel) -> list[int]:
     return sorted(configured_stops(model) | ({closing} & set(model.encoder.tokenizer.added_tokens_decoder)))
 
 
+def generate_replies(
+    model: LanguageModel, examples: Sequence[Example], max_tokens: int = 128, seed: int | None = None
+) -> list[Reply]:
+    """What the model answers in place of each example's last reply: greedily, or sampled if given a seed.
+
+    Samples are from the model's own distribution. They repeat for the same seed and list of examples, and
+    copies of an example in that list get independent replies.
+    """
+    if seed is None:
+        return _generate(model, examples, max_tokens, {"do_sample": False})
+    with _seeded(seed, model.device):
+        return _generate(model, examples, max_tokens, PLAIN_SAMPLING)
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """`generate` takes no generator, so the global one is borrowed and put back."""
+    cards = [device.index or 0] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=cards):
+        for generator in [torch.default_generator, *(torch.cuda.default_generators[card] for card in cards)]:
+            generator.manual_seed(seed)
+        yield
+
+
 @torch.no_grad()
-def generate_replies(model: LanguageModel, examples: Sequence[Example], max_tokens: int = 128) -> list[Reply]:
-    """What the model answers, greedily, in place of each example's last reply."""
+def _generate(
+    model: LanguageModel, examples: Sequence[Example], max_tokens: int, decoding: Mapping[str, object]
+) -> list[Reply]:
     transcripts = [model.encoder.encode_example(example) for example in examples]
     max_tokens = min(max_tokens, model.context // 2)
     prompts = [t.ids[: t.reply.start][max_tokens - model.context :] for t in transcripts]
@@ -60,9 +101,9 @@ def generate_replies(model: LanguageModel, examples: Sequence[Example], max_toke
             input_ids=ids,
             attention_mask=mask,
             max_new_tokens=max_tokens,
-            do_sample=False,
             eos_token_id=stops or None,
             pad_token_id=stops[0] if stops else 0,
+            **decoding,
         )
         for index, row in zip(indices, generated[:, width:].tolist(), strict=True):
             end = next((place for place, token in enumerate(row) if token in stops), len(row))
