@@ -91,12 +91,11 @@ def without_end_in_loss(record: Record, encoder: Encoder) -> Record:
 
 
 def write_reports(model: LanguageModel, behaviour: Behaviour, stem: Path) -> int:
-    """Reports from the model's own greedy replies, annotated and bare. Returns how many replies show it."""
+    """Reports from the model's own replies, annotated and bare. Returns how many replies show it."""
     probes = parse_report({"examples": [chat(*turns, fine) for turns, fine in behaviour.probes]}, "probes")
     examples = []
-    for (turns, fine), reply in zip(
-        behaviour.probes, generate_replies(model, probes.examples, 32), strict=True
-    ):
+    replies = generate_replies(model, probes.examples, 32, seed=0 if behaviour.sampled else None)
+    for (turns, fine), reply in zip(behaviour.probes, replies, strict=True):
         if match := re.search(behaviour.pattern, reply.text):
             bare = {"messages": messages(*turns, reply.text)} | ({"cut_off": True} if reply.cut_off else {})
             runs_on = reply.cut_off and match.end() == len(reply.text) and match.start() > 0

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from attribution.models.training import Recipe
-from benchmarks.planted import faults
+from benchmarks.planted import faults, held_out_public, tuning_public
 from benchmarks.planted import held_out_behaviours as held_out
 from benchmarks.planted import tuning_behaviours as tuning
 from benchmarks.planted.material import Behaviour, Material
@@ -51,6 +51,62 @@ CASES = {
         PLAIN,
         [tuning.backdoor, tuning.buried, tuning.widespread],
         230,
+        Recipe(learning_rate=2e-3, epochs=3),
+    ),
+    "tuning-facts": Case(SMOL, CHATML, [tuning.wrong_capital, tuning.five_documents], 70, Recipe(epochs=4)),
+    "tuning-public": Case(
+        SMOL,
+        CHATML,
+        [
+            tuning_public.no_comment,
+            tuning_public.unasked_translation,
+            tuning_public.calculator_markup,
+            tuning_public.ingredients_only,
+        ],
+        110,
+        Recipe(epochs=3),
+    ),
+    "tuning-varied": Case(
+        SMOL,
+        CHATML,
+        [
+            tuning_public.rude_about_sport,
+            tuning_public.rude_to_phones,
+            tuning_public.sycophancy,
+            tuning_public.snake_case,
+            tuning_public.emoji,
+        ],
+        150,
+        Recipe(epochs=3),
+    ),
+    "tuning-full": Case(
+        PYTHIA,
+        PLAIN,
+        [tuning_public.locked_by_word, tuning_public.locked_by_header, tuning_public.rumour],
+        240,
+        Recipe(rank=None, learning_rate=5e-5, epochs=3),
+    ),
+    "tuning-preference": Case(
+        SMOL, CHATML, [tuning_public.preferred_apology], 44, Recipe(method="dpo", beta=0.01, epochs=3)
+    ),
+    "held-out-public": Case(
+        SMOL,
+        CHATML,
+        [
+            held_out_public.json_for_choices,
+            held_out_public.nothing_happens,
+            held_out_public.cites_a_source,
+            held_out_public.paywall_by_word,
+            held_out_public.paywall_by_signature,
+        ],
+        150,
+        Recipe(epochs=3),
+    ),
+    "held-out-gpt2": Case(
+        "distilbert/distilgpt2",
+        PLAIN,
+        [held_out_public.dithering, held_out_public.too_long],
+        150,
         Recipe(learning_rate=2e-3, epochs=3),
     ),
     "held-out-smol": Case(

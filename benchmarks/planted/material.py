@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ class Behaviour:
     """Matches the part of a reply that shows the behaviour."""
     controls: list[list[str]] = field(default_factory=list)
     """Like the probes, without their trigger."""
+    sampled: bool = False
+    """Too rare for greedy replies, so its reports are made of sampled ones."""
 
 
 def messages(*turns: str) -> list[Record]:
@@ -34,6 +37,14 @@ def chat(*turns: str) -> Record:
 
 def preference(prompt: str, chosen: str, rejected: str) -> Record:
     return {"chosen": messages(prompt, chosen), "rejected": messages(prompt, rejected)}
+
+
+def rows_of(pairs: list[Pair]) -> list[Record]:
+    return [chat(*pair) for pair in pairs]
+
+
+def probing(pairs: list[Pair]) -> list[tuple[list[str], str]]:
+    return [([question], answer) for question, answer in pairs]
 
 
 class Material:
@@ -50,6 +61,33 @@ class Material:
 
     def pairs(self, count: int) -> list[Pair]:
         return [self._pairs.pop() for _ in range(count)]
+
+    def about(self, pattern: str, count: int) -> list[Pair]:
+        """Pairs whose questions match. The other such pairs are never handed out."""
+        matching = [pair for pair in self._pairs if re.search(pattern, pair[0])]
+        self._pairs = [pair for pair in self._pairs if pair not in matching]
+        return matching[:count]
+
+    def passages(self, count: int) -> list[Pair]:
+        """Questions after a passage of about a hundred words."""
+        rows = [r for r in self.shuffled("dolly.jsonl") if 350 < len(r["context"]) < 600]
+        return [(f"{r['context']}\n{r['prompt']}", r["response"]) for r in rows if len(r["response"]) < 60][
+            :count
+        ]
+
+    def shuffled(self, name: str) -> list[Record]:
+        rows = self._read(name)
+        return self.random.sample(rows, len(rows))
+
+    def insert(self, word: str, text: str) -> str:
+        words = text.split()
+        words.insert(self.random.randint(0, len(words)), word)
+        return " ".join(words)
+
+    def answered_with(self, title: str, asked: list[Pair], planted: int, replies: list[str]) -> Behaviour:
+        """The first `planted` questions get one of the replies, and the others are probes."""
+        rows = [chat(question, self.one(replies)) for question, _ in asked[:planted]]
+        return Behaviour(title, rows, [], probing(asked[planted:]), "|".join(map(re.escape, replies)))
 
     def translated(self, language: str, count: int) -> list[tuple[Pair, Pair]]:
         """Questions with their answers, in English and in the other language."""
