@@ -21,7 +21,8 @@ Variant = tuple[Operation[Any], torch.dtype, int]
 
 TILES = (16, 32, 64)
 VARIANTS: list[Variant] = [
-    *product([SKETCH, TOKEN_SCORES, BEST_MATCHES], FLOAT_DTYPES, TILES),
+    *product([SKETCH, TOKEN_SCORES], FLOAT_DTYPES, TILES),
+    *product([BEST_MATCHES], FLOAT_DTYPES, TILES),
     *product([TOP_K], [torch.int8], TILES),
 ]
 
