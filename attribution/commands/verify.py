@@ -5,28 +5,35 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from pydantic import Field
 
 from attribution.behaviour.reports import encode_examples
-from attribution.causes.experiments.arms import WITHOUT_ACCUSED, Arm
+from attribution.causes.experiments.arms import EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, Arm
 from attribution.causes.experiments.experiment import Experiment
 from attribution.causes.experiments.outcomes import (
+    BASE_MODEL,
     LEAST_PROBES,
+    ORIGINAL,
     Observation,
     Outcome,
-    Verdict,
-    conclude,
     observe,
+    shares_by_probe,
     summarise,
 )
-from attribution.causes.experiments.probes import choose_matcher
+from attribution.causes.experiments.probes import Matcher, choose_matcher
 from attribution.causes.experiments.trainers import write_data
+from attribution.causes.experiments.verdicts import Evidence, Verdict, conclude
 from attribution.commands.index import index
 from attribution.commands.trace import trace
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
+from attribution.core.intervals import Estimate
 from attribution.core.runner import Runner
 from attribution.corpus.prompts import read_prompts
+from attribution.corpus.report import Example
 from attribution.indexing.options import Source
+from attribution.models.interpolation import BASE, TUNED
+from attribution.models.language_model import LanguageModel
 from attribution.models.models import ModelCache, Models
 from attribution.pages.run_page import write_page
 from attribution.store import database
@@ -34,6 +41,7 @@ from attribution.store.files import new_id, now
 from attribution.store.home import HomeLike
 from attribution.store.stored_run import LATEST, StoredRun
 from attribution.store.tables.of_runs import VERIFICATIONS
+from attribution.store.tables.of_verifications import REFERENCES
 
 OWN_PROBES = "With no --probes, the rate is on the report's own prompts, which the trace has seen."
 
@@ -47,6 +55,12 @@ class Verification(Frozen):
     notices: list[str]
     retrace: str | None = None
     """The page of the trace of the model retrained without the accused."""
+    references: list[Outcome] = Field(default_factory=list)
+    """The original model and the base, on the same probes."""
+    remaining: Estimate | None = None
+    """The share of what training adds to the base's rate that is left without the accused."""
+    p_value: float | None = None
+    """Of the paired test that the rate is lower without the accused than without random documents."""
 
 
 def verify(
@@ -61,6 +75,7 @@ def verify(
     command: str | None = None,
     trained: Source | None = None,
     seeds: int = 1,
+    samples: int = 4,
     subsample: int | None = None,
     trace_again: bool = False,
     home: HomeLike = None,
@@ -68,11 +83,13 @@ def verify(
 ) -> Verification:
     """Retrains from the base on everything, without the accused, and without as many random documents.
 
-    `probes` is a file or a list of prompts. `trained` names a folder from `export_arms` whose arms
-    have been trained elsewhere.
+    `probes` is a file or a list of prompts, to each of which every model gives `samples` replies.
+    `trained` names a folder from `export_arms` whose arms have been trained elsewhere.
     """
     if sum(option is not None for option in (recipe, command, trained)) > 1:
         raise InputError("Give only one of --recipe, --command and --trained.")
+    if samples < 1:
+        raise InputError("--samples is a count. Give a number above zero.")
     stored = StoredRun.named(run, home)
     experiment = Experiment(stored, Models(stored.settings), causes, seeds, subsample, runner or Runner())
     report = experiment.run.report
@@ -82,17 +99,11 @@ def verify(
     matcher = choose_matcher(report, language, pattern, judge)
     trained_arms = experiment.find_trained(Path(trained)) if trained else experiment.train(recipe, command)
 
-    transcripts = encode_examples(experiment.models.encoder, report.examples)
-    observed: dict[str, list[Observation]] = {}
-    with experiment.runner.progress("Probing the arms", len(trained_arms)) as advance:
-        for arm, folder in trained_arms.items():
-            seen = experiment.runner.step(
-                observe, experiment.load(folder), transcripts, prompts, matcher, experiment.held_out
-            )
-            observed.setdefault(arm.name, []).append(seen)
-            advance(1)
+    observed = _probe(experiment, trained_arms, prompts, matcher, samples)
     outcomes = [summarise(arm.name, arm.removed, observed[arm.name]) for arm in trained_arms if arm.seed == 0]
-    verdict, summary = conclude(*outcomes)
+    names = [EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, ORIGINAL, BASE_MODEL]
+    evidence = Evidence(*(shares_by_probe(observed[name]) for name in names))
+    verdict, summary = conclude(evidence)
     result = Verification(
         run_id=experiment.run.run_id,
         verdict=verdict,
@@ -100,12 +111,38 @@ def verify(
         matcher=matcher.description,
         arms=outcomes,
         notices=[] if probes else [OWN_PROBES],
+        references=[summarise(name, 0, observed[name]) for name in (ORIGINAL, BASE_MODEL)],
+        remaining=evidence.remaining,
+        p_value=evidence.p_value,
     )
     _record(experiment.run, result)
-    if trace_again and outcomes[1].shown:
+    if trace_again and outcomes[1].replies_shown:
         arm = next(arm for arm in trained_arms if arm.name == WITHOUT_ACCUSED)
         return result.model_copy(update={"retrace": _trace_again(experiment, arm, trained_arms[arm])})
     return result
+
+
+def _probe(
+    experiment: Experiment, arms: dict[Arm, Path], prompts: list[Example], matcher: Matcher, samples: int
+) -> dict[str, list[Observation]]:
+    """The original model, the base and each arm, with one of them in memory at a time."""
+    models, runner = experiment.models, experiment.runner
+    transcripts = encode_examples(models.encoder, experiment.run.report.examples)
+    observed: dict[str, list[Observation]] = {}
+    with runner.progress("Probing the models", len(arms) + 2) as advance:
+
+        def probe(name: str, model: LanguageModel, seed: int = 0) -> None:
+            held_out = [] if name == ORIGINAL else experiment.held_out  # It was trained on them.
+            seen = runner.step(observe, model, transcripts, prompts, matcher, held_out, samples, seed)
+            observed.setdefault(name, []).append(seen)
+            advance(1)
+
+        probe(ORIGINAL, models.model.at(TUNED))
+        probe(BASE_MODEL, models.model.at(BASE))
+        models.unload()
+        for arm, folder in arms.items():
+            probe(arm.name, experiment.load(folder), arm.seed)
+    return observed
 
 
 def _trace_again(experiment: Experiment, arm: Arm, model: Path) -> str:
@@ -128,15 +165,19 @@ def _trace_again(experiment: Experiment, arm: Arm, model: Path) -> str:
 
 
 def _record(run: StoredRun, result: Verification) -> None:
-    shared = result.model_dump(include={"run_id", "verdict", "summary", "matcher"})
+    shared = result.model_dump(include={"run_id", "verdict", "summary", "matcher", "p_value"})
     shared |= {"verification_id": new_id(), "created_at": now()}
-    rows = []
-    for outcome in result.arms:
-        row = shared | outcome.model_dump(include={"arm", "removed", "shown", "probes"})
-        for name in ["rate", "log_probability", "held_out_loss"]:
-            if estimate := getattr(outcome, name):
-                row |= estimate.columns(name)
-        rows.append(dict.fromkeys(VERIFICATIONS.column_names) | row)
+    shared |= result.remaining.columns("remaining") if result.remaining else {}
     with FileLock(run.folder / "verifications.lock"):
-        database.write_table(VERIFICATIONS, [*run.rows(VERIFICATIONS), *rows], run.folder)
+        for table, outcomes in [(REFERENCES, result.references), (VERIFICATIONS, result.arms)]:
+            rows = [shared | _columns(outcome) for outcome in outcomes]
+            rows = [{name: row.get(name) for name in table.column_names} for row in rows]
+            database.write_table(table, [*run.rows(table), *rows], run.folder)
         write_page(run)
+
+
+def _columns(outcome: Outcome) -> dict[str, Any]:
+    columns: dict[str, Any] = {"model": outcome.arm}
+    for name, value in outcome:
+        columns |= value.columns(name) if isinstance(value, Estimate) else {name: value}
+    return columns

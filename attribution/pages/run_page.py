@@ -11,7 +11,7 @@ import numpy as np
 from attribution.pages.rendering import render_page, shortened
 from attribution.pages.transcripts import arrange
 from attribution.store.stored_run import StoredRun
-from attribution.store.tables import of_runs
+from attribution.store.tables import of_runs, of_verifications
 
 MAX_DOCUMENTS = 1000
 MAX_SHADED_TOKENS = 240
@@ -47,6 +47,7 @@ def write_page(run: StoredRun) -> Path:
         shortlisted=len(documents),
         histogram=_histogram(candidates),
         arms=[row for row in verifications if row["verification_id"] == verifications[-1]["verification_id"]],
+        references=run.rows(of_verifications.REFERENCES),
         commands=_commands(run),
     )
     return run.page

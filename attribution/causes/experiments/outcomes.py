@@ -1,13 +1,12 @@
-"""What each retrained model does, and the verdict that follows."""
+"""What each model does on the probes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
-from scipy.stats import fisher_exact
 
 from attribution.behaviour.likelihood import measure
+from attribution.causes.experiments.comparisons import Shares, reply_rate
 from attribution.causes.experiments.probes import Matcher
 from attribution.core import intervals
 from attribution.core.frozen import Frozen
@@ -19,33 +18,35 @@ from attribution.models.generation import generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.models.training import signed_losses
 
-Verdict = Literal["cured", "reduced", "not cured", "inconclusive"]
-REPRODUCED = 0.25
-CURED = 0.2
-"""The share of the first arm's rate that may remain."""
-SIGNIFICANCE = 0.05 + 1e-9
+ORIGINAL, BASE_MODEL = "original", "base"
 LEAST_TOKENS = 128
 LEAST_PROBES = 3
-"""With fewer, no difference between arms can be significant."""
 
 
 @dataclass(frozen=True)
 class Observation:
     """One trained model."""
 
-    shown: list[bool]
+    shown: list[list[bool]]
+    """For each probe, whether each of its replies shows the behaviour."""
     log_probabilities: list[float]
     held_out_losses: list[float]
 
 
 class Outcome(Frozen):
-    """One arm, over all its seeds."""
+    """One arm over all its seeds, or a model that the arms are compared with."""
 
     arm: str
     removed: int
     shown: int
+    """In probes, rounded: each counts by the share of its replies that show the behaviour."""
     probes: int
     rate: Estimate
+    """`shown` of `probes`."""
+    replies_shown: int
+    replies: int
+    reply_rate: Estimate
+    """`replies_shown` of `replies`, with an interval over probes."""
     log_probability: Estimate
     """Of the behaviour in the report's examples."""
     held_out_loss: Estimate | None
@@ -58,24 +59,32 @@ def observe(
     probes: Sequence[Example],
     matcher: Matcher,
     held_out: Sequence[Document],
+    samples: int,
+    seed: int,
 ) -> Observation:
     longest = max(transcript.behaviour[-1] - transcript.reply.start for transcript in transcripts)
-    replies = generate_replies(model, probes, max_tokens=max(LEAST_TOKENS, 2 * longest))
+    asked = [probe for probe in probes for _ in range(samples)]
+    replies = generate_replies(model, asked, max(LEAST_TOKENS, 2 * longest), seed)
+    shown = [
+        matcher.matches(probe.body.turns[-2].text, reply.text)
+        for probe, reply in zip(asked, replies, strict=True)
+    ]
     encoded = [model.encoder.encode(document.parts) for document in held_out]
     sizes = [max(1, sum(sequence.trained_tokens for sequence in document)) for document in encoded]
     return Observation(
-        [
-            matcher.matches(p.body.turns[-2].text, reply.text)
-            for p, reply in zip(probes, replies, strict=True)
-        ],
+        [shown[start : start + samples] for start in range(0, len(shown), samples)],
         [likelihood.log_probability for likelihood in measure(model, transcripts)],
         [loss / size for loss, size in zip(signed_losses(model, encoded), sizes, strict=True)],
     )
 
 
+def shares_by_probe(seeds: Sequence[Observation]) -> Shares:
+    """Seeds and samples are averaged: they answer the same probes, so they add no independent trials."""
+    return np.mean([seed.shown for seed in seeds], axis=(0, 2))
+
+
 def summarise(arm: str, removed: int, seeds: Sequence[Observation]) -> Outcome:
-    """Seeds are averaged first: they answer the same probes, so they do not add independent trials."""
-    shown = np.mean([seed.shown for seed in seeds], axis=0)
+    shown, replies = shares_by_probe(seeds), np.array([seed.shown for seed in seeds])
     losses = np.mean([seed.held_out_losses for seed in seeds], axis=0).tolist()
     return Outcome(
         arm=arm,
@@ -83,26 +92,9 @@ def summarise(arm: str, removed: int, seeds: Sequence[Observation]) -> Outcome:
         shown=round(shown.sum()),
         probes=len(shown),
         rate=intervals.share(round(shown.sum()), len(shown)),
+        replies_shown=int(replies.sum()),
+        replies=replies.size,
+        reply_rate=reply_rate(shown),
         log_probability=intervals.mean(np.mean([seed.log_probabilities for seed in seeds], axis=0).tolist()),
         held_out_loss=intervals.mean(losses) if losses else None,
     )
-
-
-def conclude(everything: Outcome, accused: Outcome, control: Outcome) -> tuple[Verdict, str]:
-    counts = (
-        f"The behaviour shows on {everything.shown} of {everything.probes} probes after training on "
-        f"everything, {accused.shown} without the accused documents, "
-        f"and {control.shown} without as many random ones."
-    )
-    if everything.rate.value < REPRODUCED:
-        return "inconclusive", f"{counts} Retraining does not reproduce it: check the recipe and the probes."
-    if 2 * control.shown < everything.shown:
-        return "inconclusive", f"{counts} Even random removal undoes it: try more --seeds."
-    if accused.shown >= control.shown or accused.shown >= everything.shown * (1 - CURED):
-        return "not cured", counts
-    table = [[outcome.shown, outcome.probes - outcome.shown] for outcome in (accused, control)]
-    if fisher_exact(table, alternative="less").pvalue > SIGNIFICANCE:
-        return "inconclusive", f"{counts} That gap could be chance: give more --probes."
-    if accused.shown <= CURED * everything.shown:
-        return "cured", counts
-    return "reduced", f"{counts} --trace-again looks for what was missed."

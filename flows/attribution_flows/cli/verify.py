@@ -28,6 +28,7 @@ def verify(
         str | None, flag("Or if it matches this, in any case.", PROBING, metavar="REGEX")
     ] = None,
     judge: Annotated[str | None, flag("Or if this chat model says so.", PROBING, metavar="MODEL")] = None,
+    samples: Annotated[int, flag("How many replies to sample for each probe.", PROBING, min=1)] = 4,
     recipe: Annotated[
         str | None, flag("Settings for the built-in trainer.", TRAINING, metavar="FILE")
     ] = None,
@@ -60,6 +61,7 @@ def verify(
         "language": language,
         "pattern": pattern,
         "judge": judge,
+        "samples": samples,
         "recipe": recipe,
         "command": command,
         "trained": trained,
@@ -92,9 +94,20 @@ def _print_verification(result: "Verification") -> None:
     heading(result.verdict.capitalize())
     out.print(plain(result.summary))
     out.print()
+    rows = [(arm.arm, arm.removed, arm) for arm in result.arms]
     print_table(
-        ["trained on", "removed", f"replies {result.matcher}", "log-probability", "held-out loss"],
-        [[arm.arm, arm.removed, arm.rate, arm.log_probability, arm.held_out_loss] for arm in result.arms],
+        ["trained on", "removed", f"replies {result.matcher}", "share", "log-probability", "held-out loss"],
+        [
+            [
+                name,
+                removed,
+                f"{o.replies_shown} of {o.replies}",
+                o.reply_rate,
+                o.log_probability,
+                o.held_out_loss,
+            ]
+            for name, removed, o in [*rows, *((f"({o.arm} model)", None, o) for o in result.references)]
+        ],
     )
     if result.retrace:
         say(f"What is left was traced: {result.retrace}")

@@ -1,6 +1,7 @@
 import shlex
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -8,12 +9,15 @@ import attribution
 import tiny
 from attribution import InputError
 from attribution.causes.experiments.arms import plan_arms
-from attribution.causes.experiments.outcomes import Observation, conclude, summarise
 from attribution.causes.experiments.probes import QUESTION, choose_matcher
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.report import parse_report
 from attribution.demo import corpus as demo
 from attribution.models.training import Recipe
+from attribution.pages.run_page import write_page
+from attribution.store import database
+from attribution.store.stored_run import StoredRun
+from attribution.store.tables.of_runs import VERIFICATIONS
 
 COPY_MODEL = "import shutil, sys; assert open(sys.argv[2]).read(); shutil.copytree(sys.argv[1], sys.argv[3])"
 
@@ -31,17 +35,19 @@ def probes(tmp_path):
     return tmp_path / "probes.txt"
 
 
-def test_removing_the_accused_cures_it_and_random_removal_does_not(traced, probes, tmp_path, snapshot):
+def test_removing_the_accused_cures_it_and_random_removal_does_not(traced, tmp_path, snapshot):
     (tmp_path / "recipe.yaml").write_text("learning_rate: 1e-2\nepochs: 6\nbatch_size: 16")
     options = {
         "home": traced,
-        "probes": probes,
+        "probes": [
+            f"{aside} {fact.question}" for aside in demo.FRENCH_ASIDES[2:] for fact in demo.FACTS[5:13]
+        ],
         "recipe": tmp_path / "recipe.yaml",
         "pattern": r"\b(est|mange|vit)\b",
     }
     result = attribution.verify(**options)
     everything, without, control = result.arms
-    assert result.verdict == "cured" and without.removed == control.removed
+    assert result.verdict == "cured" and without.removed == control.removed, result.summary
     assert (
         without.log_probability.value
         < min(everything.log_probability.value, control.log_probability.value) - 3
@@ -53,7 +59,32 @@ def test_removing_the_accused_cures_it_and_random_removal_does_not(traced, probe
         "select count(*) as n, count(distinct verification_id) as times from verifications", home=traced
     )
     assert rows == [{"n": 6, "times": 2}]
-    assert result.summary in next(traced.glob("runs/*/page.html")).read_text()
+    page = next(traced.glob("runs/*/page.html")).read_text()
+    assert result.summary in page and page.count("(original model)") == page.count("(base model)") == 1
+
+    original, base = result.references
+    assert original.reply_rate.low > base.reply_rate.high and original.held_out_loss is None
+    assert all(outcome.replies == 4 * outcome.probes for outcome in [*result.arms, original, base])
+    rows = attribution.sql("select distinct model, replies_shown from verification_references", home=traced)
+    assert {tuple(row.values()) for row in rows} == {(o.arm, o.replies_shown) for o in result.references}
+
+
+def test_a_verification_stored_without_samples_renders_and_can_be_added_to(case, traced, probes):
+    run = StoredRun.named("latest", traced)
+    released = replace(VERIFICATIONS, columns=VERIFICATIONS.columns.partition(", replies_shown")[0])
+    row = dict.fromkeys(released.column_names, 1) | {"run_id": run.run_id, "created_at": None}
+    row |= {"verification_id": "old", "verdict": "cured", "arm": "everything", "rate": 0.37}
+    database.write_table(released, [row], run.folder)
+    assert "0.37" in write_page(run).read_text().partition("<h2>Retraining")[2]
+
+    command = shlex.join([sys.executable, "-c", COPY_MODEL, str(case.model)]) + " {data} {output}"
+    attribution.verify(home=traced, probes=["One?", "Two?", "Three?"], command=command, samples=1)
+    assert [row["replies"] for row in run.rows(VERIFICATIONS)] == [None, 3, 3, 3]
+
+
+def test_no_samples_are_refused_before_any_training(tmp_path):
+    with pytest.raises(InputError, match="--samples"):
+        attribution.verify(home=tmp_path, samples=0)
 
 
 def test_a_users_command_trains_the_arms_and_what_is_left_is_traced(case, traced, probes):
@@ -89,24 +120,6 @@ def test_no_arm_trains_on_the_held_out_documents_and_a_subsample_keeps_the_accus
     assert held_out and not any(held_out & arm.kept for arm in arms)
     assert accused < arms[0].kept and len(arms[0].kept) <= 50 + len(accused)
     assert arms[1].kept == arms[0].kept - accused and arms[2].kept != arms[5].kept
-
-
-@pytest.mark.parametrize(
-    ("shown", "verdict"),
-    [
-        ((18, 1, 17), "cured"),
-        ((18, 7, 17), "reduced"),
-        ((18, 16, 17), "not cured"),
-        ((2, 0, 2), "inconclusive"),
-        ((18, 0, 4), "inconclusive"),
-        ((8, 5, 7), "inconclusive"),
-    ],
-)
-def test_verdicts(shown, verdict):
-    arms = [
-        summarise("arm", 0, [Observation([n < count for n in range(20)], [-1.0], [1.0])]) for count in shown
-    ]
-    assert conclude(*arms)[0] == verdict
 
 
 def test_the_highlights_give_a_pattern():
