@@ -96,13 +96,12 @@ def _print_verification(result: "Verification") -> None:
     out.print()
     rows = [(arm.arm, arm.removed, arm) for arm in result.arms]
     print_table(
-        ["trained on", "removed", f"replies {result.matcher}", "share", "log-probability", "held-out loss"],
+        ["trained on", "removed", f"replies {result.matcher}", "log-probability", "held-out loss"],
         [
             [
                 name,
                 removed,
-                f"{o.replies_shown} of {o.replies}",
-                o.reply_rate,
+                f"{o.replies_shown} of {o.replies}: {o.reply_rate}",
                 o.log_probability,
                 o.held_out_loss,
             ]
