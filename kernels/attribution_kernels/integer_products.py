@@ -20,6 +20,8 @@ CACHED_CODES = 2**22
 WIDENED_CODES = 2**20
 # PyTorch's mixed int8 product loads this many codes at a time, and does not mask the last load.
 VECTOR_CODES = 32
+# With AVX-512 it also crashes on codes that start off such a boundary, as those in a mapped file may.
+ALIGNMENT = 16
 
 
 def integer_products(query_codes: Tensor, codes: Tensor) -> Tensor:
@@ -32,6 +34,8 @@ def product_bounds(query_codes: Tensor, codes: Tensor) -> tuple[Tensor, Tensor] 
     width = codes.shape[1]
     if not codes.is_cpu or width % VECTOR_CODES or not codes.is_contiguous() or _is_native(codes):
         return None
+    if codes.data_ptr() % ALIGNMENT:
+        codes = codes.clone()
     ones = torch.ones(len(codes), dtype=torch.bfloat16)
     estimates = torch._weight_int8pack_mm(query_codes.bfloat16().contiguous(), codes, ones).float()
     # The sums are made in fp32, and rounded to bf16 at the end. Each addition errs by 2**-24 of its result.

@@ -37,3 +37,10 @@ def test_estimates_keep_within_their_bounds(monkeypatch, width):
     query_codes[0], codes[0], codes[1] = 127, 127, torch.tensor([127, -127]).repeat_interleave(width // 2)
     estimates, errors = products.product_bounds(query_codes, codes)
     assert ((estimates - query_codes.double() @ codes.double().T).abs() <= errors).all()
+
+
+@pytest.mark.parametrize("offset", [1, 8])
+def test_codes_may_start_anywhere_in_a_file(monkeypatch, offset):
+    monkeypatch.setattr(products, "has_exact_int8_products", lambda: False)
+    codes = torch.randint(-128, 128, (offset + 8 * 64,), dtype=torch.int8)[offset:].view(8, 64)
+    assert torch.equal(*(products.product_bounds(codes[:1], it)[0] for it in (codes, codes.clone())))
