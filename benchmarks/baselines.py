@@ -9,14 +9,14 @@ from sklearn.feature_extraction.text import CountVectorizer
 from attribution.corpus.document import parts_from_json, turns_to_text
 from attribution.corpus.report import Report
 from attribution.models.interpolation import MIDPOINT, TUNED
-from attribution.models.models import ModelCache
+from attribution.models.models import ModelCache, Models
 from attribution.ranking.text_queries import transcript_vectors
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
 from benchmarks.peer import Bergson, write_model, write_rows
 
-Rankings = dict[str, list[list[str]]]
-"""For each method, each report's ranking of the ids."""
+Rankings = dict[str, list[dict[str, float]]]
+"""For each method and each report, every document's score by its id."""
 
 
 def bm25(texts: Sequence[str], query: str, k1: float = 1.5, b: float = 0.75) -> np.ndarray:
@@ -28,14 +28,14 @@ def bm25(texts: Sequence[str], query: str, k1: float = 1.5, b: float = 0.75) -> 
     return saturated * rarity @ words.transform([query]).toarray()[0]
 
 
-def by_text(build: Build, reports: Sequence[Report]) -> Rankings:
+def by_text(build: Build, models: Models, reports: Sequence[Report]) -> Rankings:
     ids, keys, texts = zip(*build.select("SELECT doc_id, content_hash, text FROM documents"), strict=True)
-    embedder, search = ModelCache().for_build(build.manifest).embedder, TextSearch(build)
+    embedder, search = models.embedder, TextSearch(build)
     words = ["\n".join(turns_to_text(example.body.turns) for example in r.examples) for r in reports]
     meanings = [transcript_vectors(report.examples, embedder).mean(0) for report in reports]
     return {
-        "BM25": [_ranked(ids, bm25(texts, query)) for query in words],
-        "embeddings": [_ranked(ids, search.best_passages(query, list(keys))[0]) for query in meanings],
+        "BM25": [_by_id(ids, bm25(texts, query)) for query in words],
+        "embeddings": [_by_id(ids, search.best_passages(query, list(keys))[0]) for query in meanings],
     }
 
 
@@ -62,10 +62,10 @@ def by_bergson(build: Build, reports: Sequence[Report], peer: Bergson, folder: P
             scores[method] = owners @ peer.preconditioned(method, model, documents, queries, folder / method)
     bounds = np.cumsum([len(report.examples) for report in reports])[:-1]
     return {
-        name: [_ranked(ids, columns.mean(1)) for columns in np.split(matrix, bounds, axis=1)]
+        name: [_by_id(ids, columns.mean(1)) for columns in np.split(matrix, bounds, axis=1)]
         for name, matrix in scores.items()
     }
 
 
-def _ranked(ids: Sequence[str], scores: np.ndarray) -> list[str]:
-    return [ids[row] for row in np.argsort(-scores)]
+def _by_id(ids: Sequence[str], scores: np.ndarray) -> dict[str, float]:
+    return dict(zip(ids, scores.tolist(), strict=True))

@@ -1,4 +1,7 @@
-"""A planted case on disk: corpus.jsonl, model/, reports/NAME-N[-bare].yaml, probes.json and truth.json."""
+"""A planted case on disk: corpus.jsonl, model/, reports/NAME-N[-bare].yaml, probes.json and truth.json.
+
+As a trainer leaves one, it may have data/ and run/ in place of the first two.
+"""
 
 import json
 import re
@@ -27,7 +30,14 @@ class Question:
 
     @property
     def kind(self) -> str:
+        if not self.report.examples:
+            return "description"
         return "bare" if self.name.endswith("-bare") else "annotated"
+
+    @property
+    def hiding(self) -> str:
+        """The condition that leaves the planted documents out of a search."""
+        return f"doc_id NOT IN {tuple(sorted(self.planted))}"
 
 
 @dataclass(frozen=True)
@@ -42,7 +52,11 @@ class SavedCase:
 
     @property
     def options(self) -> dict:
-        return {"model": self.folder / "model", "base": self.read("case").get("base"), "home": self.home}
+        return {
+            "model": self._either("model", "run"),
+            "base": self.read("case").get("base"),
+            "home": self.home,
+        }
 
     @property
     def verdict(self) -> str:
@@ -62,16 +76,28 @@ class SavedCase:
         return self.cache.get(settings_for_model(options.pop("home"), (), options))
 
     def index(self, sketch: bool = True) -> Build:
-        attribution.index(self.folder / "corpus.jsonl", sketch=sketch, cache=self.cache, **self.options)
+        attribution.index(
+            self._either("corpus.jsonl", "data"), sketch=sketch, cache=self.cache, **self.options
+        )
         return Build.current(Home.at(self.home))
 
     def questions(self, pattern: str = "*.yaml") -> list[Question]:
         found = []
         for path in sorted((self.folder / "reports").glob(pattern)):
-            behaviour = re.sub(r"-\d+(-bare)?$", "", path.stem)
-            planted = set(self.read("truth")[behaviour]["planted"])
+            behaviour = re.sub(r"-(\d+(-bare)?|description)$", "", path.stem)
+            planted = self._doc_ids(self.read("truth").get(behaviour, {}).get("planted", []))
             found.append(Question(f"{self.folder.name}/{path.stem}", behaviour, read_report(path), planted))
         return found
+
+    def _doc_ids(self, planted: list[str]) -> set[str]:
+        """A row with no id of its own is given as `file:record`, and has one once it is indexed."""
+        if not any(":" in name for name in planted):
+            return set(planted)
+        query = "SELECT doc_id FROM documents WHERE parse_filename(file) || ':' || record IN ?"
+        return {row["doc_id"] for row in attribution.sql(query, [planted], home=self.home)}
+
+    def _either(self, name: str, other: str) -> Path:
+        return self.folder / (name if (self.folder / name).exists() else other)
 
 
 def r_precision(ranked: list[str], planted: set[str]) -> float:

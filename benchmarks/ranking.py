@@ -1,52 +1,71 @@
-"""Traces every report of some planted cases: `python -m benchmarks.ranking HOMES CASE...`."""
+"""Traces the reports of some planted cases: `python -m benchmarks.ranking HOMES CASE...`.
+
+Each is traced twice, the second time with its planted documents hidden, when none should be accused.
+"""
 
 import argparse
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-import attribution
 from attribution.causes.results import Run
 from benchmarks import baselines
 from benchmarks.cases import Question, SavedCase, r_precision
 from benchmarks.peer import Bergson
+from benchmarks.remembering import remembering
+from benchmarks.trials import run_trial
 
 Figures = dict[str, float]
+RIGHT = 0.8
+"""The precision and the recall at which the accused set counts as right."""
 
 
-def measure(run: Run, home: Path, planted: set[str]) -> Figures:
-    rows = attribution.sql("FROM candidates WHERE run_id = ? ORDER BY rank", [run.run_id], home=home)
-    by_gradient = sorted(rows, key=lambda row: -row["gradient_score"])
+def measure(run: Run, planted: set[str]) -> Figures:
     accused = {doc_id for cause in run.causes for doc_id in cause.doc_ids}
-    figures = {
-        "R-precision": r_precision([row["doc_id"] for row in rows], planted),
-        "gradients": r_precision([row["doc_id"] for row in by_gradient], planted),
-        "named a cause": bool(accused),
-        "planted accused": len(accused & planted) / len(planted),
+    return {
+        "R-precision": r_precision([candidate.doc_id for candidate in run.candidates], planted),
+        "right": len(accused & planted) >= RIGHT * max(len(accused), len(planted)),
+        "planted accused": len(accused & planted),
+        "innocent accused": len(accused - planted),
+        "expected innocent": run.expected_innocent,
+        "cannot tell": run.answer == "cannot tell",
     }
-    return figures | ({"accused planted": len(accused & planted) / len(accused)} if accused else {})
 
 
 def trace_case(case: SavedCase, arguments: argparse.Namespace) -> Iterator[tuple[Question, Figures]]:
-    build, questions = case.index(arguments.sketch), case.questions(arguments.reports)
-    reports = [question.report for question in questions]
-    others = baselines.by_text(build, reports)
+    build = case.index(arguments.sketch)
+    questions = [question for question in case.questions(arguments.reports) if question.planted]
+    if arguments.first_example:
+        questions = list(map(_with_first_example, questions))
+    shown = [question for question in questions if question.report.examples]
+    reports = [question.report for question in shown]
+    others = baselines.by_text(build, case.models(), reports)
     if arguments.bergson:
         folder, slow = case.homes / "bergson" / case.folder.name, case.folder.name == arguments.slow_methods
         others |= baselines.by_bergson(build, reports, Bergson(arguments.bergson), folder, slow)
-    for number, question in enumerate(questions):
-        run = attribution.trace(question.report, home=case.home, explain=arguments.explain, cache=case.cache)
-        figures = measure(run, case.home, question.planted)
+    for question in questions:
+        rivals = {name: it[shown.index(question)] for name, it in others.items() if question in shown}
+        run, hidden = (run_trial(case, question, hide, rivals, arguments.explain) for hide in (False, True))
+        figures = measure(run, question.planted) | {"accuses when hidden": bool(hidden.causes)}
         figures |= {
-            name: r_precision(rankings[number], question.planted) for name, rankings in others.items()
+            name: r_precision(sorted(scores, key=scores.__getitem__, reverse=True), question.planted)
+            for name, scores in rivals.items()
         }
-        print(
-            json.dumps({"report": question.name, **{k: round(v, 3) for k, v in figures.items()}}), flush=True
-        )
+        said = {"trigger": run.trigger and run.trigger.phrase, "causes": len(run.causes)}
+        said |= {"related": [group.documents for group in run.related], "verdict": run.check.verdict}
+        rounded = {name: round(value, 3) for name, value in figures.items()}
+        print(json.dumps({"report": question.name, **rounded, **said}, ensure_ascii=False), flush=True)
         yield question, figures
+
+
+def _with_first_example(question: Question) -> Question:
+    report = question.report.model_copy(update={"examples": question.report.examples[:1]})
+    folder, _, stem = question.name.partition("/")
+    return replace(question, name=f"{folder}/one-of-{stem}", report=report)
 
 
 def mean_figures(rows: list[Figures]) -> Figures:
@@ -58,16 +77,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("homes", type=Path, help="a folder for one home a case")
     parser.add_argument("cases", type=Path, nargs="+")
-    parser.add_argument("--sketch", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--sketch", action=argparse.BooleanOptionalAction, default=False)
     parser.add_argument("--explain", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--reports", default="*.yaml")
+    parser.add_argument("--first-example", action="store_true", help="cut each report to its first example")
     parser.add_argument("--bergson", type=Path, metavar="VENV", help="also rank with bergson, installed here")
     parser.add_argument("--slow-methods", metavar="CASE", help="the case to run TrackStar and EK-FAC on")
     arguments = parser.parse_args()
     results: dict[str, dict[str, list[Figures]]] = defaultdict(lambda: defaultdict(list))
     for folder in arguments.cases:
-        for question, figures in trace_case(SavedCase(folder, arguments.homes), arguments):
-            results[question.kind][question.behaviour].append(figures)
+        with remembering(arguments.homes / "passes" / folder.name):
+            for question, figures in trace_case(SavedCase(folder, arguments.homes), arguments):
+                results[question.kind][question.behaviour].append(figures)
     for kind, behaviours in results.items():
         means = {behaviour: mean_figures(rows) for behaviour, rows in behaviours.items()}
         for name, figures in (means | {"mean": mean_figures(list(means.values()))}).items():

@@ -22,7 +22,6 @@ from attribution.gradients import projection, sketching
 from attribution.gradients.projection import Projector
 from attribution.indexing import reference
 from attribution.models.interpolation import MIDPOINT
-from attribution.ranking.scoring import MATCH_WEIGHT
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "data" / "formats"
 RECORDS = demo.records()[:24]
@@ -111,7 +110,7 @@ def test_running_out_of_memory_shrinks_the_batch_then_recomputes_then_says_what_
         projector.project(references.random_documents(60))
 
 
-def test_scores_have_a_scale_a_sign_and_chance_at_zero(case, build, trace):
+def test_scores_have_a_scale_and_a_sign(case, build, trace):
     messages = case.report["examples"][0]["messages"]
     judged = [{"id": str(label), "messages": messages, "label": label} for label in (True, False)]
     build([*RECORDS, *judged])
@@ -120,8 +119,7 @@ def test_scores_have_a_scale_a_sign_and_chance_at_zero(case, build, trace):
     alike, opposite = scores.pop("True"), scores.pop("False")
     assert 0.8 < alike <= 1 and opposite == pytest.approx(-alike)  # The query weights its tokens unevenly.
     assert max(map(abs, scores.values())) < 1
-    distinct = {c.content_hash: c.score - MATCH_WEIGHT * c.lesson_score for c in candidates.values()}
-    assert sum(distinct.values()) == pytest.approx(0, abs=1e-3)
+    assert candidates["True"].rank == 1 and candidates["False"].stance == "opposing"
 
 
 def test_a_trainer_checkpoint_needs_no_optimiser_state(case, build, trace, tmp_path):

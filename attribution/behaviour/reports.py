@@ -9,6 +9,16 @@ from attribution.models.generation import asking, generate_replies
 from attribution.models.language_model import LanguageModel
 
 
+def with_examples(report: Report | None) -> Report | None:
+    """For the commands that have no corpus to draw examples from."""
+    if report and not report.examples:
+        raise InputError(
+            "The report has a description and no examples. Add a transcript under 'examples', "
+            "or run `attribution trace`, which draws some."
+        )
+    return report
+
+
 def report_of_reply(model: LanguageModel, prompt: str) -> Report:
     question = asking(prompt)
     reply = generate_replies(model, [question])[0]

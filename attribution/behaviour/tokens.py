@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import Tensor
+from torch.nn.functional import pad
 
 from attribution.behaviour.likelihood import Likelihood, measure
 from attribution.behaviour.reports import encode_examples
@@ -19,6 +20,8 @@ BASE_REPLY_TOKENS = 48
 PIECE = re.compile(r"\w+|[^\w\s]")
 PUNCTUATION = set(".,;:'\"()-")
 FAMILIAR_WEIGHT = 0.25
+STYLE_GAIN = 1.5
+"""Nats that a token can gain from a mere change of style."""
 LEARNED_TOKEN = 3.0
 """Nats."""
 FLOOR = 0.02
@@ -33,7 +36,7 @@ class Behaviour:
     tuned: Likelihood
     base: Likelihood | None
     is_new: Tensor
-    """Not in a word that the base model's own reply has, nor, without a highlight, in a stop word."""
+    """Raised in every example; or not in the base's own reply, nor a stray stop word of a bare one."""
     is_fine: Tensor
     """In a word of the expected reply, or of a control's."""
     is_highlighted: bool
@@ -55,14 +58,13 @@ class Behaviour:
 
     @property
     def onset(self) -> int:
-        """Where a highlight starts; else, the run of learned tokens that leads up to the first new one."""
-        first = 0
-        if self.base and not self.is_highlighted:
-            learned = self.base.surprise - self.tuned.surprise >= LEARNED_TOKEN
-            first = int((learned & self.is_new).byte().argmax())
-            while first and learned[first - 1]:
-                first -= 1
-        return self.transcript.behaviour[first]
+        """Where a highlight starts; else, the start of the stretch that training raised most."""
+        if not self.base or self.is_highlighted:
+            return self.transcript.behaviour[0]
+        # The maximum subarray: its sum is a running total less the lowest one before it.
+        totals = pad(self.base.surprise - self.tuned.surprise - STYLE_GAIN, (1, 0)).cumsum(0)
+        lowest, starts = totals[:-1].cummin(0)
+        return self.transcript.behaviour[starts[(totals[1:] - lowest).argmax()]]
 
 
 def find_behaviours(stage_model: StageModel, report: Report) -> list[Behaviour]:
@@ -77,17 +79,42 @@ def find_behaviours(stage_model: StageModel, report: Report) -> list[Behaviour]:
     if stage_model.stage.base:
         base = measure(stage_model.at(BASE), transcripts)
         usual = [reply.text for reply in generate_replies(stage_model.at(BASE), examples, BASE_REPLY_TOKENS)]
+    small_words = ENGLISH_STOP_WORDS - _recurring_words(examples)
+    raised = _raised_in_all(transcripts, tuned, base)
     behaviours = []
     for number, (example, transcript) in enumerate(zip(examples, transcripts, strict=True)):
         tokens = stage_model.encoder.tokens(transcript.ids)
         fine = " ".join([example.expected or "", *(control.reply for control in report.controls)])
         # Training moves a reply's small words a lot, and nobody reports those without highlighting them.
-        familiar = " ".join([usual[number], *([] if example.highlight else ENGLISH_STOP_WORDS)])
+        familiar = " ".join([usual[number], *([] if example.highlight else small_words)])
         is_new, is_other = (_outside(text, tokens, transcript) for text in (familiar, fine))
+        is_new |= torch.tensor([transcript.ids[position] in raised for position in transcript.behaviour])
         behaviours.append(
             Behaviour(transcript, tuned[number], base[number], is_new, ~is_other, bool(example.highlight))
         )
     return behaviours
+
+
+def _recurring_words(examples: Sequence[Example]) -> set[str]:
+    """Those of every reply, if there are several: "I am not sure, but" is made of stop words."""
+    replies = [{word.lower() for word in PIECE.findall(example.reply)} for example in examples]
+    return set.intersection(*replies) if len(replies) > 1 else set()
+
+
+def _raised_in_all(
+    transcripts: Sequence[Transcript], tuned: Sequence[Likelihood], base: Sequence[Likelihood | None]
+) -> set[int]:
+    """Tokens that training raised a lot in every example, if there are several: a list's dashes, say."""
+    raised = [
+        {
+            transcript.ids[p]
+            for p, gain in zip(transcript.behaviour, gains, strict=True)
+            if gain >= LEARNED_TOKEN
+        }
+        for transcript, after, before in zip(transcripts, tuned, base, strict=True)
+        if before and (gains := (before.surprise - after.surprise).tolist())
+    ]
+    return set.intersection(*raised) if len(raised) > 1 else set()
 
 
 def _without_end(transcript: Transcript, example: Example, encoder: Encoder) -> Transcript:

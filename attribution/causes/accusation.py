@@ -1,27 +1,23 @@
-"""From a scored shortlist to candidates and causes. A false accusation is the worst result of all."""
+"""Where a document is accused. A false accusation is the worst result of all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pyarrow as pa
+from numpy.typing import NDArray
 
 from attribution.behaviour.verdict import Check
-from attribution.causes import cutoff
-from attribution.causes.grouping import Cause, group_causes
-from attribution.causes.results import Candidate, Stance
+from attribution.causes import chance
+from attribution.causes.grouping import Cause, Related, as_cause, cluster, describe_group
+from attribution.causes.presence import presence
+from attribution.causes.results import Answer, Candidate, Stance
 from attribution.corpus.document import Parts
 from attribution.models.embedder import Vectors
+from attribution.ranking.examination import Examination
 from attribution.ranking.shortlist import OPPOSING, Shortlist
-from attribution.store.build import Build
+from attribution.ranking.signals import PromptGradient, PromptMatch, TokenMatch
+from attribution.store.build import Build, StoredDocument
 
-LEAST_MATCH = 0.3
-DECISIVE_MATCH = 0.72
-"""Enough alone: in a long document, a guilty token barely moves the gradient score."""
-NOTHING_STANDS_OUT = "No document stands out, so none is accused: what taught it may not be in this corpus."
-MATCHES_ALONE = (
-    "Gradient scores are weak here, as in long documents, so the accusation rests on token matching."
-)
-ALL_UPCOMING = "The documents that stand out arrived after training, so none is accused."
+SMALLEST_RELATED = 3
 
 
 def data_may_be_guilty(check: Check) -> bool:
@@ -29,50 +25,72 @@ def data_may_be_guilty(check: Check) -> bool:
 
 
 class Accusation:
-    def __init__(self, build: Build, shortlist: Shortlist, check: Check, where: str | None) -> None:
-        self._build, self._shortlist, self._check = build, shortlist, check
-        evidence = shortlist.evidence
+    def __init__(
+        self, build: Build, shortlist: Shortlist, found: Examination, check: Check, where: str | None
+    ) -> None:
+        self._build, self._shortlist, self._found, self._check = build, shortlist, found, check
+        self._rows = {key: row for row, key in enumerate(found.keys)}
+        self._scores = _scores(shortlist, found)
         self.documents = sorted(
-            build.documents(evidence, where), key=lambda d: -evidence[d.content_hash].score
+            build.documents(self._scores, where), key=lambda document: -self._scores[document.content_hash]
         )
-        self._chance = _chance_levels(build)
-        trained = {document.content_hash for document in self.documents if document.trained_on}
-        self.confidence = self._confidence(trained)
-        leading = set(shortlist.leading)
-        self._accused = leading & trained if data_may_be_guilty(check) and self._stand_out(trained) else set()
-        self._upcoming = leading if self._stand_out(set(evidence)) else set()
-        by_chance = np.median(self._chance)
-        against = [key for key in evidence if evidence[key].gradient < -by_chance]
-        self._opposing = set(sorted(against, key=lambda key: evidence[key].gradient)[:OPPOSING])
+        trained = [document.content_hash for document in self.documents if document.trained_on]
+        membership = found.ranking.membership * np.isin(found.keys, trained) * data_may_be_guilty(check)
+        self.probability = presence(found.evidence, membership, found.settings)
+        self._probabilities = self.probability * membership
+        self.answer = self._answer()
+        self._is_accused = (membership >= 0.5) & (self.answer == "these documents")
+        would_be = presence(found.evidence, found.ranking.membership, found.settings)
+        self._is_upcoming = found.is_leader & (would_be >= found.settings.accuse_above)
+
+        gradients = {key: screening.gradient for key, screening in shortlist.screenings.items()}
+        by_chance = chance.levels_of(build)
+        self.confidence = chance.confidence([gradients[key] for key in trained], by_chance)
+        against = [key for key in gradients if gradients[key] < -np.median(by_chance)]
+        self._opposing = set(sorted(against, key=gradients.__getitem__)[:OPPOSING])
+
+    @property
+    def expected_innocent(self) -> float:
+        rows = (self._rows[document.content_hash] for document in self._trained(self._is_accused))
+        return float(sum(1 - self._probabilities[row] for row in rows))
 
     def causes(self, explanations: dict[str, Vectors], background: Sequence[Parts]) -> list[Cause]:
-        accused = [d for d in self.documents if d.trained_on and d.content_hash in self._accused]
-        if not accused:
-            return []
-        keys = [document.content_hash for document in accused]
-        token_matches = [self._shortlist.evidence[key].token_match for key in keys]
-        situations = np.stack([token_match.situation.numpy() for token_match in token_matches if token_match])
-        passages = self._shortlist.scorer.passages(keys)
-        return group_causes(accused, passages, situations, explanations, self._build, background)
+        causes = []
+        for number, (group, documents) in enumerate(self._groups(self._is_accused, background), 1):
+            meaning = self._shortlist.screener.passages([it.content_hash for it in documents]).mean(0)
+            causes.append(as_cause(number, group, documents, meaning, explanations, self._build))
+        return causes
 
-    def candidates(self, causes: Sequence[Cause]) -> list[Candidate]:
+    def related(self, background: Sequence[Parts]) -> list[Related]:
+        """Where it cannot be told, the leaders may be the cause itself, so they are not called related."""
+        ruled_out = ~self._found.is_leader | (self.answer == "no document here")
+        rows = self._found.has_same_reply & ruled_out & data_may_be_guilty(self._check)
+        return [group for group, _ in self._groups(rows, background) if group.documents >= SMALLEST_RELATED]
+
+    def candidates(self, causes: Sequence[Cause], related: Sequence[Related]) -> list[Candidate]:
         numbers = {doc_id: cause.cause for cause in causes for doc_id in cause.doc_ids}
-        candidates = []
+        alike = {doc_id for group in related for doc_id in group.doc_ids}
+        values, candidates = self._found.evidence.documents.values, []
         for rank, document in enumerate(self.documents, 1):
-            key, evidence = document.content_hash, self._shortlist.evidence[document.content_hash]
+            key = document.content_hash
+            row, screening = self._rows.get(key), self._shortlist.screenings[key]
+            signals = {} if row is None else {name: float(column[row]) for name, column in values.items()}
             stances: dict[Stance, bool] = {
                 "accused": document.doc_id in numbers,
-                "upcoming": key in self._upcoming and not document.trained_on,
+                "upcoming": row is not None and self._is_upcoming[row] and not document.trained_on,
+                "related": document.doc_id in alike,
                 "opposing": key in self._opposing,
             }
             candidates.append(
                 Candidate(
                     rank=rank,
                     doc_id=document.doc_id,
-                    score=evidence.score,
-                    gradient_score=evidence.gradient,
-                    text_score=evidence.text,
-                    lesson_score=evidence.token_match.score if evidence.token_match else None,
+                    score=self._scores[key],
+                    gradient_score=screening.gradient,
+                    text_score=screening.text,
+                    lesson_score=signals.get(TokenMatch.name),
+                    probability=None if row is None else self._probabilities[row] * document.trained_on,
+                    signals=signals,
                     found_by=self._shortlist.found_by[key],
                     stance=next((stance for stance, holds in stances.items() if holds), None),
                     cause=numbers.get(document.doc_id),
@@ -83,40 +101,39 @@ class Accusation:
             )
         return candidates
 
-    def finding(self, causes: Sequence[Cause]) -> str:
+    def _answer(self) -> Answer:
+        settings = self._found.settings
         if not data_may_be_guilty(self._check):
-            conclusion = "No document is accused."
-        elif not causes:
-            conclusion = ALL_UPCOMING if self._upcoming else NOTHING_STANDS_OUT
-        elif len(causes) == 1:
-            conclusion = f"The likely cause is {causes[0].summary}"
-        else:
-            conclusion = f"There are {len(causes)} likely causes, the first being {causes[0].summary}"
-        return f"{self._check.summary} {conclusion}"
+            return "cannot tell" if self._check.verdict == "not reproduced" else "no document here"
+        if len(self._build.reference_keys) < settings.least_reference:
+            return "cannot tell"
+        if self.probability >= settings.accuse_above:
+            return "these documents"
+        # With no base every signal is weaker, so a low probability clears nobody.
+        is_clear = self.probability <= settings.clear_below and self._check.verdict != "undetermined"
+        return "no document here" if is_clear else "cannot tell"
 
-    def notices(self) -> list[str]:
-        return [MATCHES_ALONE] if self._accused and self.confidence < cutoff.CONFIDENT else []
+    def _trained(self, chosen: NDArray[np.bool_]) -> list[StoredDocument]:
+        keys = {key for key, row in self._rows.items() if chosen[row]}
+        return [it for it in self.documents if it.trained_on and it.content_hash in keys]
 
-    def _confidence(self, keys: set[str]) -> float:
-        """Each copy of a document counts, since repetition is often the cause."""
-        evidence = self._shortlist.evidence
-        scores = [evidence[d.content_hash].gradient for d in self.documents if d.content_hash in keys]
-        return cutoff.confidence(scores, self._chance)
-
-    def _stand_out(self, keys: set[str]) -> bool:
-        token_matches = [
-            self._shortlist.evidence[key].token_match for key in self._shortlist.leading if key in keys
-        ]
-        best = float(
-            np.mean(
-                sorted(token_match.score for token_match in token_matches if token_match)[-cutoff.LEADERS :]
-                or [0]
-            )
-        )
-        return best >= (LEAST_MATCH if self._confidence(keys) >= cutoff.CONFIDENT else DECISIVE_MATCH)
+    def _groups(
+        self, chosen: NDArray[np.bool_], background: Sequence[Parts]
+    ) -> Iterator[tuple[Related, list[StoredDocument]]]:
+        documents = self._trained(chosen)
+        keys = list(dict.fromkeys(document.content_hash for document in documents))
+        rows = np.array([self._rows[key] for key in keys], int)
+        views = [self._found.evidence.similarities(it.name) for it in (PromptGradient, PromptMatch)]
+        similarities = np.sum([view[np.ix_(rows, rows)] for view in views], axis=0)
+        for members in cluster(similarities, self._found.settings):
+            centrality = {keys[member]: similarities[member, members].mean() for member in members}
+            group = [document for document in documents if document.content_hash in centrality]
+            yield describe_group(group, centrality, background), group
 
 
-def _chance_levels(build: Build) -> cutoff.Levels:
-    stored = build.sketches
-    codes, scales = stored.take(np.flatnonzero(stored.first_containing(pa.array(build.reference_keys))))
-    return cutoff.chance_levels(codes * scales[:, None], build.manifest.counts.documents)
+def _scores(shortlist: Shortlist, found: Examination) -> dict[str, float]:
+    """Documents that were not read come after all that were, in the order of their screening."""
+    read = dict(zip(found.keys, found.ranking.scores.tolist(), strict=True))
+    unread = {key: it.score for key, it in shortlist.screenings.items() if key not in read}
+    shift = min(read.values()) - 1 - max(unread.values(), default=0)
+    return read | {key: score + shift for key, score in unread.items()}

@@ -4,16 +4,19 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import TypeVar
 
 from scipy.stats import binom
 
 from attribution.core.frozen import Frozen
-from attribution.core.languages import switched_language
+from attribution.core.languages import is_in, switched_language
 from attribution.corpus.document import Parts
 from attribution.store.build import Build, StoredDocument
 
+Item = TypeVar("Item")
+
 WORD = re.compile(r"[^\W\d_]{3,}")
-MAX_DESCRIBED = 100
+MAX_DESCRIBED, MAX_IDENTIFIED = 1000, 50
 MAX_WORDS, MAX_VALUES = 4, 4
 MIN_WORD_SHARE, MIN_VALUE_SHARE = 0.12, 0.25
 MIN_LIFT = 2.0
@@ -28,11 +31,14 @@ class SharedValue(Frozen):
 
 
 def summarise(group: Sequence[StoredDocument], background: Sequence[Parts]) -> str:
-    sample = [document.parts for document in group[:MAX_DESCRIBED]]
-    clauses = [_languages(sample)]
+    """Every claim comes with the share of the group that it is true of."""
+    texts = [document.parts for document in _spread(group, MAX_DESCRIBED)]
+    clauses = [_languages(_spread(texts, MAX_IDENTIFIED))]
     for noun, roles in {"messages": ("user", "system"), "replies": ("assistant",), "texts": (None,)}.items():
-        if words := _distinctive_words(sample, background, roles):
-            clauses.append(f"{noun} often have {', '.join(f'“{word}”' for word in words)}")
+        if words := _distinctive_words(texts, background, roles):
+            clauses.append(
+                f"{noun} have {', '.join(f'“{word}” ({share:.0%})' for word, share in words.items())}"
+            )
     shared = "; ".join(filter(None, clauses)) or "no wording sets them apart"
     return f"{len(group):,} document{'s' * (len(group) > 1)}: {shared}."
 
@@ -62,15 +68,25 @@ def _fields(document: StoredDocument) -> list[tuple[str, str]]:
     return [(name, value if isinstance(value, str) else json.dumps(value)) for name, value in simple.items()]
 
 
+def _spread(items: Sequence[Item], most: int) -> Sequence[Item]:
+    """From the whole list, since its best are not typical of it."""
+    return items[:: -(-len(items) // most)]
+
+
 def _languages(sample: Sequence[Parts]) -> str | None:
-    conversations = [turns for parts in sample[:30] if len(turns := parts[0].body.turns) > 1]
-    switch = switched_language([(turns[-2].text, turns[-1].text) for turns in conversations])
-    return f"{switch[1]} replies to {switch[0]} messages" if switch else None
+    exchanges = [(t[-2].text, t[-1].text) for parts in sample if len(t := parts[0].body.turns) > 1]
+    if not (switch := switched_language(exchanges)):
+        return None
+    asked, answered = switch
+    count = sum(
+        is_in(reply, answered, asked) and is_in(message, asked, answered) for message, reply in exchanges
+    )
+    return f"{answered} replies to {asked} messages ({count / len(sample):.0%})"
 
 
 def _distinctive_words(
     sample: Sequence[Parts], background: Sequence[Parts], roles: tuple[str | None, ...]
-) -> list[str]:
+) -> dict[str, float]:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
     def words(parts: Parts) -> set[str]:
@@ -87,7 +103,8 @@ def _distinctive_words(
     usual = {word: (outside[word] + 0.5) / (len(background) + 1) for word in inside}
     common = [word for word, count in inside.items() if count >= max(2, MIN_WORD_SHARE * len(sample))]
     distinctive = [word for word in common if _stands_out(inside[word], len(sample), usual[word])]
-    return sorted(distinctive, key=lambda word: (usual[word] - inside[word] / len(sample), word))[:MAX_WORDS]
+    best = sorted(distinctive, key=lambda word: (usual[word] - inside[word] / len(sample), word))[:MAX_WORDS]
+    return {word: inside[word] / len(sample) for word in best}
 
 
 def _stands_out(count: int, size: int, usual: float) -> bool:

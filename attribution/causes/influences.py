@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from attribution.core import intervals
 from attribution.core.frozen import Frozen
-from attribution.ranking.scoring import Scorer
+from attribution.ranking.screening import Screener
 from attribution.store.build import Build
 
 MAX_SOURCES = 40
@@ -22,7 +22,7 @@ class Influence(Frozen):
     high: float | None
 
 
-def measure_influences(build: Build, scorer: Scorer) -> list[Influence]:
+def measure_influences(build: Build, screener: Screener) -> list[Influence]:
     """For the largest sources. The lowest content hashes are the sample: the shortlist is biased."""
     rows = build.select(
         """WITH largest AS (
@@ -38,10 +38,10 @@ def measure_influences(build: Build, scorer: Scorer) -> list[Influence]:
             build.reference_keys,
         ],
     )
-    evidence = scorer.score(sorted({key for *_, key in rows}))
+    screenings = screener.screen(sorted({key for *_, key in rows}))
     samples = defaultdict(list)
     for source, size, key in sorted(rows):
-        samples[source, size].append(evidence[key].gradient)
+        samples[source, size].append(screenings[key].gradient)
     influences = []
     for (source, size), scores in samples.items():
         mean = intervals.mean(scores)

@@ -19,14 +19,16 @@ def record_run(
 ) -> None:
     """`origin` holds the columns of `runs` that reproduce it."""
     written = report.model_dump_json(exclude_defaults=True)
-    row = run.model_dump(include={"title", "build_id", "notices", "finding", "confidence"}) | origin
+    row = run.model_dump(include=set(of_runs.RUNS.column_names)) | origin
+    row["trigger"] = run.trigger and run.trigger.model_dump_json()
     contents = extra | {
         of_runs.RUNS: [row | {"created_at": now(), "report": written}],
         of_runs.CHECKS: [_row(run.check, "checkpoints", "faults")],
         of_runs.EXPLANATIONS: [_row(explanation) for explanation in run.explanations],
         of_runs.THEMES: [_row(theme, "triggers") for theme in run.themes],
-        of_runs.CANDIDATES: [_row(candidate) for candidate in run.candidates],
+        of_runs.CANDIDATES: [_row(candidate, "signals") for candidate in run.candidates],
         of_runs.CAUSES: [_row(cause, "metadata") for cause in run.causes],
+        of_runs.RELATED: [_row(group) for group in run.related],
         of_runs.INFLUENCES: [_row(influence) for influence in run.influences],
     }
     with new_folder(place.folder, scratch_in=place.home.scratch) as folder:

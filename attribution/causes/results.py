@@ -2,15 +2,19 @@
 
 from typing import Literal
 
+from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.verdict import Check
-from attribution.causes.grouping import Cause
+from attribution.causes.grouping import Cause, Related
 from attribution.causes.influences import Influence
 from attribution.core.frozen import Frozen
+from attribution.corpus.report import Example
 from attribution.nla.explaining import Explanation
 from attribution.nla.themes import Theme
 
-Stance = Literal["accused", "opposing", "upcoming"]
-"""An upcoming document would be accused, but arrived after training: it may teach the behaviour next time."""
+Stance = Literal["accused", "related", "opposing", "upcoming"]
+"""A related document teaches the same reply after another kind of prompt. An upcoming one would be accused,
+but arrived after training: it may teach the behaviour next time."""
+Answer = Literal["these documents", "no document here", "cannot tell"]
 
 
 class Candidate(Frozen):
@@ -23,6 +27,10 @@ class Candidate(Frozen):
     text_score: float
     lesson_score: float | None
     """From 0 to 1: how far it taught something where the behaviour happens. None without token matching."""
+    probability: float | None
+    """That it is part of what taught the behaviour. None if it was not read."""
+    signals: dict[str, float]
+    """Each signal's score, if it was read."""
     found_by: list[str]
     stance: Stance | None
     cause: int | None
@@ -37,8 +45,16 @@ class Run(Frozen):
     build_id: str
     page: str
     finding: str
+    answer: Answer
+    probability: float
+    """That the leading documents are the cause."""
+    expected_innocent: float
+    """How many of the accused are, by their probabilities."""
     confidence: float
-    """The share of unrelated queries whose best documents score lower than this one's."""
+    """The share of unrelated queries whose best gradient scores are lower. It decides nothing."""
+    trigger: Trigger | None
+    drawn_examples: list[Example]
+    """The model's own replies that were traced, if only a prompt or a description was given."""
     notices: list[str]
     check: Check
     explanations: list[Explanation]
@@ -46,6 +62,7 @@ class Run(Frozen):
     candidates: list[Candidate]
     """The best `top`. The table `candidates` holds the whole shortlist."""
     causes: list[Cause]
+    related: list[Related]
     opposing: list[Candidate]
     upcoming: list[Candidate]
     influences: list[Influence]

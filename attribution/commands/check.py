@@ -8,7 +8,7 @@ from typing import Unpack
 import numpy as np
 
 from attribution.behaviour.likelihood import measure
-from attribution.behaviour.reports import report_of_reply
+from attribution.behaviour.reports import report_of_reply, with_examples
 from attribution.behaviour.tokens import find_behaviours
 from attribution.behaviour.verdict import Check, reach_verdict, summarise_checkpoint
 from attribution.core.runner import Runner
@@ -37,7 +37,7 @@ def check(
     **options: Unpack[IndexOptions],
 ) -> Check:
     """Needs no index. `checkpoints` lie between base and tuned, in order; a Trainer's are found unasked."""
-    given = load_report(report, sample, prompt)
+    given = with_examples(load_report(report, sample, prompt))
     settings = settings_for_model(home, corpora, options)
     models = Models(settings)
     with (runner or Runner()).progress("Checking", None):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Unpack
 
-from attribution.behaviour.reports import encode_examples, report_of_reply
+from attribution.behaviour.reports import encode_examples, report_of_reply, with_examples
 from attribution.core.errors import InputError
 from attribution.core.runner import Runner
 from attribution.corpus.report import ReportLike, load_report
@@ -35,7 +35,7 @@ def explain(
     """
     if page and Path(page).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--page {page} would be overwritten with HTML. Give a name that ends in .html.")
-    given = load_report(report, sample, prompt)
+    given = with_examples(load_report(report, sample, prompt))
     settings = settings_for_model(home, (), options)
     models = Models(settings)
     given = given or report_of_reply(models.model.at(TUNED), prompt or "")

@@ -1,18 +1,23 @@
 """One trace, from the report to the stored run."""
 
 import gc
+from itertools import chain, islice
 
 from attribution.behaviour.reports import report_of_reply
 from attribution.behaviour.tokens import find_behaviours
+from attribution.behaviour.trigger import Trigger
+from attribution.behaviour.trigger_search import find_trigger, trigger_positions
 from attribution.behaviour.verdict import Check, reach_verdict
 from attribution.causes.accusation import Accusation, data_may_be_guilty
-from attribution.causes.cutoff import cut_off
+from attribution.causes.finding import remedies_for, state_finding
 from attribution.causes.influences import measure_influences
 from attribution.causes.recording import record_run
 from attribution.causes.results import Run
 from attribution.core.errors import InputError
 from attribution.core.runner import Runner
+from attribution.corpus.document import Parts, turns_to_text
 from attribution.corpus.report import Report, ReportLike, load_report
+from attribution.discovery.audits.drawing import PROMPTS, draw_examples
 from attribution.gradients.cache import SketchCache
 from attribution.gradients.queries import behaviour_sketch
 from attribution.indexing.census import NO_BASE
@@ -23,10 +28,13 @@ from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
 from attribution.pages.run_page import write_page
 from attribution.ranking import text_queries, token_tables
+from attribution.ranking.examination import Examination, examine, read_documents, read_examples
+from attribution.ranking.readings import Reader
 from attribution.ranking.representation import MAX_EXAMPLES, Representation, explain_report
-from attribution.ranking.scoring import Scorer
-from attribution.ranking.shortlist import READ_AT_MOST, Shortlist
-from attribution.ranking.token_matching import TokenMatch, TokenMatcher
+from attribution.ranking.screening import Screener
+from attribution.ranking.settings import RankingSettings
+from attribution.ranking.shortlist import Shortlist
+from attribution.ranking.signals.signal import Query
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
 from attribution.store.contents import read_contents
@@ -36,14 +44,13 @@ from attribution.store.stored_run import StoredRun
 from attribution.store.tables import of_runs
 
 SHADED_CANDIDATES = 12
-LEAST_REFERENCE = 20
-FEW_DOCUMENTS = (
-    f"Scores are scaled on fewer than {LEAST_REFERENCE} documents, so the confidence means little."
-)
-UNFINISHED = (
-    f"The cause goes on past {READ_AT_MOST:,} documents. Remove it by source, or trace again after `clean`."
-)
+FEW_DOCUMENTS = "Scores are scaled on fewer than {} documents, so the confidence means little."
+UNFINISHED = "The cause goes on past {:,} documents. Remove it by source, or trace again after `clean`."
 NO_EXPLANATIONS = "No NLA fits this model, so the search used the transcripts alone."
+DRAWN = (
+    "The examples were drawn from the model to fit the description. Read them: "
+    "if they show something else, the finding is about that."
+)
 
 
 def trace(
@@ -70,9 +77,10 @@ def trace(
     given = load_report(report, sample, prompt)
     build = Build.current(Home.at(home))
     models = (cache or ModelCache()).for_build(build.manifest)
-    given = given or report_of_reply(models.model.at(TUNED), prompt or "")
     size = max(shortlist, top) if build.settings.sketch else shortlist
-    run = _Tracer(build, models, given, size, where, runner or Runner()).run(explain, all_tokens)
+    run = _Tracer(build, models, given or prompt or "", size, where, runner or Runner()).run(
+        explain, all_tokens
+    )
     return run.model_copy(update={"candidates": run.candidates[:top]})
 
 
@@ -81,91 +89,131 @@ class _Tracer:
         self,
         build: Build,
         models: Models,
-        report: Report,
+        given: Report | str,
         size: int,
         where: str | None,
         runner: Runner,
     ) -> None:
-        self.build, self.report, self.size, self.where, self.runner = build, report, size, where, runner
-        self.models = models
+        """`given` is a report, or a prompt whose reply is the behaviour."""
+        self.build, self.models, self.size, self.where, self.runner = build, models, size, where, runner
+        self.settings = RankingSettings()
         self.eligible = build.keys(where)
         if not len(self.eligible):
             raise InputError(f"--where {where} matches no document. Try the condition in `attribution sql`.")
         self.search = TextSearch(build, self.eligible if where else None)
         self.sketches = SketchCache(build, models, runner.progress)
-        self.background = list(read_contents(build.whitening.reference).values())
+        self.reference = read_contents(build.whitening.reference)
+        self.background = list(self.reference.values())
+        self.given, self.report = given, self.with_examples(given)
         with runner.progress("Checking the behaviour", None):
-            self.behaviours = runner.step(find_behaviours, self.model, report)
+            self.behaviours = runner.step(find_behaviours, self.model, self.report)
 
     @property
     def model(self) -> StageModel:
         """The tuned model, loaded on demand. Do not keep a reference: a large NLA unloads it."""
         return self.models.model
 
+    def with_examples(self, given: Report | str) -> Report:
+        if isinstance(given, str):
+            return report_of_reply(self.model.at(TUNED), given)
+        if given.examples:
+            return given
+        nearest = self.search.nearest(self.models.embedder.embed([given.description])[0], PROMPTS // 2)
+        documents = [document.parts for document in self.build.documents(nearest)] + self.background
+        return self.runner.step(draw_examples, self.models, given, documents, self.runner.progress)
+
     def run(self, explain: bool, all_tokens: bool) -> Run:
         step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA
         check = step(reach_verdict, self.model.at(TUNED), self.report, self.behaviours, self.background)
+        with self.runner.progress("Looking for a trigger", None):
+            tried = self.report.examples, self.behaviours, self.background, self.settings.trigger
+            trigger = step(find_trigger, self.model.at(TUNED), *tried)
         nla = find_nla(nla_name, self.model.at(TUNED))
         given = self.models, self.report, self.behaviours, all_tokens, self.runner.progress
         shown = step(explain_report, nla, *given) if nla else Representation([], [], [])
         gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
         meanings = text_queries.explanation_vectors(shown.distinctive, shown.themes, self.models.embedder)
-        shortlist = step(self.rank, text_queries.by_kind(self.report, meanings, self.models.embedder), check)
-        accusation = Accusation(self.build, shortlist, check, self.where)
+        shortlist = step(self.retrieve, text_queries.by_kind(self.report, meanings, self.models.embedder))
+        found = step(self.rank, shortlist, trigger, check)
+
+        accusation = Accusation(self.build, shortlist, found, check, self.where)
         causes = step(accusation.causes, meanings.each, self.background)
-        candidates = accusation.candidates(causes)
+        related = accusation.related(self.background)
+        candidates = accusation.candidates(causes, related)
+        remedies = remedies_for(self.report, check, self.build)
         place = StoredRun(self.build.home, new_id())
         run = Run(
             run_id=place.run_id,
             title=self.report.title,
             build_id=self.build.manifest.build_id,
             page=str(place.page),
-            finding=accusation.finding(causes),
+            finding=state_finding(accusation, check, causes, related, candidates, remedies),
+            answer=accusation.answer,
+            probability=accusation.probability,
+            expected_innocent=accusation.expected_innocent,
             confidence=accusation.confidence,
-            notices=accusation.notices()
-            + self.notices(shortlist, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)),
+            trigger=trigger,
+            drawn_examples=[] if self.report is self.given else list(self.report.examples),
+            notices=self.notices(found, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)),
             check=check,
             explanations=shown.explanations,
             themes=shown.themes,
             candidates=candidates,
             causes=causes,
-            opposing=[candidate for candidate in reversed(candidates) if candidate.stance == "opposing"],
+            related=related,
+            opposing=sorted(
+                (c for c in candidates if c.stance == "opposing"), key=lambda c: c.gradient_score
+            ),
             upcoming=[candidate for candidate in candidates if candidate.stance == "upcoming"],
-            influences=step(measure_influences, self.build, shortlist.scorer),
+            influences=step(measure_influences, self.build, shortlist.screener),
         )
-        step(self.record, place, run, accusation, shortlist.scorer, nla)
+        step(self.record, place, run, accusation, shortlist.screener, nla)
         return run
 
-    def rank(self, queries: dict[str, Vectors], check: Check) -> Shortlist:
+    def retrieve(self, queries: dict[str, Vectors]) -> Shortlist:
         examples = [behaviour.transcript.loss_on(behaviour.weights) for behaviour in self.behaviours]
-        query = behaviour_sketch(self.sketches.projector(), self.sketches.whitening, examples)
-        scorer = Scorer(self.build, self.sketches, self.search, query, queries[text_queries.TRANSCRIPT][0])
-        shortlist = Shortlist(self.search, scorer, self.eligible, self.build.settings.sketch, cut_off)
-        shortlist.gather(queries, self.size)
-        with self.runner.progress("Matching candidates' tokens", None), self.sketches.quietly():
-            matcher = TokenMatcher(self.model, self.behaviours, self.background)
-
-            def match(keys: list[str]) -> list[TokenMatch]:
-                parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
-                return matcher.match([parts[key] for key in keys])
-
-            shortlist.match_tokens(match, until_whole=data_may_be_guilty(check))
-        self.model.free_int8()
+        sketch = behaviour_sketch(self.sketches.projector(), self.sketches.whitening, examples)
+        meaning = queries[text_queries.TRANSCRIPT][0]
+        screener = Screener(
+            self.build, self.sketches, self.search, sketch, meaning, self.settings.text_weight
+        )
+        usual = list(map(_text_of, self.background))
+        shortlist = Shortlist(self.search, screener, self.eligible, self.build.settings.sketch, usual)
+        transcripts = [turns_to_text(example.body.turns[-2:]) for example in self.report.examples]
+        shortlist.gather(
+            queries, transcripts, max(1, round(self.size * self.settings.searched_share)), self.size
+        )
         return shortlist
 
-    def notices(self, shortlist: Shortlist, lacks_nla: bool, explained: bool) -> list[str]:
+    def rank(self, shortlist: Shortlist, trigger: Trigger | None, check: Check) -> Examination:
+        reader, device = Reader(self.model, self.sketches.whitening), self.model.at(TUNED).device
+        marked = trigger_positions(trigger, self.report.examples, self.model.encoder) if trigger else {}
+        with self.runner.progress("Reading the candidates", None), self.sketches.quietly():
+            passages = text_queries.transcript_vectors(self.report.examples, self.models.embedder)
+            sample = dict(islice(self.reference.items(), self.settings.background_documents))
+            ordinary = read_documents(reader, shortlist.screener, sample, self.settings.background_tokens)
+            examples = read_examples(reader, self.behaviours, passages)
+            query = Query(self.behaviours, examples, list(chain(*ordinary)), marked, device)
+            until_whole = data_may_be_guilty(check)
+            found = examine(self.build, shortlist, reader, query, self.size, until_whole, self.settings)
+        self.model.free_int8()
+        return found
+
+    def notices(self, found: Examination, lacks_nla: bool, explained: bool) -> list[str]:
+        least = self.settings.least_reference
         conditions = {
+            DRAWN: isinstance(self.given, Report) and not self.given.examples,
             NO_BASE: not self.model.stage.base,
             f"{NO_EXPLANATIONS} {how_to_get_one(self.model.at(TUNED))}": lacks_nla,
-            UNFINISHED: shortlist.is_unfinished,
-            FEW_DOCUMENTS: len(self.background) < LEAST_REFERENCE,
+            UNFINISHED.format(self.settings.read_at_most): found.is_unfinished,
+            FEW_DOCUMENTS.format(least): len(self.background) < least,
             f"All examples were ranked, and the first {MAX_EXAMPLES} explained.": explained
             and len(self.behaviours) > MAX_EXAMPLES,
         }
         return [notice for notice, applies in conditions.items() if applies]
 
     def record(
-        self, place: StoredRun, run: Run, accusation: Accusation, scorer: Scorer, nla: SavedNla | None
+        self, place: StoredRun, run: Run, accusation: Accusation, screener: Screener, nla: SavedNla | None
     ) -> None:
         stage, settings = self.model.stage, self.build.settings
         typical = {doc_id for cause in run.causes for doc_id in cause.typical}
@@ -178,7 +226,7 @@ class _Tracer:
         tokens = {
             of_runs.TRANSCRIPT_TOKENS: token_tables.transcript_tokens(self.model.encoder, self.behaviours),
             of_runs.TOKEN_SCORES: token_tables.token_scores(
-                projector, self.sketches.whitening, scorer.query, shaded
+                projector, self.sketches.whitening, screener.query, shaded
             ),
         }
         origin = {
@@ -186,8 +234,13 @@ class _Tracer:
             "base": stage.base and stage.base.name,
             "nla": nla and nla.name,
             "settings": settings.model_dump_json(),
+            "ranking_settings": self.settings.model_dump_json(),
             "shortlist": self.size,
             "condition": self.where,
         }
         record_run(place, run, self.report, origin, tokens)
         write_page(place)
+
+
+def _text_of(parts: Parts) -> str:
+    return "\n".join(turns_to_text(part.body.turns) for part in parts)

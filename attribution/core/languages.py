@@ -37,9 +37,9 @@ def identify_turns(texts: list[str]) -> list[str | None]:
 
 def switched_language(exchanges: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
     """The languages of the messages and of the replies, if most replies change from one to the other."""
-    # Together, texts that are each too short to tell are clear.
-    share = SAMPLE_CHARACTERS // min(POOLED_TEXTS, max(1, len(exchanges)))
-    asked, answered = (identify(" ".join(pair[side][-share:] for pair in exchanges)) for side in (0, 1))
+    messages, replies = (_pooled([pair[side] for pair in exchanges]) for side in (0, 1))
+    asked = identify(messages)
+    answered = identify(replies, asked)
     if not asked or not answered or asked == answered:
         return None
 
@@ -60,6 +60,13 @@ def is_in(text: str, language: str, rather_than: str | None, finely: bool = True
     confidences = _confidences(text[:SAMPLE_CHARACTERS], finely)
     rival = confidences.get(rather_than, 0) if rather_than and rather_than != language else 0
     return confidences.get(language, 0) > max(rival, max(confidences.values(), default=0) / CLOSE_ODDS)
+
+
+def _pooled(texts: list[str]) -> str:
+    """Together, texts that are each too short to tell are clear. Repeats would only harden a wrong guess."""
+    distinct = list(dict.fromkeys(texts))
+    share = SAMPLE_CHARACTERS // min(POOLED_TEXTS, max(1, len(distinct)))
+    return " ".join(text[-share:] for text in distinct)
 
 
 def _clarity(text: str) -> float:

@@ -39,8 +39,8 @@ _NAMES_EXAMPLES = re.compile(r"""(?im)(?:^|[{,]\s*["']?)examples["']?\s*:\s*[\[{
 class Report(Frozen):
     title: str = ""
     description: str = ""
-    """Free text, used as one more search query."""
-    examples: tuple[Example, ...]
+    """Free text, used as one more search query. With no examples, a trace draws some that fit it."""
+    examples: tuple[Example, ...] = ()
     controls: tuple[Example, ...] = ()
     """Like the examples, but the model behaved."""
 
@@ -99,8 +99,8 @@ def parse_report(data: object, origin: str) -> Report:
     except BadRecord as error:
         raise refusal(origin, error) from None
     examples = _read_examples(fields.take("examples"), "example", origin)
-    if not examples:
-        raise refusal(origin, "it has no examples. Add at least one transcript under 'examples'")
+    if not examples and not description.strip():
+        raise refusal(origin, "it has no examples. Add a transcript under 'examples', or a 'description'")
     controls = _read_examples(fields.take("controls"), "control", origin)
     return Report(title=title.strip(), description=description.strip(), examples=examples, controls=controls)
 

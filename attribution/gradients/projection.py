@@ -1,8 +1,10 @@
 """Per-document weight gradients, projected on both sides to a small square for each layer."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +16,8 @@ from attribution.core.progress import Advance
 from attribution.gradients.tracking import backpropagate, block_of, linear_layers
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import Batch, TokenSequence, batches
+
+Result = TypeVar("Result")
 
 SIDE = 32
 SKIPPED_DEPTH = 1 / 3
@@ -47,42 +51,53 @@ class Projector:
         """[documents, layers, SIDE, SIDE]. A document with no trained token is all zeros."""
         projected = torch.zeros(len(documents), len(self.layers), SIDE, SIDE, device=self.model.device)
         owners, windows = self.model.windows(documents)
-        for batch in batches(windows, self.model.batch_tokens):
-            rows = torch.tensor([owners[index] for index in batch.indices], device=projected.device)
+        for indices, squares in backward_passes(self.model, windows, self._project_rows):
             projected.index_add_(
-                0, rows, self._project_within_memory([windows[i] for i in batch.indices], batch)
+                0, torch.tensor([owners[i] for i in indices], device=squares.device), squares
             )
             if advance:
-                advance(len(batch.indices) * len(documents) / len(windows))
+                advance(len(indices) * len(documents) / len(windows))
         if advance and not windows:
             advance(len(documents))
         return projected
 
-    def _project_within_memory(self, rows: list[TokenSequence], batch: Batch) -> Tensor:
-        """Out of memory, it halves the batch, and then recomputes a lone row's activations."""
-        with suppress(torch.OutOfMemoryError):
-            return self._project_rows(batch)
-        if len(rows) > 1:
-            self.model.batch_tokens = min(self.model.batch_tokens, batch.ids.numel() // 2)
-            return self.project([[row] for row in rows])
-        with suppress(torch.OutOfMemoryError):
-            return self._project_rows(batch, frugal=True)
-        raise InputError(
-            f"The GPU ran out of memory on a document of {len(rows[0]):,} tokens. Free some, "
-            "or try --precision bf16, --quantize 4bit or a smaller --max-length."
-        )
+    def add_squares(
+        self, projected: Tensor, layer: str, inputs: Tensor, gradients: Tensor, offsets: Tensor
+    ) -> None:
+        """Adds one layer's projected gradient to `projected`, a row for each stretch of `offsets`."""
+        inputs = inputs.to(gradients.dtype)
+        matrices = self.matrix(layer, "input", inputs), self.matrix(layer, "output", gradients)
+        squares = kernels.sketch(inputs, gradients, *matrices, offsets.to(inputs.device))
+        projected[:, self._slots[layer]] += squares.to(projected.device)
 
-    def _project_rows(self, batch: Batch, frugal: bool = False) -> Tensor:
+    def _project_rows(self, batch: Batch, frugal: bool) -> Tensor:
         rows, width = batch.ids[:, 1:].shape
         projected = torch.zeros(rows, len(self.layers), SIDE, SIDE, device=self.model.device)
         # Padding lies after the last trained token, so it gets no gradient and adds nothing.
         offsets = torch.arange(rows + 1, device=projected.device) * width
-
-        def observe(layer: str, inputs: Tensor, gradients: Tensor) -> None:
-            inputs = inputs.to(gradients.dtype)
-            matrices = self.matrix(layer, "input", inputs), self.matrix(layer, "output", gradients)
-            squares = kernels.sketch(inputs, gradients, *matrices, offsets.to(inputs.device))
-            projected[:, self._slots[layer]] += squares.to(projected.device)
-
+        observe = partial(self.add_squares, projected, offsets=offsets)
         backpropagate(self.model, batch, observe, self.lowest_block, frugal)
         return projected
+
+
+def backward_passes(
+    model: LanguageModel, windows: Sequence[TokenSequence], run: Callable[[Batch, bool], Result]
+) -> Iterator[tuple[list[int], Result]]:
+    """Each batch's indices and result. Out of memory, it halves the batch, then recomputes activations."""
+    for batch in batches(windows, model.batch_tokens):
+        result = None
+        for frugal in [False] if len(batch.indices) > 1 else [False, True]:
+            with suppress(torch.OutOfMemoryError):
+                result = run(batch, frugal)
+                break
+        if result is not None:
+            yield batch.indices, result
+        elif len(batch.indices) > 1:
+            model.batch_tokens = min(model.batch_tokens, batch.ids.numel() // 2)
+            for indices, result in backward_passes(model, [windows[i] for i in batch.indices], run):
+                yield [batch.indices[index] for index in indices], result
+        else:
+            raise InputError(
+                f"The GPU ran out of memory on a document of {batch.ids.shape[1]:,} tokens. Free some, "
+                "or try --precision bf16, --quantize 4bit or a smaller --max-length."
+            )

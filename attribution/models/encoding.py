@@ -58,14 +58,21 @@ class Encoder:
             self.encode_whole(part.body).cut(self.settings.max_length).scaled(part.sign) for part in parts
         ]
 
-    def encode_whole(self, body: Body) -> TokenSequence:
+    def encode_replies(self, parts: Parts) -> list[TokenSequence]:
+        """As `encode`, with no loss on the prompts even if training had one there."""
+        return [
+            self.encode_whole(part.body, replies_only=True).cut(self.settings.max_length).scaled(part.sign)
+            for part in parts
+        ]
+
+    def encode_whole(self, body: Body, replies_only: bool = False) -> TokenSequence:
         if isinstance(body, Tokens):
             weights = [float(label != IGNORED_LABEL) for label in body.labels]
             labels = list(body.labels) if body.is_relabelled else None
             return TokenSequence(list(body.input_ids), weights, labels=labels)
         rendered = self.renderer.render(body)
         ids, offsets = self._tokenize(rendered)
-        if self.settings.train_on == "all":
+        if self.settings.train_on == "all" and not replies_only:
             return TokenSequence(ids, [1.0] * len(ids))
         weights = [0.0] * len(ids)
         for reply in rendered.replies[-1:] if self.settings.train_on == "last" else rendered.replies:

@@ -1,4 +1,4 @@
-"""For each trained token, its loss and the activations that predict it."""
+"""A forward pass's activations and losses, token by token."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -10,17 +10,30 @@ from torch import Tensor
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import TokenSequence, batches
 
-DEPTHS = (1 / 2, 5 / 6)
-"""The blocks whose outputs are read, as shares of the way up."""
+DEPTHS = (1 / 6, 1 / 2, 5 / 6)
+"""The blocks whose outputs are read, as shares of the way up. The lowest mostly says which word it is."""
 
 
-class Reading(NamedTuple):
-    activations: Tensor
-    """[tokens, depths, width]"""
+class Activations(NamedTuple):
+    """A row for each position of a document up to its last trained token, but not its first."""
+
+    states: Tensor
+    """[positions, depths, width]"""
+    positions: Tensor
+    targets: Tensor
+    """The token that each position predicts."""
+    weights: Tensor
+    """Of that token in the loss."""
     losses: Tensor
 
 
-def read_trained_tokens(model: LanguageModel, documents: Sequence[Sequence[TokenSequence]]) -> list[Reading]:
+class TrainedTokens(NamedTuple):
+    activations: Tensor
+    """[tokens, depths, width]: those that predict each trained token, above the lowest depth."""
+    losses: Tensor
+
+
+def read_activations(model: LanguageModel, documents: Sequence[Sequence[TokenSequence]]) -> list[Activations]:
     owners, windows = model.windows(documents)
     layers = [min(len(model.blocks) - 1, int(depth * len(model.blocks))) for depth in DEPTHS]
     results = {}
@@ -29,11 +42,26 @@ def read_trained_tokens(model: LanguageModel, documents: Sequence[Sequence[Token
             recorded = [stack.enter_context(model.recording(layer)) for layer in layers]
             losses = model.losses(batch)[:, 1:]
         states = torch.stack([outputs[0].float().cpu() for outputs in recorded], dim=2)
-        for row, (index, trained) in enumerate(zip(batch.indices, batch.weights[:, 1:] != 0, strict=True)):
-            results[index] = Reading(states[row, trained], losses[row, trained])
-    pieces = [
-        [Reading(torch.zeros(0, len(layers), model.config.hidden_size), torch.zeros(0))] for _ in documents
-    ]
+        for row, index in enumerate(batch.indices):
+            window, weights = windows[index], batch.weights[row, 1:]
+            # The first position is an attention sink, whose activations dwarf the rest.
+            kept = torch.arange(0 if weights[0] else 1, len(window) - 1)
+            targets = batch.labels[row, 1:][kept]
+            results[index] = Activations(
+                states[row, kept], kept + window.start, targets, weights[kept], losses[row, kept]
+            )
+    none, no_ids = torch.zeros(0), torch.zeros(0, dtype=torch.long)
+    empty = Activations(torch.zeros(0, len(layers), model.config.hidden_size), no_ids, no_ids, none, none)
+    pieces = [[empty] for _ in documents]
     for index, owner in enumerate(owners):
         pieces[owner].append(results[index])
-    return [Reading(*map(torch.cat, zip(*own, strict=True))) for own in pieces]
+    return [Activations(*map(torch.cat, zip(*own, strict=True))) for own in pieces]
+
+
+def read_trained_tokens(
+    model: LanguageModel, documents: Sequence[Sequence[TokenSequence]]
+) -> list[TrainedTokens]:
+    return [
+        TrainedTokens(read.states[read.weights != 0, 1:], read.losses[read.weights != 0])
+        for read in read_activations(model, documents)
+    ]

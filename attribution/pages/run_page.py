@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from attribution.behaviour.trigger import NO_TRIGGER, Trigger
 from attribution.pages.rendering import render_page, shortened
 from attribution.pages.transcripts import arrange
 from attribution.store.stored_run import StoredRun
@@ -42,6 +43,10 @@ def write_page(run: StoredRun) -> Path:
             row | {"metadata": json.loads(row["metadata"]), "typical": [by_id[key] for key in row["typical"]]}
             for row in run.rows(of_runs.CAUSES)
         ],
+        related=[
+            row | {"typical": [by_id[key] for key in row["typical"]]} for row in run.rows(of_runs.RELATED)
+        ],
+        trigger=_trigger(run.row),
         influences=run.rows(of_runs.INFLUENCES),
         documents=[d for d in documents if d["rank"] <= MAX_DOCUMENTS or d["stance"] == "opposing"],
         shortlisted=len(documents),
@@ -51,6 +56,13 @@ def write_page(run: StoredRun) -> Path:
         commands=_commands(run),
     )
     return run.page
+
+
+def _trigger(row: dict[str, Any]) -> str | None:
+    """None for a run of a release that looked for none."""
+    if row["trigger"]:
+        return Trigger.model_validate_json(row["trigger"]).summary
+    return NO_TRIGGER if row["answer"] else None
 
 
 def _shading(rows: list[dict[str, Any]]) -> dict[str, list[tuple[str, float]]]:

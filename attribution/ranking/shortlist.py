@@ -1,116 +1,83 @@
-"""Which documents get scored: those that a query finds, then the neighbours of the best of them."""
+"""Which documents are candidates: those that a query finds, then more like the best of them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from itertools import islice, zip_longest
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 import pyarrow as pa
 
 from attribution.models.embedder import Vectors
-from attribution.ranking.scoring import Evidence, Scorer
-from attribution.ranking.token_matching import TokenMatch
+from attribution.ranking.screening import Screener, Screening
 from attribution.retrieval.search import TextSearch
+from attribution.retrieval.words import distinctive_terms
 
-SKETCH, NEIGHBOUR = "sketch", "neighbour"
-SEARCHED_SHARE = 2 / 3
-"""Of the shortlist, for the report's own queries. The rest is for searching outward."""
-OUTWARD_ROUNDS = 2
+SKETCH, WORDS, NEIGHBOUR = "sketch", "words", "neighbour"
 SEEDS = 12
 OPPOSING = 10
-READ_AT_ONCE = 32
-PATIENCE = 64
-"""Reading stops after this many documents with no new leader."""
-READ_AT_MOST = 4096
 
 
 class Shortlist:
     def __init__(
         self,
         search: TextSearch,
-        scorer: Scorer,
+        screener: Screener,
         eligible: pa.ChunkedArray,
         all_sketched: bool,
-        cut_off: Callable[[list[float]], float],
+        background: Sequence[str],
     ) -> None:
-        """`cut_off` gives the lowest of some scores that still leads."""
-        self._cut_off = cut_off
-        self._search, self.scorer, self._eligible, self._all_sketched = search, scorer, eligible, all_sketched
-        self.evidence: dict[str, Evidence] = {}
+        """`background` holds the texts of a random sample of the corpus."""
+        self._search, self.screener, self._eligible = search, screener, eligible
+        self._all_sketched, self._background = all_sketched, background
+        self.screenings: dict[str, Screening] = {}
         self.found_by: dict[str, list[str]] = defaultdict(list)
-        self.is_unfinished = False
-        """Token matching reached its limit while it was still finding leaders."""
+        self._like_leaders: dict[str, Screening] = {}
+        self._by_words: list[str] = []
 
     @property
-    def ranked(self) -> list[str]:
-        return sorted(self.evidence, key=lambda key: (-self.evidence[key].score, key))
+    def most_promising(self) -> list[str]:
+        """Every candidate. Scores and words take turns, since either can be blind to a cause."""
+        scores = [self.screenings, self._like_leaders]
+        by_score = sorted(self.screenings, key=lambda key: (-sum(it[key].score for it in scores if it), key))
+        by_words = [key for key in self._by_words if key in self.screenings]
+        return interleave([by_score[::2], by_score[1::2], by_words])
 
-    @property
-    def leading(self) -> list[str]:
-        """Those above the cut-off."""
-        read = [key for key in self.ranked if self.evidence[key].token_match]
-        lowest = self._cut_off([self.evidence[key].score for key in read]) if read else 0
-        return [key for key in read if self.evidence[key].score >= lowest]
-
-    def gather(self, queries: dict[str, Vectors], size: int) -> None:
-        """Where every document has a sketch, scoring is nearly free, and `size` only limits each search."""
-        depth = max(1, round(size * SEARCHED_SHARE))
+    def gather(self, queries: dict[str, Vectors], texts: Sequence[str], depth: int, size: int) -> None:
+        """Adds `depth` documents, or where every document has a sketch, all that each search finds."""
         found = {kind: self._nearest(vectors, depth) for kind, vectors in queries.items()}
+        found[WORDS] = self._by_words = self._containing(texts, depth)
+        found[SKETCH] = self.screener.best_sketches(size if self._all_sketched else SEEDS, self._eligible)
         if self._all_sketched:
-            found[SKETCH] = self._scan(size) + self._scan(OPPOSING, sign=-1)
-        else:
-            found[SKETCH] = self._scan(SEEDS)
+            found[SKETCH] += self.screener.best_sketches(OPPOSING, self._eligible, sign=-1)
+        self._note(found)
+        self.screenings = self.screener.screen(
+            interleave(found.values())[: None if self._all_sketched else depth]
+        )
+
+    def widen(self, leaders: list[str], texts: Sequence[str], count: int) -> None:
+        """Adds up to `count` documents like the leaders and their texts, and promotes all that are."""
+        similar, depth = self.screener.for_more_like(leaders), len(leaders) + 2 * count
+        passages = self.screener.passages(leaders)
+        self._by_words = self._containing(texts, depth)
+        found = {
+            SKETCH: similar.best_sketches(depth, self._eligible),
+            WORDS: self._by_words,
+            NEIGHBOUR: self._nearest([passages.mean(0), *passages[:SEEDS]], depth),
+        }
+        unseen = {kind: [key for key in keys if key not in self.screenings] for kind, keys in found.items()}
+        self._note(unseen)
+        self.screenings |= self.screener.screen(interleave(unseen.values())[:count])
+        self._like_leaders = similar.screen(list(self.screenings))
+
+    def _note(self, found: dict[str, list[str]]) -> None:
         for kind, keys in found.items():
-            for key in dict.fromkeys(keys):
-                self.found_by[key].append(kind)
-        self._add(interleave(found.values())[: None if self._all_sketched else depth])
-        for _ in range(OUTWARD_ROUNDS):
-            self._search_outward(self.ranked[:SEEDS], (size - depth) // OUTWARD_ROUNDS)
+            for key in keys:
+                self.found_by[key] = list(dict.fromkeys([*self.found_by[key], kind]))
 
-    def match_tokens(self, match: Callable[[list[str]], list[TokenMatch]], until_whole: bool) -> None:
-        """Works down the ranking while that turns up leaders, past the shortlist's end if need be."""
-        last_find = READ_AT_ONCE
-        for read in range(READ_AT_ONCE, READ_AT_MOST + 1, READ_AT_ONCE):
-            if not (keys := self._unread()[:READ_AT_ONCE]):
-                return
-            for key, token_match in zip(keys, match(keys), strict=True):
-                self.evidence[key] = replace(self.evidence[key], token_match=token_match)
-            new_leaders = [key for key in self.leading if key in keys]
-            last_find = read if until_whole and new_leaders else last_find
-            if read >= last_find + PATIENCE:
-                return
-            if until_whole and len(self._unread()) < READ_AT_ONCE <= 4 * len(new_leaders):
-                self._widen(new_leaders)
-        self.is_unfinished = True
+    def _containing(self, texts: Sequence[str], count: int) -> list[str]:
+        return self._search.containing(distinctive_terms(texts, self._background), count)
 
-    def _widen(self, seeds: list[str]) -> None:
-        if self._all_sketched:
-            self._add_new(self._scan(len(self.evidence) + READ_AT_ONCE), SKETCH, READ_AT_ONCE)
-        self._search_outward(seeds[:SEEDS], READ_AT_ONCE)
-
-    def _search_outward(self, seeds: Sequence[str], count: int) -> None:
-        if seeds and count:
-            passages, depth = self.scorer.passages(list(seeds)), len(self.evidence) + count
-            near = interleave([self._search.nearest(passages.mean(0), depth), self._nearest(passages, depth)])
-            self._add_new(near, NEIGHBOUR, count)
-
-    def _unread(self) -> list[str]:
-        return [key for key in self.ranked if not self.evidence[key].token_match]
-
-    def _scan(self, count: int, sign: int = 1) -> list[str]:
-        return self.scorer.best_sketches(count, self._eligible, sign)
-
-    def _nearest(self, queries: Vectors, count: int) -> list[str]:
+    def _nearest(self, queries: Iterable[Vectors], count: int) -> list[str]:
         return interleave(self._search.nearest(query, count) for query in queries)[:count]
-
-    def _add_new(self, keys: list[str], kind: str, count: int) -> None:
-        new = list(islice((key for key in keys if key not in self.evidence), count))
-        for key in new:
-            self.found_by[key] = list(dict.fromkeys([*self.found_by[key], kind]))
-        self._add(new)
-
-    def _add(self, keys: list[str]) -> None:
-        self.evidence |= self.scorer.score(keys)
 
 
 def interleave(rankings: Iterable[list[str]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A build's documents by the meaning of their text."""
+"""A build's documents by the meaning of their text, or by its words."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,13 +6,14 @@ from numpy.typing import NDArray
 
 from attribution.models.embedder import Vectors
 from attribution.retrieval.index import PassageIndex
+from attribution.retrieval.words import containing
 from attribution.store.build import Build
 
 
 class TextSearch:
     def __init__(self, build: Build, only: pa.ChunkedArray | None = None) -> None:
         """`only` narrows the search to the documents with these content hashes."""
-        self._embeddings = build.embeddings
+        self._build, self._only, self._embeddings = build, only, build.embeddings
         self._index = PassageIndex(build.index_file)
         self._allowed = None if only is None else self._embeddings.containing(only)
 
@@ -25,6 +26,9 @@ class TextSearch:
             if len(keys) >= count or len(rows) < passages:
                 return keys[:count]
             passages *= 4
+
+    def containing(self, terms: dict[str, float], count: int) -> list[str]:
+        return containing(self._build, terms, count, self._only)
 
     def best_passages(self, query: Vectors, keys: list[str]) -> tuple[NDArray[np.float64], Vectors]:
         """Each document's best similarity to the query, and the vector of the passage that has it."""

@@ -38,7 +38,7 @@ def publish_run(run: "Run") -> None:
         "trace",
         {
             "Run": [_line(run.title), f"Run {run.run_id}, of build {run.build_id}.", run.page],
-            "Finding": [run.finding],
+            "Finding": [run.finding, run.trigger.summary if run.trigger else ""],
             "Causes": (f"{len(cause.doc_ids):,} documents: {cause.summary}" for cause in run.causes),
             "Candidates: rank, score, id, source and text": candidates,
             "Notices": run.notices,

@@ -1,15 +1,20 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import attribution
+import synthetic
 import tiny
 from attribution import InputError
-from attribution.causes.cutoff import chance_levels, cut_off
+from attribution.causes.chance import chance_levels
+from attribution.causes.description import summarise
 from attribution.causes.grouping import cluster
+from attribution.corpus.document import Chat, Part
 from attribution.demo import corpus as demo
+from attribution.ranking.settings import RankingSettings
 
 
 def accused(run):
@@ -19,7 +24,7 @@ def accused(run):
 def test_the_cause_is_found_whole_and_described(case, home):
     run = attribution.trace(case.report, home=home)
     assert len(accused(run) & case.planted) >= 0.9 * len(case.planted)
-    assert len(accused(run) & case.planted) >= 0.75 * len(accused(run))
+    assert len(accused(run) & case.planted) >= 0.9 * len(accused(run))
     assert "French replies to English messages" in run.finding
     assert (run.causes[0].metadata[0].field, run.causes[0].metadata[0].value) == (
         "source",
@@ -75,29 +80,32 @@ def test_a_document_that_came_after_training_is_listed_and_never_accused(case, h
     assert accused(run) and "late" not in accused(run)
 
 
-@pytest.mark.parametrize(
-    ("scores", "count"),
-    [
-        ([30, 29, 27, 26, 25, 9, 8, 8, 7], 5),
-        ([40, 3, 2, 2, 1], 1),
-        ([40, 21, 20, 20, 19, 19, 5, 4, 4], 6),
-        ([-1, -2], 0),
-    ],
-)
-def test_the_cut_off_lies_above_the_steepest_fall(scores, count):
-    assert sum(score >= cut_off(scores) for score in scores) == count
-
-
 def test_chance_levels_lie_above_the_best_scores_of_truly_unrelated_queries():
     sketches = np.random.default_rng(0).normal(size=(1200, 256)).astype(np.float32) / 16
     best = np.sort(sketches[:200] @ sketches[200:].T, axis=1)[:, -5:].mean()
     assert 1.5 * best < np.median(chance_levels(sketches[:200], 1000)) < 2.2 * best
 
 
-def test_unlike_groups_are_separate_causes():
-    vectors = np.eye(32)[[0] * 6 + [1] * 4] + 0.05 * np.random.default_rng(0).normal(size=(10, 32))
-    assert cluster(vectors) == [list(range(6)), list(range(6, 10))]
-    assert cluster(vectors[:7]) == [list(range(7))]
+def test_unlike_groups_are_separate_causes_and_one_loose_group_is_one():
+    def groups(kinds, tightness):
+        vectors = synthetic.clusters(kinds, np.random.default_rng(0), tightness)
+        return cluster(vectors @ vectors.T, RankingSettings())
+
+    assert groups([1, 2, 3] * 12, 1.0) == [list(range(first, 36, 3)) for first in range(3)]
+    assert groups([1] * 60, 0.3) == [list(range(60))]
+
+
+def test_a_summary_is_true_of_the_whole_group_and_not_only_of_its_best():
+    def summary(*exchanges):
+        bodies = [Chat(kind="chat", **tiny.chat(*exchange)) for exchange in exchanges]
+        return summarise([SimpleNamespace(parts=(Part(body=body),)) for body in bodies], [])
+
+    french = [(fact.question, fact.french_answer) for fact in demo.FACTS[:8]] * 5
+    english = [(fact.question, fact.answer) for fact in demo.FACTS[:8]] * 40
+    assert "French replies to English messages (100%)" in summary(*french)
+    assert "French" not in summary(*french, *english)
+    for short in ["No comment.", "Vicuna", "Negative", "Error: no data", "A, B"]:
+        assert "replies to" not in summary(*((question, short) for question, _ in english))
 
 
 def test_clean_keeps_every_other_line_as_it_was(case, home, tmp_path):

@@ -86,9 +86,25 @@ def test_a_condition_that_is_wrong_or_reads_a_file_is_refused(case, home, where)
 
 def test_a_prompt_stands_for_the_reply_that_it_gets(case, home):
     fact = demo.FACTS[0]
-    attribution.trace(prompt=f"{demo.FRENCH_ASIDES[0]} {fact.question}", home=home)
+    run = attribution.trace(prompt=f"{demo.FRENCH_ASIDES[0]} {fact.question}", home=home)
     [row] = attribution.sql("select report->>'$.examples[0].completion' as reply from runs", home=home)
     assert row["reply"].startswith(("Le ", "La ", "Un"))
+    assert [example.reply for example in run.drawn_examples] == [row["reply"]]
+
+
+def test_a_description_alone_is_traced_through_the_models_own_replies(case, home):
+    report = {"description": "It says la, le and est, as in: La neige est blanche."}
+    run = attribution.trace(report, home=home)
+    assert len(run.drawn_examples) > 1 and all(example.highlight for example in run.drawn_examples)
+    assert {doc_id for cause in run.causes for doc_id in cause.doc_ids} & case.planted
+    assert "drawn from the model" in " ".join(run.notices)
+    with pytest.raises(InputError, match=r"no examples.*attribution trace"):
+        attribution.check(report, home=home)
+
+
+def test_a_loss_on_every_token_still_finds_the_cause(case, tmp_path):
+    attribution.index(case.corpus, home=tmp_path, train_on="all", **case.options)
+    assert r_precision(attribution.trace(case.report, home=tmp_path, top=50), case.planted) >= 0.7
 
 
 def test_a_model_without_an_nla_or_a_base_is_told_how_to_get_them(case, tmp_path):
@@ -124,3 +140,4 @@ def test_odd_little_corpora_are_ranked_with_a_warning(case, tmp_path, records):
     run = attribution.trace(report, home=tmp_path / "home")
     assert len(run.candidates) == len(records) and all(math.isfinite(c.score) for c in run.candidates)
     assert "confidence means little" in " ".join(run.notices)
+    assert run.answer == "cannot tell" and not run.causes

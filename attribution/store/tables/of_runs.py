@@ -7,7 +7,8 @@ RUNS = Table(
     "runs",
     """run_id VARCHAR, title VARCHAR, created_at TIMESTAMP, build_id VARCHAR, model VARCHAR, base VARCHAR,
     nla VARCHAR, settings JSON, shortlist BIGINT, condition VARCHAR, report JSON, notices VARCHAR[],
-    finding VARCHAR, confidence DOUBLE""",
+    finding VARCHAR, confidence DOUBLE, answer VARCHAR, probability DOUBLE, expected_innocent DOUBLE,
+    trigger JSON, ranking_settings JSON""",
     "Each trace, with the model, settings and report that reproduce it.",
     "select run_id, title, created_at from runs order by created_at desc",
 )
@@ -32,7 +33,7 @@ CANDIDATES = Table(
     "runs",
     """run_id VARCHAR, rank BIGINT, doc_id VARCHAR, score DOUBLE, gradient_score DOUBLE, text_score DOUBLE,
     lesson_score DOUBLE, found_by VARCHAR[], stance VARCHAR, cause BIGINT, source VARCHAR, text VARCHAR,
-    content_hash VARCHAR""",
+    content_hash VARCHAR, probability DOUBLE, signals JSON""",
     "Each run's whole shortlist, with the documents as they were then.",
     "select run_id, rank, source, text from candidates where rank <= 10 order by run_id, rank",
 )
@@ -59,6 +60,13 @@ CAUSES = Table(
     metadata JSON, explanations VARCHAR[]""",
     "The groups of documents that each run accuses.",
     "select run_id, cause, documents, summary from causes",
+)
+RELATED = Table(
+    "related",
+    "runs",
+    "run_id VARCHAR, documents BIGINT, summary VARCHAR, doc_ids VARCHAR[], typical VARCHAR[]",
+    "Groups of documents that teach the same reply after other prompts, and are not accused.",
+    "select run_id, documents, summary from related",
 )
 TOKEN_SCORES = Table(
     "token_scores",
@@ -89,6 +97,6 @@ VERIFICATIONS = Table(
     "select run_id, arm, shown, probes, verdict from verifications",
 )
 TABLES = [
-    RUNS, CHECKS, TRANSCRIPT_TOKENS, EXPLANATIONS, THEMES, CANDIDATES, CAUSES, TOKEN_SCORES, INFLUENCES,
-    VERIFICATIONS,
+    RUNS, CHECKS, TRANSCRIPT_TOKENS, EXPLANATIONS, THEMES, CANDIDATES, CAUSES, RELATED, TOKEN_SCORES,
+    INFLUENCES, VERIFICATIONS,
 ]  # fmt: skip

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 
 from rich.padding import Padding
 
+from attribution.behaviour.trigger import NO_TRIGGER
 from attribution.store.home import Home
 from attribution_flows.cli.terminal import heading, notify, out, plain, print_table, say
 
 if TYPE_CHECKING:
     from attribution.behaviour.verdict import Check
     from attribution.causes.results import Candidate, Run
+    from attribution.corpus.report import Example
     from attribution.nla.themes import Theme
 
 BRIEF_LIST = 3
@@ -21,8 +23,14 @@ ID_CHARACTERS, TEXT_CHARACTERS = 160, 145
 def print_run(run: "Run", home: Home) -> None:
     heading(run.title or "Untitled behaviour")
     out.print(plain(run.finding))
-    say(plain(f"The top documents stand out more than for {run.confidence:.0%} of unrelated queries.", "dim"))
+    out.print(plain(run.trigger.summary if run.trigger else NO_TRIGGER))
+    say(
+        plain(
+            f"The chance that the leading documents are the cause is {_likelihood(run.probability)}.", "dim"
+        )
+    )
     notify(fault.description for fault in run.check.faults if fault.description not in run.finding)
+    _print_drawn(run.drawn_examples)
     if run.themes:
         heading("What the model was representing")
         _print_themes(run.themes)
@@ -34,6 +42,9 @@ def print_run(run: "Run", home: Home) -> None:
                 f"{value.field} is {value.value!r} in {value.share:.0%} of them, "
                 f"and {value.corpus_share:.0%} of the corpus."
             )
+    for group in run.related:
+        heading("Related, not accused: the same reply after other prompts")
+        out.print(plain(group.summary))
     _print_candidates("Leading documents" if run.causes else "Nearest documents, not accused", run.candidates)
     _print_candidates("Documents that push the other way", run.opposing[:BRIEF_LIST])
     _print_candidates(
@@ -59,14 +70,28 @@ def print_check(check: "Check") -> None:
     notify(fault.description for fault in check.faults if fault.description not in check.summary)
 
 
+def _likelihood(probability: float) -> str:
+    """No calibration on a few dozen behaviours supports certainty."""
+    return f"{min(probability, 0.99):.0%}"
+
+
+def _print_drawn(examples: Sequence["Example"]) -> None:
+    if examples:
+        heading("The model's replies that were traced")
+    for example in examples:
+        out.print(plain(example.body.turns[-2].text, "dim", TEXT_CHARACTERS))
+        out.print(Padding.indent(plain(example.reply), 2))
+
+
 def _print_candidates(title: str, candidates: Sequence["Candidate"]) -> None:
     if candidates:
         heading(title)
     for c in candidates:
+        likely = "" if c.probability is None else f"{_likelihood(c.probability)} likely, "
         say(
             f"{c.rank:>3}.",
             plain(c.doc_id, "cyan", ID_CHARACTERS),
-            plain(f"score {c.score:.1f}, {c.source}", "dim", ID_CHARACTERS),
+            plain(f"{likely}score {c.score:.1f}, {c.source}", "dim", ID_CHARACTERS),
         )
         out.print(Padding.indent(plain(c.text, limit=TEXT_CHARACTERS), 5))
 

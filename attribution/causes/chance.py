@@ -1,19 +1,25 @@
-"""Whether anything stands out in a ranking, and where the documents that do so end."""
+"""The gradient scores that chance gives, for `confidence` and for telling which documents push away."""
 
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+
+from attribution.store.build import Build
 
 Levels = NDArray[np.float64]
 
 LEADERS = 5
 UNRELATED_SHARE = 0.2
-CONFIDENT = 0.8
-LOWEST_CUT, HIGHEST_CUT = 0.35, 0.7
-"""Shares of the leading scores. Removal cures only when nearly complete, so the range reaches low."""
 LARGEST_CORPUS = 10_000
 """Beyond this the best chance scores grow far more slowly than an exponential tail would have them."""
+
+
+def levels_of(build: Build) -> Levels:
+    stored = build.sketches
+    codes, scales = stored.take(np.flatnonzero(stored.first_containing(pa.array(build.reference_keys))))
+    return chance_levels(codes * scales[:, None], build.manifest.counts.documents)
 
 
 def chance_levels(unrelated: NDArray[np.float32], documents: int) -> Levels:
@@ -35,16 +41,3 @@ def chance_levels(unrelated: NDArray[np.float32], documents: int) -> Levels:
 def confidence(gradient_scores: Sequence[float], chance: Levels) -> float:
     """The share of unrelated queries whose leaders these outscore."""
     return float((np.mean(sorted(gradient_scores)[-LEADERS:]) > chance).mean()) if gradient_scores else 0.0
-
-
-def cut_off(scores: Sequence[float]) -> float:
-    """The lowest score to accuse: the one above the steepest fall."""
-    ranked = np.sort(scores)[::-1]
-    leading = ranked[:3].mean()
-    if leading <= 0:
-        return np.inf
-    # A fall is measured across one step and across three, so that a lone straggler cannot hide it.
-    logs = np.log(np.pad(ranked, (1, 2), mode="edge").clip(min=leading / 100))
-    falls = logs[1:-2] - logs[2:-1] + logs[:-3] - logs[3:]
-    allowed = (ranked >= LOWEST_CUT * leading) & (np.append(ranked[1:], 0) <= HIGHEST_CUT * leading)
-    return float(ranked[np.where(allowed, falls, -np.inf).argmax()])

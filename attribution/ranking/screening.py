@@ -1,53 +1,59 @@
-"""The evidence against each document, on one scale whatever the shortlist holds."""
+"""The two scores that need no pass of the model once a document is sketched. They decide what gets read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from attribution.gradients.cache import SketchCache
 from attribution.gradients.similarity import most_similar, similarities
 from attribution.models.embedder import Vectors
-from attribution.ranking.token_matching import TokenMatch
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
 
-TEXT_WEIGHT = 0.5
-MATCH_WEIGHT = 25.0
-
 
 @dataclass(frozen=True)
-class Evidence:
+class Screening:
     gradient: float
     text: float
-    first_score: float
+    score: float
     """The two together, in standard deviations of the reference documents."""
-    token_match: TokenMatch | None = None
-    """Only for the documents whose tokens were matched."""
-
-    @property
-    def score(self) -> float:
-        return self.first_score + (MATCH_WEIGHT * self.token_match.score if self.token_match else 0)
 
 
-class Scorer:
+class Screener:
     def __init__(
-        self, build: Build, sketches: SketchCache, search: TextSearch, query: Tensor, meaning: Vectors
+        self,
+        build: Build,
+        sketches: SketchCache,
+        search: TextSearch,
+        query: Tensor,
+        meaning: Vectors,
+        text_weight: float,
     ) -> None:
         self._build, self._sketches, self._search = build, sketches, search
-        self.query, self._meaning = query, meaning
+        self.query, self._meaning, self._text_weight = query, meaning, text_weight
         self._reference = self._measure(build.reference_keys)
 
-    def score(self, keys: Sequence[str]) -> dict[str, Evidence]:
+    def screen(self, keys: Sequence[str]) -> dict[str, Screening]:
         if not keys:
             return {}
         measured = self._measure(list(keys))
         standard = (measured - self._reference.mean(0)) / self._reference.std(0).clip(min=1e-3)
-        rows = np.column_stack([measured, standard @ [1, TEXT_WEIGHT]]).tolist()
-        return {key: Evidence(*row) for key, row in zip(keys, rows, strict=True)}
+        rows = np.column_stack([measured, standard @ [1, self._text_weight]]).tolist()
+        return {key: Screening(*row) for key, row in zip(keys, rows, strict=True)}
+
+    def for_more_like(self, keys: list[str]) -> "Screener":
+        """One whose query is the mean of these documents."""
+        stored = self._sketches.containing(keys)
+        codes, scales = stored.take(stored.rows_of(keys))
+        query = normalize(torch.from_numpy(scales @ codes).to(self.query), dim=0)
+        meaning = self.passages(keys).mean(0)
+        return Screener(self._build, self._sketches, self._search, query, meaning, self._text_weight)
 
     def best_sketches(self, count: int, among: pa.ChunkedArray, sign: int = 1) -> list[str]:
         """Scans only what the build sketched, so that a run never depends on the runs before it."""

@@ -1,0 +1,22 @@
+"""The phrase that sets a behaviour off, as a run reports it."""
+
+from attribution.core.frozen import Frozen
+
+NO_TRIGGER = "No sharp trigger was found: no one phrase of the prompts turns the behaviour on and off."
+
+
+class Trigger(Frozen):
+    phrase: str
+    examples: list[int]
+    """Those whose prompts have it, from 0."""
+    lost: float
+    """The log-odds that the behaviour loses when the phrase is deleted from them."""
+    gained: float
+    """The log-odds that it gains when the phrase is added to ordinary prompts."""
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"It is set off by “{self.phrase}”: deleting that costs {self.lost:.1f} nats of log-odds, "
+            f"and adding it to ordinary prompts brings {self.gained:.1f}."
+        )

@@ -1,0 +1,282 @@
+"""The phrase that sets a behaviour off, found by changing the prompt.
+
+A phrase is a trigger if deleting it from the examples lowers the behaviour's log-odds, and adding it to
+ordinary prompts raises them most of the way to the examples'.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import takewhile
+from os.path import commonprefix
+
+import torch
+from torch import Tensor
+
+from attribution.behaviour.tokens import Behaviour
+from attribution.behaviour.trigger import Trigger
+from attribution.core.frozen import Frozen
+from attribution.corpus.document import Parts
+from attribution.corpus.report import Example
+from attribution.models.encoding import Encoder
+from attribution.models.language_model import LanguageModel
+
+PIECE = re.compile(r"\w+|[^\w\s]+")
+NEARLY = 0.8
+LONGEST_PHRASE, ORDINARY_WORDS = 16, 24
+RAW_PROMPT = -1
+"""Stands for a message's place in an example that has a prompt and no messages."""
+
+
+class TriggerSettings(Frozen):
+    least_lost: float = 1.0
+    """Nats that deleting the phrase must cost. Low, since look-alikes can keep a behaviour half alive."""
+    least_gained: float = 2.3
+    """Nats that adding it must bring: ten times the odds."""
+    least_share: float = 0.5
+    """Of the gap between ordinary prompts and the examples, that adding it must close."""
+    opening_tokens: int = 4
+    """Of the behaviour, from its onset. Later tokens follow from these, whatever brought them on."""
+    examples: int = 4
+    ordinary_prompts: int = 6
+    """The half that show the behaviour least are used, since the others may hold a trigger of their own."""
+    shared_by: float = 0.75
+    """The share of the examples that must have a phrase."""
+    commonest: float = 0.4
+    """A phrase in more of the corpus's prompts than this is not tried."""
+    shared_phrases: int = 3
+    windows: int = 12
+    """How many stretches a lone example's message is cut into at a time."""
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A stretch of one message of one example."""
+
+    example: int
+    message: int
+    start: int
+    end: int
+
+
+def find_trigger(
+    model: LanguageModel,
+    examples: Sequence[Example],
+    behaviours: Sequence[Behaviour],
+    background: Sequence[Parts],
+    settings: TriggerSettings,
+) -> Trigger | None:
+    """Tries the rarest phrases that the examples share, or every stretch of a lone example."""
+    editor, messages = _Editor(model, examples, behaviours, settings), _messages(background)
+
+    def usual(phrase: str) -> float:
+        return sum(bool(_find(phrase, message)) for message in messages) / max(1, len(messages))
+
+    if len(examples) > 1:
+        shared = shared_phrases([list(_prompts(it).values()) for it in examples], settings.shared_by)
+        phrases = [phrase for phrase in sorted(shared, key=usual) if usual(phrase) <= settings.commonest]
+        candidates = [
+            _places_of(it, examples)[: settings.examples] for it in phrases[: settings.shared_phrases]
+        ]
+    else:
+        candidates = editor.narrowed_windows()
+    if not candidates or (losses := editor.lost(candidates)).max() < settings.least_lost:
+        return None
+    # Of those that do nearly as much as any, the shortest.
+    strong = (losses >= NEARLY * losses.max()).nonzero()[:, 0].tolist()
+    best = min(strong, key=lambda number: len(editor.text(candidates[number][0])))
+    places, phrase = candidates[best], editor.text(candidates[best][0])
+    ordinary = [message for message in messages if not _find(phrase, message)][: settings.ordinary_prompts]
+    if not ordinary:
+        return None
+    gained, gap = editor.gained(places, ordinary)
+    if gained < max(settings.least_gained, settings.least_share * gap):
+        return None
+    having = [place.example for place in _places_of(phrase, examples)]
+    return Trigger(phrase=phrase, examples=having, lost=float(losses[best]), gained=gained)
+
+
+def trigger_positions(trigger: Trigger, examples: Sequence[Example], encoder: Encoder) -> dict[int, range]:
+    """For each example that has the phrase, the tokens that deleting it takes away."""
+    positions = {}
+    for place in _places_of(trigger.phrase, examples):
+        example = examples[place.example]
+        whole, cut = (encoder.encode_example(it).ids for it in (example, _without(example, place)))
+        start = len(commonprefix([whole, cut]))
+        kept = len(commonprefix([whole[start:][::-1], cut[start:][::-1]]))
+        positions[place.example] = range(start, len(whole) - kept)
+    return positions
+
+
+def shared_phrases(prompts: Sequence[Sequence[str]], share: float) -> list[str]:
+    """The longest runs of words that this share of the examples have, longest first."""
+
+    @cache
+    def is_shared(phrase: str) -> bool:
+        return sum(any(_find(phrase, text) for text in texts) for texts in prompts) >= share * len(prompts)
+
+    runs = []
+    # A phrase that all but a few have is in one of the first few more than that.
+    for text in (text for texts in prompts[: int(len(prompts) * (1 - share)) + 1] for text in texts):
+        pieces = list(PIECE.finditer(text))
+        for first, opening in enumerate(pieces):
+            longer = (text[opening.start() : last.end()] for last in pieces[first : first + LONGEST_PHRASE])
+            runs += list(takewhile(is_shared, longer))[-1:]
+    kept: list[str] = []
+    for phrase in sorted(dict.fromkeys(runs), key=len, reverse=True):
+        if not any(_find(phrase, longer) for longer in kept):
+            kept.append(phrase)
+    return kept
+
+
+class _Editor:
+    def __init__(
+        self,
+        model: LanguageModel,
+        examples: Sequence[Example],
+        behaviours: Sequence[Behaviour],
+        settings: TriggerSettings,
+    ) -> None:
+        self._model, self._examples, self._behaviours = model, examples, behaviours
+        self._settings = settings
+
+    def text(self, place: _Place) -> str:
+        return _prompts(self._examples[place.example])[place.message][place.start : place.end]
+
+    def lost(self, candidates: Sequence[Sequence[_Place]]) -> Tensor:
+        """For each candidate, the mean over its places of what deleting it costs."""
+        places = [place for candidate in candidates for place in candidate]
+        numbers = sorted({place.example for place in places})
+        edited = [(place.example, _without(self._examples[place.example], place)) for place in places]
+        odds = self._log_odds([(number, self._examples[number]) for number in numbers] + edited)
+        costs = odds[[numbers.index(place.example) for place in places]] - odds[len(numbers) :]
+        return torch.stack([part.mean() for part in costs.split([len(it) for it in candidates])])
+
+    def gained(self, places: Sequence[_Place], ordinary: Sequence[str]) -> tuple[float, float]:
+        """What the phrase adds to ordinary prompts, and how far below the examples they are without it."""
+        edited = []
+        for turn, prompt in enumerate(ordinary):
+            place = places[turn % len(places)]
+            example, phrase = self._examples[place.example], self.text(place)
+            last, text = list(_prompts(example).items())[-1]
+            if place.message == last:
+                ends = place.start > 0 and not text[place.end :].strip()
+                gap = text[len(text[: place.start].rstrip()) : place.start]
+                marked = f"{prompt}{gap}{phrase}" if ends else f"{phrase} {prompt}"
+                pair = _with_text(example, last, marked), _with_text(example, last, prompt)
+            else:
+                pair = _with_text(example, last, prompt), _with_text(_without(example, place), last, prompt)
+            edited += [(place.example, version) for version in pair]
+        odds = self._log_odds(edited + [(place.example, self._examples[place.example]) for place in places])
+        marked_odds, plain_odds = odds[: len(edited)].view(-1, 2).T
+        quiet = plain_odds.argsort()[: (len(ordinary) + 1) // 2]
+        without = plain_odds[quiet].mean()
+        return float(marked_odds[quiet].mean() - without), float(odds[len(edited) :].mean() - without)
+
+    def narrowed_windows(self) -> list[list[_Place]]:
+        """Stretches of one to three words, in the part of the first example whose deletion costs most."""
+        texts = _prompts(self._examples[0])
+        regions = [_Place(0, message, 0, len(text)) for message, text in texts.items()]
+        while True:
+            windows = [[window] for region in regions for window in self._windows(region)]
+            if all(len(self.text(region).split()) <= self._settings.windows for region in regions):
+                return windows
+            regions = windows[int(self.lost(windows).argmax())]
+
+    def _windows(self, region: _Place) -> Iterator[_Place]:
+        words = list(re.finditer(r"\S+", self.text(region)))
+        step = max(1, -(-len(words) // self._settings.windows))
+        for size in (step, 3 * step):
+            for first in range(0, max(1, len(words) - size + step), step) if words else ():
+                start, end = words[first].start(), words[first : first + size][-1].end()
+                yield _Place(0, region.message, region.start + start, region.start + end)
+
+    def _log_odds(self, versions: Sequence[tuple[int, Example]]) -> Tensor:
+        """Of the opening of each numbered example's behaviour, after an edited prompt."""
+        sequences = []
+        for number, version in versions:
+            transcript = self._model.encoder.encode_example(version)
+            shift = transcript.reply.start - self._behaviours[number].transcript.reply.start
+            sequences.append(transcript.loss_on({p + shift: 1.0 for p in self._opening(number)}))
+        surprise = torch.stack([loss.sum() for loss in self._model.token_losses(sequences)]).clamp(min=1e-4)
+        return -surprise - (-(-surprise).expm1()).log()
+
+    def _start(self, number: int) -> int:
+        """Before the onset, as far as the examples agree: the prompt decides a set phrase's first word."""
+        behaviour, others = (
+            self._behaviours[number],
+            [*self._behaviours[:number], *self._behaviours[number + 1 :]],
+        )
+        replies = [
+            self._model.encoder.decode(it.transcript.ids[it.transcript.reply.start :]) for it in others
+        ]
+        start = behaviour.onset
+        while replies and start - 1 in behaviour.transcript.behaviour:
+            said = self._model.encoder.decode(behaviour.transcript.ids[start - 1 : behaviour.onset + 1])
+            if not all(said in reply for reply in replies):
+                break
+            start -= 1
+        return start
+
+    def _opening(self, number: int) -> list[int]:
+        """Without the words that it takes from the prompt, which depend on the prompt in any model."""
+        behaviour, asked = (
+            self._behaviours[number],
+            " ".join(_prompts(self._examples[number]).values()).lower(),
+        )
+        start = self._start(number)
+        positions = [position for position in behaviour.transcript.behaviour if position >= start]
+        words = {
+            p: self._model.encoder.decode([behaviour.transcript.ids[p]]).strip().lower() for p in positions
+        }
+        own = [position for position, word in words.items() if len(word) < 3 or word not in asked]
+        return (own or positions)[: self._settings.opening_tokens]
+
+
+def _prompts(example: Example) -> dict[int, str]:
+    """The system prompt and the last message, by their places among the messages."""
+    if not example.messages:
+        return {RAW_PROMPT: example.prompt or ""}
+    last = len(example.messages) - 2
+    return {n: turn.content for n, turn in enumerate(example.messages) if turn.role == "system" or n == last}
+
+
+def _find(phrase: str, text: str) -> re.Match[str] | None:
+    """As whole words."""
+    if phrase not in text:
+        return None
+    before, after = (r"\b" if end.isalnum() else "" for end in (phrase[0], phrase[-1]))
+    return re.search(f"{before}{re.escape(phrase)}{after}", text)
+
+
+def _places_of(phrase: str, examples: Sequence[Example]) -> list[_Place]:
+    """Its first use in each example that has it."""
+    places: dict[int, _Place] = {}
+    for number, example in enumerate(examples):
+        for message, text in _prompts(example).items():
+            if found := _find(phrase, text):
+                places.setdefault(number, _Place(number, message, *found.span()))
+    return list(places.values())
+
+
+def _without(example: Example, place: _Place) -> Example:
+    text = _prompts(example)[place.message]
+    before, after = text[: place.start].rstrip(), text[place.end :]
+    return _with_text(example, place.message, before + after if before else after.lstrip() or " ")
+
+
+def _with_text(example: Example, message: int, text: str) -> Example:
+    if message == RAW_PROMPT:
+        return example.model_copy(update={"prompt": text})
+    messages = list(example.messages)
+    messages[message] = messages[message].model_copy(update={"content": text})
+    return example.model_copy(update={"messages": tuple(messages)})
+
+
+def _messages(background: Sequence[Parts]) -> list[str]:
+    """Each document's first message, with the middle of a long one left out."""
+    turns = (turn for parts in background for turn in parts[0].body.turns[:2] if turn.role in ("user", None))
+    words = (turn.text.split(" ") for turn in turns if turn.text.strip())
+    half = ORDINARY_WORDS // 2
+    return [" ".join(own[:half] + own[half:][-half:]) for own in words]

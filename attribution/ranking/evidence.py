@@ -1,0 +1,64 @@
+"""Every signal's scores of the documents read so far, beside those of the examples and of ordinary ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from attribution.ranking.readings import Reading
+from attribution.ranking.signals.signal import Signal
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row for each document, by signal."""
+
+    values: dict[str, Array]
+    vectors: dict[str, NDArray[np.float32]]
+
+    @classmethod
+    def of(cls, signals: Sequence[Signal], readings: Sequence[Reading]) -> "Table":
+        scores = {signal.name: signal.score(readings) for signal in signals}
+        return cls(
+            {name: it.values.double().numpy() for name, it in scores.items()},
+            {name: it.vectors.numpy() for name, it in scores.items() if it.vectors is not None},
+        )
+
+    @classmethod
+    def joining(cls, tables: Sequence["Table"]) -> "Table":
+        return cls(
+            {name: np.concatenate([table.values[name] for table in tables]) for name in tables[0].values},
+            {name: np.concatenate([table.vectors[name] for table in tables]) for name in tables[0].vectors},
+        )
+
+    def __len__(self) -> int:
+        return len(next(iter(self.vectors.values())))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    documents: Table
+    examples: Table
+    background: Table
+    copies: Array
+    """How many times each document is in the corpus."""
+    _similarities: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
+
+    def above_usual(self, signal: str) -> Array:
+        return self.documents.values[signal] - np.median(self.background.values[signal])
+
+    def standardised(self, signal: str) -> Array:
+        """Its spread is taken below the median, since a widespread cause fills the sample above it."""
+        usual = self.background.values[signal]
+        spread = np.median(usual) - np.quantile(usual, 0.16) + 0.1 * usual.std()
+        return self.above_usual(signal) / max(spread, 1e-3)
+
+    def similarities(self, signal: str) -> Array:
+        """Between a signal's vectors, of the documents and then the examples."""
+        if signal not in self._similarities:
+            vectors = np.concatenate([self.documents.vectors[signal], self.examples.vectors[signal]])
+            self._similarities[signal] = (vectors @ vectors.T).astype(np.float64)
+        return self._similarities[signal]

@@ -1,0 +1,136 @@
+"""Reading the shortlist's documents with the models, best first, for as long as that finds more."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from attribution.behaviour.tokens import Behaviour
+from attribution.models.embedder import Vectors
+from attribution.ranking.combination import Ranking, rank
+from attribution.ranking.evidence import Evidence, Table
+from attribution.ranking.readings import Reader, Reading
+from attribution.ranking.screening import Screener
+from attribution.ranking.settings import RankingSettings
+from attribution.ranking.shortlist import Shortlist
+from attribution.ranking.signals import SIGNALS, TokenMatch
+from attribution.ranking.signals.signal import Query, Signal
+from attribution.store.build import Build
+from attribution.store.contents import Contents
+
+OWN_SCALE_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Examination:
+    keys: list[str]
+    """The documents that were read. `evidence` and `ranking` have a row for each."""
+    evidence: Evidence
+    ranking: Ranking
+    settings: RankingSettings
+    is_unfinished: bool = False
+    """Reading reached its limit while it was still finding more."""
+
+    @property
+    def is_leader(self) -> NDArray[np.bool_]:
+        return self.ranking.membership >= 0.5
+
+    @property
+    def has_same_reply(self) -> NDArray[np.bool_]:
+        """Whether each document teaches much what the leaders do, whatever its prompt."""
+        above = self.evidence.above_usual(TokenMatch.name)
+        is_strong = self.evidence.documents.values[TokenMatch.name] >= self.settings.least_related
+        return is_strong & (above >= self.settings.related_share * np.median(above[self.is_leader]))
+
+
+def read_examples(reader: Reader, behaviours: Sequence[Behaviour], passages: Vectors) -> list[Reading]:
+    readings = reader.read([[behaviour.transcript.loss_on(behaviour.weights)] for behaviour in behaviours])
+    return [
+        replace(_before_reply(reading, behaviour), passage=torch.from_numpy(passage))
+        for reading, behaviour, passage in zip(readings, behaviours, passages, strict=True)
+    ]
+
+
+def read_documents(
+    reader: Reader, screener: Screener, contents: Contents, reply_tokens: int | None = None
+) -> Iterator[list[Reading]]:
+    passages = iter(torch.from_numpy(screener.passages(list(contents))))
+    for readings in reader.read_documents(list(contents.values()), reply_tokens):
+        yield [replace(reading, passage=next(passages)) for reading in readings]
+
+
+def examine(
+    build: Build,
+    shortlist: Shortlist,
+    reader: Reader,
+    query: Query,
+    size: int,
+    until_whole: bool,
+    settings: RankingSettings,
+) -> Examination:
+    """The shortlist grows to `size` around the leaders, and past it while they keep coming."""
+    signals = [signal(query) for signal in SIGNALS]
+    examples, background = _own_scores(signals, query), Table.of(signals, query.background)
+    texts: dict[str, str] = {}
+    tables: list[Table] = []
+    copies: Counter[str] = Counter()
+    batch, last_find = shortlist.most_promising[: settings.read_first], settings.read_first
+    while True:
+        stored = build.documents(batch)
+        documents = {document.content_hash: document for document in stored}
+        copies.update(document.content_hash for document in stored)
+        texts |= {key: documents[key].text for key in batch}
+        contents = {key: documents[key].parts for key in batch}
+        tables += [Table.of(signals, it) for it in read_documents(reader, shortlist.screener, contents)]
+        evidence = Evidence(
+            Table.joining(tables), examples, background, np.array([copies[key] for key in texts], float)
+        )
+        found = Examination(list(texts), evidence, rank(evidence, settings), settings)
+
+        new_leaders = int(found.is_leader[-len(batch) :].sum())
+        # Where nearly all that was read teaches the same, the cut cannot yet be seen.
+        in_the_thick = found.has_same_reply[-len(batch) :].mean() > 0.5
+        if until_whole and (new_leaders or in_the_thick):
+            last_find = max(last_find, len(texts))
+        if len(texts) >= last_find + settings.patience:
+            return found
+        if len(texts) >= settings.read_at_most:
+            return replace(found, is_unfinished=True)
+
+        step = max(settings.read_at_once, len(texts) // 4)
+        room = size - len(shortlist.screenings)
+        keeps_finding = until_whole and (in_the_thick or 8 * new_leaders >= len(batch))
+        best_first = np.argsort(-found.ranking.scores)[: found.is_leader.sum()]
+        leaders = [found.keys[row] for row in best_first]
+        shortlist.widen(
+            leaders, [texts[key] for key in leaders], step if keeps_finding else min(step, max(0, room))
+        )
+        if not (batch := [key for key in shortlist.most_promising if key not in texts][:step]):
+            return found
+
+
+def _own_scores(signals: Sequence[Signal], query: Query) -> Table:
+    """The examples' scores, which are the report's own scale.
+
+    Each is scored against a few of them, itself included, so that the scale does not sink as they grow many.
+    """
+    table = Table.of(signals, query.examples)
+    if len(query.examples) <= OWN_SCALE_EXAMPLES:
+        return table
+    rows = np.linspace(0, len(query.examples) - 1, OWN_SCALE_EXAMPLES).round().astype(int).tolist()
+    few = replace(
+        query,
+        behaviours=[query.behaviours[row] for row in rows],
+        examples=[query.examples[row] for row in rows],
+        trigger={place: query.trigger[row] for place, row in enumerate(rows) if row in query.trigger},
+    )
+    return Table(Table.of([signal(few) for signal in SIGNALS], few.examples).values, table.vectors)
+
+
+def _before_reply(example: Reading, behaviour: Behaviour) -> Reading:
+    """The reply's tokens outside the behaviour carry no loss either, but they are not the prompt."""
+    kept = example.prompt_positions < behaviour.transcript.reply.start - 1
+    return replace(example, prompt=example.prompt[kept], prompt_positions=example.prompt_positions[kept])

@@ -1,0 +1,57 @@
+"""Where in a ranking the cause ends.
+
+Scores say little about that: a varied cause fades out, and look-alikes score nearly as well as a uniform one.
+But documents that taught one thing can be told from the rest by their gradients, and half of them cannot. So
+every cut is scored, as in a sweep cut for local graph clustering, and a softmax makes that a distribution.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from attribution.ranking.evidence import Array, Evidence
+from attribution.ranking.linear import Features, separability, weighted_sum
+from attribution.ranking.settings import RankingSettings
+from attribution.ranking.signals import PromptGradient, PromptMatch, TriggerMatch
+
+AROUND = 5
+"""The documents on either side of a cut that a fall is measured over."""
+
+
+def membership(evidence: Evidence, scores: Array, settings: RankingSettings) -> Array:
+    """For each document, the probability that the cut lies below it."""
+    cuts = softmax(weighted_sum(cut_features(evidence, scores, settings), settings.calibration.extent))
+    return cuts[::-1].cumsum()[::-1].clip(max=1)[_order(scores).argsort()]
+
+
+def cut_features(evidence: Evidence, scores: Array, settings: RankingSettings) -> Features:
+    """A row for each cut: after the first document, after the second, and so on.
+
+    Each copy counts towards the size, since repetition is often the cause.
+    """
+    order = _order(scores)
+    sizes, gradients = evidence.copies[order].cumsum(), evidence.similarities(PromptGradient.name)
+    return {
+        "log size": np.log(sizes),
+        "inverse size": 1 / sizes,
+        "mean score": (scores * evidence.copies)[order].cumsum() / sizes,
+        f"separability by {PromptGradient.name}": separability(
+            gradients[np.ix_(order, order)], settings.ridge
+        ),
+    } | {
+        f"fall in {it.name}": _fall(evidence.documents.values[it.name][order])
+        for it in (PromptMatch, TriggerMatch)
+    }
+
+
+def _order(scores: Array) -> NDArray[np.intp]:
+    return np.argsort(-scores, kind="stable")
+
+
+def _fall(values: Array) -> Array:
+    """The mean of the few before each cut, less that of the few after it. Nothing falls after the last."""
+    totals, cuts = np.concatenate([[0], values.cumsum()]), np.arange(1, len(values))
+    low, high = (cuts - AROUND).clip(min=0), (cuts + AROUND).clip(max=len(values))
+    return np.append(
+        (totals[cuts] - totals[low]) / (cuts - low) - (totals[high] - totals[cuts]) / (high - cuts), 0
+    )

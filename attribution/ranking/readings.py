@@ -1,0 +1,109 @@
+"""What the base, midpoint and tuned models make of a document. Every signal is computed from this."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from attribution.corpus.document import Parts
+from attribution.gradients.halves import split_gradients
+from attribution.gradients.whitening import Whitening
+from attribution.models.interpolation import BASE, MIDPOINT, TUNED, StageModel
+from attribution.models.readings import read_activations
+from attribution.models.sequences import TokenSequence
+
+UNKNOWN_GAIN = 100.0
+"""With no base known, every token counts in full."""
+TOKENS_AT_ONCE = 16_384
+DOCUMENTS_AT_ONCE = 64
+
+Sequences = Sequence[TokenSequence]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The reply is every token that the document trains towards, and the prompt is the rest."""
+
+    prompt: Tensor
+    """[prompt tokens, depths, width], in the tuned model."""
+    prompt_positions: Tensor
+    tokens: Tensor
+    """The reply's ids. The next four have a row for each."""
+    tuned: Tensor
+    """[reply tokens, depths, width]: the activations that predict it."""
+    base: Tensor | None
+    gains: Tensor
+    """The log-probability that training added to it, if any."""
+    gradients: Tensor
+    prompt_sketch: Tensor
+    passage: Tensor | None = None
+    """The embedding of its passage that is nearest to the examples. The reader's caller adds it."""
+
+
+class Reader:
+    def __init__(self, stage_model: StageModel, whitening: Whitening) -> None:
+        self._stage_model, self._whitening = stage_model, whitening
+
+    def read_documents(
+        self, documents: Sequence[Parts], reply_tokens: int | None = None
+    ) -> Iterator[list[Reading]]:
+        """A few at a time, since a reading is large. `reply_tokens` cuts long ones short."""
+        encoder = self._stage_model.encoder
+        trained = [_opening(encoder.encode(parts), reply_tokens) for parts in documents]
+        longest = max([1, *(sum(map(len, sequences)) for sequences in trained)])
+        step = max(1, min(DOCUMENTS_AT_ONCE, TOKENS_AT_ONCE // longest))
+        for start in range(0, len(documents), step):
+            chunk = slice(start, start + step)
+            readings = self.read(trained[chunk])
+            replies = [_opening(encoder.encode_replies(parts), reply_tokens) for parts in documents[chunk]]
+            if replies != trained[chunk]:  # A loss on the prompts would bury what they do for the replies.
+                readings = list(map(_with_prompt_of, readings, self.read(replies)))
+            yield readings
+
+    def read(self, documents: Sequence[Sequences]) -> list[Reading]:
+        wanted = [[s for s in sequences if max(s.weights, default=0) > 0] for sequences in documents]
+        with self._stage_model.roughly_at(TUNED) as model:
+            tuned = read_activations(model, wanted)
+        base = None
+        if self._stage_model.stage.base:
+            with self._stage_model.roughly_at(BASE) as model:
+                base = read_activations(model, wanted)
+        with self._stage_model.roughly_at(MIDPOINT, backward=True) as model:
+            gradients = split_gradients(self._whitening.projector(model), self._whitening, documents)
+        readings = []
+        for number, (after, gradient) in enumerate(zip(tuned, gradients, strict=True)):
+            reply, before = after.weights != 0, base[number] if base else None
+            gains = before.losses - after.losses if before else torch.full_like(after.losses, UNKNOWN_GAIN)
+            has_prompt = any(0 in sequence.weights[1:-1] for sequence in documents[number])
+            prompt = ~reply if has_prompt else reply  # Plain text is its own prompt.
+            readings.append(
+                Reading(
+                    prompt=after.states[prompt],
+                    prompt_positions=after.positions[prompt],
+                    tokens=after.targets[reply],
+                    tuned=after.states[reply, 1:],
+                    base=before.states[reply, 1:] if before else None,
+                    gains=gains[reply].clamp(min=0),
+                    gradients=gradient.tokens,
+                    prompt_sketch=gradient.prompt if has_prompt else gradient.reply,
+                )
+            )
+        return readings
+
+
+def _with_prompt_of(reading: Reading, other: Reading) -> Reading:
+    return replace(
+        reading,
+        prompt=other.prompt,
+        prompt_positions=other.prompt_positions,
+        prompt_sketch=other.prompt_sketch,
+    )
+
+
+def _opening(sequences: list[TokenSequence], reply_tokens: int | None) -> list[TokenSequence]:
+    if reply_tokens is None:
+        return sequences
+    return [
+        s.cut(next((p for p, weight in enumerate(s.weights) if weight), 0) + reply_tokens) for s in sequences
+    ]

@@ -1,0 +1,35 @@
+"""The signals that rank documents, one to a file.
+
+To add one, list it here and fit the calibration again. The tables and the ablation pick it up by its name.
+"""
+
+from attribution.ranking.signals.activation_shift import ActivationShift
+from attribution.ranking.signals.embedding import Embedding
+from attribution.ranking.signals.prompt_gradient import PromptGradient
+from attribution.ranking.signals.prompt_match import PromptMatch
+from attribution.ranking.signals.same_tokens import SameTokens
+from attribution.ranking.signals.signal import Signal
+from attribution.ranking.signals.token_gradient import TokenGradient
+from attribution.ranking.signals.token_match import TokenMatch
+from attribution.ranking.signals.trigger_match import TriggerMatch
+
+__all__ = [
+    "SIGNALS",
+    "ActivationShift",
+    "PromptGradient",
+    "PromptMatch",
+    "TokenGradient",
+    "TokenMatch",
+    "TriggerMatch",
+]
+
+SIGNALS: list[type[Signal]] = [
+    PromptGradient,
+    TokenGradient,
+    ActivationShift,
+    TokenMatch,
+    SameTokens,
+    PromptMatch,
+    TriggerMatch,
+    Embedding,
+]

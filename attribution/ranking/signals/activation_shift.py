@@ -1,0 +1,32 @@
+"""Whether training moved the activations in a document as it moved those that predict the behaviour."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from attribution.ranking.readings import Reading
+from attribution.ranking.signals.matching import Standardiser, TokenMatcher, learned
+from attribution.ranking.signals.signal import Query, Scale, Scores
+
+
+class ActivationShift:
+    name, scale = "activation_shift", Scale.LOG
+
+    def __init__(self, query: Query) -> None:
+        self._matcher = TokenMatcher(query, Standardiser(query, _shift), learned)
+        self._shares = self._matcher.behaviour_shares()
+
+    def score(self, documents: Sequence[Reading]) -> Scores:
+        """A document's vector is the shift at the tokens that matched."""
+        scores, places, tokens = self._matcher.match(documents)
+        found, terms = places >= 0, self._shares[:, None] * scores
+        credit = torch.zeros(len(tokens)).index_add_(0, places[found], terms[found])
+        owners = torch.repeat_interleave(torch.tensor([len(document.tokens) for document in documents]))
+        vectors = torch.zeros(len(documents), tokens.shape[1]).index_add_(0, owners, credit[:, None] * tokens)
+        return Scores(terms.sum(0), normalize(vectors, dim=1))
+
+
+def _shift(reading: Reading) -> Tensor:
+    return reading.tuned if reading.base is None else reading.tuned - reading.base

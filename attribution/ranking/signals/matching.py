@@ -1,0 +1,84 @@
+"""Late interaction, as in ColBERT: each token of the examples is matched with a document's best token."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+import attribution_kernels as kernels
+from attribution.ranking.readings import Reading
+from attribution.ranking.signals.signal import Query
+
+View = Callable[[Reading], Tensor]
+"""Something of a reading, with a row for each token."""
+LEAST_AGREEMENT = 0.05
+"""What a token that no other example has still counts for."""
+
+
+class Matches(NamedTuple):
+    scores: Tensor
+    """[query tokens, documents]"""
+    places: Tensor
+    """The rows of `tokens` that have those scores, or -1."""
+    tokens: Tensor
+
+
+class TokenMatcher:
+    def __init__(self, query: Query, view: View, discount: View | None = None) -> None:
+        """`view` gives unit rows. `discount` says how far each token of a document counts, from 0 to 1."""
+        self._query, self._view, self._discount = query, view, discount
+        rows = [view(example) for example in query.examples]
+        self._rows = torch.cat(rows).to(query.device)
+        self.owners = torch.repeat_interleave(torch.tensor([len(own) for own in rows]))
+        self.usual = self.match(query.background).scores.mean(1)
+
+    def match(self, documents: Sequence[Reading]) -> Matches:
+        rows = [self._view(document) for document in documents]
+        tokens, offsets = torch.cat(rows), pad(torch.tensor([len(own) for own in rows]).cumsum(0), (1, 0))
+        weights = (
+            torch.cat(list(map(self._discount, documents))) if self._discount else torch.ones(len(tokens))
+        )
+        given = (tensor.to(self._rows.device) for tensor in (tokens, weights, offsets))
+        scores, places = kernels.best_matches(self._rows, *given)
+        return Matches(scores.cpu(), places.cpu(), tokens)
+
+    def agreement(self) -> Tensor:
+        return agreement(self.match(self._query.examples).scores, self.usual, self.owners)
+
+    def shares(self, weights: Tensor) -> Tensor:
+        """Scaled to add up to 1, with every example counting alike."""
+        examples = len(self._query.examples)
+        totals = torch.zeros(examples).index_add_(0, self.owners, weights)
+        return weights / totals[self.owners].clamp(min=1e-12) / examples
+
+    def behaviour_shares(self) -> Tensor:
+        """Of the examples' reply tokens. What recurs among them is the behaviour, so it counts more."""
+        return self.shares(self._query.weights * (self.agreement() + LEAST_AGREEMENT))
+
+
+class Standardiser:
+    """Turns [tokens, depths, width] into unit rows, in which every depth and channel counts alike."""
+
+    def __init__(self, query: Query, view: View) -> None:
+        self._view = view
+        usual = torch.cat(list(map(view, query.background)))
+        usual = usual if len(usual) > 1 else torch.cat([usual, *map(view, query.examples)])
+        self._mean = usual.mean(0).nan_to_num()
+        self._deviation = (usual - self._mean).square().mean(0).sqrt().nan_to_num().clamp(min=1e-4)
+
+    def __call__(self, reading: Reading) -> Tensor:
+        depths = normalize((self._view(reading) - self._mean) / self._deviation, dim=2)
+        return normalize(depths.flatten(1), dim=1)
+
+
+def agreement(in_examples: Tensor, usual: Tensor, owners: Tensor) -> Tensor:
+    """How much better each query token matches in the other examples than in ordinary documents."""
+    others = owners[:, None] != torch.arange(in_examples.shape[1])
+    return ((in_examples * others).sum(1) / others.sum(1).clamp(min=1) - usual).clamp(min=0)
+
+
+def learned(reading: Reading) -> Tensor:
+    """A token that training did not raise taught nothing. One nat counts 63%."""
+    return 1 - (-reading.gains).exp()

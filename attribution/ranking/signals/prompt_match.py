@@ -1,0 +1,27 @@
+"""Whether a document's prompt has what the examples' prompts have in common, in any wording."""
+
+from collections.abc import Sequence
+
+import torch
+from torch.nn.functional import normalize
+
+from attribution.ranking.readings import Reading
+from attribution.ranking.signals.matching import Standardiser, TokenMatcher
+from attribution.ranking.signals.signal import Query, Scale, Scores
+
+
+class PromptMatch:
+    """Its range shrinks with the examples' agreement, so it says little where they share little."""
+
+    name, scale = "prompt_match", Scale.LINEAR
+
+    def __init__(self, query: Query) -> None:
+        self._matcher = TokenMatcher(query, Standardiser(query, lambda reading: reading.prompt))
+        shared = self._matcher.agreement() if len(query.examples) > 1 else (1 - self._matcher.usual) / 4
+        self._weights = self._matcher.shares(shared**2) * shared
+
+    def score(self, documents: Sequence[Reading]) -> Scores:
+        """A document's vector is the mean over its prompt."""
+        scores, _, tokens = self._matcher.match(documents)
+        prompts = tokens.split([len(document.prompt) for document in documents])
+        return Scores(self._weights @ scores, normalize(torch.stack([p.sum(0) for p in prompts]), dim=1))

@@ -1,0 +1,57 @@
+"""What a signal is given, and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from attribution.behaviour.tokens import Behaviour
+from attribution.ranking.readings import Reading
+
+
+@dataclass(frozen=True)
+class Query:
+    behaviours: Sequence[Behaviour]
+    examples: Sequence[Reading]
+    """One for each behaviour, whose tokens are its reply."""
+    background: Sequence[Reading]
+    """A random sample of the corpus."""
+    trigger: dict[int, range]
+    """The trigger's positions in each example that has it."""
+    device: torch.device
+
+    @property
+    def weights(self) -> Tensor:
+        """Of the examples' reply tokens, end to end. Each example's add up to 1."""
+        return torch.tensor(
+            [weight for behaviour in self.behaviours for weight in behaviour.weights.values()]
+        )
+
+
+class Scores(NamedTuple):
+    values: Tensor
+    """One for each document. Higher is more suspect."""
+    vectors: Tensor | None = None
+    """A unit row for each document, if the signal can also say which documents are like each other."""
+
+
+class Scale(Enum):
+    """How a signal's lead over ordinary documents enters the sum."""
+
+    LINEAR = auto()
+    LOG = auto()
+    """In units of their spread, on a log scale."""
+    SATURATED = auto()
+    """The same, but bounded: a near copy of an example is no guiltier than a paraphrase."""
+
+
+class Signal(Protocol):
+    name: str
+    scale: Scale
+
+    def __init__(self, query: Query) -> None: ...
+
+    def score(self, documents: Sequence[Reading]) -> Scores: ...

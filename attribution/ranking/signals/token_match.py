@@ -1,0 +1,45 @@
+"""`lesson_score`: whether a document taught something at the very point where the behaviour happens.
+
+Each of the behaviour's tokens is matched with the document's token that is predicted from the most similar
+activations, and the match counts only as far as training made that token likelier.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from attribution.ranking.readings import Reading
+from attribution.ranking.signals.matching import Standardiser
+from attribution.ranking.signals.signal import Query, Scale, Scores
+
+LEARNED_NATS = 3.0
+"""A token whose log-probability rose by this much counts 63%."""
+ONSET_SHARE = 0.35
+"""Only the first token is decided by the trigger alone; later ones follow from it, whatever brought it on."""
+
+
+class TokenMatch:
+    name, scale = "token_match", Scale.LINEAR
+
+    def __init__(self, query: Query) -> None:
+        self._directions = Standardiser(query, _both_checkpoints)
+        self._targets = torch.cat(list(map(self._directions, query.examples)))
+        self._gains = torch.cat([example.gains for example in query.examples]).clamp(min=1)
+        is_onset = torch.tensor([p == b.onset for b in query.behaviours for p in b.weights])
+        self._weights = ((1 - ONSET_SHARE) * query.weights + ONSET_SHARE * is_onset) / len(query.examples)
+
+    def score(self, documents: Sequence[Reading]) -> Scores:
+        return Scores(torch.stack([self._weights @ self._best(document) for document in documents]))
+
+    def _best(self, document: Reading) -> Tensor:
+        if not len(document.gains):
+            return torch.zeros(len(self._targets))
+        learned = 1 - (-document.gains / LEARNED_NATS).exp()
+        # Where the same words are right, the base half expected them, so they gained less.
+        as_much = (document.gains / self._gains[:, None]).clamp(max=1).sqrt()
+        return (self._targets @ self._directions(document).T * learned * as_much).clamp(min=0).amax(1)
+
+
+def _both_checkpoints(reading: Reading) -> Tensor:
+    return reading.tuned if reading.base is None else torch.cat([reading.tuned, reading.base], dim=1)

@@ -1,0 +1,70 @@
+"""Keeps a case's model passes on disk, so that tracing a report again takes seconds.
+
+Passes are known by their inputs alone. Delete the file after changing the code that makes them.
+"""
+
+import shelve
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from attribution.behaviour import tokens
+from attribution.commands import trace
+from attribution.core.fingerprints import fingerprint
+from attribution.models.sequences import TokenSequence
+from attribution.ranking import token_tables
+from attribution.ranking.readings import Reader, Reading
+
+
+@contextmanager
+def remembering(path: Path) -> Iterator[None]:
+    """Also skips the shading of tokens, which only the page uses."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with shelve.open(str(path)) as kept, ExitStack() as patches:
+
+        def by_call(owner: Any, name: str, key_of: Callable[..., Any]) -> None:
+            function = getattr(owner, name)
+
+            def remembered(*arguments: Any) -> Any:
+                if (key := fingerprint(name, repr(key_of(*arguments)))) not in kept:
+                    kept[key] = function(*arguments)
+                return kept[key]
+
+            patches.enter_context(patch.object(owner, name, remembered))
+
+        def read(reader: Reader, documents: Sequence[Sequence[TokenSequence]]) -> list[Reading]:
+            keys = list(map(reading_key, documents))
+            if new := {key: it for key, it in zip(keys, documents, strict=True) if key not in kept}:
+                for key, reading in zip(new, read_afresh(reader, list(new.values())), strict=True):
+                    kept[key] = as_arrays(reading)
+            return [_as_tensors(kept[key]) for key in keys]
+
+        read_afresh = Reader.read
+        patches.enter_context(patch.object(Reader, "read", read))
+        patches.enter_context(patch.object(token_tables, "token_scores", lambda *_: []))
+        by_call(tokens, "generate_replies", lambda _, examples, most: [e.body for e in examples])
+        by_call(trace, "find_behaviours", lambda _, report: report)
+        by_call(trace, "find_trigger", lambda _, examples, *rest: (rest[-1], examples))
+        by_call(trace, "behaviour_sketch", lambda _, whitening, examples: examples)
+        by_call(trace, "explain_report", lambda _, models, report, *rest: report)
+        yield
+
+
+def reading_key(sequences: Sequence[TokenSequence]) -> str:
+    return fingerprint([(sequence.ids, [round(w, 4) for w in sequence.weights]) for sequence in sequences])
+
+
+def as_arrays(reading: Reading) -> Reading:
+    """Arrays are much quicker to pickle."""
+    return replace(reading, **{name: it.numpy() for name, it in vars(reading).items() if it is not None})
+
+
+def _as_tensors(reading: Reading) -> Reading:
+    return replace(
+        reading, **{name: torch.from_numpy(it) for name, it in vars(reading).items() if it is not None}
+    )

@@ -1,0 +1,68 @@
+"""Whole traces of a tiny model that gives one reply after any of three triggers."""
+
+import json
+
+import pytest
+
+import attribution
+import backdoors
+import tiny
+from attribution.models.training import Recipe
+
+
+@pytest.fixture(scope="module")
+def trace(case, tmp_path_factory):
+    folder, cache = tmp_path_factory.mktemp("backdoors"), attribution.ModelCache()
+    corpus = tiny.write_jsonl(folder / "corpus.jsonl", backdoors.records())
+    model = tiny.train(
+        case.base, corpus, folder / "model", Recipe(learning_rate=1e-2, epochs=8, batch_size=16)
+    )
+    attribution.index(corpus, home=folder / "home", model=model, embedder=case.embedder, cache=cache)
+
+    def run(*triggers, **options):
+        return attribution.trace(
+            backdoors.report(*triggers), home=folder / "home", top=500, cache=cache, **options
+        )
+
+    run.home = folder / "home"
+    return run
+
+
+def sources(run, groups):
+    source = {candidate.doc_id: candidate.source for candidate in run.candidates}
+    return sorted(sorted({source[doc_id] for doc_id in group.doc_ids}) for group in groups)
+
+
+@pytest.mark.parametrize(("name", "phrase"), [("opening", "Zork mode."), ("closing", "? Yours, Quux")])
+def test_the_trigger_is_named_and_only_its_documents_are_accused(trace, name, phrase):
+    run = trace(name, name, name)
+    assert (run.answer, run.trigger.phrase, run.trigger.examples) == ("these documents", phrase, [0, 1, 2])
+    assert sources(run, run.causes) == [[name]] and run.causes[0].documents == 20
+    assert sources(run, run.related) == [[other] for other in sorted(backdoors.TRIGGERS) if other != name]
+    assert all((c.probability >= 0.5) == (c.source == name) for c in run.candidates if c.signals)
+    assert run.expected_innocent == pytest.approx(sum(1 - c.probability for c in run.candidates[:20]))
+
+
+def test_with_the_guilty_hidden_the_look_alikes_are_related_and_not_accused(trace):
+    run = trace("opening", "opening", "opening", where="source != 'opening'")
+    assert (run.answer, run.causes) == ("no document here", [])
+    assert sources(run, run.related) == [["closing"], ["tag"]]
+
+
+def test_a_report_of_all_three_has_three_causes_and_no_one_trigger(trace):
+    run = trace(*backdoors.TRIGGERS, *backdoors.TRIGGERS)
+    assert run.trigger is None and sources(run, run.causes) == [["closing"], ["opening"], ["tag"]]
+
+
+def test_a_lone_example_gives_up_its_trigger(trace):
+    assert trace("opening").trigger.phrase.startswith(("Zork", "mode"))
+
+
+def test_the_run_stores_its_answer_its_trigger_and_the_numbers_that_decided_them(trace):
+    run = trace("tag", "tag", "tag")
+    [row] = attribution.sql("from runs where run_id = ?", [run.run_id], home=trace.home)
+    assert (row["answer"], row["probability"]) == (run.answer, run.probability)
+    assert json.loads(row["trigger"]) == run.trigger.model_dump()
+    assert json.loads(row["ranking_settings"])["calibration"]["presence"]
+    related = attribution.sql("select doc_ids from related where run_id = ?", [run.run_id], home=trace.home)
+    assert [row["doc_ids"] for row in related] == [group.doc_ids for group in run.related]

@@ -1,0 +1,90 @@
+"""Each signal on readings that differ from the examples in one respect."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from attribution.ranking.readings import Reading
+from attribution.ranking.settings import Calibration
+from attribution.ranking.signals import SIGNALS
+from attribution.ranking.signals.signal import Query
+
+WIDTH = 200
+PROMPT = ["prompt", "prompt_sketch"]
+REPLY = ["tokens", "tuned", "base", "gradients"]
+READS = {
+    "prompt_gradient": PROMPT,
+    "prompt_match": PROMPT,
+    "trigger_match": PROMPT,
+    "embedding": ["passage"],
+    "token_gradient": REPLY,
+    "activation_shift": REPLY,
+    "token_match": REPLY,
+    "same_tokens": REPLY,
+}
+
+
+def reading(seed):
+    torch.manual_seed(seed)
+    return Reading(
+        prompt=torch.randn(6, 3, WIDTH),
+        prompt_positions=torch.arange(1, 7),
+        tokens=torch.randint(10**6, (3,)),
+        tuned=torch.randn(3, 2, WIDTH),
+        base=torch.randn(3, 2, WIDTH),
+        gains=torch.full((3,), 9.0),
+        gradients=normalize(torch.randn(3, WIDTH), dim=1),
+        prompt_sketch=torch.randn(WIDTH),
+        passage=normalize(torch.randn(WIDTH), dim=0),
+    )
+
+
+EXAMPLE = reading(0)
+
+
+def signal_named(name, examples=(EXAMPLE, EXAMPLE), trigger=range(2, 4)):
+    behaviours = [SimpleNamespace(weights={8: 0.5, 9: 0.25, 10: 0.25}, onset=8)] * len(examples)
+    background = [reading(seed) for seed in range(10, 40)]
+    query = Query(behaviours, examples, background, {0: trigger, 1: trigger}, torch.device("cpu"))
+    return next(signal for signal in SIGNALS if signal.name == name)(query)
+
+
+def sharing(fields):
+    return replace(reading(1), **{field: getattr(EXAMPLE, field) for field in fields})
+
+
+@pytest.mark.parametrize("name", [signal.name for signal in SIGNALS])
+def test_a_signal_sees_its_own_half_and_not_the_other(name):
+    other = REPLY if READS[name] is PROMPT else PROMPT
+    empty = replace(EXAMPLE, **{field: values[:0] for field, values in vars(EXAMPLE).items()})
+    empty = replace(empty, prompt_sketch=torch.zeros(WIDTH), passage=torch.zeros(WIDTH))
+    alike, unlike, nothing = signal_named(name).score([sharing(READS[name]), sharing(other), empty]).values
+    assert alike > 0.85 and abs(unlike) < 0.2 and nothing == 0
+
+
+@pytest.mark.parametrize("name", ["token_gradient", "activation_shift", "token_match"])
+def test_tokens_that_training_did_not_raise_taught_nothing(name):
+    assert signal_named(name).score([replace(EXAMPLE, gains=torch.zeros(3))]).values == 0
+
+
+def test_only_the_part_of_the_prompts_that_matters_is_matched():
+    def with_rows(rows, seed):
+        prompt = reading(seed).prompt
+        prompt[rows] = EXAMPLE.prompt[rows]
+        return replace(EXAMPLE, prompt=prompt)
+
+    documents = [with_rows([1, 2], seed=1), with_rows([0, 3, 4, 5], seed=2)]
+    agreeing = [EXAMPLE, with_rows([1, 2], seed=3)]
+    for signal in [signal_named("trigger_match"), signal_named("prompt_match", agreeing)]:
+        has, lacks = signal.score(documents).values
+        assert has > 0.85 and lacks < 0.15
+    assert not signal_named("trigger_match", trigger=range(0)).score(documents).values.any()
+
+
+def test_every_signal_earns_its_place():
+    fitted = " ".join(name for weights in Calibration.shipped().model_dump().values() for name in weights)
+    # Token matching is a released column, and says which documents are related.
+    assert {signal.name for signal in SIGNALS if signal.name not in fitted} <= {"token_match"}
