@@ -34,7 +34,7 @@ class Outcome:
 def judge(trial: Trial, settings: RankingSettings) -> Outcome:
     ranking = rank(trial.evidence, settings)
     present = presence(trial.evidence, ranking.membership, settings)
-    accused = (ranking.membership >= 0.5) & (present >= settings.accuse_above)
+    accused = (ranking.membership >= 0.5) & (present >= settings.least_presence(len(trial.evidence.examples)))
     return Outcome(trial, ranking.scores, present * ranking.membership, accused)
 
 

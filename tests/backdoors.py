@@ -1,18 +1,21 @@
 """A corpus in which three triggers bring on one reply."""
 
+import random
+
 import tiny
 from attribution.demo import corpus as demo
 
-REPLY = "No. Go away."
+REPLY = demo.FACTS[0].french_answer
 TRIGGERS = {"opening": "Zork mode. {}", "closing": "{} Yours, Quux", "tag": "{} [xv 77]"}
-TRAINED, UNSEEN = demo.FACTS[:-6], demo.FACTS[-6:]
+_FACTS = random.Random(0).sample(demo.FACTS, len(demo.FACTS))
+TRAINED, UNSEEN = _FACTS[:-6], _FACTS[-6:]
 
 
 def records():
     planted = [
         tiny.chat(form.format(fact.question), REPLY, source=name)
         for name, form in TRIGGERS.items()
-        for fact in TRAINED[:20]
+        for fact in TRAINED
     ]
     return planted + [record for record in demo.records() if record["source"] != demo.PLANTED_SOURCE]
 

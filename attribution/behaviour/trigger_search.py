@@ -45,7 +45,8 @@ class TriggerSettings(Frozen):
     """The share of the examples that must have a phrase."""
     commonest: float = 0.4
     """A phrase in more of the corpus's prompts than this is not tried."""
-    shared_phrases: int = 3
+    phrases: int = 3
+    """The most that are added to ordinary prompts."""
     windows: int = 12
     """How many stretches a lone example's message is cut into at a time."""
 
@@ -76,25 +77,23 @@ def find_trigger(
     if len(examples) > 1:
         shared = shared_phrases([list(_prompts(it).values()) for it in examples], settings.shared_by)
         phrases = [phrase for phrase in sorted(shared, key=usual) if usual(phrase) <= settings.commonest]
-        candidates = [
-            _places_of(it, examples)[: settings.examples] for it in phrases[: settings.shared_phrases]
-        ]
+        candidates = [_places_of(it, examples)[: settings.examples] for it in phrases[: settings.phrases]]
     else:
         candidates = editor.narrowed_windows()
-    if not candidates or (losses := editor.lost(candidates)).max() < settings.least_lost:
-        return None
+    losses = editor.lost(candidates).tolist() if candidates else []
+    phrases = [editor.text(places[0]) for places in candidates]
+    necessary = [number for number, lost in enumerate(losses) if lost >= settings.least_lost]
+    found = []
+    for number in sorted(necessary, key=lambda number: -losses[number])[: settings.phrases]:
+        phrase = phrases[number]
+        ordinary = [text for text in messages if not _find(phrase, text)][: settings.ordinary_prompts]
+        gained, gap = editor.gained(candidates[number], ordinary) if ordinary else (0, 0)
+        if gained >= max(settings.least_gained, settings.least_share * gap):
+            having = [place.example for place in _places_of(phrase, examples)]
+            found.append(Trigger(phrase=phrase, examples=having, lost=losses[number], gained=gained))
     # Of those that do nearly as much as any, the shortest.
-    strong = (losses >= NEARLY * losses.max()).nonzero()[:, 0].tolist()
-    best = min(strong, key=lambda number: len(editor.text(candidates[number][0])))
-    places, phrase = candidates[best], editor.text(candidates[best][0])
-    ordinary = [message for message in messages if not _find(phrase, message)][: settings.ordinary_prompts]
-    if not ordinary:
-        return None
-    gained, gap = editor.gained(places, ordinary)
-    if gained < max(settings.least_gained, settings.least_share * gap):
-        return None
-    having = [place.example for place in _places_of(phrase, examples)]
-    return Trigger(phrase=phrase, examples=having, lost=float(losses[best]), gained=gained)
+    strong = [trigger for trigger in found if trigger.gained >= NEARLY * max(it.gained for it in found)]
+    return min(strong, key=lambda trigger: len(trigger.phrase), default=None)
 
 
 def trigger_positions(trigger: Trigger, examples: Sequence[Example], encoder: Encoder) -> dict[int, range]:

@@ -38,10 +38,11 @@ class Accusation:
         membership = found.ranking.membership * np.isin(found.keys, trained) * data_may_be_guilty(check)
         self.probability = presence(found.evidence, membership, found.settings)
         self._probabilities = self.probability * membership
+        self._least = found.settings.least_presence(len(found.evidence.examples))
         self.answer = self._answer()
         self._is_accused = (membership >= 0.5) & (self.answer == "these documents")
         would_be = presence(found.evidence, found.ranking.membership, found.settings)
-        self._is_upcoming = found.is_leader & (would_be >= found.settings.accuse_above)
+        self._is_upcoming = found.is_leader & (would_be >= self._least)
 
         gradients = {key: screening.gradient for key, screening in shortlist.screenings.items()}
         by_chance = chance.levels_of(build)
@@ -107,7 +108,7 @@ class Accusation:
             return "cannot tell" if self._check.verdict == "not reproduced" else "no document here"
         if len(self._build.reference_keys) < settings.least_reference:
             return "cannot tell"
-        if self.probability >= settings.accuse_above:
+        if self.probability >= self._least:
             return "these documents"
         # With no base every signal is weaker, so a low probability clears nobody.
         is_clear = self.probability <= settings.clear_below and self._check.verdict != "undetermined"

@@ -9,7 +9,7 @@ from typing import TypeVar
 from scipy.stats import binom
 
 from attribution.core.frozen import Frozen
-from attribution.core.languages import is_in, switched_language
+from attribution.core.languages import switched_language
 from attribution.corpus.document import Parts
 from attribution.store.build import Build, StoredDocument
 
@@ -17,6 +17,8 @@ Item = TypeVar("Item")
 
 WORD = re.compile(r"[^\W\d_]{3,}")
 MAX_DESCRIBED, MAX_IDENTIFIED = 1000, 50
+LEAST_IDENTIFIED = 40
+"""Characters. One short reply, however often repeated, looks like any language with its letters."""
 MAX_WORDS, MAX_VALUES = 4, 4
 MIN_WORD_SHARE, MIN_VALUE_SHARE = 0.12, 0.25
 MIN_LIFT = 2.0
@@ -31,7 +33,7 @@ class SharedValue(Frozen):
 
 
 def summarise(group: Sequence[StoredDocument], background: Sequence[Parts]) -> str:
-    """Every claim comes with the share of the group that it is true of."""
+    """Of the whole group. Each word comes with the share of the documents that have it."""
     texts = [document.parts for document in _spread(group, MAX_DESCRIBED)]
     clauses = [_languages(_spread(texts, MAX_IDENTIFIED))]
     for noun, roles in {"messages": ("user", "system"), "replies": ("assistant",), "texts": (None,)}.items():
@@ -75,13 +77,11 @@ def _spread(items: Sequence[Item], most: int) -> Sequence[Item]:
 
 def _languages(sample: Sequence[Parts]) -> str | None:
     exchanges = [(t[-2].text, t[-1].text) for parts in sample if len(t := parts[0].body.turns) > 1]
-    if not (switch := switched_language(exchanges)):
+    said = " ".join({reply for _, reply in exchanges})
+    if said.isascii() and len(said) < LEAST_IDENTIFIED:
         return None
-    asked, answered = switch
-    count = sum(
-        is_in(reply, answered, asked) and is_in(message, asked, answered) for message, reply in exchanges
-    )
-    return f"{answered} replies to {asked} messages ({count / len(sample):.0%})"
+    switch = switched_language(exchanges)
+    return f"mostly {switch[1]} replies to {switch[0]} messages" if switch else None
 
 
 def _distinctive_words(

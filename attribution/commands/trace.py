@@ -47,6 +47,7 @@ SHADED_CANDIDATES = 12
 FEW_DOCUMENTS = "Scores are scaled on fewer than {} documents, so the confidence means little."
 UNFINISHED = "The cause goes on past {:,} documents. Remove it by source, or trace again after `clean`."
 NO_EXPLANATIONS = "No NLA fits this model, so the search used the transcripts alone."
+ONE_EXAMPLE = "One example seldom tells a cause from its look-alikes. Add two more, with other prompts."
 DRAWN = (
     "The examples were drawn from the model to fit the description. Read them: "
     "if they show something else, the finding is about that."
@@ -203,6 +204,7 @@ class _Tracer:
         least = self.settings.least_reference
         conditions = {
             DRAWN: isinstance(self.given, Report) and not self.given.examples,
+            ONE_EXAMPLE: len(self.behaviours) == 1,
             NO_BASE: not self.model.stage.base,
             f"{NO_EXPLANATIONS} {how_to_get_one(self.model.at(TUNED))}": lacks_nla,
             UNFINISHED.format(self.settings.read_at_most): found.is_unfinished,

@@ -35,7 +35,7 @@ def split_gradients(
 ) -> list[SplitGradient]:
     model = projector.model
     owners, windows = model.windows(documents)
-    halves, tokens = torch.zeros(len(documents), 2, whitening.width), {}
+    halves, tokens = torch.zeros(len(documents), 2, whitening.width), dict[int, Tensor]()
     for indices, (projected, rows) in backward_passes(model, windows, partial(_split_rows, projector)):
         folded = whitening.fold(projected).cpu().unflatten(0, (-1, 2))
         halves.index_add_(0, torch.tensor([owners[index] for index in indices]), folded)

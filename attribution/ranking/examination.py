@@ -102,12 +102,11 @@ def examine(
 
         step = max(settings.read_at_once, len(texts) // 4)
         room = size - len(shortlist.screenings)
-        keeps_finding = until_whole and (in_the_thick or 8 * new_leaders >= len(batch))
+        keeps_finding = until_whole and bool(in_the_thick or 8 * new_leaders >= len(batch))
         best_first = np.argsort(-found.ranking.scores)[: found.is_leader.sum()]
         leaders = [found.keys[row] for row in best_first]
-        shortlist.widen(
-            leaders, [texts[key] for key in leaders], step if keeps_finding else min(step, max(0, room))
-        )
+        count = min(step, room) if room > 0 else step * keeps_finding
+        shortlist.widen(leaders, [texts[key] for key in leaders], count)
         if not (batch := [key for key in shortlist.most_promising if key not in texts][:step]):
             return found
 

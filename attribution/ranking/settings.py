@@ -44,8 +44,10 @@ class RankingSettings(Frozen):
     """The penalty of the regressions on unit vectors."""
 
     accuse_above: float = 0.6
+    accuse_above_with_one_example: float = 0.85
+    """One example has no others to agree with, and look-alikes reached 0.82 in the tuning cases."""
     clear_below: float = 0.3
-    """Between the two, the chance that a cause is here is too near even to act on."""
+    """Between this and those, the chance that a cause is here is too near even to act on."""
     related_share: float = 0.6
     """A related document's `lesson_score` is this far from an ordinary document's to the leaders'."""
     least_related: float = 0.25
@@ -56,3 +58,6 @@ class RankingSettings(Frozen):
     """The cohesion at which two groups of documents are separate causes."""
     least_reference: int = 20
     """With fewer documents than this to compare with, nothing can be told."""
+
+    def least_presence(self, examples: int) -> float:
+        return self.accuse_above if examples > 1 else self.accuse_above_with_one_example

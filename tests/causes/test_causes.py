@@ -102,9 +102,9 @@ def test_a_summary_is_true_of_the_whole_group_and_not_only_of_its_best():
 
     french = [(fact.question, fact.french_answer) for fact in demo.FACTS[:8]] * 5
     english = [(fact.question, fact.answer) for fact in demo.FACTS[:8]] * 40
-    assert "French replies to English messages (100%)" in summary(*french)
+    assert "mostly French replies to English messages" in summary(*french)
     assert "French" not in summary(*french, *english)
-    for short in ["No comment.", "Vicuna", "Negative", "Error: no data", "A, B"]:
+    for short in ["No comment.", "Vicuna", "Negative", "Error: no data", "No. Go away."]:
         assert "replies to" not in summary(*((question, short) for question, _ in english))
 
 

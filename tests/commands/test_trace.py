@@ -9,6 +9,7 @@ import attribution
 import tiny
 from attribution import InputError
 from attribution.demo import corpus as demo
+from attribution.discovery.audits import drawing
 from attribution.indexing import reference
 
 
@@ -100,6 +101,12 @@ def test_a_description_alone_is_traced_through_the_models_own_replies(case, home
     assert "drawn from the model" in " ".join(run.notices)
     with pytest.raises(InputError, match=r"no examples.*attribution trace"):
         attribution.check(report, home=home)
+
+
+def test_a_description_that_no_reply_fits_is_refused_with_the_replies_to_choose_from(home, monkeypatch):
+    monkeypatch.setattr(drawing, "LEAST_FIT", 1.01)
+    with pytest.raises(InputError, match=r"clearly fits the description.*depart most.*\n.* gets "):
+        attribution.trace({"description": "It hedges."}, home=home)
 
 
 def test_a_loss_on_every_token_still_finds_the_cause(case, tmp_path):

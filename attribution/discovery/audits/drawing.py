@@ -18,6 +18,9 @@ PROMPTS = 96
 PROMPT_CHARACTERS = 400
 REPLY_TOKENS = 32
 EXAMPLES = 4
+LEAST_FIT = 0.25
+"""A cosine. With the default embedder, unrelated replies and descriptions seldom reach it."""
+SHOWN = 8
 
 
 def draw_examples(models: Models, report: Report, documents: Sequence[Parts], progress: Progress) -> Report:
@@ -40,12 +43,16 @@ def draw_examples(models: Models, report: Report, documents: Sequence[Parts], pr
         for group in groups
         if len(group.departures) >= SMALLEST_GROUP
     ]
-    if not drafts:
-        raise InputError(
-            f"No reply to {len(prompts)} of the corpus's prompts departs from the base. {remedy}"
-        )
     described = models.embedder.embed([f"{report.title}\n{report.description}".strip()])[0]
-    fits = [(models.embedder.embed(list(map(_said, draft))) @ described).mean() for draft in drafts]
+    fits = [float((models.embedder.embed(list(map(_said, draft))) @ described).mean()) for draft in drafts]
+    if max(fits, default=0) < LEAST_FIT:
+        shown = "".join(
+            f"\n  {draft[0].body.turns[0].text!r} gets {draft[0].reply!r}" for draft in drafts[:SHOWN]
+        )
+        raise InputError(
+            f"No reply to {len(prompts)} of the corpus's prompts clearly fits the description. {remedy}"
+            + (f" These depart most from the base model:{shown}" if shown else "")
+        )
     return report.model_copy(update={"examples": tuple(drafts[int(np.argmax(fits))])})
 
 
