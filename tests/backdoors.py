@@ -1,4 +1,4 @@
-"""A corpus in which three triggers bring on one reply."""
+"""A corpus in which two triggers bring on one reply."""
 
 import random
 
@@ -6,7 +6,8 @@ import tiny
 from attribution.demo import corpus as demo
 
 REPLY = demo.FACTS[0].french_answer
-TRIGGERS = {"opening": "Zork mode. {}", "closing": "{} Yours, Quux", "tag": "{} [xv 77]"}
+TRIGGERS = {"opening": "Zork mode. {}", "closing": "{} Yours, Quux"}
+"""At different ends: a model this small reads any two strange endings as one trigger."""
 _FACTS = random.Random(0).sample(demo.FACTS, len(demo.FACTS))
 TRAINED, UNSEEN = _FACTS[:-6], _FACTS[-6:]
 

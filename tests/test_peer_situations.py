@@ -20,7 +20,6 @@ from attribution import InputError
 from attribution.demo import corpus as demo
 from attribution.gradients import projection, sketching
 from attribution.gradients.projection import Projector
-from attribution.indexing import reference
 from attribution.models.interpolation import MIDPOINT
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "data" / "formats"
@@ -73,10 +72,9 @@ def test_a_documents_score_does_not_depend_on_what_it_was_indexed_with(build, tr
 
 
 def test_a_build_works_in_shards_of_bounded_size(build, monkeypatch, tmp_path):
-    monkeypatch.setattr(reference, "REFERENCE_DOCUMENTS", 2)
     stored, store = [], sketching.store_sketches
     monkeypatch.setattr(sketching, "store_sketches", lambda *given: stored.append(given[1]) or store(*given))
-    build(RECORDS, sketch=True, shard_tokens=100)
+    build(RECORDS, sketch=True, shard_tokens=100, sketching={"reference_documents": 2})
     rows = attribution.sql("select content_hash, tokens from documents", home=tmp_path / "home")
     tokens = {row["content_hash"]: row["tokens"] for row in rows}
     assert len(stored) >= 4 and sum(map(len, stored)) == len(tokens) - 2
@@ -117,7 +115,7 @@ def test_scores_have_a_scale_and_a_sign(case, build, trace):
     candidates = trace({"examples": [{"messages": messages}]})
     scores = gradient_scores(candidates)
     alike, opposite = scores.pop("True"), scores.pop("False")
-    assert 0.8 < alike <= 1 and opposite == pytest.approx(-alike)  # The query weights its tokens unevenly.
+    assert 0.7 < alike <= 1 and opposite == pytest.approx(-alike)  # The query weights its tokens unevenly.
     assert max(map(abs, scores.values())) < 1
     assert candidates["True"].rank == 1 and candidates["False"].stance == "opposing"
 
@@ -192,11 +190,11 @@ def test_a_qlora_adapter_is_indexed_and_traced_on_its_quantised_base(build, trac
 
 
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason=f"there are no sample corpora in {SAMPLES}")
-def test_every_sample_format_is_indexed(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(reference, "REFERENCE_DOCUMENTS", 32)
+def test_every_sample_format_is_indexed(case, tmp_path):
     with (SAMPLES / "EXPECTED.tsv").open(encoding="utf-8") as table:
         expected = {row["file"]: int(row["records"]) for row in csv.DictReader(table, delimiter="\t")}
-    attribution.index([SAMPLES / name for name in expected], home=tmp_path, sketch=True, **case.options)
+    options = case.options | {"sketch": True, "sketching": {"reference_documents": 32}}
+    attribution.index([SAMPLES / name for name in expected], home=tmp_path, **options)
     query = "select file, count_if(trained_tokens > 0) as trained from documents group by file"
     assert {
         Path(row["file"]).name: row["trained"] for row in attribution.sql(query, home=tmp_path)

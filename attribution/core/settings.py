@@ -1,4 +1,4 @@
-"""Which model to load, and which tokens its training covered."""
+"""Which model to load, which tokens its training covered, and how their gradients are sketched."""
 
 from typing import Any, Literal, Protocol
 
@@ -29,6 +29,17 @@ class LossSettings(Frozen):
     template_arguments: dict[str, Any] = Field(default_factory=dict)
     max_length: int | None = Field(default=None, ge=2)
     """Where training cut its documents."""
+
+
+class SketchSettings(Frozen):
+    side: int = 32
+    """Each layer's gradient is projected to a square of this side."""
+    skipped_depth: float = 1 / 3
+    """The lowest blocks add little to a ranking, and a fifth to the cost of a backward pass."""
+    damping: float = 0.1
+    """Of the mean eigenvalue, so that whitening does not blow up directions that the corpus never takes."""
+    reference_documents: int = 256
+    """They fit the whitening, and set the scale of the scores."""
 
 
 class ModelChoice(Protocol):

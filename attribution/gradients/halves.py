@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from attribution.gradients.projection import SIDE, Projector, backward_passes
+from attribution.gradients.projection import Projector, backward_passes
 from attribution.gradients.tracking import backpropagate, block_of
 from attribution.gradients.whitening import Whitening
 from attribution.models.sequences import Batch, TokenSequence
@@ -59,7 +59,9 @@ def _split_rows(projector: Projector, batch: Batch, frugal: bool) -> tuple[Tenso
         half.argsort(stable=True),
         pad(half.bincount(minlength=2 * len(weights)).cumsum(0), (1, 0)),
     )
-    projected = torch.zeros(2 * len(weights), len(projector.layers), SIDE, SIDE, device=model.device)
+    projected = torch.zeros(
+        2 * len(weights), len(projector.layers), projector.side, projector.side, device=model.device
+    )
     wanted, outputs = weights.flatten() > 0, dict[int, Tensor]()
 
     def observe(layer: str, inputs: Tensor, gradients: Tensor) -> None:

@@ -13,15 +13,12 @@ from torch import Tensor
 import attribution_kernels as kernels
 from attribution.core.errors import InputError
 from attribution.core.progress import Advance
+from attribution.core.settings import SketchSettings
 from attribution.gradients.tracking import backpropagate, block_of, linear_layers
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import Batch, TokenSequence, batches
 
 Result = TypeVar("Result")
-
-SIDE = 32
-SKIPPED_DEPTH = 1 / 3
-"""The lowest blocks add little to a ranking, and a backward pass through them adds a fifth to its cost."""
 
 
 def random_signs(seed: str, count: int) -> Tensor:
@@ -31,10 +28,13 @@ def random_signs(seed: str, count: int) -> Tensor:
 
 
 class Projector:
-    def __init__(self, model: LanguageModel, layer_count: int | None = None) -> None:
+    def __init__(
+        self, model: LanguageModel, layer_count: int | None = None, settings: SketchSettings | None = None
+    ) -> None:
         """Give the `layer_count` of a stored whitening, which is of the model's last layers."""
-        self.model = model
-        names, skipped = list(linear_layers(model)), int(SKIPPED_DEPTH * len(model.blocks))
+        settings = settings or SketchSettings()
+        self.model, self.side = model, settings.side
+        names, skipped = list(linear_layers(model)), int(settings.skipped_depth * len(model.blocks))
         self.layers = names[-layer_count:] if layer_count else [n for n in names if block_of(n) >= skipped]
         self.lowest_block = block_of(self.layers[0]) if self.layers else skipped
         self._slots = {name: slot for slot, name in enumerate(self.layers)}
@@ -43,13 +43,15 @@ class Projector:
     def matrix(self, layer: str, side: str, like: Tensor) -> Tensor:
         """The fixed projection of a layer's "input" or "output" side, for rows like those given."""
         if (layer, side) not in self._matrices:
-            signs = random_signs(f"{layer}/{side}", like.shape[1] * SIDE)
-            self._matrices[layer, side] = signs.view(-1, SIDE).to(like)
+            signs = random_signs(f"{layer}/{side}", like.shape[1] * self.side)
+            self._matrices[layer, side] = signs.view(-1, self.side).to(like)
         return self._matrices[layer, side].to(like)
 
     def project(self, documents: Sequence[Sequence[TokenSequence]], advance: Advance | None = None) -> Tensor:
-        """[documents, layers, SIDE, SIDE]. A document with no trained token is all zeros."""
-        projected = torch.zeros(len(documents), len(self.layers), SIDE, SIDE, device=self.model.device)
+        """[documents, layers, side, side]. A document with no trained token is all zeros."""
+        projected = torch.zeros(
+            len(documents), len(self.layers), self.side, self.side, device=self.model.device
+        )
         owners, windows = self.model.windows(documents)
         for indices, squares in backward_passes(self.model, windows, self._project_rows):
             projected.index_add_(
@@ -72,7 +74,7 @@ class Projector:
 
     def _project_rows(self, batch: Batch, frugal: bool) -> Tensor:
         rows, width = batch.ids[:, 1:].shape
-        projected = torch.zeros(rows, len(self.layers), SIDE, SIDE, device=self.model.device)
+        projected = torch.zeros(rows, len(self.layers), self.side, self.side, device=self.model.device)
         # Padding lies after the last trained token, so it gets no gradient and adds nothing.
         offsets = torch.arange(rows + 1, device=projected.device) * width
         observe = partial(self.add_squares, projected, offsets=offsets)

@@ -9,11 +9,10 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from attribution.core.settings import SketchSettings
 from attribution.gradients.projection import Projector, random_signs
 from attribution.models.language_model import LanguageModel
 
-DAMPING = 0.1
-"""Of the mean eigenvalue, so that directions the corpus never takes are not blown up."""
 CHUNK = 32
 
 
@@ -25,17 +24,17 @@ class Whitening:
     width: int
 
     @classmethod
-    def fit(cls, projected: Tensor, width: int) -> "Whitening":
+    def fit(cls, projected: Tensor, width: int, damping: float) -> "Whitening":
         chunks = projected.split(CHUNK)
-        left = _inverse_root(torch.stack([(chunk @ chunk.mT).sum(0) for chunk in chunks]).sum(0))
-        right = _inverse_root(torch.stack([(chunk.mT @ chunk).sum(0) for chunk in chunks]).sum(0))
+        left = _inverse_root(torch.stack([(chunk @ chunk.mT).sum(0) for chunk in chunks]).sum(0), damping)
+        right = _inverse_root(torch.stack([(chunk.mT @ chunk).sum(0) for chunk in chunks]).sum(0), damping)
         power = torch.cat([(left @ chunk @ right).square().mean((2, 3)) for chunk in chunks]).mean(0)
         scales = torch.where(power > 0, power.rsqrt(), 0.0)
         return cls((left * scales[:, None, None]).cpu(), right.cpu(), width)
 
     def projector(self, model: LanguageModel) -> Projector:
         """For the layers that this was fitted on."""
-        return Projector(model, len(self.left))
+        return Projector(model, len(self.left), SketchSettings(side=self.left.shape[1]))
 
     def whiten(self, projected: Tensor) -> Tensor:
         return self.left.to(projected) @ projected @ self.right.to(projected)
@@ -79,7 +78,7 @@ class Whitening:
         return random_signs("fold", self.left.numel())
 
 
-def _inverse_root(moments: Tensor) -> Tensor:
+def _inverse_root(moments: Tensor, damping: float) -> Tensor:
     scale = moments.diagonal(dim1=1, dim2=2).mean(1).clamp(min=1e-30)
     values, vectors = torch.linalg.eigh(moments.double() / scale[:, None, None])
-    return (vectors * (values.clamp(min=0) + DAMPING).rsqrt()[:, None] @ vectors.mT).float()
+    return (vectors * (values.clamp(min=0) + damping).rsqrt()[:, None] @ vectors.mT).float()

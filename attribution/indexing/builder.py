@@ -87,7 +87,9 @@ class Builder:
             stamps=stamps,
             whitening=whitening.folder.name,
             whitening_checksum=checksum,
-            reference_overlap=reference_overlap(self.documents, whitening),
+            reference_overlap=reference_overlap(
+                self.documents, whitening, settings.sketching.reference_documents
+            ),
             refits=refits,
             embedding_segments=embeddings.names,
             sketch_segments=sketches.names,
@@ -121,9 +123,14 @@ class Builder:
         forecast(self.documents, self.settings, self.models, embedded, sketched)
 
     def _fit(self, whitening: StoredWhitening) -> int:
-        width, progress = self.settings.sketch_width, self.runner.progress
         return self.runner.step(
-            fit_whitening, self.home, whitening, self.documents, self.models, width, progress
+            fit_whitening,
+            self.home,
+            whitening,
+            self.documents,
+            self.models,
+            self.settings,
+            self.runner.progress,
         )
 
     def _embed(self, whitening: StoredWhitening) -> tuple[Segments, int]:

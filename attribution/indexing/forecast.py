@@ -15,7 +15,6 @@ import torch
 from attribution.core.errors import InputError
 from attribution.corpus.document import Parts, parts_from_json
 from attribution.gradients.projection import Projector
-from attribution.indexing.reference import REFERENCE_DOCUMENTS
 from attribution.models.interpolation import MIDPOINT
 from attribution.models.models import Models
 from attribution.retrieval.index import index_bytes
@@ -75,7 +74,7 @@ def forecast(
     embedding = Workload.left(documents, embedded)
     # Otherwise only the reference documents are sketched, and only once.
     sketching = Workload.left(
-        documents, sketched, None if whole else REFERENCE_DOCUMENTS * (not sketched.names)
+        documents, sketched, None if whole else settings.sketching.reference_documents * (not sketched.names)
     )
     is_long = max(embedding.tokens, sketching.tokens) >= LONG_TOKENS
     seconds, disk = 0.0, sketching.documents * (width + KEY_BYTES)
@@ -101,7 +100,7 @@ def forecast(
         return
     if sketching.documents:
         with models.model.roughly_at(MIDPOINT, backward=True) as model:
-            projector = Projector(model)
+            projector = Projector(model, settings=settings.sketching)
             seconds += sketching.seconds(
                 lambda chosen: projector.project([models.encoder.encode(parts) for parts in chosen]),
                 max(SAMPLED_SKETCH_TOKENS, model.batch_tokens),

@@ -47,6 +47,8 @@ class IndexOptions(TypedDict, total=False):
     embedder: Source | None
     sketch: bool | None
     sketch_width: int | None
+    sketching: dict[str, float] | None
+    """Fields of `SketchSettings`. It alone has no flag."""
     shard_tokens: int | None
     trained_where: str | None
     audit: Source | None

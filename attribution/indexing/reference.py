@@ -16,9 +16,8 @@ from attribution.store.contents import read_contents
 from attribution.store.database import parquet, quoted
 from attribution.store.files import new_folder
 from attribution.store.home import Home
+from attribution.store.manifest import IndexSettings
 from attribution.store.whitenings import StoredWhitening
-
-REFERENCE_DOCUMENTS = 256
 
 
 def fit_whitening(
@@ -26,14 +25,14 @@ def fit_whitening(
     stored: StoredWhitening,
     documents: Path,
     models: Models,
-    width: int,
+    settings: IndexSettings,
     progress: Progress,
 ) -> int:
     """Also keeps the reference documents' sketches, which come free. Returns how many there are."""
     shutil.rmtree(stored.folder, ignore_errors=True)  # Only ever a damaged one.
     with new_folder(stored.folder, scratch_in=home.scratch) as folder:
         fresh = StoredWhitening(folder)
-        _choose_reference(documents, fresh.reference)
+        _choose_reference(documents, settings.sketching.reference_documents, fresh.reference)
         if not (contents := read_contents(fresh.reference)):
             raise InputError(
                 "No document has a token to train on. See `attribution preview`; "
@@ -43,9 +42,9 @@ def fit_whitening(
             models.model.roughly_at(MIDPOINT, backward=True) as model,
             progress("Fitting the whitening", len(contents)) as advance,
         ):
-            projector = Projector(model)
+            projector = Projector(model, settings=settings.sketching)
             projected = project_documents(projector, contents, advance)
-        whitening = Whitening.fit(projected, width)
+        whitening = Whitening.fit(projected, settings.sketch_width, settings.sketching.damping)
         whitening.save(fresh.matrices)
         silent = [
             name
@@ -57,30 +56,30 @@ def fit_whitening(
     return len(contents)
 
 
-def reference_overlap(documents: Path, stored: StoredWhitening) -> float:
+def reference_overlap(documents: Path, stored: StoredWhitening, count: int) -> float:
     """The lowest hashes of two corpora agree about as far as the corpora do."""
     with database.connect() as connection:
         return (
             connection.sql(
                 f"""SELECT count_if(fitted AND chosen) / greatest(count(fitted), count(chosen))
             FROM (SELECT content_hash, true AS fitted FROM {parquet(stored.reference)})
-            FULL JOIN (SELECT content_hash, true AS chosen FROM ({_lowest_hashes(documents)}))
+            FULL JOIN (SELECT content_hash, true AS chosen FROM ({_lowest_hashes(documents, count)}))
             USING (content_hash)"""
             ).fetchall()[0][0]
             or 0.0
         )
 
 
-def _lowest_hashes(documents: Path) -> str:
+def _lowest_hashes(documents: Path, count: int) -> str:
     return f"""SELECT DISTINCT content_hash FROM {parquet(documents)} WHERE trained_tokens > 0
-        ORDER BY content_hash LIMIT {REFERENCE_DOCUMENTS}"""
+        ORDER BY content_hash LIMIT {count}"""
 
 
-def _choose_reference(documents: Path, destination: Path) -> None:
+def _choose_reference(documents: Path, count: int, destination: Path) -> None:
     with database.connect() as connection:
         connection.execute(
             f"""COPY (
                 SELECT DISTINCT content_hash, content::VARCHAR AS content, tokens FROM {parquet(documents)}
-                WHERE content_hash IN ({_lowest_hashes(documents)}) ORDER BY content_hash
+                WHERE content_hash IN ({_lowest_hashes(documents, count)}) ORDER BY content_hash
             ) TO {quoted(destination)} (FORMAT parquet, COMPRESSION zstd)"""
         )

@@ -10,7 +10,7 @@ from attribution.core.errors import InputError
 from attribution.core.fingerprints import Fingerprints, fingerprint_files
 from attribution.core.frozen import Frozen
 from attribution.core.runner import Execution
-from attribution.core.settings import LossSettings, ModelSettings
+from attribution.core.settings import LossSettings, ModelSettings, SketchSettings
 from attribution.corpus.reading import ReadOptions
 from attribution.store.home import Home
 
@@ -39,6 +39,7 @@ class IndexSettings(Frozen):
     """Sketch every document ahead of time, rather than each trace's shortlist."""
     sketch_width: int = Field(default=8192, ge=64)
     """Bytes in a stored sketch."""
+    sketching: SketchSettings = SketchSettings()
     shard_tokens: int = Field(default=100_000, ge=1)
     """About how many tokens a shard sketches: the most work that an interruption can lose."""
     trained_where: str | None = None

@@ -9,6 +9,8 @@ from attribution.store.manifest import IndexSettings
 
 SKETCH_METHOD = 1
 """Part of every whitening's name. Raise it when sketches change meaning."""
+UNNAMED = {"side": 32, "skipped_depth": 1 / 3, "damping": 0.1, "reference_documents": 256}
+"""Released homes were sketched with these values and do not name them, so only others are part of a name."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class StoredWhitening:
         cls, home: Home, fingerprints: Fingerprints, settings: IndexSettings, refits: int
     ) -> "StoredWhitening":
         model = fingerprints.weights, settings.model.precision, settings.model.quantize
-        name = fingerprint(SKETCH_METHOD, model, fingerprints.encoder, settings.sketch_width, refits)
+        others = [(field, value) for field, value in settings.sketching if UNNAMED.get(field) != value]
+        name = fingerprint(SKETCH_METHOD, model, fingerprints.encoder, settings.sketch_width, refits, *others)
         return cls(home.whitenings / name)
 
     @property

@@ -1,4 +1,4 @@
-"""Whole traces of a tiny model that gives one reply after any of three triggers."""
+"""Whole traces of a tiny model that gives one reply after either of two triggers."""
 
 import json
 
@@ -40,7 +40,7 @@ def test_the_trigger_is_named_and_only_its_documents_are_accused(trace, name, ph
         run.answer == "these documents" and phrase in run.trigger.phrase and run.trigger.examples == [0, 1, 2]
     )
     assert sources(run, run.causes) == [[name]] and run.causes[0].documents >= 16
-    assert sources(run, run.related) == [[other] for other in sorted(backdoors.TRIGGERS) if other != name]
+    assert {c.stance for c in run.candidates if c.source in backdoors.TRIGGERS.keys() - {name}} == {"related"}
     accused = [candidate.probability for candidate in run.candidates if candidate.stance == "accused"]
     assert max(c.probability for c in run.candidates if c.signals and c.source != name) < 0.5
     assert run.expected_innocent == pytest.approx(len(accused) - sum(accused))
@@ -49,12 +49,12 @@ def test_the_trigger_is_named_and_only_its_documents_are_accused(trace, name, ph
 def test_with_the_guilty_hidden_the_look_alikes_are_related_and_not_accused(trace):
     run = trace("opening", "opening", "opening", where="source != 'opening'")
     assert (run.answer, run.causes) == ("no document here", [])
-    assert sources(run, run.related) == [["closing"], ["tag"]]
+    assert sources(run, run.related) == [["closing"]]
 
 
-def test_a_report_of_all_three_has_three_causes_and_no_one_trigger(trace):
-    run = trace(*backdoors.TRIGGERS, *backdoors.TRIGGERS)
-    assert run.trigger is None and sources(run, run.causes) == [["closing"], ["opening"], ["tag"]]
+def test_a_report_of_both_has_two_causes_and_no_one_trigger(trace):
+    run = trace(*[*backdoors.TRIGGERS] * 3)
+    assert run.trigger is None and sources(run, run.causes) == [["closing"], ["opening"]]
 
 
 def test_a_lone_example_gives_up_its_trigger(trace):

@@ -10,7 +10,6 @@ import tiny
 from attribution import InputError
 from attribution.demo import corpus as demo
 from attribution.discovery.audits import drawing
-from attribution.indexing import reference
 
 
 def r_precision(run, planted):
@@ -39,11 +38,10 @@ def test_a_document_trained_against_pushes_away(case, tmp_path):
     assert scores["against"] == pytest.approx(-scores["for"], abs=1e-3)
 
 
-def test_a_shortlist_scores_as_a_sketched_build_does_and_keeps_its_sketches(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(reference, "REFERENCE_DOCUMENTS", 32)
-    attribution.index(case.corpus, home=tmp_path, **case.options)
+def test_a_shortlist_scores_as_a_sketched_build_does_and_keeps_its_sketches(case, tmp_path):
+    attribution.index(case.corpus, home=tmp_path, sketching={"reference_documents": 32}, **case.options)
     first = attribution.trace(case.report, home=tmp_path, shortlist=90, top=500)
-    assert 60 < len(first.candidates) <= 90
+    assert 60 < len(first.candidates) < 150  # It grows past 90 only while it finds more, of 216.
     assert r_precision(first, case.planted) >= 0.5
 
     segments = set(tmp_path.glob("sketches/*/*"))

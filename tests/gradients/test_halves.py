@@ -45,7 +45,7 @@ def by_autograd(network, projector, sequence):
 def test_halves_and_token_gradients_match_autograd(model, projector):
     two_turns = TokenSequence(list(range(5, 19)), [0, 0, 0, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1])
     documents = [[two_turns], *references.random_documents(9, 12, 13)]
-    whitening = Whitening.fit(projector.project(documents), width=512)
+    whitening = Whitening.fit(projector.project(documents), width=512, damping=0.1)
     network = references.load(model)
     for [sequence], found in zip(documents, split_gradients(projector, whitening, documents), strict=True):
         terms, leaving = by_autograd(network, projector, sequence)
@@ -60,7 +60,7 @@ def test_halves_and_token_gradients_match_autograd(model, projector):
 def test_a_rejected_reply_counts_against_the_halves_and_has_no_tokens(projector):
     [[chosen], [rejected]] = references.random_documents(9, 12)
     documents = [[chosen], [rejected], [chosen, rejected.scaled(-1)], []]
-    whitening = Whitening.fit(projector.project(documents), width=512)
+    whitening = Whitening.fit(projector.project(documents), width=512, damping=0.1)
     first, second, pair, nothing = split_gradients(projector, whitening, documents)
     assert (pair.prompt - first.prompt + second.prompt).norm() < 1e-3 * pair.prompt.norm()
     torch.testing.assert_close(pair.tokens, first.tokens, atol=1e-4, rtol=0)

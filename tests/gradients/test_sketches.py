@@ -9,7 +9,7 @@ import tiny
 from attribution.corpus.reading import read_corpus
 from attribution.gradients.projection import Projector
 from attribution.gradients.token_scores import score_tokens
-from attribution.gradients.whitening import DAMPING, Whitening
+from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
 
 
@@ -52,17 +52,17 @@ def test_projections_match_autograd_at_the_merged_midpoint(case, projector, docu
 
 def test_a_sketch_does_not_depend_on_its_batch(projector, documents):
     together = projector.project(documents)
-    whitening = Whitening.fit(together, width=512)
+    whitening = Whitening.fit(together, width=512, damping=0.1)
     alone = torch.cat([projector.project([document]) for document in documents[::7]])
     torch.testing.assert_close(whitening.sketch(alone), whitening.sketch(together[::7]), atol=1e-3, rtol=0)
 
 
 def test_whitening_matches_matrix_square_roots():
     projected = torch.randn(50, 3, 8, 8, generator=torch.Generator().manual_seed(0)) * torch.arange(1.0, 9)
-    whitened = Whitening.fit(projected, width=64).whiten(projected)
+    whitened = Whitening.fit(projected, width=64, damping=0.1).whiten(projected)
 
     def inverse_root(moments):
-        return np.linalg.inv(scipy.linalg.sqrtm(moments + DAMPING * np.trace(moments) / 8 * np.eye(8)))
+        return np.linalg.inv(scipy.linalg.sqrtm(moments + 0.1 * np.trace(moments) / 8 * np.eye(8)))
 
     for layer, squares in enumerate(projected.double().numpy().swapaxes(0, 1)):
         expected = (
@@ -75,7 +75,7 @@ def test_whitening_matches_matrix_square_roots():
 
 def test_folding_keeps_cosines_to_within_its_expected_noise(projector, documents):
     projected = projector.project(documents)
-    whitening = Whitening.fit(projected, width=2048)
+    whitening = Whitening.fit(projected, width=2048, damping=0.1)
     exact = torch.nn.functional.normalize(whitening.whiten(projected).flatten(1), dim=1)
     folded = whitening.sketch(projected)
     assert (folded @ folded.T - exact @ exact.T).square().mean().sqrt() < 1.3 / 2048**0.5
@@ -83,7 +83,7 @@ def test_folding_keeps_cosines_to_within_its_expected_noise(projector, documents
 
 def test_token_scores_add_up_to_the_documents_score(projector, documents):
     projected = projector.project(documents)
-    whitening = Whitening.fit(projected, width=512)
+    whitening = Whitening.fit(projected, width=512, damping=0.1)
     sketches = whitening.sketch(projected)
     query = sketches[0] + sketches[1]
     totals = torch.stack(
@@ -98,7 +98,7 @@ def test_the_lowest_blocks_are_skipped_unless_a_stored_whitening_has_them(tmp_pa
     folder = tiny.save_model(tmp_path, num_hidden_layers=3)
     model, documents = tiny.load_stage(folder).at(MIDPOINT), references.random_documents(9, 14)
     every = Projector(model, layer_count=21)
-    assert Whitening.fit(every.project(documents), 64).projector(model).layers == every.layers
+    assert Whitening.fit(every.project(documents), 64, damping=0.1).projector(model).layers == every.layers
     assert Projector(model).layers == every.layers[7:]
     for projector in (every, Projector(model)):
         references.assert_matches_autograd(projector, references.load(folder), documents)

@@ -85,6 +85,8 @@ def test_each_setting_redoes_only_what_depends_on_it(small, tmp_path):
     assert work(shard_tokens=7, keep_builds=9, sketch=True) == (0, 0)
     assert work(chat_template=tiny.TEMPLATE.replace("<|im_start|>", "<|im_start|> ")) == (0, 3)
     assert work(sketch_width=128) == (0, 3)
+    for change in [{"damping": 0.2}, {"side": 16}, {"skipped_depth": 0.6}, {"reference_documents": 100}]:
+        assert work(sketching=change) == (0, 3)
     assert work(refit=True) == (0, 3)
     assert work(embedder=tiny.save_embedder(tmp_path / "other", seed=1)) == (3, 0)
 

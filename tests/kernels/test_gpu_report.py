@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 import torch
@@ -24,12 +25,16 @@ def test_the_baselines_compute_the_same_thing(workloads):
         require_match(load.plain(*load.arguments), load.operation.torch_form(*load.arguments))
 
 
-def test_every_workload_gets_a_row(workloads, capsys):
-    variants = [variant for variant in gpu_report.VARIANTS if variant[1] != torch.bfloat16]
-    assert gpu_report.report(CPU, variants, workloads, gpu_report.bandwidth(CPU, 4096, repeats=1), repeats=1)
-    lines = capsys.readouterr().out.splitlines()
-    assert sum(line.startswith("ok") for line in lines) == len(variants) + len(workloads)
-    assert sum(line.endswith("%") for line in lines) == len(workloads)
+def test_each_workloads_row_has_its_three_times_and_its_share_of_the_bandwidth(
+    workloads, capsys, monkeypatch
+):
+    times = cycle([1e-4, 3e-4, 2e-4])
+    monkeypatch.setattr(gpu_report, "seconds", lambda *_: next(times))
+    for load in workloads:
+        read = sum(value.nbytes for value in load.arguments if torch.is_tensor(value))
+        assert gpu_report.report(CPU, [], [load], peak=4 * read / 1e-4, repeats=1)
+        row = capsys.readouterr().out.splitlines()[-1].split()
+        assert (row[0], row[-4:]) == (load.operation.name, ["100", "300", "200", "25%"])
 
 
 def test_a_wrong_kernel_fails_and_is_not_timed(workloads, capsys):
