@@ -2,15 +2,14 @@
 
 import os
 import sqlite3
-import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import httpx
+from pydantic import AnyHttpUrl
 
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint
@@ -21,12 +20,13 @@ from attribution.models.generation import asking_in_chat, generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_language_model
 
+if TYPE_CHECKING:
+    import openai
+
 KEY_VARIABLE = "ATTRIBUTION_API_KEY"
 ATTEMPTS = 6
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 60.0
 TIMEOUT_SECONDS = 120
 REQUESTS_AT_ONCE = 8
-PASSING_FAULTS = {408, 409, 429, 500, 502, 503, 504, 529}
 
 
 class ChatModel(Protocol):
@@ -61,26 +61,30 @@ class EndpointModel:
     """Every answer is kept in the user's cache as it comes, so none is paid for twice."""
 
     def __init__(self, name: str, endpoint: str) -> None:
-        if not endpoint.startswith(("http://", "https://")):
-            raise InputError(f"--endpoint {endpoint} is not a URL. Write it as http://HOST:PORT/v1.")
+        try:
+            AnyHttpUrl(endpoint)
+        except ValueError:
+            raise InputError(
+                f"--endpoint {endpoint} is not a URL. Write it as http://HOST:PORT/v1."
+            ) from None
         self.name = name
-        self._url = endpoint.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        self._base_url = endpoint.rstrip("/").removesuffix("/chat/completions")
+        self._url = f"{self._base_url}/chat/completions"
 
     def answer(self, questions: Sequence[str], max_tokens: int) -> list[str]:
-        key = os.environ.get(KEY_VARIABLE, "").strip()
-        with httpx.Client(
-            headers={"Authorization": f"Bearer {key}"} if key else {}, timeout=TIMEOUT_SECONDS
-        ) as client:
-            pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
-            try:
-                distinct = list(dict.fromkeys(questions))
-                answers = pool.map(lambda question: self._cached(client, question, max_tokens), distinct)
-                answered = dict(zip(distinct, answers, strict=True))
-            finally:
-                pool.shutdown(cancel_futures=True)
+        import openai  # Slow to load, and most commands never need it.
+
+        distinct = list(dict.fromkeys(questions))
+        # The client insists on a key. Each request sets its own, or none.
+        client = openai.OpenAI(
+            base_url=self._base_url, api_key="unused", max_retries=ATTEMPTS - 1, timeout=TIMEOUT_SECONDS
+        )
+        with client, ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            answers = pool.map(lambda question: self._cached(client, question, max_tokens), distinct)
+            answered = dict(zip(distinct, answers, strict=True))
         return [answered[question] for question in questions]
 
-    def _cached(self, client: httpx.Client, question: str, max_tokens: int) -> str:
+    def _cached(self, client: "openai.OpenAI", question: str, max_tokens: int) -> str:
         key = fingerprint(self._url, self.name, question, max_tokens)
         with closing(_open_cache()) as cache:
             if found := cache.execute("SELECT answer FROM answers WHERE key = ?", [key]).fetchone():
@@ -89,31 +93,30 @@ class EndpointModel:
             cache.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", [key, answer])
         return answer
 
-    def _request(self, client: httpx.Client, question: str, max_tokens: int) -> str:
-        messages = [{"role": "user", "content": question}]
-        body = {"model": self.name, "messages": messages, "max_tokens": max_tokens, "temperature": 0}
-        for attempt in range(1, ATTEMPTS + 1):
-            wait = FIRST_WAIT_SECONDS * 2 ** (attempt - 1)
-            try:
-                response = client.post(self._url, json=body)
-                if response.status_code not in PASSING_FAULTS:
-                    return self._read(response)
-                fault, asked = f"status {response.status_code}", response.headers.get("Retry-After", "")
-                wait = float(asked) if asked.isdecimal() else wait
-            except (httpx.RequestError, httpx.InvalidURL) as error:
-                fault = first_line(error)
-            time.sleep(min(wait, LONGEST_WAIT_SECONDS) * (attempt < ATTEMPTS))
-        raise InputError(
-            f"{self._url} failed {ATTEMPTS} times ({fault}). Check that server, and run this again: "
-            "the answers so far are kept."
-        )
+    def _request(self, client: "openai.OpenAI", question: str, max_tokens: int) -> str:
+        import openai
 
-    def _read(self, response: httpx.Response) -> str:
+        key = os.environ.get(KEY_VARIABLE, "").strip()
+        # The account that OPENAI_* variables name must not be shown to someone else's server.
+        account = dict.fromkeys(["Authorization", "OpenAI-Organization", "OpenAI-Project"], openai.omit)
         try:
-            return str(response.raise_for_status().json()["choices"][0]["message"]["content"] or "")
-        except (httpx.HTTPStatusError, ValueError, LookupError, TypeError) as error:
+            completion = client.chat.completions.create(
+                model=self.name,
+                messages=[{"role": "user", "content": question}],
+                max_tokens=max_tokens,
+                temperature=0,
+                extra_headers=account | {"Authorization": f"Bearer {key}"} if key else account,
+            )
+            return str(completion.choices[0].message.content or "")
+        except (openai.APIConnectionError, openai.RateLimitError, openai.InternalServerError) as error:
             raise InputError(
-                f"{self._url} gave status {response.status_code} and no reply ({response.text[:200]!r}). "
+                f"{self._url} kept failing ({first_line(error.__cause__ or error)}). Check that server, "
+                "and run this again: the answers so far are kept."
+            ) from error
+        # The client does not validate replies, so one of another shape fails where it is read.
+        except (openai.APIError, ValueError, AttributeError, LookupError, TypeError) as error:
+            raise InputError(
+                f"{self._url} gave no reply ({first_line(error)}). "
                 f"Check --endpoint, the model's name {self.name!r}, and the key in {KEY_VARIABLE}."
             ) from error
 
