@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from attribution.corpus.document import Document
-from attribution.corpus.hub import is_hub_name
 from attribution.corpus.rewriting import write_without
+from attribution.corpus.sources import is_hub_name
 from attribution.indexing.live_corpus import current_documents
 from attribution.store.manifest import IndexSettings
 

@@ -1,20 +1,26 @@
 """Parquet and Arrow files, a batch at a time. Import it lazily: pyarrow is slow to load."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from attribution.core.errors import first_line
-from attribution.corpus.compression import compression_of, open_bytes
-from attribution.corpus.limits import MAX_NESTING, MAX_RECORD_CHARACTERS, TOO_DEEP, TOO_LARGE, check_json
-from attribution.corpus.rows import Row, place, refusal
+from attribution.corpus.files import COPY_AGAIN, compression_of, open_bytes
+from attribution.corpus.limits import (
+    MAX_NESTING,
+    MAX_RECORD_CHARACTERS,
+    TOO_DEEP,
+    TOO_LARGE,
+    BadRecord,
+    load_json,
+)
+from attribution.corpus.rows import Row, library_errors, place, refusal
 
 _BATCH_ROWS = 256
 _BATCH_BYTES = 8_000_000
@@ -23,22 +29,22 @@ _BATCH_BYTES = 8_000_000
 @contextmanager
 def open_columnar(path: Path) -> Iterator[Any]:
     """A `ParquetFile`, or a reader of either Arrow format."""
-    try:
-        with _seekable(path) as name, pa.OSFile(name) as file:
-            magic = file.read(6)
-            file.seek(0)
-            if magic.startswith(b"PAR1"):
-                yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-            else:
-                yield pa.ipc.open_file(file) if magic == b"ARROW1" else pa.ipc.open_stream(file)
-    except (pa.ArrowException, OSError) as error:
-        reason = (
-            f"cannot be read as Parquet or Arrow ({first_line(error)}). If it was cut short, copy it again"
-        )
-        raise refusal(str(path), reason) from None
+    with library_errors(path, "cannot be read as Parquet or Arrow", COPY_AGAIN), ExitStack() as stack:
+        name = str(path)
+        if compression_of(path):  # The readers seek, which in a compressed file means starting over.
+            name = f"{stack.enter_context(tempfile.TemporaryDirectory())}/plain"
+            with open_bytes(path) as compressed, Path(name).open("wb") as plain:
+                shutil.copyfileobj(compressed, plain)
+        file = stack.enter_context(pa.OSFile(name))
+        magic = file.read(6)
+        file.seek(0)
+        if magic.startswith(b"PAR1"):
+            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        else:
+            yield pa.ipc.open_file(file) if magic == b"ARROW1" else pa.ipc.open_stream(file)
 
 
-def batches_of(reader: Any, name: str) -> Iterator[pa.RecordBatch]:
+def batches_of(reader: Any, path: Path) -> Iterator[pa.RecordBatch]:
     if isinstance(reader, pa.ipc.RecordBatchFileReader):
         yield from map(reader.get_batch, range(reader.num_record_batches))
     elif not isinstance(reader, pq.ParquetFile):
@@ -49,15 +55,26 @@ def batches_of(reader: Any, name: str) -> Iterator[pa.RecordBatch]:
             group = reader.metadata.row_group(index)
             row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
             if row_bytes > 4 * MAX_RECORD_CHARACTERS:
-                raise refusal(place(name, None, before + 1), TOO_LARGE)
+                raise refusal(place(path, None, before + 1), TOO_LARGE)
             rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
             yield from reader.iter_batches(rows, row_groups=[index], use_threads=False)
             before += group.num_rows
 
 
+def writer_like(reader: Any, output: BinaryIO) -> Any:
+    """A writer of the reader's format, schema and codec."""
+    if isinstance(reader, pq.ParquetFile):
+        codec = reader.metadata.row_group(0).column(0).compression if reader.num_row_groups else "none"
+        return pq.ParquetWriter(
+            output, reader.schema_arrow, compression=codec.replace("UNCOMPRESSED", "none")
+        )
+    new = pa.ipc.new_file if isinstance(reader, pa.ipc.RecordBatchFileReader) else pa.ipc.new_stream
+    return new(output, reader.schema)
+
+
 def columnar_rows(path: Path) -> Iterator[Row]:
     with open_columnar(path) as reader:
-        yield from rows_of(batches_of(reader, str(path)))
+        yield from rows_of(batches_of(reader, path))
 
 
 def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
@@ -67,46 +84,33 @@ def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
 
 
 def _rows(batch: pa.RecordBatch) -> list[Row]:
+    """Converts a batch at once, or else row by row, so that a bad row spoils only itself."""
     problem = TOO_LARGE
     if batch.nbytes <= MAX_RECORD_CHARACTERS:
         try:
             types = {field.name: field.type for field in batch.schema}
             return [
-                Row({name: _as_written(value, types[name], 1) for name, value in row.items()})
+                Row({name: _as_json(value, types[name], 1) for name, value in row.items()})
                 for row in batch.to_pylist()
             ]
-        except (ValueError, OverflowError) as error:
+        except (BadRecord, ValueError, OverflowError) as error:
             problem = first_line(error)
     if batch.num_rows == 1:
         return [Row(problem=problem)]
     return [row for start in range(batch.num_rows) for row in _rows(batch.slice(start, 1))]
 
 
-def _as_written(value: Any, kind: pa.DataType, depth: int) -> object:
+def _as_json(value: Any, kind: pa.DataType, depth: int) -> object:
     """Undoes what Arrow does to JSON: a null for each key that another row has, and maps as pairs."""
     if depth > MAX_NESTING:
-        raise ValueError(TOO_DEEP)
+        raise BadRecord(TOO_DEEP)
     if isinstance(value, dict) and pa.types.is_struct(kind):
         held = ((key, item) for key, item in value.items() if item is not None)
-        return {key: _as_written(item, kind.field(key).type, depth + 1) for key, item in held}
+        return {key: _as_json(item, kind.field(key).type, depth + 1) for key, item in held}
     if isinstance(value, list) and pa.types.is_map(kind):
-        return {str(key): _as_written(item, kind.item_type, depth + 1) for key, item in value}
+        return {str(key): _as_json(item, kind.item_type, depth + 1) for key, item in value}
     if isinstance(value, list) and pa.types.is_nested(kind) and not pa.types.is_primitive(kind.value_type):
-        item_type = kind.value_type
-        return [_as_written(item, item_type, depth + 1) for item in value]
+        return [_as_json(item, kind.value_type, depth + 1) for item in value]
     if isinstance(value, str) and isinstance(kind, pa.JsonType):
-        check_json(value)
-        return json.loads(value)
+        return load_json(value)
     return value
-
-
-@contextmanager
-def _seekable(path: Path) -> Iterator[str]:
-    if compression_of(path) is None:
-        yield str(path)
-        return
-    with tempfile.NamedTemporaryFile() as copy:
-        with open_bytes(path) as compressed:
-            shutil.copyfileobj(compressed, copy)
-        copy.flush()
-        yield copy.name

@@ -5,16 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from attribution.corpus.compression import format_suffix, open_bytes
+from attribution.corpus.files import BLANK, BOM, TextFile, format_suffix, open_bytes
 from attribution.corpus.inspect_logs import eval_rows
 from attribution.corpus.json_rows import json_pieces, starts_with_object_line
+from attribution.corpus.limits import MAX_RECORD_CHARACTERS, MAX_RECORD_LINES, TOO_LARGE, BadRecord
 from attribution.corpus.options import ReadOptions
-from attribution.corpus.prose_rows import prose_pieces
-from attribution.corpus.rows import Piece, Row, refusal
+from attribution.corpus.rows import Piece, Row, located, refusal
 from attribution.corpus.table_rows import table_pieces
-from attribution.corpus.text_file import BLANK, TextFile
-
-Container = Literal["columnar", "eval", "text"]
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonlines")
 TABLE_DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
@@ -26,18 +23,18 @@ _PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth", ".joblib", ".npy", ".npz")
 _SAVE_AS = "Save it as JSONL, JSON, CSV, TSV, Parquet, Arrow, text or Markdown, with the matching extension"
 
 
-def container_of(path: Path) -> Container:
+def container_of(path: Path) -> Literal["columnar", "eval", "text"]:
     with open_bytes(path) as file:
         head = file.read(64)
     suffix = format_suffix(path)
     if head.startswith(b"version https://git-lfs"):
-        raise refusal(str(path), "it is a Git LFS pointer, not the data. Run `git lfs pull`")
+        raise refusal(path, "it is a Git LFS pointer, not the data. Run `git lfs pull`")
     if suffix in _PICKLE_SUFFIXES or head.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
-        raise refusal(str(path), f"pickles and array files can run code, so they are not opened. {_SAVE_AS}")
+        raise refusal(path, f"pickles and array files can run code, so they are not opened. {_SAVE_AS}")
     if head.startswith(b"PK\x03\x04"):
         if suffix == ".eval":
             return "eval"
-        raise refusal(str(path), "it is a zip archive or a workbook. Unpack it, or save the sheet as CSV")
+        raise refusal(path, "it is a zip archive or a workbook. Unpack it, or save the sheet as CSV")
     if suffix in _COLUMNAR_SUFFIXES or head.startswith((b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")):
         return "columnar"
     return "text"
@@ -61,12 +58,42 @@ def file_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
 
 def text_pieces(file: TextFile, options: ReadOptions) -> Iterator[Piece]:
     suffix, head = format_suffix(file.path), file.head()
-    if suffix in JSON_SUFFIXES or (options.text_unit is None and starts_with_object_line(head)):
-        return json_pieces(file, options.split)
-    if suffix in TABLE_DELIMITERS:
-        return table_pieces(file, TABLE_DELIMITERS[suffix], options.columns)
-    if unit := options.text_unit or PROSE_UNITS.get(suffix):
-        return prose_pieces(file, unit)
-    if head.lstrip(BLANK).startswith(("{", "[")):
-        return json_pieces(file, options.split)
-    raise refusal(file.name, f"its format is not one that can be read. {_SAVE_AS}")
+    with located(file.path):
+        if suffix in JSON_SUFFIXES or (options.text_unit is None and starts_with_object_line(head)):
+            yield from json_pieces(file, options.split)
+        elif suffix in TABLE_DELIMITERS:
+            yield from table_pieces(file, TABLE_DELIMITERS[suffix], options.columns)
+        elif unit := options.text_unit or PROSE_UNITS.get(suffix):
+            yield from _prose_pieces(file, unit)
+        elif head.lstrip(BLANK).startswith(("{", "[")):
+            yield from json_pieces(file, options.split)
+        else:
+            raise BadRecord(f"its format is not one that can be read. {_SAVE_AS}")
+
+
+def _prose_pieces(file: TextFile, unit: str) -> Iterator[Piece]:
+    """A record for each paragraph, each line, or the whole file."""
+    lines: list[str] = []
+    gap: list[str] = []
+    start = length = 0
+    for number, line in enumerate(file.lines(), 1):
+        is_blank = not line.strip(BLANK)
+        if lines and (unit == "line" or (unit == "paragraph" and is_blank)):
+            yield _prose_row(lines, gap, start)
+            lines, gap, length = [], [], 0
+        if is_blank and not start:
+            yield line
+            continue
+        if not lines and not is_blank:
+            start = number
+        (gap if is_blank and not lines else lines).append(line)
+        length += len(line)
+        if length > MAX_RECORD_CHARACTERS or len(lines) + len(gap) > MAX_RECORD_LINES:
+            raise BadRecord(f"{TOO_LARGE}, or pass --text-unit line", start)
+    yield _prose_row(lines, gap, start) if lines else "".join(gap)
+
+
+def _prose_row(lines: list[str], gap: list[str], start: int) -> Row:
+    raw = "".join(lines)
+    text = raw.replace("\r\n", "\n").replace("\r", "\n").lstrip(BOM).rstrip(BLANK)
+    return Row({"text": text}, start, raw=raw, separator="".join(gap))

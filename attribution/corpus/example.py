@@ -9,10 +9,9 @@ from pydantic import SerializerFunctionWrapHandler, field_serializer
 
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Chat, Completion, Message
-from attribution.corpus.fields import Fields, as_flag, as_optional_text, as_text, describe, fold, suggestion
+from attribution.corpus.fields import Fields, as_flag, as_text, describe, fold, suggestion
 from attribution.corpus.limits import BadRecord
-from attribution.corpus.messages import CONTENT_KEYS, ROLE_KEYS, MessageReader
-from attribution.corpus.tools import read_tools
+from attribution.corpus.messages import CONTENT_KEYS, ROLE_KEYS, MessageReader, read_tools
 
 
 class Example(Frozen):
@@ -54,7 +53,7 @@ class Example(Frozen):
             return None
         start = self.highlight_offset
         if start is None:
-            start = _first_use(self.highlight, self.reply)
+            start = _first_occurrence(self.highlight, self.reply)
         return start, start + len(self.highlight)
 
     def with_reply(self, text: str) -> "Example":
@@ -79,13 +78,13 @@ def read_example(value: object) -> Example:
 
 
 def with_notes(example: Example, fields: Fields) -> Example:
-    """Adds what the reporter wrote about the reply."""
+    """The example, with the highlight, the expected reply and the stopping point that `fields` give."""
     highlight, highlight_offset = _read_highlight(fields, example.reply)
     cut_off = fields.take("cut_off")
     notes = {
         "highlight": highlight,
         "highlight_offset": highlight_offset,
-        "expected": as_optional_text(fields.take("expected"), "expected") or example.expected,
+        "expected": fields.take_text("expected") or example.expected,
         "stop_offset": _read_stop(fields, example.reply),
         "cut_off": example.cut_off if cut_off in (None, "") else as_flag(cut_off, "cut_off"),
     }
@@ -143,13 +142,13 @@ def _refuse_stray_keys(message: Fields, number: int) -> None:
 
 
 def _read_highlight(fields: Fields, reply: str) -> tuple[str | None, int | None]:
-    typed = as_optional_text(fields.take("highlight"), "the highlight")
+    typed = fields.take_text("highlight")
     offset = _read_offset(fields, "highlight_offset", reply)
     if typed is None:
         if offset is not None:
             raise BadRecord("highlight_offset needs a highlight")
         return None, None
-    highlight = _as_in_reply(typed, reply, "the highlight")
+    highlight = _find_quotation(typed, reply, "the highlight")
     if offset is not None and not reply.startswith(highlight, offset):
         starts = [str(match.start()) for match in re.finditer(re.escape(highlight), reply)]
         raise BadRecord(
@@ -160,11 +159,11 @@ def _read_highlight(fields: Fields, reply: str) -> tuple[str | None, int | None]
 
 def _read_stop(fields: Fields, reply: str) -> int | None:
     offset = _read_offset(fields, "stop_offset", reply)
-    if (typed := as_optional_text(fields.take("stop_after"), "stop_after")) is not None:
+    if (typed := fields.take_text("stop_after")) is not None:
         if offset is not None:
             raise BadRecord("it has both stop_after and stop_offset. Keep one")
-        ending = _as_in_reply(typed, reply, "stop_after")
-        offset = _first_use(ending, reply) + len(ending)
+        ending = _find_quotation(typed, reply, "stop_after")
+        offset = _first_occurrence(ending, reply) + len(ending)
     if offset == len(reply):
         raise BadRecord("the reply does stop where it should have. Include the text that it ran on with")
     return offset
@@ -181,12 +180,12 @@ def _read_offset(fields: Fields, key: str, reply: str) -> int | None:
     return int(text)
 
 
-def _first_use(text: str, reply: str) -> int:
+def _first_occurrence(text: str, reply: str) -> int:
     whole_words = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", reply)
     return whole_words.start() if whole_words else reply.find(text)
 
 
-def _as_in_reply(typed: str, reply: str, what: str) -> str:
+def _find_quotation(typed: str, reply: str, what: str) -> str:
     """The reply's own spelling of a quotation, whose spaces, quote marks and accents may differ."""
     if typed in reply:
         return typed

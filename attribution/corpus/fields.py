@@ -1,4 +1,4 @@
-"""A record's fields, found under whatever name and letter case its author gave them."""
+"""A record's fields, found under any of their usual names and in any letter case."""
 
 import ast
 import datetime
@@ -8,10 +8,11 @@ import json
 import math
 import unicodedata
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from attribution.corpus.limits import BadRecord, check_json
+from attribution.corpus.limits import BadRecord, load_json
 
 # Our name for each field, then the names it goes by. Where a record has several, the first wins.
 COLUMN_NAMES: dict[str, tuple[str, ...]] = {
@@ -40,20 +41,16 @@ _MAX_PYTHON_LITERAL = 1_000_000
 
 
 class TypedScalar(str):
-    """An unquoted number or boolean in a report: the text as typed, which knows its other meaning."""
+    """An unquoted number or boolean in a report, as it was typed. `as_json` gives it its type."""
 
-    value: object
 
-    @classmethod
-    def of(cls, text: str, value: object) -> "TypedScalar":
-        scalar = cls(text)
-        scalar.value = value
-        return scalar
+def names_of(*columns: str) -> list[str]:
+    return [name for column in columns for name in COLUMN_NAMES[column]]
 
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
-    """`Tool Calls`, `toolCalls` and `tool_calls` are one name."""
+    """A name without case or punctuation, so that `Tool Calls`, `toolCalls` and `tool_calls` match."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
@@ -88,6 +85,11 @@ class Fields:
         keys = self.present(*names)
         return self._left.pop(keys[0]) if keys else None
 
+    def take_text(self, *names: str) -> str | None:
+        """Takes a field that should be text. Empty text counts as none."""
+        value = self.take(*names)
+        return None if value is None else as_text(value, repr(names[0])) or None
+
     def peek_column(self, ours: str) -> Any:
         if ours not in self.mapped:
             key = self._column_key(ours)
@@ -108,7 +110,7 @@ class Fields:
         elif (key := self._column_key(ours)) is not None:
             del self._left[key]
             if ours in ("messages", "prompt", "completion", "text"):
-                self._notice_rivals(ours, key)
+                self._notice_other_names(ours, key)
         return value
 
     def rest(self) -> dict[str, Any]:
@@ -119,12 +121,12 @@ class Fields:
         keys = self.present(*COLUMN_NAMES[ours])
         return next((key for key in keys if self._left[key] not in ("", [])), keys[0] if keys else None)
 
-    def _notice_rivals(self, ours: str, key: str) -> None:
-        for rival in self.present(*COLUMN_NAMES[ours]):
-            if self._left[rival] != "" and fold(rival) not in COLUMN_NAMES["context"]:
+    def _notice_other_names(self, ours: str, key: str) -> None:
+        for other in self.present(*COLUMN_NAMES[ours]):
+            if self._left[other] != "" and fold(other) not in COLUMN_NAMES["context"]:
                 self.notices.append(
-                    f"{key!r} is read as the {ours}, and {rival!r} only as metadata. "
-                    f"If training used that, pass --column {ours}={rival}"
+                    f"{key!r} is read as the {ours}, and {other!r} only as metadata. "
+                    f"If training used that, pass --column {ours}={other}"
                 )
 
     def _locate(self, column: str) -> list[str] | None:
@@ -177,10 +179,6 @@ def as_text(value: object, what: str) -> str:
     raise BadRecord(f"{what} should be text, not {describe(value)}")
 
 
-def as_optional_text(value: object, what: str) -> str | None:
-    return None if value is None else as_text(value, what) or None
-
-
 def as_flag(value: object, what: str) -> bool:
     word = str(value).strip().lower()
     if word in ("true", "yes", "1", "1.0"):
@@ -194,9 +192,8 @@ def as_structure(value: Any) -> Any:
     """The list or object that a cell holds as JSON, or as pandas prints it. Anything else is unchanged."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
-    check_json(value)
     try:
-        return json.loads(value, strict=False)
+        return load_json(value, strict=False)
     except ValueError:
         if len(value) > _MAX_PYTHON_LITERAL:
             return value
@@ -207,9 +204,11 @@ def as_structure(value: Any) -> Any:
 
 
 def as_json(value: object) -> Any:
-    """A value with nothing in it that JSON cannot hold."""
+    """The value, with whatever JSON cannot hold replaced by text or null."""
     if isinstance(value, TypedScalar):
-        return as_json(value.value)
+        with suppress(ValueError):  # YAML has numbers, such as 0x10, that stay text.
+            return as_json(json.loads(value.lower()))
+        return str(value)
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, dict):

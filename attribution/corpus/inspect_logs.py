@@ -1,18 +1,17 @@
 """Inspect AI evaluation logs, whose samples are transcripts wrapped in a great deal else."""
 
-import json
-import struct
-import zipfile
-import zlib
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from attribution.core.errors import first_line
-from attribution.corpus.limits import MAX_RECORD_CHARACTERS, TOO_LARGE, BadRecord, check_json
-from attribution.corpus.rows import Row, refusal
+from attribution.corpus.limits import MAX_RECORD_CHARACTERS, TOO_LARGE, BadRecord, load_json
+from attribution.corpus.rows import Row, library_errors
 
-_ZIP_ZSTANDARD = 93  # which Python's zipfile reads only from 3.14
+if sys.version_info >= (3, 14):
+    from zipfile import ZipFile
+else:
+    from backports.zstd.zipfile import ZipFile  # Inspect compresses its archives with zstd.
 
 
 def condense_sample(value: Any) -> object:
@@ -34,39 +33,23 @@ def condense_sample(value: Any) -> object:
 
 def eval_rows(path: Path) -> Iterator[Row]:
     """The samples of a `.eval` log, which is a zip archive with a file for each."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            # A sample that was retried is in the archive twice, and the later one counts.
-            for name, member in {member.filename: member for member in archive.infolist()}.items():
-                if name.startswith("samples/") and name.endswith(".json"):
-                    yield _sample_row(path, archive, member)
-    except (OSError, zipfile.BadZipFile, zlib.error, NotImplementedError, struct.error) as error:
-        reason = f"cannot be read ({first_line(error)}). Try `inspect log convert --to json` on it"
-        raise refusal(str(path), reason) from None
+    remedy = "Try `inspect log convert --to json` on it"
+    with library_errors(path, "cannot be read", remedy), ZipFile(path) as archive:
+        # A sample that was retried is in the archive twice. Its name then means the later one.
+        for name in dict.fromkeys(archive.namelist()):
+            if name.startswith("samples/") and name.endswith(".json"):
+                yield _sample_row(archive, name)
 
 
-def _sample_row(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Row:
-    if member.file_size > MAX_RECORD_CHARACTERS:
+def _sample_row(archive: ZipFile, name: str) -> Row:
+    if archive.getinfo(name).file_size > MAX_RECORD_CHARACTERS:
         return Row(problem=TOO_LARGE)
-    data = _unzstd(path, member) if member.compress_type == _ZIP_ZSTANDARD else archive.read(member)
     try:
-        text = data.decode()
-        check_json(text)
-        return Row(condense_sample(json.loads(text)))
+        return Row(condense_sample(load_json(archive.read(name).decode())))
     except BadRecord as error:
         return Row(problem=str(error))
     except ValueError as error:
-        return Row(problem=f"{member.filename} is not valid JSON: {first_line(error)}")
-
-
-def _unzstd(path: Path, member: zipfile.ZipInfo) -> bytes:
-    import pyarrow as pa
-
-    with path.open("rb") as file:
-        file.seek(member.header_offset)
-        name_length, extra_length = struct.unpack("<26xHH", file.read(30))
-        file.seek(name_length + extra_length, 1)
-        return pa.decompress(file.read(member.compress_size), member.file_size, "zstd", asbytes=True)
+        return Row(problem=f"{name} is not valid JSON: {error}")
 
 
 def _objects(holder: object, key: str) -> list[dict[str, Any]]:

@@ -1,34 +1,25 @@
-"""JSON Lines, JSON arrays, and arrays inside a wrapping object, one record in memory at a time."""
+"""JSON Lines, JSON arrays, and arrays inside a wrapping object, one record in memory at a time.
+
+`json` parses each record, and this module only finds where it ends. ijson gives no record's line or text, and
+refuses NaN, raw tabs, integers past 64 bits and trailing commas, all of which training files hold.
+"""
 
 import json
 import re
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
-from attribution.core.errors import InputError
-from attribution.corpus.compression import format_suffix
-from attribution.corpus.fields import COLUMN_NAMES, fold
+from attribution.corpus.fields import fold, names_of
+from attribution.corpus.files import BLANK, CHUNK_SIZE, TextFile, format_suffix
 from attribution.corpus.inspect_logs import condense_sample
-from attribution.corpus.limits import (
-    JSON_STRING,
-    MAX_RECORD_CHARACTERS,
-    TOO_LARGE,
-    BadRecord,
-    check_json,
-    container_end,
-)
-from attribution.corpus.messages import is_message
-from attribution.corpus.rows import Overflow, Piece, Row, place, refusal
-from attribution.corpus.text_file import BLANK, TextFile
+from attribution.corpus.limits import MAX_RECORD_CHARACTERS, TOO_LARGE, BadRecord, load_json, value_end
+from attribution.corpus.messages import is_conversation, is_message
+from attribution.corpus.rows import Overflow, Piece, Row
 
 _LIST_KEYS = ("data", "samples", "records", "rows", "examples", "items", "instances", "dataset")
-_CONTENT_KEYS = {
-    fold(name) for ours in ("messages", "prompt", "text", "chosen") for name in COLUMN_NAMES[ours]
-}
-_DECODER = json.JSONDecoder(strict=False)  # a raw tab inside a string has only one meaning
-_SPACE = re.compile(f"[{BLANK}]*")
-_SCALAR = re.compile(rf'{JSON_STRING}|[^\s,:\[\]{{}}"]++(?=.)', re.DOTALL)
+_CONTENT_KEYS = set(map(fold, names_of("messages", "prompt", "text", "chosen")))
+_NOT_BLANK = re.compile(f"[^{BLANK}]")
 
 
 def json_pieces(file: TextFile, split: str | None) -> Iterator[Piece]:
@@ -41,13 +32,11 @@ def starts_with_object_line(text: str) -> bool:
 
 
 def _is_json_lines(file: TextFile) -> bool:
-    head = file.head().strip(BLANK)
-    first, *rest = re.split("[\r\n]", head, maxsplit=1)
+    first, *rest = re.split("[\r\n]", file.head().strip(BLANK), maxsplit=1)
     if format_suffix(file.path) not in (".jsonl", ".ndjson", ".jsonlines"):
-        return bool(rest) and starts_with_object_line(head)
+        return bool(rest) and starts_with_object_line(first)
     if first.startswith("["):
-        row = _parse(first, 1).value
-        return isinstance(row, list) and bool(row) and is_message(row[0])
+        return is_conversation(_parse(first, 1).value)
     return first.strip() != "{"
 
 
@@ -65,10 +54,8 @@ def _line_pieces(file: TextFile) -> Iterator[Piece]:
 def _parse(raw: str, line: int) -> Row:
     if len(raw) > MAX_RECORD_CHARACTERS:
         return Row(line=line, problem=TOO_LARGE, raw=raw)
-    text = raw.strip(BLANK)
     try:
-        check_json(text)
-        return Row(_DECODER.decode(text), line, raw=raw)
+        return Row(load_json(raw.strip(BLANK), strict=False), line, raw=raw)
     except json.JSONDecodeError as error:
         reason = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
         return Row(line=line + error.lineno - 1, problem=reason, raw=raw)
@@ -79,87 +66,77 @@ def _parse(raw: str, line: int) -> Row:
 
 
 class _Cursor:
-    """Cuts a JSON text into values and punctuation without parsing either."""
+    """Cuts a JSON text into values and punctuation. Each method returns the text that it moved past."""
 
     def __init__(self, file: TextFile) -> None:
-        self._name = file.name
         self._chunks = file.chunks()
-        self._text = ""
-        self._at = 0
+        self._text, self._at = "", 0
         self.line = 1
+        self.leading_space = self.space()
 
     def peek(self) -> str:
-        if self._at == len(self._text):
-            self._read_more()
         return self._text[self._at : self._at + 1]
 
     def space(self) -> str:
-        while (space := _SPACE.match(self._text, self._at)) and space.end() == len(self._text):
-            if not self._read_more():
-                return self._advance(len(self._text))
-        return self._advance(space.end() if space else self._at)
+        return self._take(lambda text, at: it.start() if (it := _NOT_BLANK.search(text, at)) else len(text))
 
     def punctuation(self, mark: str) -> str:
         """The mark, with the space after it."""
-        if self.peek() != mark:
-            raise self._unexpected(repr(mark))
-        return self._advance(self._at + 1) + self.space()
+        self.expect(self.peek() == mark, repr(mark))
+        self._at += 1
+        return mark + self.space()
+
+    def separator(self, closing: str) -> str:
+        """The space after an item, and its comma unless the closing bracket comes next."""
+        return self.space() + ("" if self.peek() == closing else self.punctuation(","))
 
     def value(self) -> str:
-        while (end := self._value_end()) is None:
-            if not self._read_more():
-                raise self.error("the file ends inside this record. Look for an unclosed quote or bracket")
-        return self._advance(end)
+        self.expect(self.peek() not in ",:]}", "a value")
+        return self._take(value_end)
 
-    def error(self, reason: object) -> InputError:
-        return refusal(place(self._name, self.line), reason)
+    def expect(self, is_there: bool, wanted: str) -> None:
+        if not is_there:
+            found = repr(self.peek()) if self.peek() else "the end of the file"
+            raise BadRecord(f"not valid JSON: expected {wanted} but found {found}", self.line)
 
-    def _unexpected(self, wanted: str) -> InputError:
-        found = repr(self.peek()) if self.peek() else "the end of the file"
-        return self.error(f"not valid JSON: expected {wanted} but found {found}")
-
-    def _value_end(self) -> int | None:
-        first = self.peek()
-        if first in ",:]}":
-            raise self._unexpected("a value")
-        if first not in "[{":
-            scalar = _SCALAR.match(self._text, self._at)
-            return scalar.end() if scalar else None
+    def _take(self, find_end: Callable[[str, int], int | None]) -> str:
         try:
-            return container_end(self._text, self._at)
+            while (end := find_end(self._text, self._at)) in (None, len(self._text)) and self._read_more():
+                pass
         except BadRecord as error:
-            raise self.error(error) from None
-
-    def _advance(self, end: int) -> str:
+            raise BadRecord(str(error), self.line) from None
+        if end is None:
+            raise BadRecord(
+                "the file ends inside this record. Look for an unclosed quote or bracket", self.line
+            )
         taken, self._at = self._text[self._at : end], end
         self.line += taken.count("\n")
         return taken
 
     def _read_more(self) -> bool:
-        held = self._text[self._at :]
-        if len(held) > MAX_RECORD_CHARACTERS:
-            raise self.error(TOO_LARGE)
-        # Growing by a factor keeps the rescanning of one long record linear.
-        wanted = min(3 * len(held), MAX_RECORD_CHARACTERS - len(held))
-        more, length = [], 0
-        while length <= wanted and (chunk := next(self._chunks, None)) is not None:
-            more.append(chunk)
-            length += len(chunk)
-        self._text, self._at = "".join([held, *more]), 0
-        return length > 0
+        """Doubles the text in hand, which keeps the rescanning of one long record linear."""
+        held = len(self._text) - self._at
+        if held > MAX_RECORD_CHARACTERS:
+            raise BadRecord(TOO_LARGE)
+        if more := list(islice(self._chunks, 1 + min(held, MAX_RECORD_CHARACTERS - held) // CHUNK_SIZE)):
+            self._text, self._at = "".join([self._text[self._at :], *more]), 0
+        return bool(more)
 
 
 def _document_pieces(file: TextFile, split: str | None) -> Iterator[Piece]:
     cursor = _Cursor(file)
-    yield cursor.space()
-    if cursor.peek() == "{" and (key := _wrapped_list(file, split)):
-        yield from _wrapper(cursor, key)
+    yield cursor.leading_space
+    if cursor.peek() == "{" and (wanted := _key_of_records(file, split)):
+        for key, piece in _members(cursor):
+            if isinstance(piece, Row) and key == wanted:
+                yield replace(piece, value=condense_sample(piece.value))
+            else:
+                yield piece.separator + piece.raw if isinstance(piece, Row) else piece
     elif cursor.peek() == "[" and not _is_one_conversation(file):
         while cursor.peek() == "[":
             yield from _array(cursor)
     while cursor.peek():
-        if cursor.peek() not in "{[":
-            raise cursor.error(f"not valid JSON: expected a record but found {cursor.peek()!r}")
+        cursor.expect(cursor.peek() in "{[", "a record")
         line = cursor.line
         yield _parse(cursor.value() + cursor.space(), line)
 
@@ -170,67 +147,40 @@ def _array(cursor: _Cursor) -> Iterator[Piece]:
     while cursor.peek() != "]":
         line = cursor.line
         yield replace(_parse(cursor.value(), line), separator=separator)
-        separator = cursor.space()
-        if cursor.peek() != "]":
-            separator += cursor.punctuation(",")
+        separator = cursor.separator("]")
     yield separator + cursor.punctuation("]")
 
 
-def _wrapper(cursor: _Cursor, wanted: str) -> Iterator[Piece]:
-    for key, text in _members(cursor):
-        yield text
-        if key is None:
-            continue
-        if cursor.peek() != "[":
-            yield cursor.value()
-            continue
-        for piece in _array(cursor):
-            if not isinstance(piece, Row):
-                yield piece
-            elif key != wanted:
-                yield piece.separator + piece.raw
-            else:
-                yield replace(piece, value=condense_sample(piece.value))
-
-
-def _members(cursor: _Cursor) -> Iterator[tuple[str | None, str]]:
-    """Each key with the text up to its value, which the caller must then consume. Last, the closing text."""
-    text = cursor.punctuation("{")
+def _members(cursor: _Cursor) -> Iterator[tuple[str, Piece]]:
+    """An object's pieces, each with the key whose value it is part of, if any. Its arrays come as rows."""
+    yield "", cursor.punctuation("{")
     while cursor.peek() != "}":
         key = cursor.value()
-        yield key.strip('"'), text + key + cursor.space() + cursor.punctuation(":")
-        text = cursor.space()
-        if cursor.peek() != "}":
-            text += cursor.punctuation(",")
-    yield None, text + cursor.punctuation("}")
+        yield "", key + cursor.space() + cursor.punctuation(":")
+        for piece in _array(cursor) if cursor.peek() == "[" else [cursor.value()]:
+            yield key.strip('"'), piece
+        yield "", cursor.separator("}")
+    yield "", cursor.punctuation("}")
 
 
-def _wrapped_list(file: TextFile, split: str | None) -> str | None:
-    """The key of the list of records, if the file is an object around one rather than a record itself."""
-    cursor = _Cursor(file)
-    cursor.space()
-    for key, _ in _members(cursor):
-        if key is None:
-            break
+def _key_of_records(file: TextFile, split: str | None) -> str | None:
+    """The key of the list of records, if the file is an object around one and not a record itself."""
+    members = _members(_Cursor(file))
+    for key, piece in members:
+        opens_list = isinstance(piece, str) and piece.startswith("[")
         if fold(key) in _CONTENT_KEYS:
             # {"conversations": [{"messages": ...}, ...]} is many conversations, not one.
-            first = _first_item(cursor)
+            first = _value(next(members)[1]) if opens_list else None
             return key if isinstance(first, dict) and "messages" in first else None
-        if cursor.peek() != "[":
-            cursor.value()
-        elif fold(key) in (*_LIST_KEYS, fold(split or "train")):
+        if opens_list and fold(key) in (*_LIST_KEYS, fold(split or "train")):
             return key
-        else:
-            deque(_array(cursor), maxlen=0)
     return None
 
 
 def _is_one_conversation(file: TextFile) -> bool:
-    cursor = _Cursor(file)
-    cursor.space()
-    return is_message(_first_item(cursor))
+    _, first = islice(_array(_Cursor(file)), 2)
+    return is_message(_value(first))
 
 
-def _first_item(cursor: _Cursor) -> object:
-    pieces = _array(cursor) if cursor.peek() == "[" else ()
-    return next((piece.value for piece in pieces if isinstance(piece, Row)), None)
+def _value(piece: Piece) -> object:
+    return piece.value if isinstance(piece, Row) else None

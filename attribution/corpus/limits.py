@@ -1,6 +1,8 @@
 """Limits on one record or report. They stop a damaged file from using up the machine."""
 
+import json
 import re
+from typing import Any
 
 MAX_RECORD_CHARACTERS = 32_000_000
 MAX_RECORD_LINES = 500_000
@@ -21,16 +23,23 @@ TOO_LARGE = (
 )
 TOO_DEEP = f"lists and objects are nested beyond the limit of {MAX_NESTING} levels"
 
-JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_NEXT_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{JSON_STRING})*+([\[\]{{}}])', re.DOTALL)
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_SCALAR = re.compile(rf'{_STRING}|[^\s,:\[\]{{}}"]++', re.DOTALL)
+_NEXT_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+([\[\]{{}}])', re.DOTALL)
 
 
-class BadRecord(ValueError):
-    """What is wrong with one record. Whoever knows its file and line adds them."""
+class BadRecord(Exception):
+    """What is wrong with one record or report. `rows.located` adds the file."""
+
+    def __init__(self, reason: str, line: int | None = None) -> None:
+        super().__init__(reason)
+        self.line = line
 
 
-def container_end(text: str, start: int) -> int | None:
-    """Where the JSON list or object at `start` closes, if it does. Builds nothing, so limits come cheap."""
+def value_end(text: str, start: int) -> int | None:
+    """Where the JSON value at `start` ends, if it does. Checks the limits, and parses nothing."""
+    if scalar := _SCALAR.match(text, start):
+        return scalar.end()
     depth = containers = 0
     while bracket := _NEXT_BRACKET.match(text, start):
         start = bracket.end()
@@ -48,6 +57,8 @@ def container_end(text: str, start: int) -> int | None:
     return None
 
 
-def check_json(text: str) -> None:
+def load_json(text: str, **options: Any) -> Any:
+    """`json.loads`, after checking the limits: 30 MB of empty lists would take it 780 MB."""
     if text.count("[") + text.count("{") > MAX_NESTING:
-        container_end(text, 0)
+        value_end(text.lstrip(), 0)
+    return json.loads(text, **options)

@@ -1,24 +1,24 @@
-"""Messages as OpenAI, Anthropic, Bedrock, Gemini, ShareGPT and Inspect write them."""
+"""Messages and tools as OpenAI, Anthropic, Bedrock, Gemini, ShareGPT and Inspect write them."""
 
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any, TypeGuard
 
 from attribution.corpus.document import Message, Role, ToolCall
 from attribution.corpus.fields import (
     Fields,
     as_flag,
     as_json,
-    as_optional_text,
     as_structure,
     as_text,
     describe,
     fold,
     suggestion,
 )
-from attribution.corpus.limits import BadRecord
-from attribution.corpus.tools import read_tool_calls
+from attribution.corpus.limits import BadRecord, load_json
 
 ROLE_KEYS = ("role", "from", "speaker", "author")
 CONTENT_KEYS = ("content", "value", "text", "parts")
@@ -40,6 +40,7 @@ _HOLDS_MESSAGES = re.compile(
 # Bedrock's and Gemini's system prompts, as a table's cell holds them.
 _SYSTEM_BLOCKS = re.compile(r"""\[\]$|\[\{["'](text|type)["']:|\{["']parts["']:""")
 _MEDIA = ("image", "audio", "video", "file", "document", "inlinedata", "redactedthinking")
+_RESULT_PART_KEYS = {"text", "json", "image", "toolResult", "functionResponse"}
 
 
 @dataclass
@@ -55,9 +56,7 @@ class _Content:
 
 
 def is_message(value: object) -> bool:
-    if not isinstance(value, dict):
-        return False
-    role = Fields(value, "a message").peek(*ROLE_KEYS)
+    role = Fields(value, "a message").peek(*ROLE_KEYS) if isinstance(value, dict) else None
     return isinstance(role, str) and fold(role) in _ROLES
 
 
@@ -67,15 +66,17 @@ def as_messages(value: object) -> list[object] | None:
         return None
     value = as_structure(value)
     if isinstance(value, dict):
-        if is_message(value):
-            return [value]
-        wrapped = value.get("messages")
-        return wrapped if isinstance(wrapped, list) else None
-    return value if isinstance(value, list) and value and is_message(value[0]) else None
+        messages = [value] if is_message(value) else value.get("messages")
+        return messages if isinstance(messages, list) else None
+    return value if is_conversation(value) else None
+
+
+def is_conversation(value: object) -> TypeGuard[list[object]]:
+    return isinstance(value, list) and any(map(is_message, value[:1]))
 
 
 def untrained(messages: Iterable[Message]) -> list[Message]:
-    """The same messages as context only."""
+    """The same messages, with the assistant's turns kept out of the loss."""
     return [
         message.model_copy(update={"trained": False}) if message.role == "assistant" else message
         for message in messages
@@ -119,18 +120,16 @@ class MessageReader:
 
     def _message(self, value: object) -> list[Message]:
         fields = Fields(value, "a message")
-        speaker = self._speaker(fields)
+        speaker = _speaker(fields)
         role = _ROLES[speaker]
         if speaker in _CALLING_ROLES:
-            calls = read_tool_calls(fields.take(*CONTENT_KEYS) or value)
+            calls = _tool_calls(fields.take(*CONTENT_KEYS) or value)
             return [Message(role=role, tool_calls=tuple(calls), trained=_is_trained(fields))]
 
         said = fields.take(*CONTENT_KEYS, "output", "refusal")
         content = self._result(said) if role == "tool" else self._content(said)
-        content.calls += read_tool_calls(fields.take("tool_calls", "function_call"))
-        if thought := as_optional_text(
-            fields.take("reasoning", "reasoning_content", "thinking"), "reasoning"
-        ):
+        content.calls += _tool_calls(fields.take("tool_calls", "function_call"))
+        if thought := fields.take_text("reasoning", "reasoning_content", "thinking"):
             content.thoughts.append(thought)
         if said is None and not content.calls and not content.thoughts:
             raise BadRecord(_missing("content", fields))
@@ -140,22 +139,12 @@ class MessageReader:
             role=role,
             content=content.text,
             tool_calls=tuple(content.calls),
-            tool_call_id=as_optional_text(fields.take("tool_call_id", "call_id"), "tool_call_id"),
-            name=as_optional_text(fields.take("name", "function"), "name"),
+            tool_call_id=fields.take_text("tool_call_id", "call_id"),
+            name=fields.take_text("name", "function"),
             reasoning="\n".join(content.thoughts) or None,
             trained=role != "assistant" or _is_trained(fields),
         )
         return [*content.results, message]
-
-    def _speaker(self, fields: Fields) -> str:
-        typed = fields.take(*ROLE_KEYS, "type")
-        if typed is None:
-            raise BadRecord(_missing("role", fields))
-        speaker = fold(as_text(typed, "the role"))
-        if speaker not in _ROLES:
-            hint = suggestion(speaker, _ROLES) or " Use system, user, assistant or tool"
-            raise BadRecord(f"unknown role {describe(typed)}.{hint}")
-        return speaker
 
     def _content(self, value: object) -> _Content:
         content = _Content()
@@ -171,31 +160,26 @@ class MessageReader:
         parts = value if isinstance(value, list) else [value]
         if not isinstance(value, dict | list) or (parts and all(map(_is_result_part, parts))):
             return self._content(value)
-        return _Content(texts=[json.dumps(as_json(value), ensure_ascii=False)])
+        return _Content(texts=[_json_text(value)])
 
     def _add_part(self, part: Fields, content: _Content) -> None:
         # Bedrock and Gemini name a part by its only key, the others by its `type`.
         typed = part.take("type")
         kind = fold(str(typed or next(iter(part.present(*part.names)), "")))
-        body = part if typed else None
         if kind in ("tooluse", "toolcall", "functioncall"):
-            content.calls += read_tool_calls(part.rest() if body else part.take(kind))
+            content.calls += _tool_calls(part.rest() if typed else part.take(kind))
         elif kind in ("toolresult", "functionresponse"):
-            body = body or Fields(part.take(kind), "a tool result")
-            result = Message(
-                role="tool",
-                content=self._result(body.take("content", "response")).text,
-                tool_call_id=as_optional_text(body.take("tool_use_id", "id"), "a tool result's id"),
-                name=as_optional_text(body.take("name"), "a tool's name"),
-            )
-            content.results.append(result)
+            result = part if typed else Fields(part.take(kind), "a tool result")
+            returned = self._result(result.take("content", "response")).text
+            call_id, name = result.take_text("tool_use_id", "id"), result.take_text("name")
+            content.results.append(Message(role="tool", content=returned, tool_call_id=call_id, name=name))
         elif kind in ("thinking", "reasoning", "reasoningcontent") or part.peek("thought") is True:
             thought = part.take(kind, "text")
             while isinstance(thought, dict):
                 thought = Fields(thought, "reasoning").take("reasoning_text", "text")
             content.thoughts.append(as_text(thought or "", "reasoning"))
         elif kind == "json":
-            content.texts.append(json.dumps(as_json(part.take(kind)), ensure_ascii=False))
+            content.texts.append(_json_text(part.take(kind)))
         elif any(medium in kind for medium in _MEDIA):
             self.media += 1
         elif (text := part.take("text", "content", "value", "refusal")) is not None:
@@ -207,18 +191,80 @@ class MessageReader:
             )
 
 
-def _is_result_part(value: object) -> bool:
-    if not isinstance(value, dict):
-        return False
-    if "type" in value:
-        return value["type"] in ("text", "image", "image_url", "document", "tool_result")
-    return len(value) == 1 and next(iter(value)) in (
-        "text",
-        "json",
-        "image",
-        "toolResult",
-        "functionResponse",
+def read_dialogue(text: str, speaker: re.Pattern[str], trim: bool = False) -> list[Message]:
+    """The messages in a text, each of which starts at a match of `speaker`, whose group is the role."""
+    _, *pieces = speaker.split(text)
+    turns = zip(pieces[::2], pieces[1::2], strict=True)
+    return MessageReader().read(
+        [{"role": role, "content": said.strip() if trim else said} for role, said in turns]
     )
+
+
+def read_tools(value: object) -> tuple[dict[str, Any], ...]:
+    """Tool definitions, from each vendor's shape to the one that chat templates expect."""
+    tools: list[dict[str, Any]] = []
+    for tool in as_json(_as_list(value)):
+        group = Fields(tool, "a tool definition").take("tools", "function_declarations")
+        tools.extend([_as_function(tool)] if group is None else read_tools(group))
+    return tuple(tools)
+
+
+def _as_function(tool: dict[str, Any]) -> dict[str, Any]:
+    function = tool.get("toolSpec", tool)
+    if not isinstance(function, dict) or "name" not in function or tool.get("type", "function") != "function":
+        return tool
+    function = {key: value for key, value in function.items() if key != "type"}
+    if "input_schema" in function:
+        function["parameters"] = function.pop("input_schema")
+    if isinstance(function.get("inputSchema"), dict):
+        schema = function.pop("inputSchema")
+        function["parameters"] = schema.get("json", schema)
+    return {"type": "function", "function": function}
+
+
+def _tool_calls(value: object) -> list[ToolCall]:
+    return [_tool_call(Fields(call, "a tool call")) for call in _as_list(value)]
+
+
+def _tool_call(fields: Fields) -> ToolCall:
+    """Arguments that are not a JSON object stay text: a malformed call may be what the model learnt."""
+    call_id = fields.take_text("call_id", "id", "tool_use_id")
+    if isinstance(fields.peek("function"), dict):
+        fields = Fields(fields.take("function"), "a tool call")
+    name = as_text(fields.take("name", "function"), "a tool call's name")
+    arguments = fields.take("arguments", "input", "args", "parameters")
+    if isinstance(arguments, list):
+        arguments = _json_text(arguments)
+    elif not isinstance(arguments, dict | None):
+        arguments = as_text(arguments, "a tool call's arguments")
+        with suppress(ValueError):
+            arguments = parsed if isinstance(parsed := load_json(arguments), dict) else arguments
+    return ToolCall(name=name, arguments={} if arguments is None else as_json(arguments), id=call_id)
+
+
+def _as_list(value: object) -> list[object]:
+    if isinstance(value := as_structure(value), list):
+        return [as_structure(item) for item in value]
+    return [] if value in (None, "") else [value]
+
+
+def _json_text(value: object) -> str:
+    return json.dumps(as_json(value), ensure_ascii=False)
+
+
+def _speaker(fields: Fields) -> str:
+    if (typed := fields.take(*ROLE_KEYS, "type")) is None:
+        raise BadRecord(_missing("role", fields))
+    if (speaker := fold(as_text(typed, "the role"))) not in _ROLES:
+        hint = suggestion(speaker, _ROLES) or " Use system, user, assistant or tool"
+        raise BadRecord(f"unknown role {describe(typed)}.{hint}")
+    return speaker
+
+
+def _is_result_part(value: object) -> bool:
+    if isinstance(value, dict) and "type" in value:
+        return value["type"] in ("text", "image", "image_url", "document", "tool_result")
+    return isinstance(value, dict) and len(value) == 1 and value.keys() <= _RESULT_PART_KEYS
 
 
 def _is_trained(fields: Fields) -> bool:

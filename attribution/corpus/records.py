@@ -2,47 +2,46 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from attribution.corpus.document import Body, Chat, Completion, Message, Part, Parts, PlainText
+from attribution.corpus.document import Body, Chat, Completion, Document, Message, Part, PlainText
 from attribution.corpus.fields import (
     Fields,
     as_flag,
     as_json,
     as_structure,
     as_text,
+    describe,
+    names_of,
+    suggestion,
 )
-from attribution.corpus.limits import BadRecord
-from attribution.corpus.messages import MessageReader, as_messages, is_message, untrained
+from attribution.corpus.limits import MAX_CONTAINERS, MAX_RECORD_CHARACTERS, BadRecord
+from attribution.corpus.messages import (
+    CONTENT_KEYS,
+    MessageReader,
+    as_messages,
+    is_conversation,
+    is_message,
+    read_dialogue,
+    read_tools,
+    untrained,
+)
 from attribution.corpus.token_rows import Decode, is_token_pair, read_sequences, read_token_pair
-from attribution.corpus.tools import read_tools
-from attribution.corpus.trees import is_tree, read_tree
-from attribution.corpus.unrecognised import why_unrecognised
 
 _MEDIA_COLUMNS = ("images", "image", "videos", "video", "audios", "audio")
 _SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
 
 
-@dataclass(frozen=True)
-class Record:
-    parts: Parts
-    own_id: str | None
-    source: str | None
-    metadata: dict[str, Any]
-    media: int
-    mapped: frozenset[str]
-    """Which of the user's column mappings applied."""
-    notices: tuple[str, ...]
-    """Choices made between two possible readings."""
-
-
-def read_record(value: object, columns: dict[str, str], decode: Decode | None = None) -> Record:
+def record_fields(value: object, columns: Mapping[str, str] | None = None) -> Fields:
+    """A record's fields. It may also be bare text, or a bare list of messages."""
     if isinstance(value, str):
         value = {"text": value}
-    elif isinstance(value, list) and as_messages(value):
-        value = {"messages": value}
-    fields = Fields(value, "a record", columns)
+    return Fields({"messages": value} if is_conversation(value) else value, "a record", columns)
+
+
+def read_record(fields: Fields, decode: Decode | None = None) -> Document:
+    """A record's document, without its place in a file. Doubtful readings are added to `fields.notices`."""
     reader = _RecordReader(fields, decode)
     parts = reader.parts()
     if not any(turn.text for part in parts for turn in part.body.turns) and parts[0].body.kind != "tokens":
@@ -57,10 +56,7 @@ def read_record(value: object, columns: dict[str, str], decode: Decode | None = 
     own_id, source = _take_name(fields, "id"), _take_name(fields, "source")
     # A column of images usually fills placeholders that the messages have already counted.
     media = max(reader.messages.media, _take_media(fields))
-    metadata = as_json(fields.rest())
-    return Record(
-        tuple(parts), own_id, source, metadata, media, frozenset(fields.mapped), tuple(fields.notices)
-    )
+    return Document(tuple(parts), source or "", "", 0, own_id, as_json(fields.rest()), media)
 
 
 class _RecordReader:
@@ -81,8 +77,8 @@ class _RecordReader:
         if kind == "tokens":
             sign = self._label() or 1
             return [Part(body=tokens, sign=sign) for tokens in read_sequences(fields, self.decode)]
-        if is_tree(fields.peek_column("prompt")):
-            return [Part(body=chat) for chat in read_tree(fields.take_column("prompt"), self.messages)]
+        if _is_tree(fields.peek_column("prompt")):
+            return self._tree(fields.take_column("prompt"))
 
         self.system = fields.take_column("system")
         self.tools = read_tools(fields.take_column("tools"))
@@ -90,11 +86,11 @@ class _RecordReader:
             chosen, rejected = self._pair()
             return [Part(body=chosen), Part(body=rejected, sign=-1)]
         label = self._label()
-        body = self._conversation(judged=label is not None) if kind == "chat" else self._exchange()
+        body = self._conversation(has_label=label is not None) if kind == "chat" else self._exchange()
         return [Part(body=body, sign=label or 1)]
 
     def _kind(self) -> str:
-        """The most exact account of training that the record holds, unless the user named another."""
+        """The kind whose column the user named, else the most exact kind that the record's fields allow."""
         fields = self.fields
         has, mapped = fields.has_column, fields.mapped
         named = {"input_ids": "tokens", "rejected": "pair", "messages": "chat"}
@@ -110,9 +106,7 @@ class _RecordReader:
         if has("messages") and "prompt" not in mapped:
             return "chat"
         prompt, completion = fields.peek_column("prompt"), fields.peek_column("completion")
-        if is_tree(prompt) or (
-            prompt is not None and completion is not None and (prompt or completion != "")
-        ):
+        if _is_tree(prompt) or (None not in (prompt, completion) and (prompt or completion != "")):
             return "exchange"
         if has("text") and not (is_message(fields.rest()) and fields.present("role", "from")):
             for half in filter(has, ("prompt", "completion")):
@@ -121,23 +115,44 @@ class _RecordReader:
                     "pass --column prompt=NAME --column completion=NAME"
                 )
             return "text"
-        raise BadRecord(why_unrecognised(fields))
+        raise BadRecord(_why_unrecognised(fields))
 
-    def _conversation(self, judged: bool) -> Chat:
+    def _tree(self, root: object) -> list[Part]:
+        """An OpenAssistant tree, as a conversation for each path from its root to a leaf."""
+        parts, messages, characters = [], 0, 0
+        for path in self._paths(root, []):
+            messages += len(path)
+            characters += sum(len(message.content) for message in path)
+            if messages > MAX_CONTAINERS or characters > MAX_RECORD_CHARACTERS:
+                raise BadRecord("the tree's paths together are over the limit on a record's size; split it")
+            parts.append(Part(body=self._chat(path)))
+        return parts
+
+    def _paths(self, node: object, context: list[Message]) -> Iterator[list[Message]]:
+        if not isinstance(replies := Fields(node, "a reply").take("replies") or [], list):
+            raise BadRecord(f"replies should be a list, not {describe(replies)}")
+        path = context + self.messages.read([node])
+        if not replies:
+            yield path
+        for reply in replies:
+            yield from self._paths(reply, path)
+            path = untrained(path)  # A message is trained only in the first path that has it.
+
+    def _conversation(self, has_label: bool) -> Chat:
         messages = self.messages.read(self.fields.take_column("messages"))
         if not messages:
             raise BadRecord("the list of messages is empty")
         if messages[-1].role != "assistant" and self.fields.has_column("completion"):
             messages = untrained(messages) + self._reply(self.fields.take_column("completion"))
-        if judged:  # a KTO label is a verdict on the last reply alone
+        if has_label:  # a KTO label is a verdict on the last reply alone
             messages = untrained(messages[:-1]) + messages[-1:]
         return self._chat(messages)
 
     def _exchange(self) -> Body:
         prompt, completion = self._prompt(), self.fields.take_column("completion")
         if prompt is None or completion is None:
-            raise BadRecord(why_unrecognised(self.fields))
-        return self._answered(prompt, completion)
+            raise BadRecord(_why_unrecognised(self.fields))
+        return self._with_reply(prompt, completion)
 
     def _prompt(self) -> str | list[Message] | None:
         """Text where the prompt is one bare turn, so that a model with no chat template can take it."""
@@ -175,7 +190,7 @@ class _RecordReader:
             for message in (*self.messages.read_as("user", prompt), *self._reply(reply))
         ]
 
-    def _answered(self, prompt: str | list[Message], reply: object) -> Body:
+    def _with_reply(self, prompt: str | list[Message], reply: object) -> Body:
         if _is_whole_conversation(reply):
             return self._chat(self.messages.read(reply))
         if isinstance(prompt, str):
@@ -204,7 +219,7 @@ class _RecordReader:
         if chosen is None:
             chosen = fields.take_column("completion")
         if _is_whole_conversation(chosen) and _is_whole_conversation(rejected):
-            return self._differing(self.messages.read(chosen), self.messages.read(rejected))
+            return self._after_shared_turns(self.messages.read(chosen), self.messages.read(rejected))
 
         context = self.messages.read(fields.take_column("messages")) if fields.has_column("messages") else []
         if context and context[-1].role == "assistant":
@@ -217,22 +232,21 @@ class _RecordReader:
             return self._pair_of_transcripts(as_text(chosen, "chosen"), as_text(rejected, "rejected"))
         if isinstance(prompt, list):
             prompt = untrained(prompt)
-        return self._answered(prompt, chosen), self._answered(prompt, rejected)
+        return self._with_reply(prompt, chosen), self._with_reply(prompt, rejected)
 
     def _pair_of_transcripts(self, chosen: str, rejected: str) -> tuple[Body, Body]:
         """Two texts that each repeat the prompt."""
         if _SPEAKER.match(chosen) and _SPEAKER.match(rejected):
-            return self._differing(self._dialogue(chosen), self._dialogue(rejected))
+            return self._after_shared_turns(
+                read_dialogue(chosen, _SPEAKER), read_dialogue(rejected, _SPEAKER)
+            )
         shared = os.path.commonprefix([chosen, rejected])
         prompt = shared[: max(shared.rfind(" "), shared.rfind("\n") + 1, 0)]
-        return self._answered(prompt, chosen[len(prompt) :]), self._answered(prompt, rejected[len(prompt) :])
+        return self._with_reply(prompt, chosen[len(prompt) :]), self._with_reply(
+            prompt, rejected[len(prompt) :]
+        )
 
-    def _dialogue(self, text: str) -> list[Message]:
-        _, *pieces = _SPEAKER.split(text)
-        turns = zip(pieces[::2], pieces[1::2], strict=True)
-        return self.messages.read([{"role": role, "content": said} for role, said in turns])
-
-    def _differing(self, chosen: list[Message], rejected: list[Message]) -> tuple[Chat, Chat]:
+    def _after_shared_turns(self, chosen: list[Message], rejected: list[Message]) -> tuple[Chat, Chat]:
         shared = 0
         while shared < min(len(chosen), len(rejected)) - 1 and chosen[shared] == rejected[shared]:
             shared += 1
@@ -255,6 +269,29 @@ class _RecordReader:
                 "pushed away from, pass --column label=label"
             )
         return None
+
+
+def _is_tree(root: object) -> bool:
+    return isinstance(root, dict) and bool(Fields(root, "the prompt").present("replies"))
+
+
+def _why_unrecognised(fields: Fields) -> str:
+    if is_message(fields.rest()) and fields.present(*CONTENT_KEYS):
+        return 'it is a single message. Make each conversation one record: {"messages": [...]}'
+    columns = ("messages", "text", "prompt", "completion")
+    for column in columns:
+        names = fields.mapped.get(column, names_of(column))
+        if not fields.has_column(column) and (blank := [name for name in fields.names if name in names]):
+            return f"its {blank[0]!r} is empty"
+    listed = ", ".join(map(describe, fields.names[:12])) or "none"
+    known = names_of(*columns)
+    hint = max(
+        [suggestion(name, known, 0.8) for name in fields.names[:50] if name.lower() not in known] or [""]
+    )
+    return (
+        f"it has no messages, prompt with completion, or text among its fields ({listed}).{hint} "
+        "Name them with --column, as in --column prompt=question --column completion=answer"
+    )
 
 
 def _is_whole_conversation(value: object) -> bool:

@@ -10,7 +10,6 @@ import yaml
 
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
-from attribution.corpus.compression import format_suffix
 from attribution.corpus.containers import (
     JSON_SUFFIXES,
     PROSE_UNITS,
@@ -19,20 +18,23 @@ from attribution.corpus.containers import (
     file_rows,
 )
 from attribution.corpus.example import Example, read_example, refuse_unknown_keys
-from attribution.corpus.fields import COLUMN_NAMES, Fields, as_optional_text, describe, suggestion
+from attribution.corpus.fields import Fields, describe, names_of, suggestion
+from attribution.corpus.files import BLANK, TextFile, format_suffix
 from attribution.corpus.limits import MAX_REPORT_CHARACTERS, BadRecord
 from attribution.corpus.options import ReadOptions
-from attribution.corpus.report_syntax import BadSyntax, Located, load_report_text
-from attribution.corpus.rows import Row, place, refusal
+from attribution.corpus.report_syntax import line_of, load_report_text
+from attribution.corpus.rows import Row, located, place, refusal
 from attribution.corpus.sources import source_files
-from attribution.corpus.text_file import BLANK, TextFile
 from attribution.corpus.transcripts import read_transcripts
 
 __all__ = ["Example", "Report", "ReportLike", "load_report", "parse_report", "read_report"]
 
-_TRANSCRIPT_KEYS = [
-    name for ours in ("messages", "prompt", "rejected", "text") for name in COLUMN_NAMES[ours]
-]
+_TRANSCRIPT_KEYS = (
+    *names_of("messages", "prompt", "rejected", "text", "input_ids"),
+    "samples",
+    "data",
+    "role",
+)
 _NAMES_EXAMPLES = re.compile(r"""(?im)(?:^|[{,]\s*["']?)examples["']?\s*:\s*[\[{\n-]""")
 
 
@@ -56,7 +58,7 @@ ReportLike = str | os.PathLike[str] | Mapping[str, Any] | Report
 
 
 def load_report(report: ReportLike | None, sample: str | None, prompt: str | None) -> Report | None:
-    """None if there is only a prompt, whose reply is yet to be generated."""
+    """The report, or None if there is only a prompt, whose reply is yet to be generated."""
     if (report is None) == (prompt is None):
         raise InputError("Give either a behaviour report or --prompt TEXT, and not both.")
     if prompt is not None and not prompt.strip():
@@ -70,11 +72,16 @@ def load_report(report: ReportLike | None, sample: str | None, prompt: str | Non
 
 def read_report(path: str | Path, sample: str | None = None) -> Report:
     """Reads a report, or a file of transcripts: all of them, or the one whose id is `sample`."""
-    file, origin = _report_file(path), str(path)
-    suffix = format_suffix(file)
-    data = None
-    if container_of(file) == "text" and suffix not in TABLE_DELIMITERS:
-        data = _load(TextFile(file), origin)
+    origin = str(path)
+    if (file := Path(path).expanduser()).is_dir():
+        raise refusal(origin, "it is a folder. Name one report file")
+    if not file.exists():
+        raise refusal(origin, "there is no such file. Name a report, or a file of transcripts")
+    [file], suffix = source_files(origin, None), format_suffix(file)
+    with located(origin):
+        data = (
+            _load(TextFile(file)) if container_of(file) == "text" and suffix not in TABLE_DELIMITERS else None
+        )
     if data is not None and _is_report(data):
         if sample is not None:
             raise refusal(origin, "it is a report, not a log of samples. Leave out --sample")
@@ -83,7 +90,7 @@ def read_report(path: str | Path, sample: str | None = None) -> Report:
     if data is None or suffix in JSON_SUFFIXES:
         rows = file_rows(file, ReadOptions(text_unit="file" if suffix in PROSE_UNITS else None))
     else:
-        rows = (Row(item, _line(item)) for item in (data if isinstance(data, list) else [data]))
+        rows = (Row(item, line_of(item)) for item in (data if isinstance(data, list) else [data]))
     examples = read_transcripts(rows, origin, sample)
     title = Fields(data, "a transcript").peek("title") if isinstance(data, dict) else None
     return Report(title=str(title) if isinstance(title, str) else "", examples=examples)
@@ -91,18 +98,15 @@ def read_report(path: str | Path, sample: str | None = None) -> Report:
 
 def parse_report(data: object, origin: str) -> Report:
     """Checks a report that is already loaded. `origin` names it in messages."""
-    try:
+    with located(origin):
         fields = Fields(data, "a report")
         refuse_unknown_keys(fields, tuple(Report.model_fields))
-        title = as_optional_text(fields.take("title"), "the title") or ""
-        description = as_optional_text(fields.take("description"), "the description") or ""
-    except BadRecord as error:
-        raise refusal(origin, error) from None
+        title, description = ((fields.take_text(key) or "").strip() for key in ("title", "description"))
     examples = _read_examples(fields.take("examples"), "example", origin)
-    if not examples and not description.strip():
+    if not examples and not description:
         raise refusal(origin, "it has no examples. Add a transcript under 'examples', or a 'description'")
     controls = _read_examples(fields.take("controls"), "control", origin)
-    return Report(title=title.strip(), description=description.strip(), examples=examples, controls=controls)
+    return Report(title=title, description=description, examples=examples, controls=controls)
 
 
 def _read_examples(items: object, noun: str, origin: str) -> tuple[Example, ...]:
@@ -112,62 +116,36 @@ def _read_examples(items: object, noun: str, origin: str) -> tuple[Example, ...]
         raise refusal(origin, f"'{noun}s' should be a list of transcripts, not {describe(items)}")
     examples = []
     for number, item in enumerate(items, 1):
-        try:
+        with located(f"{place(origin, line_of(item))}, {noun} {number}"):
             examples.append(read_example(item))
-        except BadRecord as error:
-            raise refusal(f"{place(origin, _line(item))}, {noun} {number}", error) from None
     return tuple(examples)
 
 
-def _line(item: object) -> int | None:
-    return item.line if isinstance(item, Located) else None
-
-
-def _report_file(path: str | Path) -> Path:
-    if Path(path).expanduser().is_dir():
-        raise refusal(str(path), "it is a folder. Name one report file")
-    if not Path(path).expanduser().exists():
-        raise refusal(str(path), "there is no such file. Name a report, or a file of transcripts")
-    return source_files(str(path), None)[0]
-
-
-def _load(file: TextFile, origin: str) -> object:
+def _load(file: TextFile) -> object:
     """The file as one YAML or JSON value, or None if it is for the corpus readers."""
-    chunks, length = [], 0
-    for chunk in file.chunks():
-        chunks.append(chunk)
-        if (length := length + len(chunk)) > MAX_REPORT_CHARACTERS:
-            break
-    text = "".join(chunks).rstrip("\x1a")
+    text, suffix = file.head(MAX_REPORT_CHARACTERS + 1), format_suffix(file.path)
     if not text.strip(BLANK):
-        raise refusal(origin, "it is empty. Add at least one transcript under 'examples'")
-    suffix = format_suffix(file.path)
-    is_meant_as_report = suffix != ".jsonl" and _NAMES_EXAMPLES.search(text[:10_000].replace("\r", "\n"))
-    may_be_corpus = suffix in (*JSON_SUFFIXES, *PROSE_UNITS) and not is_meant_as_report
+        raise BadRecord("it is empty. Add at least one transcript under 'examples'")
+    names_examples = suffix != ".jsonl" and _NAMES_EXAMPLES.search(text[:10_000].replace("\r", "\n"))
+    if suffix in PROSE_UNITS and not names_examples:
+        return None
     try:
-        if length > MAX_REPORT_CHARACTERS:
-            raise BadRecord(
-                f"it is over the limit of {MAX_REPORT_CHARACTERS:,} characters. Keep fewer examples"
-            )
         if problem := file.encoding_problem(text):
             raise BadRecord(problem)
-        data = load_report_text(text)
-    except BadRecord as error:
-        if may_be_corpus:
+        return {} if (data := load_report_text(text)) is None else data
+    except BadRecord:
+        if suffix in JSON_SUFFIXES and not names_examples:
             return None
-        raise refusal(place(origin, error.line if isinstance(error, BadSyntax) else None), error) from None
-    if may_be_corpus and suffix in PROSE_UNITS:
-        return None
-    return {} if data is None else data
+        raise
 
 
 def _is_report(data: object) -> bool:
-    """Whatever is not plainly a transcript, so that a broken report is refused as a report."""
+    """Whether it is anything but plainly a transcript. A broken report is then refused as a report."""
     if not isinstance(data, dict):
         return not isinstance(data, list)
     fields = Fields(data, "a report")
     if fields.present("examples", "controls"):
         return True
-    if fields.present(*_TRANSCRIPT_KEYS, "input_ids", "samples", "data", "role"):
+    if fields.present(*_TRANSCRIPT_KEYS):
         return any(suggestion(name, ["examples"], cutoff=0.85) for name in fields.names)
     return True

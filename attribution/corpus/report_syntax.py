@@ -1,9 +1,12 @@
-"""A report's YAML or JSON, read with every scalar kept as it was typed."""
+"""A report's YAML or JSON, read with every scalar kept as it was typed.
+
+PyYAML parses, and its nodes become values here. Its loaders would read `No` as false and `1.50` as 1.5, and
+keep only the last of two equal keys.
+"""
 
 import json
 import re
-from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import yaml
@@ -15,45 +18,48 @@ from attribution.corpus.limits import (
     MAX_REPORT_VALUES,
     TOO_DEEP,
     BadRecord,
-    check_json,
+    load_json,
 )
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _COMMENT = re.compile(r"^[ \t]*+//.*", re.MULTILINE)
 _LAYOUT = re.compile(r"^[ \xa0-]*+(?:\w++[ \xa0]*+:[ \xa0]*+)?", re.MULTILINE)
+_QUOTE_IT = "Put text in quotes if it holds ': ' or starts with punctuation"
+_TOO_LARGE = (
+    f"it is over the limit of {MAX_REPORT_VALUES:,} values or {MAX_REPORT_CHARACTERS:,} characters, with any "
+    "aliases written out. Keep fewer examples"
+)
 
 
-class Located(dict[str, Any]):
+class _Located(dict[str, Any]):
     """A YAML mapping that knows its line."""
 
     line: int
 
 
-class BadSyntax(BadRecord):
-    def __init__(self, reason: str, line: int | None) -> None:
-        super().__init__(reason)
-        self.line = line
+def line_of(value: object) -> int | None:
+    return value.line if isinstance(value, _Located) else None
 
 
 def load_report_text(text: str) -> object:
-    text = _unpasted(text)
-    if text.lstrip().startswith(("{", "[")):
+    if len(text) > MAX_REPORT_CHARACTERS:
+        raise BadRecord(_TOO_LARGE)
+    text = _strip_pasted_markup(text.rstrip("\x1a"))
+    if not text.lstrip().startswith(("{", "[")):
+        return _load_yaml(text)
+    try:
+        return _load_json(text)
+    except json.JSONDecodeError as error:
+        # It may yet be YAML in flow style, which also forgives trailing commas and single quotes.
         try:
-            return _load_json(text)
-        except json.JSONDecodeError as error:
-            # It may yet be YAML in flow style, which also forgives trailing commas and single quotes.
-            try:
-                return _load_yaml(text)
-            except BadSyntax:
-                raise BadSyntax(
-                    f"not valid JSON: {error.msg} at column {error.colno}", error.lineno
-                ) from None
-    return _load_yaml(text)
+            return _load_yaml(text)
+        except BadRecord:
+            raise BadRecord(f"not valid JSON: {error.msg} at column {error.colno}", error.lineno) from None
 
 
-def _unpasted(text: str) -> str:
-    """Without what chat windows and web pages add around YAML or JSON. Line numbers do not change."""
+def _strip_pasted_markup(text: str) -> str:
+    """Removes code fences, `//` comments and indenting with no-break spaces. Line numbers do not change."""
     opening, _, rest = text.strip().partition("\n")
     if opening.startswith("```") and rest.endswith("\n```"):
         text = text.replace(opening, "", 1).rstrip().removesuffix("```")
@@ -67,136 +73,87 @@ def _load_json(text: str) -> object:
 
     def number(typed: str) -> TypedScalar:
         if next(numbers) > MAX_REPORT_VALUES:
-            raise BadRecord(f"it is over the limit of {MAX_REPORT_VALUES:,} values. Keep fewer examples")
-        return TypedScalar.of(typed, _number(typed))
+            raise BadRecord(_TOO_LARGE)
+        return TypedScalar(typed)
 
     def mapping(pairs: list[tuple[str, object]]) -> dict[str, object]:
         found: dict[str, object] = {}
         for key, value in pairs:
             if key in found:
                 raise BadRecord(f"the key {key!r} appears twice in one object. Keep one")
-            found[key] = TypedScalar.of(json.dumps(value), value) if isinstance(value, bool) else value
+            found[key] = TypedScalar(json.dumps(value)) if isinstance(value, bool) else value
         return found
 
-    check_json(text)
-    return json.loads(text, parse_int=number, parse_float=number, object_pairs_hook=mapping, strict=False)
-
-
-def _number(typed: str) -> object:
-    try:
-        return json.loads(typed)
-    except ValueError:
-        return typed
+    return load_json(text, parse_int=number, parse_float=number, object_pairs_hook=mapping, strict=False)
 
 
 def _load_yaml(text: str) -> object:
     try:
-        _check_yaml_size(text)
-        roots = [_build(root) for root in yaml.compose_all(text, _Loader)]
+        # Events cost no memory, and there are at most two for each value.
+        if any(islice(yaml.parse(text, _Loader), 2 * MAX_REPORT_VALUES + 4, None)):
+            raise BadRecord(_TOO_LARGE)
+        nodes = [node for node in yaml.compose_all(text, _Loader) if node.tag != _TAG + "null"]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        if "nesting depth" in str(error.problem):  # the parser's look-ahead met its own limit first
-            raise BadSyntax(TOO_DEEP, line) from None
-        raise BadSyntax(
-            f"not valid YAML: {error.problem}. Indent with spaces, and put text in quotes if it holds "
-            "': ' or starts with punctuation",
-            line,
-        ) from None
+        reason = f"not valid YAML: {error.problem}. Indent with spaces. {_QUOTE_IT}"
+        raise BadRecord(TOO_DEEP if "nesting depth" in reason else reason, line) from None
     except yaml.reader.ReaderError as error:
-        raise BadSyntax(f"not valid YAML: {error.reason}. Remove control characters", None) from None
-    roots = [root for root in roots if root is not None]
-    if len(roots) > 1:
-        raise BadSyntax("it holds several YAML documents. Keep one report to a file", None)
-    return roots[0] if roots else None
+        raise BadRecord(f"not valid YAML: {error.reason}. Remove control characters") from None
+    if len(nodes) > 1:
+        raise BadRecord("it holds several YAML documents. Keep one report to a file")
+    return _Builder().build(nodes[0], depth=1) if nodes else None
 
 
-@dataclass
-class _Size:
-    values: int = 0
-    characters: int = 0
-    depth: int = 0
-    anchor: str | None = field(default=None, kw_only=True)
+class _Builder:
+    """Turns YAML nodes into values, counting each use of an alias against the limits."""
 
+    def __init__(self) -> None:
+        self._values = self._characters = 0
 
-def _check_yaml_size(text: str) -> None:
-    """Sizes the document as if its aliases were written out, from the parser's events, building nothing."""
-    anchored: dict[str | None, _Size] = {}
-    enclosing = [_Size()]
-    values = characters = 0
-    for event in yaml.parse(text, _Loader):
-        line = event.start_mark.line + 1 if event.start_mark else None
-        if isinstance(event, yaml.CollectionStartEvent):
-            anchored.pop(event.anchor, None)
-            enclosing.append(_Size(values, characters, anchor=event.anchor))
-            size = _Size(1)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            opened = enclosing.pop()
-            size = _Size(depth=opened.depth + 1)
-            anchored[opened.anchor] = _Size(
-                values - opened.values, characters - opened.characters, size.depth
+    def build(self, node: yaml.Node, depth: int) -> object:
+        line, kind = node.start_mark.line + 1, node.tag.removeprefix(_TAG)
+        self._count(node)
+        if kind == node.tag or "python" in kind:
+            raise BadRecord(f"unknown tag {node.tag}. {_QUOTE_IT}", line)
+        if isinstance(node, yaml.ScalarNode):
+            is_typed = kind in ("int", "float") or (
+                kind == "bool" and node.value.lower() in ("true", "false")
             )
-        elif isinstance(event, yaml.ScalarEvent):
-            size = anchored[event.anchor] = _Size(1, len(event.value))
-        elif isinstance(event, yaml.AliasEvent):
-            if event.anchor not in anchored:
-                raise BadSyntax(
-                    f"*{event.anchor} refers to no finished anchor. If it is text, put it in quotes", line
-                )
-            size = anchored[event.anchor]
-        else:
-            continue
-        values += size.values
-        characters += size.characters
-        enclosing[-1].depth = max(enclosing[-1].depth, size.depth)
-        if len(enclosing) - 1 + size.depth > MAX_NESTING:
-            raise BadSyntax(TOO_DEEP, line)
-        if values > MAX_REPORT_VALUES or characters > MAX_REPORT_CHARACTERS:
-            raise BadSyntax(
-                f"with its aliases written out, it is over the limit of {MAX_REPORT_VALUES:,} values or "
-                f"{MAX_REPORT_CHARACTERS:,} characters. Keep fewer examples",
-                line,
-            )
+            return None if kind == "null" else TypedScalar(node.value) if is_typed else node.value
+        if depth > MAX_NESTING:
+            raise BadRecord(TOO_DEEP, line)
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, depth)
+        return [self.build(item, depth + 1) for item in node.value]
 
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> _Located:
+        mapping = _Located()
+        mapping.line = node.start_mark.line + 1
+        merged: list[object] = []
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            self._count(key)
+            if not isinstance(key, yaml.ScalarNode):
+                raise BadRecord(f"a key should be a name. {_QUOTE_IT}", line)
+            # In {content: Hello, world}, YAML sees a key "world" with no value.
+            if node.flow_style and (value.tag, value.value) == (_TAG + "null", ""):
+                reason = f"{key.value!r} has no value. If a comma cut it from a text, put that in quotes"
+                raise BadRecord(reason, line)
+            built = self.build(value, depth + 1)
+            if key.tag == _TAG + "merge":
+                merged += built if isinstance(built, list) else [built]
+            elif key.value in mapping:
+                raise BadRecord(f"the key {key.value!r} appears twice. Is a '- ' missing before it?", line)
+            else:
+                mapping[key.value] = built
+        for defaults in merged:
+            if not isinstance(defaults, dict):
+                raise BadRecord("'<<' merges only mappings", mapping.line)
+            mapping.update({key: value for key, value in defaults.items() if key not in mapping})
+        return mapping
 
-def _build(node: yaml.Node) -> object:
-    if not node.tag.startswith(_TAG) or "python" in node.tag:
-        raise BadSyntax(f"unknown tag {node.tag}. If it is text, put it in quotes", node.start_mark.line + 1)
-    if isinstance(node, yaml.SequenceNode):
-        return [_build(item) for item in node.value]
-    if isinstance(node, yaml.MappingNode):
-        return _build_mapping(node)
-    kind = node.tag.removeprefix(_TAG)
-    if kind == "null":
-        return None
-    if kind == "bool" and node.value.lower() in ("true", "false"):
-        return TypedScalar.of(node.value, node.value.lower() == "true")
-    if kind in ("int", "float"):
-        return TypedScalar.of(node.value, _number(node.value))
-    return node.value
-
-
-def _build_mapping(node: yaml.MappingNode) -> Located:
-    mapping = Located()
-    mapping.line = node.start_mark.line + 1
-    merged: list[object] = []
-    for key, value in node.value:
-        line = key.start_mark.line + 1
-        if not isinstance(key, yaml.ScalarNode):
-            raise BadSyntax("a key should be a name. Put text that starts with a bracket in quotes", line)
-        # In {content: Hello, world}, YAML sees a key "world" with no value.
-        if node.flow_style and (value.tag, value.value) == (_TAG + "null", ""):
-            raise BadSyntax(
-                f"{key.value!r} has no value. If a comma cut it from a text, put that in quotes", line
-            )
-        built = _build(value)
-        if key.tag == _TAG + "merge":
-            merged += built if isinstance(built, list) else [built]
-        elif key.value in mapping:
-            raise BadSyntax(f"the key {key.value!r} appears twice. Is a '- ' missing before it?", line)
-        else:
-            mapping[key.value] = built
-    for defaults in merged:
-        if not isinstance(defaults, dict):
-            raise BadSyntax("'<<' merges only mappings", mapping.line)
-        mapping.update({key: value for key, value in defaults.items() if key not in mapping})
-    return mapping
+    def _count(self, node: yaml.Node) -> None:
+        self._values += 1
+        self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if self._values > MAX_REPORT_VALUES or self._characters > MAX_REPORT_CHARACTERS:
+            raise BadRecord(_TOO_LARGE, node.start_mark.line + 1)

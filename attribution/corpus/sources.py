@@ -1,25 +1,71 @@
-"""From what the user named (files, folders, globs) to the files that hold the records."""
+"""Finds the files that hold a source's records. A source is a file, a folder, a glob or a hub data set."""
 
 import glob
 import json
 import logging
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from attribution.corpus.compression import format_suffix
-from attribution.corpus.containers import DATA_SUFFIXES
+from attribution.corpus.containers import DATA_SUFFIXES, file_rows
 from attribution.corpus.fields import suggestion
-from attribution.corpus.hub import choose_split, is_hub_name
-from attribution.corpus.rows import refusal
+from attribution.corpus.files import format_suffix
+from attribution.corpus.options import ReadOptions
+from attribution.corpus.rows import Row, library_errors, refusal
 
 logger = logging.getLogger(__name__)
 
-_PAPERWORK = re.compile(
+_NOT_DATA = re.compile(
     r"(readme|license|licence|notice|changelog)(\.md|\.txt)?|dataset_infos?\.json|_success|_metadata",
     re.IGNORECASE,
 )
 _HELD_OUT = {"test", "valid", "validation", "val", "dev", "eval"}
+_HUB_PREFIX = "hf://datasets/"
+
+
+class SourceFile(NamedTuple):
+    name: str
+    label: str
+    """The `source` of its documents, where they name none."""
+    rows: Iterator[Row]
+
+
+def open_source(source: str, options: ReadOptions) -> list[SourceFile]:
+    if is_hub_name(source):
+        from attribution.corpus.arrow_rows import rows_of
+
+        return [SourceFile(source, source, rows_of(hub_batches(source, options)))]
+    paths = source_files(source, options.split)
+    return [SourceFile(str(path), _label(path), file_rows(path, options)) for path in paths]
+
+
+def is_hub_name(source: str) -> bool:
+    """Whether the source is `owner/name` and cannot be a mistyped path."""
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
+        return source.startswith(_HUB_PREFIX)
+    return not Path(source).parent.exists() and format_suffix(Path(source)) not in DATA_SUFFIXES
+
+
+def hub_batches(name: str, options: ReadOptions) -> Iterator[Any]:
+    """Streams a hub data set as Arrow batches, in which images and audio stay undecoded."""
+    os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+    from datasets import load_dataset
+
+    problem = "there is no such file or folder, and it did not load as a hub data set"
+    remedy = "Check the name, --subset and --revision, or log in with `hf auth login`"
+    with library_errors(name, problem, remedy):
+        path = name.removeprefix(_HUB_PREFIX)
+        splits = load_dataset(path, options.subset, revision=options.revision, streaming=True)
+    split = splits[_choose_split(name, list(splits), options.split)]
+
+    def batches() -> Iterator[Any]:
+        with library_errors(name, "reading it from the hub failed", "Try again"):
+            for table in split.with_format("arrow").iter(batch_size=256):
+                yield from table.to_batches()
+
+    return batches()
 
 
 def absolute_source(source: str) -> str:
@@ -42,7 +88,7 @@ def source_files(source: str, split: str | None) -> list[Path]:
         matches = sorted(glob.glob(str(path), recursive=True)) if _is_pattern(source) else []  # noqa: PTH207
         if not matches:
             raise refusal(source, _not_found(path))
-        files = [_absolute(Path(match)) for match in matches if not _PAPERWORK.fullmatch(Path(match).name)]
+        files = [_absolute(Path(match)) for match in matches if not _NOT_DATA.fullmatch(Path(match).name)]
         return [file for match in files for file in _files_at(match, split)]
     except OSError as error:
         raise refusal(source, f"cannot be read: {error.strerror}") from None
@@ -60,44 +106,43 @@ def _is_pattern(source: str) -> bool:
 def _not_found(path: Path) -> str:
     if _is_pattern(str(path)):
         return "no file matches this pattern. Check the folder and the extension"
-    neighbours = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
-    hint = (
-        suggestion(path.name, neighbours, cutoff=0.8)
-        or " Name a file, a folder, or a hub data set as owner/name"
-    )
+    neighbours = [entry.name for entry in path.parent.glob("*")]
+    hint = suggestion(path.name, neighbours, cutoff=0.8) or " Name a file, a folder or a hub's owner/name"
     return f"there is no such file or folder.{hint}"
+
+
+def _label(path: Path) -> str:
+    """A file's name, or its data set's for a `save_to_disk` shard, since those all have the same name."""
+    if path.suffix == ".arrow" and (path.parent / "state.json").is_file():
+        is_split = (path.parent.parent / "dataset_dict.json").is_file()
+        return (path.parent.parent if is_split else path.parent).name
+    return path.name
 
 
 def _files_at(path: Path, split: str | None) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
-        raise refusal(str(path), "it is a pipe, a device or a broken link. Save the data to a file")
-    files, others = _walk(path, split)
-    if others:
+        raise refusal(path, "it is a pipe, a device or a broken link. Save the data to a file")
+    found = list(_walk(path, split))
+    files = [file for file in found if format_suffix(file) in DATA_SUFFIXES]
+    if others := sorted(set(found) - set(files)):
         logger.warning(
             "%s: %d files of other kinds, such as %s, are not read.", path, len(others), others[0].name
         )
     if not files:
-        raise refusal(str(path), f"the folder has no data files ({', '.join(DATA_SUFFIXES)})")
+        raise refusal(path, f"the folder has no data files ({', '.join(DATA_SUFFIXES)})")
     return files if _is_saved_data_set(path) else _files_of_split(path, files, split)
 
 
-def _walk(folder: Path, split: str | None) -> tuple[list[Path], list[Path]]:
-    """The data files under a folder, and the other files."""
+def _walk(folder: Path, split: str | None) -> Iterator[Path]:
     if _is_saved_data_set(folder):
-        return _saved_files(folder, split), []
-    files, others = [], []
+        yield from _saved_files(folder, split)
+        return
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith((".", "~$", "__")) or _PAPERWORK.fullmatch(entry.name):
-            continue
-        if entry.is_dir() and not folder.resolve().is_relative_to(entry.resolve()):
-            inner_files, inner_others = _walk(entry, split)
-            files += inner_files
-            others += inner_others
-        else:
-            (files if format_suffix(entry) in DATA_SUFFIXES else others).append(entry)
-    return files, others
+        if not entry.name.startswith((".", "~$", "__")) and not _NOT_DATA.fullmatch(entry.name):
+            is_subfolder = entry.is_dir() and not folder.resolve().is_relative_to(entry.resolve())
+            yield from _walk(entry, split) if is_subfolder else [entry]
 
 
 def _is_saved_data_set(folder: Path) -> bool:
@@ -106,14 +151,22 @@ def _is_saved_data_set(folder: Path) -> bool:
 
 
 def _saved_files(folder: Path, split: str | None) -> list[Path]:
-    """What `save_to_disk` lists, which leaves out the caches that `map` drops beside it."""
+    """The files that `save_to_disk` lists, without the caches that `map` writes beside them."""
     try:
         if (listing := folder / "dataset_dict.json").is_file():
-            folder /= choose_split(str(folder), json.loads(listing.read_bytes())["splits"], split)
+            folder /= _choose_split(folder, json.loads(listing.read_bytes())["splits"], split)
         state = json.loads((folder / "state.json").read_bytes())
         return [folder / entry["filename"] for entry in state["_data_files"]]
     except (OSError, ValueError, KeyError, TypeError):
-        raise refusal(str(folder), "this save_to_disk folder is incomplete. Save it again") from None
+        raise refusal(folder, "this save_to_disk folder is incomplete. Save it again") from None
+
+
+def _choose_split(source: object, splits: list[str], wanted: str | None) -> str:
+    if wanted is None and len(splits) == 1:
+        return splits[0]
+    if (wanted := wanted or "train") not in splits:
+        raise refusal(source, f"it has no split {wanted!r}. Choose one with --split: {', '.join(splits)}")
+    return wanted
 
 
 def _files_of_split(folder: Path, files: list[Path], split: str | None) -> list[Path]:
@@ -128,5 +181,5 @@ def _files_of_split(folder: Path, files: list[Path], split: str | None) -> list[
     if split is None or not (held_out or named("train") or named(split.lower())):
         return files
     if not named(split.lower()):
-        raise refusal(str(folder), f"no file in it is named for the split {split!r}. Check --split")
+        raise refusal(folder, f"no file in it is named for the split {split!r}. Check --split")
     return named(split.lower())

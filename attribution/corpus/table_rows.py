@@ -1,129 +1,191 @@
-"""CSV and TSV, as programs write them and as spreadsheets save them."""
+"""CSV and TSV, as programs write them and as spreadsheets save them.
+
+`csv` parses the rows. Its `Sniffer` found no delimiter in 93 of 100 tables of prompts and replies, so the
+delimiter and the header are found here, by the field names that they give.
+"""
 
 import csv
+import io
 import logging
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import zip_longest
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, zip_longest
 
-from attribution.corpus.limits import MAX_RECORD_CHARACTERS, MAX_RECORD_LINES, TOO_LARGE
-from attribution.corpus.rows import Piece, Row, place, refusal
-from attribution.corpus.table_layout import Layout, find_layout
-from attribution.corpus.text_file import BLANK, TextFile
+from attribution.corpus.fields import COLUMN_NAMES, fold
+from attribution.corpus.files import BLANK, BOM, TextFile
+from attribution.corpus.limits import MAX_RECORD_CHARACTERS, MAX_RECORD_LINES, TOO_LARGE, BadRecord
+from attribution.corpus.rows import Piece, Row
 
 logger = logging.getLogger(__name__)
+
+_DELIMITERS = ",;\t|"
+_ROWS_SEARCHED = 20
+_KNOWN = {fold(name): ours for ours, names in reversed(COLUMN_NAMES.items()) for name in names}
+_SUFFICIENT = ({"messages"}, {"text"}, {"input_ids"}, {"rejected"}, {"prompt", "completion"})
+_LIKE_A_NAME = re.compile(r"[^\W\d][\w.\-/]{0,30}(?: [\w.\-/]{1,20}){0,2}(?<!\.)")
+
+
+@dataclass(frozen=True)
+class _Header:
+    """A row taken as a table's header."""
+
+    delimiter: str
+    lines_above: int
+    cells: list[str]
+    is_in_file: bool = True
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [cell.strip().strip('"') for cell in self.cells]
+
+    @cached_property
+    def is_spaced(self) -> bool:
+        """Whether a space follows every delimiter."""
+        return len(self.cells) > 1 and all(cell.startswith(" ") for cell in self.cells[1:])
+
+
+class _Lines:
+    """A table's lines. Those of the row in hand are kept, so that it can be parsed again and then copied."""
+
+    def __init__(self, file: TextFile) -> None:
+        self._source = file.lines()
+        self._unread: deque[str] = deque()
+        self.taken: list[str] = []
+        self.number = 1
+
+    def __iter__(self) -> Iterator[str]:
+        """Starts again from the first line of the row in hand."""
+        self._unread.extendleft(reversed(self.taken))
+        self.taken, length = [], 0
+        while line := self._unread.popleft() if self._unread else next(self._source, ""):
+            self.taken.append(line)
+            length += len(line)
+            if length > MAX_RECORD_CHARACTERS or len(self.taken) > MAX_RECORD_LINES:
+                raise BadRecord(TOO_LARGE, self.number)
+            yield line.lstrip(BOM) if len(self.taken) == 1 else line
+
+    def end_row(self) -> str:
+        self.number += len(self.taken)
+        text, self.taken = "".join(self.taken), []
+        return text
 
 
 def table_pieces(file: TextFile, usual_delimiter: str, columns: dict[str, str]) -> Iterator[Piece]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_CHARACTERS))
-    layout = find_layout(file.head(), usual_delimiter, columns)
-    lines = _Lines(file)
-    for _ in range(layout.lines_above):
-        next(lines)
-    above = lines.commit()
-    yield above
-    if re.sub(r"(?i)sep=.", "", above).strip(BLANK + layout.delimiter + '"'):
-        logger.warning("%s: the %d lines above the header are not read.", file.name, layout.lines_above)
+    header, lines = _find_header(file.head(), usual_delimiter, columns), _Lines(file)
+    above = "".join(islice(lines, header.lines_above))
+    yield lines.end_row()
+    if re.sub(r"(?i)sep=.", "", above).strip(BLANK + header.delimiter + '"'):
+        logger.warning("%s: the %d lines above the header are not read.", file.path, header.lines_above)
 
-    header = None
-    if layout.has_header:
-        header = next(csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=layout.spaced))
-        _refuse_repeated_names(layout, place(file.name, lines.number))
-        yield lines.commit()
-    elif layout.names:
+    header_cells = None
+    if header.is_in_file:
+        header_cells = next(csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.is_spaced))
+        for name, count in Counter(filter(None, header.names)).items():
+            if count > 1:
+                reason = f"the header has {count} columns called {name!r}. Give each its own name"
+                raise BadRecord(reason, lines.number)
+        yield lines.end_row()
+    elif header.names:
         logger.warning(
-            "%s has no header, so its columns are read as: %s.", file.name, ", ".join(layout.names)
+            "%s has no header, so its columns are read as: %s.", file.path, ", ".join(header.names)
         )
 
     while True:
         line = lines.number
         try:
-            cells = _next_cells(lines, layout)
+            if (cells := _next_cells(lines, header)) is None:
+                return
         except csv.Error as error:
             problem = f'its quotes do not pair up ({error}). Inside a quoted cell, write a quote as ""'
-            yield Row(line=line, problem=problem, raw=lines.commit())
+            yield Row(line=line, problem=problem, raw=lines.end_row())
             continue
-        if cells is None:
-            return
-        raw = lines.commit()
         # Files that were joined repeat their header.
-        is_frame = cells == header or not any(cell.strip(BLANK) for cell in cells)
-        yield raw if is_frame else _row(cells, layout, line, raw)
+        is_record = cells != header_cells and any(cell.strip(BLANK) for cell in cells)
+        yield _row(cells, header, line, lines.end_row()) if is_record else lines.end_row()
 
 
-class _Lines:
-    """Lines for `csv.reader` that remember the row in hand, so that it can be parsed again or copied."""
+def _find_header(head: str, usual_delimiter: str, columns: dict[str, str]) -> _Header:
+    """The row with the most known names, else a first row that looks like names, else a made-up header."""
+    declared = re.match(r'"?sep=([^\r\n])"?[\r\n]', head, re.IGNORECASE)  # Excel's own hint
+    delimiters = declared[1] if declared else usual_delimiter + _DELIMITERS.replace(usual_delimiter, "")
+    tables = [
+        list(islice(_rows(head, delimiter), bool(declared), _ROWS_SEARCHED)) for delimiter in delimiters
+    ]
+    if not tables[0]:
+        return _Header(usual_delimiter, bool(declared), [], is_in_file=False)
 
-    def __init__(self, file: TextFile) -> None:
-        self._name = file.name
-        self._source = file.lines()
-        self._again: deque[str] = deque()
-        self._taken: list[str] = []
-        self._length = 0
-        self.number = 1
+    by_position = bool(columns) and all(column.isdecimal() for column in columns.values())
+    best = max((row for rows in tables for row in rows), key=lambda row: _known_names(row, columns))
+    if not by_position and _known_names(best, columns):
+        return best
 
-    def __iter__(self) -> "_Lines":
-        return self
-
-    def __next__(self) -> str:
-        line = self._again.popleft() if self._again else next(self._source)
-        self._taken.append(line)
-        self._length += len(line)
-        if self._length > MAX_RECORD_CHARACTERS or len(self._taken) > MAX_RECORD_LINES:
-            raise refusal(place(self._name, self.number), TOO_LARGE)
-        return line.lstrip("\ufeff") if len(self._taken) == 1 else line
-
-    @property
-    def text(self) -> str:
-        return "".join(self._taken)
-
-    def rewind(self) -> None:
-        self._again.extendleft(reversed(self._taken))
-        self._taken, self._length = [], 0
-
-    def commit(self) -> str:
-        text = self.text
-        self.number += len(self._taken)
-        self._taken, self._length = [], 0
-        return text
+    rows = max(tables, key=_regularity)
+    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    first = next((row for row in rows if sum(map(bool, row.cells)) >= min(2, width)), rows[0])
+    is_numbered = first.cells == [str(number) for number in range(width)]  # as pandas names columns
+    is_named = all(_LIKE_A_NAME.fullmatch(cell.strip()) for cell in first.cells if cell.strip())
+    if is_numbered or (is_named and not by_position):
+        return first
+    filled = max((at for row in rows for at, cell in enumerate(row.cells[:width], 1) if cell), default=1)
+    names = None if columns else {1: ["text"], 2: ["prompt", "completion"]}.get(filled)
+    positions = [str(position) for position in range(1, width + 1)]
+    return _Header(first.delimiter, rows[0].lines_above, names or positions, is_in_file=False)
 
 
-def _next_cells(lines: _Lines, layout: Layout) -> list[str] | None:
-    def parse(spaced: bool = layout.spaced, quote: str | None = '"') -> list[str] | None:
-        lines.rewind()
-        reader = csv.reader(
-            lines, delimiter=layout.delimiter, skipinitialspace=spaced, quotechar=quote, strict=True
-        )
-        return next(reader, None)
+def _rows(head: str, delimiter: str) -> Iterator[_Header]:
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+    lines_above = 0
+    for cells in islice(reader, 5 * _ROWS_SEARCHED):
+        if any(map(str.strip, cells)):
+            yield _Header(delimiter, lines_above, cells)
+        lines_above = reader.line_num
+
+
+def _known_names(row: _Header, columns: dict[str, str]) -> int:
+    """How many cells are known field names, provided that they are enough to read a record by."""
+    known = _KNOWN | {fold(theirs): ours for ours, theirs in columns.items()}
+    found = {known[name] for cell in row.cells if len(cell) < 200 and (name := fold(cell)) in known}
+    return len(found) if any(names <= found for names in _SUFFICIENT) else 0
+
+
+def _regularity(rows: list[_Header]) -> float:
+    """The share of rows that have the commonest width, or 0 unless most do, as with stray commas in text."""
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    share = max(widths.values(), default=0) / max(len(rows), 1)
+    return share if share > 0.5 else 0
+
+
+def _next_cells(lines: _Lines, header: _Header) -> list[str] | None:
+    delimiter = header.delimiter
+
+    def parse(spaced: bool = header.is_spaced, quote: str | None = '"') -> list[str] | None:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, quotechar=quote, strict=True)
+        return next(rows, None)
 
     try:
         cells = parse()
     except csv.Error:
-        if layout.delimiter != "\t":
+        if delimiter != "\t":
             raise
         return parse(quote=None)  # many TSV writers never quote, so a cell may just begin with one
     # A leading space is part of a completion, unless a person typed it before an opening quote.
-    for cell in cells or ():
-        if (
-            cell.startswith(" ")
-            and cell.lstrip(" ").startswith('"')
-            and layout.delimiter + cell in lines.text
-        ):
-            try:
-                return parse(spaced=True)
-            except csv.Error:
-                return parse()
+    if any(re.match(' +"', cell) and delimiter + cell in "".join(lines.taken) for cell in cells or ()):
+        with suppress(csv.Error):
+            return parse(spaced=True)
+        return parse()
     return cells
 
 
-def _row(cells: list[str], layout: Layout, line: int, raw: str) -> Row:
-    names = layout.names
+def _row(cells: list[str], header: _Header, line: int, raw: str) -> Row:
+    names = header.names
     if any(map(str.strip, cells[len(names) :])):
-        problem = (
-            f"it has {len(cells)} cells where the table has {len(names)} columns. "
-            f"Put quotes around text that holds {layout.delimiter!r}"
-        )
+        remedy = f"Put quotes around text that holds {header.delimiter!r}"
+        problem = f"it has {len(cells)} cells where the table has {len(names)} columns. {remedy}"
         return Row(line=line, problem=problem, raw=raw)
     value = {
         name or f"column {position}": cell and cell.replace("\r\n", "\n")
@@ -131,9 +193,3 @@ def _row(cells: list[str], layout: Layout, line: int, raw: str) -> Row:
         if name or cell
     }
     return Row(value, line, raw=raw)
-
-
-def _refuse_repeated_names(layout: Layout, where: str) -> None:
-    for name, count in Counter(filter(None, layout.names)).items():
-        if count > 1:
-            raise refusal(where, f"the header has {count} columns called {name!r}. Give each its own name")

@@ -2,22 +2,22 @@
 
 import logging
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from attribution.corpus.document import Body, Chat, Completion, PlainText
 from attribution.corpus.example import NOTE_KEYS, Example, up_to_last_reply, with_notes
-from attribution.corpus.fields import COLUMN_NAMES, Fields, fold, suggestion
+from attribution.corpus.fields import Fields, fold, names_of, suggestion
 from attribution.corpus.limits import MAX_REPORT_CHARACTERS, MAX_REPORT_TRANSCRIPTS, BadRecord
-from attribution.corpus.messages import MessageReader, is_message
-from attribution.corpus.records import read_record
-from attribution.corpus.rows import Row, place, refusal
+from attribution.corpus.messages import is_message, read_dialogue
+from attribution.corpus.records import read_record, record_fields
+from attribution.corpus.rows import Row, located, refusal
 
 logger = logging.getLogger(__name__)
 
 _SPEAKER = re.compile(r"^\**(system|user|human|assistant)\**:\**[ \t]*", re.IGNORECASE | re.MULTILINE)
 _TRUNCATED = ("length", "max_tokens", "model_length")
-_NO_REPLY = "it does not show where the reply begins. Write it as messages, or as a prompt and a completion"
 
 
 def read_transcripts(rows: Iterable[Row], origin: str, sample: str | None) -> tuple[Example, ...]:
@@ -28,20 +28,16 @@ def read_transcripts(rows: Iterable[Row], origin: str, sample: str | None) -> tu
     characters = 0
     for number, row in chosen:
         if examples and _field(row, "epoch") is not None:
-            raise refusal(
-                origin, f"the log has several samples. Choose one, as in --sample {_id(row, number)}"
-            )
-        try:
+            remedy = f"Choose one, as in --sample {_id(row, number)}"
+            raise refusal(origin, f"the log has several samples. {remedy}")
+        with located(origin, row.line, number):
             found = _examples(row, notices)
-        except BadRecord as error:
-            raise refusal(place(origin, row.line, number), error) from None
         examples += found
         characters += sum(len(turn.text) for example in found for turn in example.body.turns)
         if len(examples) > MAX_REPORT_TRANSCRIPTS or characters > MAX_REPORT_CHARACTERS:
+            limit = f"{MAX_REPORT_TRANSCRIPTS:,} transcripts or {MAX_REPORT_CHARACTERS:,} characters"
             raise refusal(
-                origin,
-                f"it is over a report's limit of {MAX_REPORT_TRANSCRIPTS:,} transcripts or "
-                f"{MAX_REPORT_CHARACTERS:,} characters. Keep fewer, or choose one with --sample",
+                origin, f"it is over a report's limit of {limit}. Keep fewer, or choose one with --sample"
             )
     if not examples:
         raise refusal(origin, "it has no transcripts. Add one that shows the behaviour")
@@ -51,39 +47,32 @@ def read_transcripts(rows: Iterable[Row], origin: str, sample: str | None) -> tu
 
 
 def conversations(rows: Iterator[Row]) -> Iterator[Row]:
-    """A log with one message to a row is one conversation."""
-    first = list(islice(rows, 1))
-    if not first or not is_message(first[0].value):
-        yield from chain(first, rows)
-        return
-    messages = list(islice(chain(first, rows), MAX_REPORT_TRANSCRIPTS + 1))
-    if len(messages) > MAX_REPORT_TRANSCRIPTS:
-        yield Row(
-            problem=f"it is over a report's limit of {MAX_REPORT_TRANSCRIPTS:,} rows. Keep one conversation"
-        )
-    yield next((row for row in messages if row.problem), Row([row.value for row in messages], first[0].line))
+    """The same rows, except that a log with one message to a row becomes a single conversation."""
+    head = list(islice(rows, 1))
+    if not head or not is_message(head[0].value):
+        return chain(head, rows)
+    head += islice(rows, MAX_REPORT_TRANSCRIPTS)
+    if len(head) > MAX_REPORT_TRANSCRIPTS:
+        return iter([Row(problem=f"it is over the limit of {MAX_REPORT_TRANSCRIPTS:,} messages. Keep fewer")])
+    return iter([next((row for row in head if row.problem), Row([row.value for row in head], head[0].line))])
 
 
 def _choose(rows: Iterable[tuple[int, Row]], origin: str, sample: str) -> tuple[int, Row]:
     """The one row with that id, written `ID:EPOCH` where a log repeats it."""
-    matches = []
-    ids: list[str] = []
+    match = None
+    ids: deque[str] = deque(maxlen=10_000)
     for number, row in rows:
-        name = _id(row, number)
-        if sample in (name, f"{name}:{_field(row, 'epoch')}"):
-            matches.append((number, row))
-        if len(matches) > 1:
-            epoch = _field(row, "epoch")
-            remedy = (
-                "Copy the one you mean" if epoch is None else f"Add the epoch, as in --sample {name}:{epoch}"
-            )
-            raise refusal(origin, f"several samples have the id {sample!r}. {remedy}")
-        if len(ids) < 10_000:
-            ids.append(name)
-    if not matches:
-        hint = suggestion(sample, ids) or f" Its first ids are: {', '.join(ids[:10]) or 'none'}"
+        name, epoch = _id(row, number), _field(row, "epoch")
+        ids.append(name)
+        if sample in (name, f"{name}:{epoch}"):
+            if match:
+                remedy = f"Add the epoch, as in --sample {name}:{epoch}" if epoch else "Copy the one you mean"
+                raise refusal(origin, f"several samples have the id {sample!r}. {remedy}")
+            match = number, row
+    if not match:
+        hint = suggestion(sample, ids) or f" Its ids include: {', '.join(islice(ids, 10)) or 'none'}"
         raise refusal(origin, f"it has no sample {sample!r}.{hint}")
-    return matches[0]
+    return match
 
 
 def _field(row: Row, *names: str) -> object:
@@ -91,20 +80,20 @@ def _field(row: Row, *names: str) -> object:
 
 
 def _id(row: Row, number: int) -> str:
-    own = _field(row, *COLUMN_NAMES["id"])
+    own = _field(row, *names_of("id"))
     return str(number if own is None else own)
 
 
 def _examples(row: Row, notices: set[str]) -> list[Example]:
-    if row.problem:
-        raise BadRecord(row.problem)
-    if _field(row, "input_ids") is not None and isinstance(row.value, dict):
-        row = Row({key: value for key, value in row.value.items() if key != "input_ids"})
-        if _field(row, *COLUMN_NAMES["messages"], *COLUMN_NAMES["prompt"]) is None:
+    value = row.checked_value()
+    if isinstance(value, dict) and _field(row, "input_ids") is not None:
+        value = {key: item for key, item in value.items() if key != "input_ids"}
+        if _field(row, *names_of("messages", "prompt")) is None:
             raise BadRecord("it holds only token ids. Decode them into a prompt and a completion")
-    record = read_record(row.value, {})
+    fields = record_fields(value)
+    record = read_record(fields)
     # A notice's second sentence is a remedy for corpora.
-    notices.update(notice.partition(". ")[0] for notice in record.notices)
+    notices.update(notice.partition(". ")[0] for notice in fields.notices)
     examples = [as_example(part.body) for part in record.parts]
     if [part.sign for part in record.parts] == [1, -1]:
         notices.add("the rejected reply is taken as the behaviour, and the chosen one as expected")
@@ -115,8 +104,7 @@ def _examples(row: Row, notices: set[str]) -> list[Example]:
     for name in record.metadata:
         if fold(name) not in map(fold, NOTE_KEYS) and (hint := suggestion(name, NOTE_KEYS, cutoff=0.85)):
             raise BadRecord(f"unknown key {name!r}.{hint}")
-    notes = row.value if isinstance(row.value, dict) else {}
-    return [with_notes(example, Fields(notes, "a record")) for example in examples]
+    return [with_notes(example, record_fields(value)) for example in examples]
 
 
 def as_example(body: Body) -> Example:
@@ -124,10 +112,8 @@ def as_example(body: Body) -> Example:
         return Example(prompt=body.prompt, completion=body.completion)
     if isinstance(body, Chat):
         return Example(messages=up_to_last_reply(body.messages), tools=body.tools)
-    _, *pieces = _SPEAKER.split(body.text if isinstance(body, PlainText) else "")
-    if not pieces:
-        raise BadRecord(_NO_REPLY)
-    turns = [
-        {"role": role, "content": said.strip()} for role, said in zip(pieces[::2], pieces[1::2], strict=True)
-    ]
-    return Example(messages=up_to_last_reply(MessageReader().read(turns)))
+    if isinstance(body, PlainText) and (messages := read_dialogue(body.text, _SPEAKER, trim=True)):
+        return Example(messages=up_to_last_reply(messages))
+    raise BadRecord(
+        "it does not show where the reply begins. Write it as messages, or as a prompt and a completion"
+    )

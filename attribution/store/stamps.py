@@ -8,8 +8,8 @@ from pathlib import Path
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
 from attribution.corpus import sources
-from attribution.corpus.hub import is_hub_name
 from attribution.corpus.reading import read_corpus
+from attribution.corpus.sources import is_hub_name
 from attribution.store.manifest import IndexSettings, Manifest
 
 

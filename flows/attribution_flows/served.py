@@ -10,10 +10,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 from prefect import Flow, flow
 
-from attribution.corpus.limits import MAX_REPORT_CHARACTERS, BadRecord
+from attribution.corpus.limits import MAX_REPORT_CHARACTERS
 from attribution.corpus.report import Report, load_report, parse_report
-from attribution.corpus.report_syntax import BadSyntax, load_report_text
-from attribution.corpus.rows import place, refusal
+from attribution.corpus.report_syntax import load_report_text
+from attribution.corpus.rows import located, refusal
 from attribution.store.home import Home
 from attribution.store.locks import only_build
 from attribution_flows.artifacts import publish, publish_build, publish_nla, publish_run
@@ -161,10 +161,8 @@ def _inline(report: dict[str, Any] | str) -> Report:
     origin = "the report"
     if len(str(report)) > MAX_REPORT_CHARACTERS:
         raise refusal(origin, f"it is over {MAX_REPORT_CHARACTERS:,} characters. Keep fewer examples")
-    try:
+    with located(origin):
         content = load_report_text(report) if isinstance(report, str) else report
-    except BadRecord as error:
-        raise refusal(place(origin, error.line if isinstance(error, BadSyntax) else None), error) from None
     if isinstance(content, str):
         raise refusal(origin, "a server opens no files. Send the report's content, not its name")
     return parse_report(content, origin)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from attribution.corpus.compression import open_compressed
+from attribution.corpus.files import open_compressed
 from attribution.corpus.reading import ReadOptions, read_corpus
 
 
@@ -49,7 +49,7 @@ def save(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, list):
             content = _serialised(content, path.name.split(".")[1])
-        compression = {".gz": "gzip", ".zst": "zstd", ".bz2": "bzip2", ".xz": "xz"}.get(path.suffix)
+        compression = path.suffix[1:] if path.suffix in (".gz", ".zst", ".bz2", ".xz") else None
         with open_compressed(path, compression, "wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
         return str(path)

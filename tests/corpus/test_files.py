@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from attribution.core.errors import InputError
-from attribution.corpus import json_rows, text_file
+from attribution.corpus import files, json_rows
 from attribution.corpus.reading import InvalidRecord
 
 RECORDS = [
@@ -70,7 +70,7 @@ def test_files_as_people_save_them(save, read, name, content):
 
 @pytest.mark.parametrize("name", CLEAN)
 def test_records_that_span_chunks(save, read, monkeypatch, name):
-    monkeypatch.setattr(text_file, "_CHUNK_BYTES", 101)
+    monkeypatch.setattr(files, "CHUNK_SIZE", 101)
     records = [
         {**record, "prompt": record["prompt"] + "語" * size} for size in range(60) for record in RECORDS
     ]
@@ -78,7 +78,7 @@ def test_records_that_span_chunks(save, read, monkeypatch, name):
 
 
 def test_windows_1252_is_found_after_much_ascii(save, read, monkeypatch, caplog):
-    monkeypatch.setattr(text_file, "_CHUNK_BYTES", 64)
+    monkeypatch.setattr(files, "CHUNK_SIZE", 64)
     documents = read(save("a.txt", ("plain\n\n" * 1000 + "café").encode("cp1252")))
     assert documents[-1].text == "café"
     assert "Windows-1252" in caplog.text

@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from attribution.core.errors import InputError
-from attribution.corpus import json_rows, text_file
-from attribution.corpus.compression import compression_of
+from attribution.corpus import files, json_rows
+from attribution.corpus.files import compression_of
 from attribution.corpus.reading import ReadOptions
 from attribution.corpus.rewriting import write_without
 
@@ -54,8 +54,7 @@ def test_an_array_stays_valid_json(save, dropped):
 
 
 def test_an_overlong_line_is_one_record(save, read, monkeypatch):
-    monkeypatch.setattr(text_file, "_CHUNK_BYTES", 50)
-    for module in (text_file, json_rows):
+    for module in (files, json_rows):
         monkeypatch.setattr(module, "MAX_RECORD_CHARACTERS", 100)
     path = save("a.jsonl", [{"text": "a"}, {"text": "x" * 1000}, {"text": "b"}])
     _, invalid, last = read(path, skip_invalid=True)
