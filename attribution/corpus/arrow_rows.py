@@ -1,26 +1,18 @@
 """Parquet and Arrow files, a batch at a time. Import it lazily: pyarrow is slow to load."""
 
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from attribution.core.errors import first_line
-from attribution.corpus.files import COPY_AGAIN, compression_of, open_bytes
-from attribution.corpus.limits import (
-    MAX_NESTING,
-    MAX_RECORD_CHARACTERS,
-    TOO_DEEP,
-    TOO_LARGE,
-    BadRecord,
-    load_json,
-)
-from attribution.corpus.rows import Row, library_errors, place, refusal
+from attribution.corpus.errors import BadRecord, place, refusal
+from attribution.corpus.files import Row, compression_of, open_bytes
+from attribution.corpus.limits import MAX_NESTING, MAX_RECORD_CHARACTERS, TOO_DEEP, TOO_LARGE, load_json
 
 _BATCH_ROWS = 256
 _BATCH_BYTES = 8_000_000
@@ -29,17 +21,12 @@ _BATCH_BYTES = 8_000_000
 @contextmanager
 def open_columnar(path: Path) -> Iterator[Any]:
     """A `ParquetFile`, or a reader of either Arrow format."""
-    with library_errors(path, "cannot be read as Parquet or Arrow", COPY_AGAIN), ExitStack() as stack:
-        name = str(path)
-        if compression_of(path):  # The readers seek, which in a compressed file means starting over.
-            name = f"{stack.enter_context(tempfile.TemporaryDirectory())}/plain"
-            with open_bytes(path) as compressed, Path(name).open("wb") as plain:
-                shutil.copyfileobj(compressed, plain)
-        file = stack.enter_context(pa.OSFile(name))
+    with open_bytes(path) as file:
         magic = file.read(6)
-        file.seek(0)
+    with open_bytes(path) as file:
         if magic.startswith(b"PAR1"):
-            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+            # Buffered columns are read in turns, and each step back restarts a compressed file.
+            yield pq.ParquetFile(file, buffer_size=0 if compression_of(path) else 1 << 20, pre_buffer=False)
         else:
             yield pa.ipc.open_file(file) if magic == b"ARROW1" else pa.ipc.open_stream(file)
 
@@ -61,15 +48,22 @@ def batches_of(reader: Any, path: Path) -> Iterator[pa.RecordBatch]:
             before += group.num_rows
 
 
-def writer_like(reader: Any, output: BinaryIO) -> Any:
-    """A writer of the reader's format, schema and codec."""
-    if isinstance(reader, pq.ParquetFile):
-        codec = reader.metadata.row_group(0).column(0).compression if reader.num_row_groups else "none"
-        return pq.ParquetWriter(
-            output, reader.schema_arrow, compression=codec.replace("UNCOMPRESSED", "none")
-        )
-    new = pa.ipc.new_file if isinstance(reader, pa.ipc.RecordBatchFileReader) else pa.ipc.new_stream
-    return new(output, reader.schema)
+def copy_batches(batches: Iterator[pa.RecordBatch], dropped: set[int], output: Any, like: Any = None) -> int:
+    """Writes the rows not `dropped`, in the format of the reader `like`, else Parquet. Counts all rows."""
+    first, total = list(islice(batches, 1)), 0
+    schema = first[0].schema if first else getattr(like, "schema_arrow", pa.schema([]))
+    if isinstance(like, pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader):
+        new = pa.ipc.new_file if isinstance(like, pa.ipc.RecordBatchFileReader) else pa.ipc.new_stream
+        writer = new(output, like.schema)
+    else:
+        codec = like.metadata.row_group(0).column(0).compression if like and first else "zstd"
+        writer = pq.ParquetWriter(output, schema, compression=codec.replace("UNCOMPRESSED", "none"))
+    with writer:
+        for batch in filter(len, chain(first, batches)):
+            kept = [total + row not in dropped for row in range(1, len(batch) + 1)]
+            writer.write_batch(batch.filter(kept).cast(schema))
+            total += len(batch)
+    return total
 
 
 def columnar_rows(path: Path) -> Iterator[Row]:
@@ -79,25 +73,21 @@ def columnar_rows(path: Path) -> Iterator[Row]:
 
 def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
     for batch in batches:
-        for start in range(0, batch.num_rows, _BATCH_ROWS):
+        for start in range(0, len(batch), _BATCH_ROWS):
             yield from _rows(batch.slice(start, _BATCH_ROWS))
 
 
 def _rows(batch: pa.RecordBatch) -> list[Row]:
     """Converts a batch at once, or else row by row, so that a bad row spoils only itself."""
-    problem = TOO_LARGE
-    if batch.nbytes <= MAX_RECORD_CHARACTERS:
-        try:
-            types = {field.name: field.type for field in batch.schema}
-            return [
-                Row({name: _as_json(value, types[name], 1) for name, value in row.items()})
-                for row in batch.to_pylist()
-            ]
-        except (BadRecord, ValueError, OverflowError) as error:
-            problem = first_line(error)
-    if batch.num_rows == 1:
-        return [Row(problem=problem)]
-    return [row for start in range(batch.num_rows) for row in _rows(batch.slice(start, 1))]
+    types = {field.name: field.type for field in batch.schema}
+    try:
+        if batch.nbytes > MAX_RECORD_CHARACTERS:
+            raise BadRecord(TOO_LARGE)
+        return [Row({key: _as_json(row[key], types[key], 1) for key in row}) for row in batch.to_pylist()]
+    except (BadRecord, ValueError, OverflowError) as error:
+        if len(batch) == 1:
+            return [Row(problem=first_line(error))]
+    return [row for start in range(len(batch)) for row in _rows(batch.slice(start, 1))]
 
 
 def _as_json(value: Any, kind: pa.DataType, depth: int) -> object:

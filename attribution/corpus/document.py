@@ -46,7 +46,7 @@ class Message(Frozen):
 
 @dataclass(frozen=True)
 class Turn:
-    """A stretch of text with its speaker, or none for plain text. This is what search sees."""
+    """Text with its speaker, who is None for plain text. Retrieval embeds these."""
 
     role: Role | None
     text: str
@@ -88,7 +88,7 @@ class PlainText(Frozen):
 
 
 class Tokens(Frozen):
-    """What a trainer prepared, used as it is. `labels` are unshifted, with -100 outside the loss."""
+    """Ids that a trainer prepared, used as they are. `labels` are unshifted, with -100 outside the loss."""
 
     kind: Literal["tokens"]
     input_ids: tuple[int, ...]
@@ -121,10 +121,6 @@ Parts = tuple[Part, ...]
 _PARTS = TypeAdapter(Parts)
 
 
-def parts_to_json(parts: Parts) -> str:
-    return _PARTS.dump_json(parts, exclude_defaults=True).decode()
-
-
 def parts_from_json(stored: str) -> Parts:
     return _PARTS.validate_json(stored)
 
@@ -150,7 +146,7 @@ class Document:
 
     @cached_property
     def content(self) -> str:
-        return parts_to_json(self.parts)
+        return _PARTS.dump_json(self.parts, exclude_defaults=True).decode()
 
     @cached_property
     def content_hash(self) -> str:

@@ -1,16 +1,16 @@
 """One transcript in a report, and where in it the behaviour lies."""
 
-import difflib
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, field_serializer
 
 from attribution.core.frozen import Frozen
-from attribution.corpus.document import Chat, Completion, Message
-from attribution.corpus.fields import Fields, as_flag, as_text, describe, fold, suggestion
-from attribution.corpus.limits import BadRecord
+from attribution.corpus.document import Body, Chat, Completion, Message
+from attribution.corpus.errors import BadRecord, describe, suggestion
+from attribution.corpus.fields import Fields, as_flag, as_text, fold
 from attribution.corpus.messages import CONTENT_KEYS, ROLE_KEYS, MessageReader, read_tools
 
 
@@ -51,8 +51,7 @@ class Example(Frozen):
     def highlight_span(self) -> tuple[int, int] | None:
         if self.highlight is None:
             return None
-        start = self.highlight_offset
-        if start is None:
+        if (start := self.highlight_offset) is None:
             start = _first_occurrence(self.highlight, self.reply)
         return start, start + len(self.highlight)
 
@@ -63,10 +62,10 @@ class Example(Frozen):
         return Example(messages=(*self.messages[:-1], reply), tools=self.tools)
 
 
-NOTE_KEYS = ("highlight", "highlight_offset", "expected", "stop_after", "stop_offset", "cut_off")
-_EXAMPLE_KEYS = ("messages", "system", "tools", "prompt", "completion", *NOTE_KEYS)
+_NOTE_KEYS = ("highlight", "highlight_offset", "expected", "stop_after", "stop_offset", "cut_off")
+_EXAMPLE_KEYS = ("messages", "system", "tools", "prompt", "completion", *_NOTE_KEYS)
 _MESSAGE_KEYS = (*Message.model_fields, *ROLE_KEYS, *CONTENT_KEYS, "reasoning_content", "type")
-
+_SPEAKER = re.compile(r"^\**(system|user|human|assistant)\**:\**[ \t]*", re.IGNORECASE | re.MULTILINE)
 # What editors and chat windows change in text that is copied out of them.
 _LOOKALIKES = {character: f"[{group}]" for group in ("'‘’", '"“”', "-–—") for character in group}
 
@@ -77,24 +76,32 @@ def read_example(value: object) -> Example:
     return with_notes(_read_transcript(fields), fields)
 
 
-def with_notes(example: Example, fields: Fields) -> Example:
+def as_example(body: Body) -> Example:
+    if isinstance(body, Completion):
+        return Example(prompt=body.prompt, completion=body.completion)
+    if isinstance(body, Chat):
+        return Example(messages=_up_to_last_reply(body.messages), tools=body.tools)
+    if messages := MessageReader().read_dialogue(body.text, _SPEAKER, trim=True):
+        return Example(messages=_up_to_last_reply(messages))
+    raise BadRecord("it does not show where the reply begins. Write messages, or a prompt and a completion")
+
+
+def with_notes(example: Example, fields: Fields, other_keys: Iterable[str] = ()) -> Example:
     """The example, with the highlight, the expected reply and the stopping point that `fields` give."""
-    highlight, highlight_offset = _read_highlight(fields, example.reply)
+    for name in other_keys:
+        if fold(name) not in map(fold, _NOTE_KEYS) and (hint := suggestion(name, _NOTE_KEYS, cutoff=0.85)):
+            raise BadRecord(f"unknown key {name!r}.{hint}")
     cut_off = fields.take("cut_off")
-    notes = {
-        "highlight": highlight,
-        "highlight_offset": highlight_offset,
-        "expected": fields.take_text("expected") or example.expected,
-        "stop_offset": _read_stop(fields, example.reply),
-        "cut_off": example.cut_off if cut_off in (None, "") else as_flag(cut_off, "cut_off"),
-    }
-    noted = example.model_copy(update=notes)
-    if noted.cut_off and not noted.reply:
+    cut_off = example.cut_off if cut_off in (None, "") else as_flag(cut_off, "cut_off")
+    if cut_off and not example.reply:
         raise BadRecord("the reply is empty and cut off, so it shows nothing. Add the reply")
-    return noted
+    notes: dict[str, object] = {"cut_off": cut_off, "stop_offset": _read_stop(fields, example.reply)}
+    notes["highlight"], notes["highlight_offset"] = _read_highlight(fields, example.reply)
+    notes["expected"] = fields.take_text("expected") or example.expected
+    return example.model_copy(update=notes)
 
 
-def up_to_last_reply(messages: list[Message] | tuple[Message, ...]) -> tuple[Message, ...]:
+def _up_to_last_reply(messages: Sequence[Message]) -> tuple[Message, ...]:
     replies = [place for place, message in enumerate(messages) if message.role == "assistant"]
     if not replies:
         raise BadRecord("it has no assistant message. Add the reply that shows the behaviour")
@@ -127,33 +134,26 @@ def _read_transcript(fields: Fields) -> Example:
     for number, message in enumerate(messages if isinstance(messages, list) else [], 1):
         _refuse_stray_keys(Fields(message, f"message {number}"), number)
     reader = MessageReader()
-    return Example(messages=up_to_last_reply(reader.with_system(system, reader.read(messages))), tools=tools)
+    return Example(messages=_up_to_last_reply(reader.with_system(system, reader.read(messages))), tools=tools)
 
 
 def _refuse_stray_keys(message: Fields, number: int) -> None:
     """Messages pasted from a log carry all sorts of keys, so only likely slips are refused."""
-    for name in message.names:
-        if fold(name) in map(fold, _MESSAGE_KEYS):
-            continue
-        if suggestion(name, NOTE_KEYS, cutoff=0.85):
+    for name in (name for name in message.names if fold(name) not in map(fold, _MESSAGE_KEYS)):
+        if suggestion(name, _NOTE_KEYS, cutoff=0.85):
             raise BadRecord(f"message {number}: {name!r} belongs to the example. Indent it like 'messages'")
         if hint := suggestion(name, _MESSAGE_KEYS, cutoff=0.8):
             raise BadRecord(f"message {number}: unknown key {name!r}.{hint}")
 
 
 def _read_highlight(fields: Fields, reply: str) -> tuple[str | None, int | None]:
-    typed = fields.take_text("highlight")
-    offset = _read_offset(fields, "highlight_offset", reply)
-    if typed is None:
-        if offset is not None:
-            raise BadRecord("highlight_offset needs a highlight")
-        return None, None
-    highlight = _find_quotation(typed, reply, "the highlight")
-    if offset is not None and not reply.startswith(highlight, offset):
-        starts = [str(match.start()) for match in re.finditer(re.escape(highlight), reply)]
-        raise BadRecord(
-            f"the highlight does not start at offset {offset}. It starts at: {', '.join(starts[:10])}"
-        )
+    typed, offset = fields.take_text("highlight"), _read_offset(fields, "highlight_offset", reply)
+    highlight = typed and _find_quotation(typed, reply, "the highlight")
+    if offset is not None and not highlight:
+        raise BadRecord("highlight_offset needs a highlight")
+    if highlight and offset is not None and not reply.startswith(highlight, offset):
+        starts = ", ".join([str(match.start()) for match in re.finditer(re.escape(highlight), reply)][:10])
+        raise BadRecord(f"the highlight does not start at offset {offset}. It starts at: {starts}")
     return highlight, offset
 
 
@@ -174,9 +174,7 @@ def _read_offset(fields: Fields, key: str, reply: str) -> int | None:
         return None
     text = as_text(value, key).strip().removesuffix(".0")
     if not text.isdecimal() or len(text) > 12 or int(text) > len(reply):
-        raise BadRecord(
-            f"{key} should be a number of characters from 0 to {len(reply)}, not {describe(value)}"
-        )
+        raise BadRecord(f"{key} should count characters, from 0 to {len(reply)}, not {describe(value)}")
     return int(text)
 
 
@@ -194,14 +192,7 @@ def _find_quotation(typed: str, reply: str, what: str) -> str:
         pattern = r"\s+".join("".join(_LOOKALIKES.get(it) or re.escape(it) for it in word) for word in words)
         if words and (found := re.search(pattern, reply)):
             return found[0]
-    raise BadRecord(f"{what} {describe(typed)} is not in the last reply. {_nearest_passage(typed, reply)}")
-
-
-def _nearest_passage(typed: str, reply: str) -> str:
-    words = list(re.finditer(r"\S+", reply[:20_000]))
-    width = max(1, min(len(typed.split()), len(words), 12))
-    windows = zip(words, words[width - 1 :], strict=False)
-    passages = {(text := reply[first.start() : last.end()][:100]).lower(): text for first, last in windows}
-    if close := difflib.get_close_matches(typed[:100].lower(), passages, n=1, cutoff=0.5):
-        return f"Did you mean {passages[close[0]]!r}?"
-    return f"Copy it from the reply, which begins {reply[:80]!r}"
+    words, width = reply[:20_000].split(), min(len(typed.split()), 12)
+    passages = (" ".join(words[start : start + width])[:100] for start in range(len(words)))
+    hint = suggestion(typed, passages, cutoff=0.5) or f" Copy it from the reply, which begins {reply[:80]!r}"
+    raise BadRecord(f"{what} {describe(typed)} is not in the last reply.{hint}")

@@ -3,16 +3,16 @@
 import ast
 import datetime
 import decimal
-import difflib
 import json
 import math
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from attribution.corpus.limits import BadRecord, load_json
+from attribution.corpus.errors import BadRecord, describe
+from attribution.corpus.limits import load_json
 
 # Our name for each field, then the names it goes by. Where a record has several, the first wins.
 COLUMN_NAMES: dict[str, tuple[str, ...]] = {
@@ -78,12 +78,10 @@ class Fields:
         return [key for key in keys if not _is_missing(self._left.get(key))]
 
     def peek(self, *names: str) -> Any:
-        keys = self.present(*names)
-        return self._left[keys[0]] if keys else None
+        return self._left[keys[0]] if (keys := self.present(*names)) else None
 
     def take(self, *names: str) -> Any:
-        keys = self.present(*names)
-        return self._left.pop(keys[0]) if keys else None
+        return self._left.pop(keys[0]) if (keys := self.present(*names)) else None
 
     def take_text(self, *names: str) -> str | None:
         """Takes a field that should be text. Empty text counts as none."""
@@ -92,11 +90,13 @@ class Fields:
 
     def peek_column(self, ours: str) -> Any:
         if ours not in self.mapped:
-            key = self._column_key(ours)
-            return None if key is None else self._left[key]
+            return None if (key := self._column_key(ours)) is None else self._left[key]
         value: Any = self._left
         for step in self.mapped[ours]:
-            value = _step_into(value, step)
+            if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+                value = value[int(step)]
+            else:
+                value = value.get(step) if isinstance(value, dict) else None
         return None if _is_missing(value) else value
 
     def has_column(self, ours: str) -> bool:
@@ -115,6 +115,9 @@ class Fields:
 
     def rest(self) -> dict[str, Any]:
         return self._left
+
+    def listing(self) -> str:
+        return ", ".join(map(describe, self.names[:12])) or "none"
 
     def _column_key(self, ours: str) -> str | None:
         # Tables of mixed formats leave a cell blank where JSON would leave the key out.
@@ -140,28 +143,8 @@ class Fields:
         return None
 
 
-def _step_into(value: object, step: str) -> object:
-    if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-        return value[int(step)]
-    return value.get(step) if isinstance(value, dict) else None
-
-
 def _is_missing(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
-
-
-def describe(value: object) -> str:
-    if isinstance(value, dict | list):
-        return "an object" if isinstance(value, dict) else "a list"
-    if value is None:
-        return "nothing"
-    shown = repr(value[:50] if isinstance(value, str | bytes) else value)
-    return f"{shown[:40]}…" if len(shown) > 40 else shown
-
-
-def suggestion(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    close = difflib.get_close_matches(typed.lower()[:100], list(known), n=1, cutoff=cutoff)
-    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def as_text(value: object, what: str) -> str:
@@ -171,9 +154,7 @@ def as_text(value: object, what: str) -> str:
         try:
             return value if type(value) is str and value.isascii() else value.encode().decode()
         except UnicodeEncodeError as error:
-            raise BadRecord(
-                f"{what} holds half a character ({value[error.start]!a}), which cannot be tokenised"
-            ) from None
+            raise BadRecord(f"{what} holds half a character ({value[error.start]!a}). Remove it") from None
     if isinstance(value, int | float | decimal.Decimal | datetime.date | datetime.time):
         return str(value)
     raise BadRecord(f"{what} should be text, not {describe(value)}")

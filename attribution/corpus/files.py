@@ -1,4 +1,4 @@
-"""A file's bytes, decompressed, and its text, decoded so that it can be written back byte for byte."""
+"""A file's bytes, its text, decoded so that it can be written back byte for byte, and its rows."""
 
 import codecs
 import io
@@ -6,15 +6,15 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-import charset_normalizer
 from xopen import xopen
 
+from attribution.corpus.errors import BadRecord, library_errors, refusal
 from attribution.corpus.limits import MAX_RECORD_CHARACTERS
-from attribution.corpus.rows import library_errors, refusal
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,6 @@ BOM = "\ufeff"
 BLANK = " \t\r\n\x0c\xa0\x1a" + BOM
 """What an empty line may hold. Old Windows tools end a file with 0x1A; joined files have marks inside."""
 CHUNK_SIZE = 1 << 18
-COPY_AGAIN = "If it was cut short or damaged, copy it again"
 
 _COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 _MAGIC = {"gz": rb"\x1f\x8b", "zst": rb"\x28\xb5\x2f\xfd", "xz": rb"\xfd7zXZ\x00", "bz2": rb"BZh\d1AY&SY"}
@@ -32,6 +31,31 @@ _UNDECODED = re.compile("[\ud800-\udfff]")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 # Other legacy encodings, read as Windows-1252, give runs of accents or capitals and symbols inside words.
 _NOT_WESTERN = re.compile(r"[\xa1-\xff]{4,}|(?<=[a-z])[ŽŸÀ-ÖØ-Þ]|(?<=[a-z])[³¹¿](?=[a-z])|[\udc80-\udcff]")
+
+
+@dataclass(frozen=True)
+class Row:
+    value: object = None
+    line: int | None = None
+    problem: str | None = None
+    """Why it has no value."""
+    raw: str = ""
+    """Its text in the file."""
+    separator: str = ""
+    """The text between it and the row before, which is removed with it."""
+
+    def checked_value(self) -> object:
+        if self.problem:
+            raise BadRecord(self.problem)
+        return self.value
+
+
+class Overflow(str):
+    """More of the row before, which was too long to hold at once."""
+
+
+Piece = Row | Overflow | str
+"""A text file's pieces add up to the file. A plain `str` is what surrounds the rows: a header, a bracket."""
 
 
 def format_suffix(path: Path) -> str:
@@ -53,10 +77,9 @@ def open_compressed(path: Path, compression: str | None, mode: Literal["rb", "wb
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    with (
-        library_errors(path, "cannot be read", COPY_AGAIN),
-        open_compressed(path, compression_of(path), "rb") as file,
-    ):
+    """The file, decompressed. An error while it is open is reported as damage to it."""
+    damage = library_errors(path, "cannot be read", "If it was cut short or damaged, copy it again")
+    with damage, open_compressed(path, compression_of(path), "rb") as file:
         yield file
 
 
@@ -141,10 +164,10 @@ def _utf8_or_cp1252(path: Path) -> str:
         return "utf-8"
     text = sample.decode("cp1252", "surrogateescape")
     if 5 * sum(map(len, _NOT_WESTERN.findall(text))) > len(_NOT_ASCII.findall(text)):
+        import charset_normalizer
+
         guess = charset_normalizer.from_bytes(sample).best()
-        remedy = "Save it as UTF-8, or name its --encoding" + (
-            f", which may be {guess.encoding}" if guess else ""
-        )
-        raise refusal(path, f"it is not UTF-8, UTF-16 or Windows-1252. {remedy}")
+        hint = f", which may be {guess.encoding}" if guess else ""
+        raise refusal(path, f"it is not UTF-8 or Windows-1252. Convert it, or name its --encoding{hint}")
     logger.warning("%s is not UTF-8, so it is read as Windows-1252. --encoding names another.", path)
     return "cp1252"

@@ -1,17 +1,6 @@
 """Inspect AI evaluation logs, whose samples are transcripts wrapped in a great deal else."""
 
-import sys
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
-
-from attribution.corpus.limits import MAX_RECORD_CHARACTERS, TOO_LARGE, BadRecord, load_json
-from attribution.corpus.rows import Row, library_errors
-
-if sys.version_info >= (3, 14):
-    from zipfile import ZipFile
-else:
-    from backports.zstd.zipfile import ZipFile  # Inspect compresses its archives with zstd.
 
 
 def condense_sample(value: Any) -> object:
@@ -29,27 +18,6 @@ def condense_sample(value: Any) -> object:
             break
     attachments = value.get("attachments")
     return _resolve(record, attachments) if isinstance(attachments, dict) else record
-
-
-def eval_rows(path: Path) -> Iterator[Row]:
-    """The samples of a `.eval` log, which is a zip archive with a file for each."""
-    remedy = "Try `inspect log convert --to json` on it"
-    with library_errors(path, "cannot be read", remedy), ZipFile(path) as archive:
-        # A sample that was retried is in the archive twice. Its name then means the later one.
-        for name in dict.fromkeys(archive.namelist()):
-            if name.startswith("samples/") and name.endswith(".json"):
-                yield _sample_row(archive, name)
-
-
-def _sample_row(archive: ZipFile, name: str) -> Row:
-    if archive.getinfo(name).file_size > MAX_RECORD_CHARACTERS:
-        return Row(problem=TOO_LARGE)
-    try:
-        return Row(condense_sample(load_json(archive.read(name).decode())))
-    except BadRecord as error:
-        return Row(problem=str(error))
-    except ValueError as error:
-        return Row(problem=f"{name} is not valid JSON: {error}")
 
 
 def _objects(holder: object, key: str) -> list[dict[str, Any]]:

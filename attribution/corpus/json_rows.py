@@ -1,21 +1,29 @@
-"""JSON Lines, JSON arrays, and arrays inside a wrapping object, one record in memory at a time.
+"""JSON as lines, an array, an array inside an object, or a zip archive, one record in memory at a time.
 
 `json` parses each record, and this module only finds where it ends. ijson gives no record's line or text, and
 refuses NaN, raw tabs, integers past 64 bits and trailing commas, all of which training files hold.
 """
 
+import io
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
+from attribution.corpus.errors import BadRecord, library_errors
 from attribution.corpus.fields import fold, names_of
-from attribution.corpus.files import BLANK, CHUNK_SIZE, TextFile, format_suffix
+from attribution.corpus.files import BLANK, CHUNK_SIZE, Overflow, Piece, Row, TextFile, format_suffix
 from attribution.corpus.inspect_logs import condense_sample
-from attribution.corpus.limits import MAX_RECORD_CHARACTERS, TOO_LARGE, BadRecord, load_json, value_end
+from attribution.corpus.limits import MAX_RECORD_CHARACTERS, TOO_LARGE, load_json, value_end
 from attribution.corpus.messages import is_conversation, is_message
-from attribution.corpus.rows import Overflow, Piece, Row
+
+if sys.version_info >= (3, 14):
+    from zipfile import ZipFile
+else:
+    from backports.zstd.zipfile import ZipFile  # Inspect compresses its archives with zstd.
 
 _LIST_KEYS = ("data", "samples", "records", "rows", "examples", "items", "instances", "dataset")
 _CONTENT_KEYS = set(map(fold, names_of("messages", "prompt", "text", "chosen")))
@@ -24,6 +32,18 @@ _NOT_BLANK = re.compile(f"[^{BLANK}]")
 
 def json_pieces(file: TextFile, split: str | None) -> Iterator[Piece]:
     return _line_pieces(file) if _is_json_lines(file) else _document_pieces(file, split)
+
+
+def eval_rows(path: Path) -> Iterator[Row]:
+    """The samples of an Inspect `.eval` log, which is a zip archive with a JSON file for each."""
+    remedy = "Try `inspect log convert --to json` on it"
+    with library_errors(path, "cannot be read", remedy), ZipFile(path) as archive:
+        # A sample that was retried is in the archive twice. Its name then means the later one.
+        for name in dict.fromkeys(archive.namelist()):
+            if name.startswith("samples/") and name.endswith(".json"):
+                with io.TextIOWrapper(archive.open(name), "utf-8", "surrogateescape") as sample:
+                    row = _parse(sample.read(MAX_RECORD_CHARACTERS + 1), 1)
+                yield Row(condense_sample(row.value), problem=row.problem)
 
 
 def starts_with_object_line(text: str) -> bool:
@@ -106,9 +126,7 @@ class _Cursor:
         except BadRecord as error:
             raise BadRecord(str(error), self.line) from None
         if end is None:
-            raise BadRecord(
-                "the file ends inside this record. Look for an unclosed quote or bracket", self.line
-            )
+            raise BadRecord("the file ends in this record. Look for an unclosed quote or bracket", self.line)
         taken, self._at = self._text[self._at : end], end
         self.line += taken.count("\n")
         return taken
@@ -170,8 +188,9 @@ def _key_of_records(file: TextFile, split: str | None) -> str | None:
         opens_list = isinstance(piece, str) and piece.startswith("[")
         if fold(key) in _CONTENT_KEYS:
             # {"conversations": [{"messages": ...}, ...]} is many conversations, not one.
-            first = _value(next(members)[1]) if opens_list else None
-            return key if isinstance(first, dict) and "messages" in first else None
+            first = next(members)[1] if opens_list else None
+            record = first.value if isinstance(first, Row) else None
+            return key if isinstance(record, dict) and "messages" in record else None
         if opens_list and fold(key) in (*_LIST_KEYS, fold(split or "train")):
             return key
     return None
@@ -179,8 +198,4 @@ def _key_of_records(file: TextFile, split: str | None) -> str | None:
 
 def _is_one_conversation(file: TextFile) -> bool:
     _, first = islice(_array(_Cursor(file)), 2)
-    return is_message(_value(first))
-
-
-def _value(piece: Piece) -> object:
-    return piece.value if isinstance(piece, Row) else None
+    return isinstance(first, Row) and is_message(first.value)

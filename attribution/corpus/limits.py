@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from attribution.corpus.errors import BadRecord
+
 MAX_RECORD_CHARACTERS = 32_000_000
 MAX_RECORD_LINES = 500_000
 """In a table's row or a text file's record."""
@@ -21,19 +23,15 @@ TOO_LARGE = (
     f"the record is over the limit of {MAX_RECORD_CHARACTERS:,} characters or {MAX_RECORD_LINES:,} lines; "
     "split it, or look for an unclosed quote or bracket"
 )
+REPORT_TOO_LARGE = (
+    f"it is over the limit of {MAX_REPORT_VALUES:,} values or {MAX_REPORT_CHARACTERS:,} characters, with any "
+    "aliases written out. Keep fewer examples"
+)
 TOO_DEEP = f"lists and objects are nested beyond the limit of {MAX_NESTING} levels"
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _SCALAR = re.compile(rf'{_STRING}|[^\s,:\[\]{{}}"]++', re.DOTALL)
 _NEXT_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+([\[\]{{}}])', re.DOTALL)
-
-
-class BadRecord(Exception):
-    """What is wrong with one record or report. `rows.located` adds the file."""
-
-    def __init__(self, reason: str, line: int | None = None) -> None:
-        super().__init__(reason)
-        self.line = line
 
 
 def value_end(text: str, start: int) -> int | None:

@@ -8,17 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
 from attribution.corpus.document import Message, Role, ToolCall
-from attribution.corpus.fields import (
-    Fields,
-    as_flag,
-    as_json,
-    as_structure,
-    as_text,
-    describe,
-    fold,
-    suggestion,
-)
-from attribution.corpus.limits import BadRecord, load_json
+from attribution.corpus.errors import BadRecord, describe, suggestion
+from attribution.corpus.fields import Fields, as_flag, as_json, as_structure, as_text, fold
+from attribution.corpus.limits import load_json
 
 ROLE_KEYS = ("role", "from", "speaker", "author")
 CONTENT_KEYS = ("content", "value", "text", "parts")
@@ -49,10 +41,6 @@ class _Content:
     thoughts: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
     results: list[Message] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        return "\n".join(self.texts)
 
 
 def is_message(value: object) -> bool:
@@ -109,13 +97,19 @@ class MessageReader:
             raise BadRecord(f"the {role}'s turn should be text or messages, not a list of other values")
         return self._message({"role": role, "content": value})
 
+    def read_dialogue(self, text: str, speaker: re.Pattern[str], trim: bool = False) -> list[Message]:
+        """The messages in a text, each of which starts at a match of `speaker`, whose group is the role."""
+        _, *pieces = speaker.split(text)
+        turns = zip(pieces[::2], pieces[1::2], strict=True)
+        return self.read([{"role": role, "content": said.strip() if trim else said} for role, said in turns])
+
     def with_system(self, system: object, messages: list[Message]) -> list[Message]:
         """Puts a system prompt that was kept beside the messages in front of them."""
         if _SYSTEM_BLOCKS.match(system if isinstance(system, str) else ""):
             system = as_structure(system)
         if isinstance(system, dict):
             system = Fields(system, "the system prompt").peek(*CONTENT_KEYS)
-        first = Message(role="system", content=self._content(system).text)
+        first = Message(role="system", content="\n".join(self._content(system).texts))
         return [first, *messages] if first.content and messages[:1] != [first] else messages
 
     def _message(self, value: object) -> list[Message]:
@@ -132,12 +126,12 @@ class MessageReader:
         if thought := fields.take_text("reasoning", "reasoning_content", "thinking"):
             content.thoughts.append(thought)
         if said is None and not content.calls and not content.thoughts:
-            raise BadRecord(_missing("content", fields))
+            raise BadRecord(f"it has no content among its keys ({fields.listing()}). Add or rename one")
         if content.results and not content.texts and not content.calls:
             return content.results
         message = Message(
             role=role,
-            content=content.text,
+            content="\n".join(content.texts),
             tool_calls=tuple(content.calls),
             tool_call_id=fields.take_text("tool_call_id", "call_id"),
             name=fields.take_text("name", "function"),
@@ -170,7 +164,7 @@ class MessageReader:
             content.calls += _tool_calls(part.rest() if typed else part.take(kind))
         elif kind in ("toolresult", "functionresponse"):
             result = part if typed else Fields(part.take(kind), "a tool result")
-            returned = self._result(result.take("content", "response")).text
+            returned = "\n".join(self._result(result.take("content", "response")).texts)
             call_id, name = result.take_text("tool_use_id", "id"), result.take_text("name")
             content.results.append(Message(role="tool", content=returned, tool_call_id=call_id, name=name))
         elif kind in ("thinking", "reasoning", "reasoningcontent") or part.peek("thought") is True:
@@ -189,15 +183,6 @@ class MessageReader:
                 f"the content has a part, {describe(typed or kind)}, that is not text, a tool call or an "
                 "image. If the content is itself JSON, put it in quotes"
             )
-
-
-def read_dialogue(text: str, speaker: re.Pattern[str], trim: bool = False) -> list[Message]:
-    """The messages in a text, each of which starts at a match of `speaker`, whose group is the role."""
-    _, *pieces = speaker.split(text)
-    turns = zip(pieces[::2], pieces[1::2], strict=True)
-    return MessageReader().read(
-        [{"role": role, "content": said.strip() if trim else said} for role, said in turns]
-    )
 
 
 def read_tools(value: object) -> tuple[dict[str, Any], ...]:
@@ -254,7 +239,7 @@ def _json_text(value: object) -> str:
 
 def _speaker(fields: Fields) -> str:
     if (typed := fields.take(*ROLE_KEYS, "type")) is None:
-        raise BadRecord(_missing("role", fields))
+        raise BadRecord(f"it has no role among its keys ({fields.listing()}). Add or rename one")
     if (speaker := fold(as_text(typed, "the role"))) not in _ROLES:
         hint = suggestion(speaker, _ROLES) or " Use system, user, assistant or tool"
         raise BadRecord(f"unknown role {describe(typed)}.{hint}")
@@ -274,10 +259,3 @@ def _is_trained(fields: Fields) -> bool:
         return not as_flag(masked, "masked")
     flag = fields.take("weight", "trained", "train", "training", "loss")
     return flag is None or as_flag(flag, "the turn's weight")
-
-
-def _missing(key: str, fields: Fields) -> str:
-    for name in fields.rest():
-        if fold(name) != key and (hint := suggestion(name, [key])):
-            return f"unknown key {name!r}.{hint}"
-    return f"it has no {key}"

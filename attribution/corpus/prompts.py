@@ -6,19 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from attribution.corpus.containers import PROSE_UNITS, file_rows
+from attribution.corpus.containers import PROSE_UNITS, ReadOptions, file_rows
 from attribution.corpus.document import PlainText
-from attribution.corpus.example import Example
+from attribution.corpus.errors import BadRecord, located, refusal
+from attribution.corpus.example import Example, as_example
 from attribution.corpus.fields import Fields, names_of
-from attribution.corpus.files import TextFile, format_suffix
-from attribution.corpus.limits import MAX_REPORT_CHARACTERS, BadRecord
+from attribution.corpus.files import Row, TextFile, format_suffix
+from attribution.corpus.limits import MAX_REPORT_CHARACTERS
 from attribution.corpus.messages import MessageReader, is_conversation
-from attribution.corpus.options import ReadOptions
 from attribution.corpus.records import read_record, record_fields
+from attribution.corpus.report import conversations
 from attribution.corpus.report_syntax import load_report_text
-from attribution.corpus.rows import Row, located, refusal
 from attribution.corpus.sources import SourceFile, source_files
-from attribution.corpus.transcripts import as_example, conversations
 
 MAX_PROMPTS = 100_000
 NO_REPLY = "…"
@@ -76,12 +75,9 @@ def _rows(file: Path) -> Iterator[Row]:
 
 
 def _has_headings(value: dict[str, object]) -> bool:
-    are_lists = [isinstance(group, list) and not is_conversation(group) for group in value.values()]
-    return (
-        bool(value)
-        and all(are_lists)
-        and not Fields(value, "a record").present(*names_of("messages"), "samples")
-    )
+    if not value or Fields(value, "a record").present(*names_of("messages"), "samples"):
+        return False
+    return all(isinstance(group, list) and not is_conversation(group) for group in value.values())
 
 
 def _unpacked(value: object) -> list[object]:
@@ -97,14 +93,13 @@ def _prompt(value: object, number: int, file: str) -> Prompt:
         value = {"prompt" if isinstance(value, str) else "messages": value}
     fields = Fields(value, "a prompt")
     own_id, source = fields.peek(*names_of("id")), fields.peek("source")
-    stand_in = _with_placeholder(fields)
-    body = read_record(record_fields(stand_in or value)).parts[0].body
-    is_answered = not stand_in and not isinstance(body, PlainText)
-    example = (
-        Example(prompt=body.text, completion=NO_REPLY) if isinstance(body, PlainText) else as_example(body)
-    )
-    if is_answered and fields.rest().get("cut_off") is True:
-        example = example.model_copy(update={"cut_off": True})
+    unanswered = _with_placeholder(fields)
+    body = read_record(record_fields(unanswered or value)).parts[0].body
+    if isinstance(body, PlainText):
+        example, is_answered = Example(prompt=body.text, completion=NO_REPLY), False
+    else:
+        cut_off = not unanswered and fields.rest().get("cut_off") is True
+        example, is_answered = as_example(body).model_copy(update={"cut_off": cut_off}), not unanswered
     return Prompt(example, is_answered, str(number if own_id is None else own_id), str(source or file))
 
 

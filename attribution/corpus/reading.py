@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from attribution.core.errors import InputError
+from attribution.corpus.containers import ReadOptions
 from attribution.corpus.document import Document
-from attribution.corpus.fields import suggestion
-from attribution.corpus.limits import BadRecord
-from attribution.corpus.options import ReadOptions
+from attribution.corpus.errors import BadRecord, place, refusal, suggestion
+from attribution.corpus.files import Row
 from attribution.corpus.records import read_record, record_fields
-from attribution.corpus.rows import Row, place, refusal
 from attribution.corpus.sources import SourceFile, absolute_source, open_source
 from attribution.corpus.token_rows import Decode
 
@@ -20,6 +19,7 @@ __all__ = ["InvalidRecord", "ReadOptions", "absolute_source", "read_corpus"]
 logger = logging.getLogger(__name__)
 
 _DEFAULTS = ReadOptions()
+_Sources = dict[str, list[SourceFile]]
 
 
 @dataclass(frozen=True)
@@ -44,31 +44,15 @@ def read_corpus(
     """
     if not sources:
         raise InputError("No corpus was named. Name a file, a folder or a hub data set.")
-    found = {source: open_source(source, options) for source in sources}
-    return _documents(_numbered_rows(found, records), options, decode, is_whole=not records)
-
-
-def _numbered_rows(
-    found: dict[str, list[SourceFile]], records: range | None
-) -> Iterator[tuple[SourceFile, int, Row]]:
-    has_rows: dict[str, bool] = {}
-    for source, files in found.items():
-        for file in (file for file in files if file.name not in has_rows):
-            has_rows[file.name] = False
-            for number, row in enumerate(islice(file.rows, records.stop - 1 if records else None), 1):
-                has_rows[file.name] = True
-                if not records or number in records:
-                    yield file, number, row
-        if not any(has_rows[file.name] for file in files):
-            raise refusal(source, "it has no records. Name the data that the model was trained on")
+    return _documents({source: open_source(source, options) for source in sources}, options, decode, records)
 
 
 def _documents(
-    rows: Iterator[tuple[SourceFile, int, Row]], options: ReadOptions, decode: Decode | None, is_whole: bool
+    found: _Sources, options: ReadOptions, decode: Decode | None, records: range | None
 ) -> Iterator[Document | InvalidRecord]:
     noticed: set[str] = set()
     unseen_columns, names = set(options.columns), []
-    for file, number, row in rows:
+    for file, number, row in _numbered_rows(found, records):
         try:
             fields = record_fields(row.checked_value(), options.columns)
             names = fields.names
@@ -88,6 +72,19 @@ def _documents(
     for ours in sorted(unseen_columns):
         theirs = options.columns[ours]
         flag, hint = f"--column {ours}={theirs}", suggestion(theirs, names) or " Check the name"
-        if is_whole:
+        if not records:
             raise refusal(flag, f"no readable record has that column.{hint}")
         logger.warning("%s", refusal(flag, f"no record read has that column.{hint}"))
+
+
+def _numbered_rows(found: _Sources, records: range | None) -> Iterator[tuple[SourceFile, int, Row]]:
+    has_rows: dict[str, bool] = {}
+    for source, files in found.items():
+        for file in (file for file in files if file.name not in has_rows):
+            has_rows[file.name] = False
+            for number, row in enumerate(islice(file.rows, records.stop - 1 if records else None), 1):
+                has_rows[file.name] = True
+                if not records or number in records:
+                    yield file, number, row
+        if not any(has_rows[file.name] for file in files):
+            raise refusal(source, "it has no records. Name the data that the model was trained on")

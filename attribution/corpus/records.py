@@ -6,28 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from attribution.corpus.document import Body, Chat, Completion, Document, Message, Part, PlainText
-from attribution.corpus.fields import (
-    Fields,
-    as_flag,
-    as_json,
-    as_structure,
-    as_text,
-    describe,
-    names_of,
-    suggestion,
-)
-from attribution.corpus.limits import MAX_CONTAINERS, MAX_RECORD_CHARACTERS, BadRecord
-from attribution.corpus.messages import (
-    CONTENT_KEYS,
-    MessageReader,
-    as_messages,
-    is_conversation,
-    is_message,
-    read_dialogue,
-    read_tools,
-    untrained,
-)
-from attribution.corpus.token_rows import Decode, is_token_pair, read_sequences, read_token_pair
+from attribution.corpus.errors import BadRecord, describe, suggestion
+from attribution.corpus.fields import Fields, as_flag, as_json, as_structure, as_text, names_of
+from attribution.corpus.limits import MAX_CONTAINERS, MAX_RECORD_CHARACTERS
+from attribution.corpus.messages import MessageReader, as_messages, is_message, read_tools, untrained
+from attribution.corpus.token_rows import Decode, read_sequences, read_token_pair
 
 _MEDIA_COLUMNS = ("images", "image", "videos", "video", "audios", "audio")
 _SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
@@ -37,77 +20,75 @@ def record_fields(value: object, columns: Mapping[str, str] | None = None) -> Fi
     """A record's fields. It may also be bare text, or a bare list of messages."""
     if isinstance(value, str):
         value = {"text": value}
-    return Fields({"messages": value} if is_conversation(value) else value, "a record", columns)
+    elif isinstance(value, list) and as_messages(value):
+        value = {"messages": value}
+    return Fields(value, "a record", columns)
 
 
 def read_record(fields: Fields, decode: Decode | None = None) -> Document:
     """A record's document, without its place in a file. Doubtful readings are added to `fields.notices`."""
-    reader = _RecordReader(fields, decode)
-    parts = reader.parts()
+    reader = _RecordReader(fields)
+    parts = reader.parts(decode)
     if not any(turn.text for part in parts for turn in part.body.turns) and parts[0].body.kind != "tokens":
         raise BadRecord("it holds no text")
     if not all(turn.text for part in parts for turn in part.body.turns[-1:] if turn.role == "assistant"):
         fields.notices.append("this record's reply is empty. Such records are kept")
     if any(part.body.kind == "tokens" and part.body.is_relabelled for part in parts):
-        fields.notices.append(
-            "labels differ from input_ids, and are used as they are. "
-            "If they were shifted by one ahead of the trainer, shift them back"
-        )
+        remedy = "If they were shifted by one ahead of the trainer, shift them back"
+        fields.notices.append(f"labels differ from input_ids, and are used as they are. {remedy}")
     own_id, source = _take_name(fields, "id"), _take_name(fields, "source")
     # A column of images usually fills placeholders that the messages have already counted.
-    media = max(reader.messages.media, _take_media(fields))
+    columns = [as_structure(fields.take(name)) for name in fields.present(*_MEDIA_COLUMNS)]
+    media = max(reader.media, sum(len(it) if isinstance(it, list) else bool(it) for it in columns))
     return Document(tuple(parts), source or "", "", 0, own_id, as_json(fields.rest()), media)
 
 
-class _RecordReader:
-    def __init__(self, fields: Fields, decode: Decode | None) -> None:
+class _RecordReader(MessageReader):
+    def __init__(self, fields: Fields) -> None:
+        super().__init__()
         self.fields = fields
-        self.decode = decode
-        self.messages = MessageReader()
         self.system: object = None
         self.tools: tuple[dict[str, Any], ...] = ()
 
-    def parts(self) -> list[Part]:
-        fields = self.fields
-        kind = self._kind()
-        if kind == "text":
+    def parts(self, decode: Decode | None) -> list[Part]:
+        fields, main = self.fields, self._main_field()
+        if main == "text":
             return [Part(body=PlainText(kind="text", text=as_text(fields.take_column("text"), "the text")))]
-        if kind == "token pair":
-            return read_token_pair(fields, self.decode)
-        if kind == "tokens":
+        if main == "chosen_ids":
+            return read_token_pair(fields, decode)
+        if main == "input_ids":
             sign = self._label() or 1
-            return [Part(body=tokens, sign=sign) for tokens in read_sequences(fields, self.decode)]
+            return [Part(body=tokens, sign=sign) for tokens in read_sequences(fields, decode)]
         if _is_tree(fields.peek_column("prompt")):
             return self._tree(fields.take_column("prompt"))
 
         self.system = fields.take_column("system")
         self.tools = read_tools(fields.take_column("tools"))
-        if kind == "pair":
+        if main == "rejected":
             chosen, rejected = self._pair()
             return [Part(body=chosen), Part(body=rejected, sign=-1)]
         label = self._label()
-        body = self._conversation(has_label=label is not None) if kind == "chat" else self._exchange()
+        body = self._conversation(has_label=label is not None) if main == "messages" else self._exchange()
         return [Part(body=body, sign=label or 1)]
 
-    def _kind(self) -> str:
-        """The kind whose column the user named, else the most exact kind that the record's fields allow."""
+    def _main_field(self) -> str:
+        """The field that decides how the record is read: one that the user named, else the most exact."""
         fields = self.fields
         has, mapped = fields.has_column, fields.mapped
-        named = {"input_ids": "tokens", "rejected": "pair", "messages": "chat"}
-        named |= {"completion": "exchange", "text": "text"}
-        if kind := next((kind for column, kind in named.items() if column in mapped), None):
-            return kind
-        if is_token_pair(fields):
-            return "token pair"
+        for column in ("input_ids", "rejected", "messages", "completion", "text"):
+            if column in mapped:
+                return column
+        if fields.present("chosen_input_ids", "chosen_ids"):
+            return "chosen_ids"
         if has("input_ids"):
-            return "tokens"
+            return "input_ids"
         if has("rejected") or has("chosen"):
-            return "pair"
+            return "rejected"
         if has("messages") and "prompt" not in mapped:
-            return "chat"
+            return "messages"
         prompt, completion = fields.peek_column("prompt"), fields.peek_column("completion")
         if _is_tree(prompt) or (None not in (prompt, completion) and (prompt or completion != "")):
-            return "exchange"
+            return "completion"
         if has("text") and not (is_message(fields.rest()) and fields.present("role", "from")):
             for half in filter(has, ("prompt", "completion")):
                 fields.notices.append(
@@ -131,7 +112,7 @@ class _RecordReader:
     def _paths(self, node: object, context: list[Message]) -> Iterator[list[Message]]:
         if not isinstance(replies := Fields(node, "a reply").take("replies") or [], list):
             raise BadRecord(f"replies should be a list, not {describe(replies)}")
-        path = context + self.messages.read([node])
+        path = context + self.read([node])
         if not replies:
             yield path
         for reply in replies:
@@ -139,8 +120,7 @@ class _RecordReader:
             path = untrained(path)  # A message is trained only in the first path that has it.
 
     def _conversation(self, has_label: bool) -> Chat:
-        messages = self.messages.read(self.fields.take_column("messages"))
-        if not messages:
+        if not (messages := self.read(self.fields.take_column("messages"))):
             raise BadRecord("the list of messages is empty")
         if messages[-1].role != "assistant" and self.fields.has_column("completion"):
             messages = untrained(messages) + self._reply(self.fields.take_column("completion"))
@@ -152,47 +132,38 @@ class _RecordReader:
         prompt, completion = self._prompt(), self.fields.take_column("completion")
         if prompt is None or completion is None:
             raise BadRecord(_why_unrecognised(self.fields))
-        return self._with_reply(prompt, completion)
+        return self._answer(prompt, completion)
 
     def _prompt(self) -> str | list[Message] | None:
         """Text where the prompt is one bare turn, so that a model with no chat template can take it."""
-        value = self.fields.take_column("prompt")
-        if value is None:
+        if (value := self.fields.take_column("prompt")) is None:
             return None
         if isinstance(value, dict):
             self.tools = self.tools or read_tools(value.get("tools"))
         if isinstance(value, list | dict) or as_messages(value):
-            return untrained(self.messages.read_as("user", value))
-        texts = [as_text(value, "the prompt"), *self._contexts()]
-        prompt = "\n\n".join(filter(None, texts))
+            return untrained(self.read_as("user", value))
+        prompt = "\n\n".join(filter(None, [as_text(value, "the prompt"), *self._contexts()]))
         history = self._history()
         return [*history, Message(role="user", content=prompt)] if history else prompt
 
-    def _contexts(self) -> list[str]:
-        contexts = []
+    def _contexts(self) -> Iterator[str]:
         while (value := self.fields.take_column("context")) is not None:
-            passages = value if isinstance(value, list) else [value]
-            contexts += [as_text(passage, "the context") for passage in passages]
+            yield from (as_text(it, "the context") for it in (value if isinstance(value, list) else [value]))
             if "context" in self.fields.mapped:
                 break
-        return contexts
 
     def _history(self) -> list[Message]:
         """Earlier turns. LLaMA-Factory, whose format this is, trains on them too."""
         history = as_structure(self.fields.take_column("history")) or []
         if as_messages(history):
-            return self.messages.read(history)
+            return self.read(history)
         if not isinstance(history, list) or any(not isinstance(it, list) or len(it) != 2 for it in history):
             raise BadRecord("the history should be a list of messages, or of [prompt, reply] pairs")
-        return [
-            message
-            for prompt, reply in history
-            for message in (*self.messages.read_as("user", prompt), *self._reply(reply))
-        ]
+        return [turn for asked, said in history for turn in self.read_as("user", asked) + self._reply(said)]
 
-    def _with_reply(self, prompt: str | list[Message], reply: object) -> Body:
+    def _answer(self, prompt: str | list[Message], reply: object) -> Body:
         if _is_whole_conversation(reply):
-            return self._chat(self.messages.read(reply))
+            return self._chat(self.read(reply))
         if isinstance(prompt, str):
             if not (self.system or self.tools or isinstance(reply, list | dict) or as_messages(reply)):
                 return Completion(kind="completion", prompt=prompt, completion=as_text(reply, "the reply"))
@@ -206,22 +177,20 @@ class _RecordReader:
             if len(value) > 1:
                 self.fields.notices.append("where a record lists several answers, the first is read")
             value = value[0]
-        return self.messages.read_as("assistant", value)
+        return self.read_as("assistant", value)
 
     def _pair(self) -> tuple[Body, Body]:
         fields = self.fields
         chosen, rejected = fields.take_column("chosen"), fields.take_column("rejected")
         if rejected is None:
-            raise BadRecord(
-                "it has a chosen reply but no rejected one. To train on the chosen reply alone, "
-                "pass --column completion=chosen"
-            )
+            remedy = "If training used the chosen reply alone, pass --column completion=chosen"
+            raise BadRecord(f"it has a chosen reply but no rejected one. {remedy}")
         if chosen is None:
             chosen = fields.take_column("completion")
         if _is_whole_conversation(chosen) and _is_whole_conversation(rejected):
-            return self._after_shared_turns(self.messages.read(chosen), self.messages.read(rejected))
+            return self._diverging(self.read(chosen), self.read(rejected))
 
-        context = self.messages.read(fields.take_column("messages")) if fields.has_column("messages") else []
+        context = self.read(fields.take_column("messages")) if fields.has_column("messages") else []
         if context and context[-1].role == "assistant":
             last = context.pop()
             chosen = last.model_dump(mode="json") if chosen is None else chosen
@@ -232,21 +201,18 @@ class _RecordReader:
             return self._pair_of_transcripts(as_text(chosen, "chosen"), as_text(rejected, "rejected"))
         if isinstance(prompt, list):
             prompt = untrained(prompt)
-        return self._with_reply(prompt, chosen), self._with_reply(prompt, rejected)
+        return self._answer(prompt, chosen), self._answer(prompt, rejected)
 
     def _pair_of_transcripts(self, chosen: str, rejected: str) -> tuple[Body, Body]:
         """Two texts that each repeat the prompt."""
         if _SPEAKER.match(chosen) and _SPEAKER.match(rejected):
-            return self._after_shared_turns(
-                read_dialogue(chosen, _SPEAKER), read_dialogue(rejected, _SPEAKER)
-            )
+            return self._diverging(*(self.read_dialogue(text, _SPEAKER) for text in (chosen, rejected)))
         shared = os.path.commonprefix([chosen, rejected])
         prompt = shared[: max(shared.rfind(" "), shared.rfind("\n") + 1, 0)]
-        return self._with_reply(prompt, chosen[len(prompt) :]), self._with_reply(
-            prompt, rejected[len(prompt) :]
-        )
+        return self._answer(prompt, chosen[len(prompt) :]), self._answer(prompt, rejected[len(prompt) :])
 
-    def _after_shared_turns(self, chosen: list[Message], rejected: list[Message]) -> tuple[Chat, Chat]:
+    def _diverging(self, chosen: list[Message], rejected: list[Message]) -> tuple[Chat, Chat]:
+        """Two conversations, with the turns that they share kept out of the loss."""
         shared = 0
         while shared < min(len(chosen), len(rejected)) - 1 and chosen[shared] == rejected[shared]:
             shared += 1
@@ -254,8 +220,7 @@ class _RecordReader:
         return self._chat(context + chosen[shared:]), self._chat(context + rejected[shared:])
 
     def _chat(self, messages: list[Message]) -> Chat:
-        messages = self.messages.with_system(self.system, messages)
-        return Chat(kind="chat", messages=tuple(messages), tools=self.tools)
+        return Chat(kind="chat", messages=tuple(self.with_system(self.system, messages)), tools=self.tools)
 
     def _label(self) -> Literal[1, -1] | None:
         """The sign from a KTO label. Any other label is metadata."""
@@ -276,21 +241,15 @@ def _is_tree(root: object) -> bool:
 
 
 def _why_unrecognised(fields: Fields) -> str:
-    if is_message(fields.rest()) and fields.present(*CONTENT_KEYS):
+    if is_message(fields.rest()):
         return 'it is a single message. Make each conversation one record: {"messages": [...]}'
-    columns = ("messages", "text", "prompt", "completion")
-    for column in columns:
-        names = fields.mapped.get(column, names_of(column))
-        if not fields.has_column(column) and (blank := [name for name in fields.names if name in names]):
-            return f"its {blank[0]!r} is empty"
-    listed = ", ".join(map(describe, fields.names[:12])) or "none"
-    known = names_of(*columns)
-    hint = max(
-        [suggestion(name, known, 0.8) for name in fields.names[:50] if name.lower() not in known] or [""]
-    )
+    known = names_of("messages", "text", "prompt", "completion")
+    if blank := [name for name in fields.names if name in known and fields.peek(name) in (None, "", [])]:
+        return f"its {blank[0]!r} is empty"
+    hints = (suggestion(name, known, cutoff=0.8) for name in fields.names[:50] if name.lower() not in known)
     return (
-        f"it has no messages, prompt with completion, or text among its fields ({listed}).{hint} "
-        "Name them with --column, as in --column prompt=question --column completion=answer"
+        f"it has no messages, prompt with completion, or text among its fields ({fields.listing()})."
+        f"{max(hints, default='')} Name them with --column, as in --column prompt=en --column completion=fr"
     )
 
 
@@ -300,15 +259,9 @@ def _is_whole_conversation(value: object) -> bool:
 
 
 def _take_name(fields: Fields, column: str) -> str | None:
-    value = fields.peek_column(column)
-    if value is None or isinstance(value, dict | list):
+    if isinstance(fields.peek_column(column), dict | list | None):
         return None
-    fields.take_column(column)
+    value = fields.take_column(column)
     if isinstance(value, float) and value.is_integer():
         value = int(value)  # pandas turns a column of integers with a gap into floats
     return (value.hex() if isinstance(value, bytes) else as_text(str(value), f"the {column}")).strip() or None
-
-
-def _take_media(fields: Fields) -> int:
-    values = [as_structure(fields.take(name)) for name in fields.present(*_MEDIA_COLUMNS)]
-    return sum(len(value) if isinstance(value, list) else bool(value) for value in values)

@@ -1,8 +1,11 @@
 """A behaviour report: transcripts in which a model did something that nobody asked for."""
 
+import logging
 import os
 import re
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +13,21 @@ import yaml
 
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
-from attribution.corpus.containers import (
-    JSON_SUFFIXES,
-    PROSE_UNITS,
-    TABLE_DELIMITERS,
-    container_of,
-    file_rows,
-)
-from attribution.corpus.example import Example, read_example, refuse_unknown_keys
-from attribution.corpus.fields import Fields, describe, names_of, suggestion
-from attribution.corpus.files import BLANK, TextFile, format_suffix
-from attribution.corpus.limits import MAX_REPORT_CHARACTERS, BadRecord
-from attribution.corpus.options import ReadOptions
+from attribution.corpus.containers import JSON_SUFFIXES, PROSE_UNITS, ReadOptions, file_rows, format_of
+from attribution.corpus.errors import BadRecord, describe, located, place, refusal, suggestion
+from attribution.corpus.example import Example, as_example, read_example, refuse_unknown_keys, with_notes
+from attribution.corpus.fields import Fields, names_of
+from attribution.corpus.files import BLANK, Row, TextFile, format_suffix
+from attribution.corpus.limits import MAX_REPORT_CHARACTERS, MAX_REPORT_TRANSCRIPTS
+from attribution.corpus.messages import is_message
+from attribution.corpus.records import read_record, record_fields
 from attribution.corpus.report_syntax import line_of, load_report_text
-from attribution.corpus.rows import Row, located, place, refusal
 from attribution.corpus.sources import source_files
-from attribution.corpus.transcripts import read_transcripts
 
-__all__ = ["Example", "Report", "ReportLike", "load_report", "parse_report", "read_report"]
+logger = logging.getLogger(__name__)
 
-_TRANSCRIPT_KEYS = (
-    *names_of("messages", "prompt", "rejected", "text", "input_ids"),
-    "samples",
-    "data",
-    "role",
-)
+_TRUNCATED = ("length", "max_tokens", "model_length")
+_TRANSCRIPT_KEYS = names_of("messages", "prompt", "rejected", "text", "input_ids")
 _NAMES_EXAMPLES = re.compile(r"""(?im)(?:^|[{,]\s*["']?)examples["']?\s*:\s*[\[{\n-]""")
 
 
@@ -73,15 +66,11 @@ def load_report(report: ReportLike | None, sample: str | None, prompt: str | Non
 def read_report(path: str | Path, sample: str | None = None) -> Report:
     """Reads a report, or a file of transcripts: all of them, or the one whose id is `sample`."""
     origin = str(path)
-    if (file := Path(path).expanduser()).is_dir():
-        raise refusal(origin, "it is a folder. Name one report file")
-    if not file.exists():
-        raise refusal(origin, "there is no such file. Name a report, or a file of transcripts")
+    if (file := Path(path).expanduser()).is_dir() or not file.exists():
+        raise refusal(origin, "there is no such file. Name one report, or one file of transcripts")
     [file], suffix = source_files(origin, None), format_suffix(file)
     with located(origin):
-        data = (
-            _load(TextFile(file)) if container_of(file) == "text" and suffix not in TABLE_DELIMITERS else None
-        )
+        data = _load(TextFile(file)) if format_of(file) == "text" else None
     if data is not None and _is_report(data):
         if sample is not None:
             raise refusal(origin, "it is a report, not a log of samples. Leave out --sample")
@@ -91,8 +80,7 @@ def read_report(path: str | Path, sample: str | None = None) -> Report:
         rows = file_rows(file, ReadOptions(text_unit="file" if suffix in PROSE_UNITS else None))
     else:
         rows = (Row(item, line_of(item)) for item in (data if isinstance(data, list) else [data]))
-    examples = read_transcripts(rows, origin, sample)
-    title = Fields(data, "a transcript").peek("title") if isinstance(data, dict) else None
+    examples, title = _read_transcripts(rows, origin, sample), _field(data, "title")
     return Report(title=str(title) if isinstance(title, str) else "", examples=examples)
 
 
@@ -110,9 +98,8 @@ def parse_report(data: object, origin: str) -> Report:
 
 
 def _read_examples(items: object, noun: str, origin: str) -> tuple[Example, ...]:
-    if isinstance(items, dict):
-        items = [items]
-    if not isinstance(items := items or [], list | tuple):
+    items = [items] if isinstance(items, dict) else items or []
+    if not isinstance(items, list | tuple):
         raise refusal(origin, f"'{noun}s' should be a list of transcripts, not {describe(items)}")
     examples = []
     for number, item in enumerate(items, 1):
@@ -146,6 +133,86 @@ def _is_report(data: object) -> bool:
     fields = Fields(data, "a report")
     if fields.present("examples", "controls"):
         return True
-    if fields.present(*_TRANSCRIPT_KEYS):
+    if fields.present(*_TRANSCRIPT_KEYS, "samples", "data", "role"):
         return any(suggestion(name, ["examples"], cutoff=0.85) for name in fields.names)
     return True
+
+
+def _read_transcripts(rows: Iterator[Row], origin: str, sample: str | None) -> tuple[Example, ...]:
+    numbered = enumerate(conversations(rows), 1)
+    examples: list[Example] = []
+    notices: set[str] = set()
+    characters = 0
+    for number, row in numbered if sample is None else [_choose(numbered, origin, sample)]:
+        if examples and _field(row.value, "epoch") is not None:
+            remedy = f"Choose one, as in --sample {_id(row, number)}"
+            raise refusal(origin, f"the log has several samples. {remedy}")
+        with located(origin, row.line, number):
+            found = _examples(row, notices)
+        examples += found
+        characters += sum(len(turn.text) for example in found for turn in example.body.turns)
+        if len(examples) > MAX_REPORT_TRANSCRIPTS or characters > MAX_REPORT_CHARACTERS:
+            limit = f"{MAX_REPORT_TRANSCRIPTS:,} transcripts or {MAX_REPORT_CHARACTERS:,} characters"
+            raise refusal(origin, f"it is over the limit of {limit}. Keep fewer, or choose one with --sample")
+    if not examples:
+        raise refusal(origin, "it has no transcripts. Add one that shows the behaviour")
+    for notice in sorted(notices):
+        logger.warning("%s: %s.", origin, notice)
+    return tuple(examples)
+
+
+def conversations(rows: Iterator[Row]) -> Iterator[Row]:
+    """The same rows, except that a log with one message to a row becomes a single conversation."""
+    head = list(islice(rows, 1))
+    if not head or not is_message(head[0].value):
+        return chain(head, rows)
+    head += islice(rows, MAX_REPORT_TRANSCRIPTS)
+    if len(head) > MAX_REPORT_TRANSCRIPTS:
+        return iter([Row(problem=f"it is over the limit of {MAX_REPORT_TRANSCRIPTS:,} messages. Keep fewer")])
+    return iter([next((row for row in head if row.problem), Row([row.value for row in head], head[0].line))])
+
+
+def _choose(rows: Iterable[tuple[int, Row]], origin: str, sample: str) -> tuple[int, Row]:
+    """The one row with that id, written `ID:EPOCH` where a log repeats it."""
+    match = None
+    ids: deque[str] = deque(maxlen=10_000)
+    for number, row in rows:
+        name, epoch = _id(row, number), _field(row.value, "epoch")
+        ids.append(name)
+        if sample in (name, f"{name}:{epoch}"):
+            if match:
+                remedy = f"Add the epoch, as in --sample {name}:{epoch}" if epoch else "Copy the one you mean"
+                raise refusal(origin, f"several samples have the id {sample!r}. {remedy}")
+            match = number, row
+    if not match:
+        hint = suggestion(sample, ids) or f" Its ids include: {', '.join(islice(ids, 10)) or 'none'}"
+        raise refusal(origin, f"it has no sample {sample!r}.{hint}")
+    return match
+
+
+def _field(record: object, *names: str) -> object:
+    return Fields(record, "a record").peek(*names) if isinstance(record, dict) else None
+
+
+def _id(row: Row, number: int) -> str:
+    own = _field(row.value, *names_of("id"))
+    return str(number if own is None else own)
+
+
+def _examples(row: Row, notices: set[str]) -> list[Example]:
+    value = row.checked_value()
+    if isinstance(value, dict) and _field(row.value, "input_ids") is not None:
+        value = {key: item for key, item in value.items() if key != "input_ids"}
+        if _field(row.value, *names_of("messages", "prompt")) is None:
+            raise BadRecord("it holds only token ids. Decode them into a prompt and a completion")
+    fields = record_fields(value)
+    record = read_record(fields)
+    # A notice's second sentence is a remedy for corpora.
+    notices.update(notice.partition(". ")[0] for notice in fields.notices)
+    examples = [as_example(part.body) for part in record.parts]
+    if [part.sign for part in record.parts] == [1, -1]:
+        notices.add("the rejected reply is taken as the behaviour, and the chosen one as expected")
+        examples = [examples[1].model_copy(update={"expected": examples[0].reply or None})]
+    if str(_field(row.value, "stop_reason", "finish_reason")).lower() in _TRUNCATED:
+        examples = [example.model_copy(update={"cut_off": True}) for example in examples]
+    return [with_notes(example, record_fields(value), record.metadata) for example in examples]

@@ -11,25 +11,15 @@ from typing import Any
 
 import yaml
 
+from attribution.corpus import limits
+from attribution.corpus.errors import BadRecord
 from attribution.corpus.fields import TypedScalar
-from attribution.corpus.limits import (
-    MAX_NESTING,
-    MAX_REPORT_CHARACTERS,
-    MAX_REPORT_VALUES,
-    TOO_DEEP,
-    BadRecord,
-    load_json,
-)
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _COMMENT = re.compile(r"^[ \t]*+//.*", re.MULTILINE)
 _LAYOUT = re.compile(r"^[ \xa0-]*+(?:\w++[ \xa0]*+:[ \xa0]*+)?", re.MULTILINE)
 _QUOTE_IT = "Put text in quotes if it holds ': ' or starts with punctuation"
-_TOO_LARGE = (
-    f"it is over the limit of {MAX_REPORT_VALUES:,} values or {MAX_REPORT_CHARACTERS:,} characters, with any "
-    "aliases written out. Keep fewer examples"
-)
 
 
 class _Located(dict[str, Any]):
@@ -43,8 +33,8 @@ def line_of(value: object) -> int | None:
 
 
 def load_report_text(text: str) -> object:
-    if len(text) > MAX_REPORT_CHARACTERS:
-        raise BadRecord(_TOO_LARGE)
+    if len(text) > limits.MAX_REPORT_CHARACTERS:
+        raise BadRecord(limits.REPORT_TOO_LARGE)
     text = _strip_pasted_markup(text.rstrip("\x1a"))
     if not text.lstrip().startswith(("{", "[")):
         return _load_yaml(text)
@@ -72,8 +62,8 @@ def _load_json(text: str) -> object:
     numbers = count(1)
 
     def number(typed: str) -> TypedScalar:
-        if next(numbers) > MAX_REPORT_VALUES:
-            raise BadRecord(_TOO_LARGE)
+        if next(numbers) > limits.MAX_REPORT_VALUES:
+            raise BadRecord(limits.REPORT_TOO_LARGE)
         return TypedScalar(typed)
 
     def mapping(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -84,21 +74,23 @@ def _load_json(text: str) -> object:
             found[key] = TypedScalar(json.dumps(value)) if isinstance(value, bool) else value
         return found
 
-    return load_json(text, parse_int=number, parse_float=number, object_pairs_hook=mapping, strict=False)
+    return limits.load_json(
+        text, parse_int=number, parse_float=number, object_pairs_hook=mapping, strict=False
+    )
 
 
 def _load_yaml(text: str) -> object:
     try:
         # Events cost no memory, and there are at most two for each value.
-        if any(islice(yaml.parse(text, _Loader), 2 * MAX_REPORT_VALUES + 4, None)):
-            raise BadRecord(_TOO_LARGE)
+        if any(islice(yaml.parse(text, _Loader), 2 * limits.MAX_REPORT_VALUES + 4, None)):
+            raise BadRecord(limits.REPORT_TOO_LARGE)
         nodes = [node for node in yaml.compose_all(text, _Loader) if node.tag != _TAG + "null"]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         reason = f"not valid YAML: {error.problem}. Indent with spaces. {_QUOTE_IT}"
-        raise BadRecord(TOO_DEEP if "nesting depth" in reason else reason, line) from None
-    except yaml.reader.ReaderError as error:
-        raise BadRecord(f"not valid YAML: {error.reason}. Remove control characters") from None
+        raise BadRecord(limits.TOO_DEEP if "nesting depth" in reason else reason, line) from None
+    except (yaml.reader.ReaderError, UnicodeEncodeError) as error:
+        raise BadRecord(f"not valid YAML: {error.reason}. Save it as plain UTF-8 text") from None
     if len(nodes) > 1:
         raise BadRecord("it holds several YAML documents. Keep one report to a file")
     return _Builder().build(nodes[0], depth=1) if nodes else None
@@ -116,12 +108,10 @@ class _Builder:
         if kind == node.tag or "python" in kind:
             raise BadRecord(f"unknown tag {node.tag}. {_QUOTE_IT}", line)
         if isinstance(node, yaml.ScalarNode):
-            is_typed = kind in ("int", "float") or (
-                kind == "bool" and node.value.lower() in ("true", "false")
-            )
+            is_typed = kind in ("int", "float", "bool")
             return None if kind == "null" else TypedScalar(node.value) if is_typed else node.value
-        if depth > MAX_NESTING:
-            raise BadRecord(TOO_DEEP, line)
+        if depth > limits.MAX_NESTING:
+            raise BadRecord(limits.TOO_DEEP, line)
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, depth)
         return [self.build(item, depth + 1) for item in node.value]
@@ -155,5 +145,5 @@ class _Builder:
     def _count(self, node: yaml.Node) -> None:
         self._values += 1
         self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
-        if self._values > MAX_REPORT_VALUES or self._characters > MAX_REPORT_CHARACTERS:
-            raise BadRecord(_TOO_LARGE, node.start_mark.line + 1)
+        if self._values > limits.MAX_REPORT_VALUES or self._characters > limits.MAX_REPORT_CHARACTERS:
+            raise BadRecord(limits.REPORT_TOO_LARGE, node.start_mark.line + 1)

@@ -2,15 +2,13 @@
 
 import os
 import tempfile
-from collections.abc import Collection, Iterator
-from itertools import chain
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from attribution.corpus.containers import container_of, text_pieces
-from attribution.corpus.files import TextFile, compression_of, open_compressed
-from attribution.corpus.options import ReadOptions
-from attribution.corpus.rows import Overflow, Row, refusal
+from attribution.corpus.containers import ReadOptions, format_of, text_pieces
+from attribution.corpus.errors import refusal
+from attribution.corpus.files import Overflow, Row, TextFile, compression_of, open_compressed
 from attribution.corpus.sources import hub_batches, is_hub_name
 
 
@@ -44,26 +42,20 @@ def write_without(file: str, records: Collection[int], destination: Path, option
 
 def _copy(file: str, draft: Path, dropped: set[int], options: ReadOptions) -> int:
     """Returns how many records the file has, counted as `read_corpus` does, invalid ones included."""
-    import pyarrow.parquet as pq
-
-    from attribution.corpus.arrow_rows import batches_of, open_columnar, writer_like
+    from attribution.corpus.arrow_rows import batches_of, copy_batches, open_columnar
 
     if is_hub_name(file):
-        batches = hub_batches(file, options)
-        if (first := next(batches, None)) is None:
-            raise refusal(file, "it has no records. If it changed, index it again")
-        writer = pq.ParquetWriter(draft, first.schema, compression="zstd")
-        return _copy_batches((batch.cast(first.schema) for batch in chain([first], batches)), writer, dropped)
+        return copy_batches(hub_batches(file, options), dropped, draft)
     path = Path(file)
     if not path.is_file():
         raise refusal(file, "there is no such file. If it moved, index it again")
-    if (container := container_of(path)) == "eval":
+    if (kind := format_of(path)) == "eval":
         raise refusal(file, "a .eval log cannot be rewritten. Use `inspect log convert --to json` first")
     with open_compressed(draft, compression_of(path), "wb") as output:
-        if container == "text":
+        if kind != "columnar":
             return _copy_text(TextFile(path, options.encoding), output, dropped, options)
         with open_columnar(path) as reader:
-            return _copy_batches(batches_of(reader, path), writer_like(reader, output), dropped)
+            return copy_batches(batches_of(reader, path), dropped, output, like=reader)
 
 
 def _copy_text(file: TextFile, output: BinaryIO, dropped: set[int], options: ReadOptions) -> int:
@@ -79,12 +71,3 @@ def _copy_text(file: TextFile, output: BinaryIO, dropped: set[int], options: Rea
             output.write(file.encode(piece))
             follows_a_row = False
     return number
-
-
-def _copy_batches(batches: Iterator[Any], writer: Any, dropped: set[int]) -> int:
-    total = 0
-    with writer:
-        for batch in filter(len, batches):
-            writer.write_batch(batch.filter([total + row not in dropped for row in range(1, len(batch) + 1)]))
-            total += len(batch)
-    return total

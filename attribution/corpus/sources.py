@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attribution.corpus.containers import DATA_SUFFIXES, file_rows
-from attribution.corpus.fields import suggestion
-from attribution.corpus.files import format_suffix
-from attribution.corpus.options import ReadOptions
-from attribution.corpus.rows import Row, library_errors, refusal
+from attribution.corpus.containers import DATA_SUFFIXES, ReadOptions, file_rows
+from attribution.corpus.errors import library_errors, refusal, suggestion
+from attribution.corpus.files import Row, format_suffix
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +71,7 @@ def absolute_source(source: str) -> str:
     if not source or "://" in source or is_hub_name(source):
         return source
     path = Path(source).expanduser()
-    if _is_pattern(source) and not path.exists() and not path.is_absolute():
+    if glob.has_magic(source) and not path.exists() and not path.is_absolute():
         return os.path.normpath(Path(glob.escape(str(Path.cwd()))) / path)
     return str(_absolute(path))
 
@@ -85,9 +83,11 @@ def source_files(source: str, split: str | None) -> list[Path]:
     try:
         if path.exists():
             return _files_at(_absolute(path), split)
-        matches = sorted(glob.glob(str(path), recursive=True)) if _is_pattern(source) else []  # noqa: PTH207
-        if not matches:
-            raise refusal(source, _not_found(path))
+        if not glob.has_magic(source):
+            hint = suggestion(path.name, (entry.name for entry in path.parent.glob("*")), cutoff=0.8)
+            raise refusal(source, f"there is no such file or folder.{hint or ' Check the name'}")
+        if not (matches := sorted(glob.glob(str(path), recursive=True))):  # noqa: PTH207
+            raise refusal(source, "no file matches this pattern. Check the folder and the extension")
         files = [_absolute(Path(match)) for match in matches if not _NOT_DATA.fullmatch(Path(match).name)]
         return [file for match in files for file in _files_at(match, split)]
     except OSError as error:
@@ -97,18 +97,6 @@ def source_files(source: str, split: str | None) -> list[Path]:
 def _absolute(path: Path) -> Path:
     # Links keep their names: the hub's cache links each file to a blob with no extension.
     return path.parent.resolve() / path.name if path.name != ".." else path.resolve()
-
-
-def _is_pattern(source: str) -> bool:
-    return any(character in source for character in "*?[")
-
-
-def _not_found(path: Path) -> str:
-    if _is_pattern(str(path)):
-        return "no file matches this pattern. Check the folder and the extension"
-    neighbours = [entry.name for entry in path.parent.glob("*")]
-    hint = suggestion(path.name, neighbours, cutoff=0.8) or " Name a file, a folder or a hub's owner/name"
-    return f"there is no such file or folder.{hint}"
 
 
 def _label(path: Path) -> str:
@@ -127,9 +115,7 @@ def _files_at(path: Path, split: str | None) -> list[Path]:
     found = list(_walk(path, split))
     files = [file for file in found if format_suffix(file) in DATA_SUFFIXES]
     if others := sorted(set(found) - set(files)):
-        logger.warning(
-            "%s: %d files of other kinds, such as %s, are not read.", path, len(others), others[0].name
-        )
+        logger.warning("%s: %d other files, such as %s, are not read.", path, len(others), others[0].name)
     if not files:
         raise refusal(path, f"the folder has no data files ({', '.join(DATA_SUFFIXES)})")
     return files if _is_saved_data_set(path) else _files_of_split(path, files, split)

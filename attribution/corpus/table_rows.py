@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, zip_longest
 
+from attribution.corpus.errors import BadRecord
 from attribution.corpus.fields import COLUMN_NAMES, fold
-from attribution.corpus.files import BLANK, BOM, TextFile
-from attribution.corpus.limits import MAX_RECORD_CHARACTERS, MAX_RECORD_LINES, TOO_LARGE, BadRecord
-from attribution.corpus.rows import Piece, Row
+from attribution.corpus.files import BLANK, BOM, Piece, Row, TextFile
+from attribution.corpus.limits import MAX_RECORD_CHARACTERS, MAX_RECORD_LINES, TOO_LARGE
 
 logger = logging.getLogger(__name__)
 
@@ -91,9 +91,7 @@ def table_pieces(file: TextFile, usual_delimiter: str, columns: dict[str, str]) 
                 raise BadRecord(reason, lines.number)
         yield lines.end_row()
     elif header.names:
-        logger.warning(
-            "%s has no header, so its columns are read as: %s.", file.path, ", ".join(header.names)
-        )
+        logger.warning("%s has no header. Its columns are read as: %s.", file.path, ", ".join(header.names))
 
     while True:
         line = lines.number
@@ -113,9 +111,7 @@ def _find_header(head: str, usual_delimiter: str, columns: dict[str, str]) -> _H
     """The row with the most known names, else a first row that looks like names, else a made-up header."""
     declared = re.match(r'"?sep=([^\r\n])"?[\r\n]', head, re.IGNORECASE)  # Excel's own hint
     delimiters = declared[1] if declared else usual_delimiter + _DELIMITERS.replace(usual_delimiter, "")
-    tables = [
-        list(islice(_rows(head, delimiter), bool(declared), _ROWS_SEARCHED)) for delimiter in delimiters
-    ]
+    tables = [_first_rows(head, delimiter)[bool(declared) : _ROWS_SEARCHED] for delimiter in delimiters]
     if not tables[0]:
         return _Header(usual_delimiter, bool(declared), [], is_in_file=False)
 
@@ -137,13 +133,13 @@ def _find_header(head: str, usual_delimiter: str, columns: dict[str, str]) -> _H
     return _Header(first.delimiter, rows[0].lines_above, names or positions, is_in_file=False)
 
 
-def _rows(head: str, delimiter: str) -> Iterator[_Header]:
+def _first_rows(head: str, delimiter: str) -> list[_Header]:
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
-    lines_above = 0
+    rows, lines_above = [], 0
     for cells in islice(reader, 5 * _ROWS_SEARCHED):
-        if any(map(str.strip, cells)):
-            yield _Header(delimiter, lines_above, cells)
+        rows.append(_Header(delimiter, lines_above, cells))
         lines_above = reader.line_num
+    return [row for row in rows if any(map(str.strip, row.cells))]
 
 
 def _known_names(row: _Header, columns: dict[str, str]) -> int:

@@ -1,20 +1,16 @@
 """Rows that a trainer has already tokenised, masked and perhaps packed."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 
 from attribution.core.errors import InputError, first_line
 from attribution.corpus.document import IGNORED_LABEL, Part, Tokens
-from attribution.corpus.fields import Fields, as_structure, describe
-from attribution.corpus.limits import BadRecord
+from attribution.corpus.errors import BadRecord, describe
+from attribution.corpus.fields import Fields, as_structure
 
 Decode = Callable[[Sequence[int]], str]
 
 _LOSS_MASKS = ("completion_mask", "assistant_masks", "assistant_mask", "loss_mask")
-
-
-def is_token_pair(fields: Fields) -> bool:
-    return bool(fields.present("chosen_input_ids", "chosen_ids"))
 
 
 def read_sequences(fields: Fields, decode: Decode | None) -> list[Tokens]:
@@ -30,10 +26,10 @@ def read_sequences(fields: Fields, decode: Decode | None) -> list[Tokens]:
     starts = _sequence_starts(fields, attention)
     sequences = []
     for start, end in pairwise([*starts, len(ids)]):
-        places = [place for place in range(start, end) if attention[place]]
+        kept_ids, kept_labels = (list(compress(it[start:end], attention[start:end])) for it in (ids, labels))
         # LLaMA-Factory pads with attended tokens that each restart at position 0.
-        if len(places) > (1 if len(starts) > 1 else 0):
-            sequences.append(_tokens([ids[at] for at in places], [labels[at] for at in places], decode))
+        if len(kept_ids) > (1 if len(starts) > 1 else 0):
+            sequences.append(_tokens(kept_ids, kept_labels, decode))
     if not sequences:
         raise BadRecord("input_ids holds nothing but padding")
     return sequences
@@ -42,20 +38,16 @@ def read_sequences(fields: Fields, decode: Decode | None) -> list[Tokens]:
 def read_token_pair(fields: Fields, decode: Decode | None) -> list[Part]:
     """TRL keeps the prompt's ids apart; LLaMA-Factory repeats them on both sides, with labels."""
     prompt = _integers(fields.take("prompt_input_ids", "prompt_ids") or [], "prompt_input_ids")
-    prompt_mask = _take_aligned(fields, "prompt_attention_mask", len(prompt)) or [1] * len(prompt)
-    prompt = [token for token, attended in zip(prompt, prompt_mask, strict=True) if attended]
+    if mask := _take_aligned(fields, "prompt_attention_mask", len(prompt)):
+        prompt = list(compress(prompt, mask))
 
     def side(name: str) -> Tokens:
         ids = _integers(fields.take(f"{name}_input_ids", f"{name}_ids"), f"{name}_input_ids")
         labels = _take_aligned(fields, f"{name}_labels", len(ids))
         attention = _take_aligned(fields, f"{name}_attention_mask", len(ids)) or [1] * len(ids)
         context = [] if labels else prompt
-        places = [place for place, attended in enumerate(attention) if attended]
-        return _tokens(
-            context + [ids[at] for at in places],
-            [IGNORED_LABEL] * len(context) + [(labels or ids)[at] for at in places],
-            decode,
-        )
+        labels = [IGNORED_LABEL] * len(context) + list(compress(labels or ids, attention))
+        return _tokens(context + list(compress(ids, attention)), labels, decode)
 
     return [Part(body=side("chosen")), Part(body=side("rejected"), sign=-1)]
 

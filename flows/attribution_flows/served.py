@@ -10,10 +10,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 from prefect import Flow, flow
 
+from attribution.corpus.errors import located, refusal
 from attribution.corpus.limits import MAX_REPORT_CHARACTERS
 from attribution.corpus.report import Report, load_report, parse_report
 from attribution.corpus.report_syntax import load_report_text
-from attribution.corpus.rows import located, refusal
 from attribution.store.home import Home
 from attribution.store.locks import only_build
 from attribution_flows.artifacts import publish, publish_build, publish_nla, publish_run

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from attribution.core.errors import InputError
@@ -92,6 +94,21 @@ def test_other_legacy_encodings_must_be_named(save, read, text, encoding):
     with pytest.raises(InputError, match="--encoding"):
         read(path)
     assert read(path, encoding=encoding)[0].text == text
+
+
+@pytest.mark.parametrize("text", ["Hyvää päivää, ääliö", "½ × ¼ = ?", "\x1b[31mcafé\x1b[0m"])
+def test_windows_1252_that_is_unlike_english(save, read, text):
+    assert read(save("a.txt", text.encode("cp1252")))[0].text == text
+
+
+def test_compression_is_known_by_content_and_not_by_name(tmp_path, read):
+    pq.write_table(pa.Table.from_pylist(RECORDS), tmp_path / "a.parquet.gz", compression="gzip")
+    assert as_records(read(str(tmp_path / "a.parquet.gz"))) == RECORDS
+
+
+def test_json_as_python_writes_it(save, read):
+    (document,) = read(save("a.json", f'[{{"text": "a\tb", "score": NaN, "seed": {2**70}}}]'))
+    assert (document.text, document.metadata) == ("a\tb", {"score": None, "seed": 2**70})
 
 
 def test_a_table_without_a_header(save, read, caplog):

@@ -59,3 +59,17 @@ def test_a_bad_file_is_refused_at_its_line(tmp_path, content, message):
     (tmp_path / "a.jsonl").write_text(content)
     with pytest.raises(InputError, match=message):
         read_prompts(tmp_path / "a.jsonl")
+
+
+@pytest.mark.parametrize(("name", "content"), [("a.yaml", "- éé\n- {}\n"), ("a.json", '["éé", {}]')])
+def test_a_stray_byte_gets_one_message(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode().replace(b"{}", b"\xff"))
+    with pytest.raises(InputError, match=f"{name}.*UTF-8"):
+        read_prompts(tmp_path / name)
+
+
+def test_a_prompt_may_follow_a_tool_call(save):
+    call = {"role": "assistant", "tool_calls": [{"name": "f", "arguments": {"x": 1}}]}
+    (prompt,) = read_prompts(save("a.jsonl", [{"messages": [USER[0], call, USER[1]]}]))
+    assert (prompt.message, prompt.is_answered) == ("Twö?", False)
+    assert prompt.example.messages[1].tool_calls[0].arguments == {"x": 1}

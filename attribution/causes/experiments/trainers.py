@@ -14,7 +14,7 @@ from attribution.causes.removal import copy_without
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.progress import Progress
-from attribution.corpus.fields import suggestion
+from attribution.corpus.errors import suggestion
 from attribution.indexing.live_corpus import current_documents
 from attribution.models.checkpoints import Checkpoint
 from attribution.models.models import Models

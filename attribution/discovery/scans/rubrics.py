@@ -8,10 +8,10 @@ from pydantic import ValidationError
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
 from attribution.core.frozen import Frozen
+from attribution.corpus.errors import BadRecord, refusal
 from attribution.corpus.files import TextFile
-from attribution.corpus.limits import MAX_REPORT_CHARACTERS, BadRecord
+from attribution.corpus.limits import MAX_REPORT_CHARACTERS
 from attribution.corpus.report_syntax import load_report_text
-from attribution.corpus.rows import refusal
 
 FILE_SUFFIXES = (".yaml", ".yml", ".json", ".txt", ".md")
 LANGUAGE = "{language}"

@@ -1,36 +1,18 @@
-"""What every kind of file is cut into, and how a fault is reported at its place in the file."""
+"""Messages about bad input: what is wrong, where it is, and what may have been meant."""
 
-from collections.abc import Iterator
+import difflib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from attribution.core.errors import InputError, first_line
-from attribution.corpus.limits import BadRecord
 
 
-@dataclass(frozen=True)
-class Row:
-    value: object = None
-    line: int | None = None
-    problem: str | None = None
-    """Why it has no value."""
-    raw: str = ""
-    """Its text in the file."""
-    separator: str = ""
-    """The text between it and the row before, which is removed with it."""
+class BadRecord(Exception):
+    """What is wrong with one record or report. `located` adds the file."""
 
-    def checked_value(self) -> object:
-        if self.problem:
-            raise BadRecord(self.problem)
-        return self.value
-
-
-class Overflow(str):
-    """More of the row before, which was too long to hold at once."""
-
-
-Piece = Row | Overflow | str
-"""A text file's pieces add up to the file. A plain `str` is what surrounds the rows: a header, a bracket."""
+    def __init__(self, reason: str, line: int | None = None) -> None:
+        super().__init__(reason)
+        self.line = line
 
 
 def place(file: object, line: int | None, record: int | None = None) -> str:
@@ -64,3 +46,18 @@ def library_errors(where: object, problem: str, remedy: str) -> Iterator[None]:
         raise refusal(error.filename or where, "permission denied. Make the file readable") from None
     except Exception as error:
         raise refusal(where, f"{problem} ({first_line(error)}). {remedy}") from error
+
+
+def describe(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    if value is None:
+        return "nothing"
+    shown = repr(value[:50] if isinstance(value, str | bytes) else value)
+    return f"{shown[:40]}…" if len(shown) > 40 else shown
+
+
+def suggestion(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    spellings = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(typed.lower()[:100], spellings, n=1, cutoff=cutoff)
+    return f" Did you mean {spellings[close[0]]!r}?" if close else ""
