@@ -152,8 +152,8 @@ def _unmarked_utf16(head: bytes) -> str | None:
 def _utf8_or_cp1252(path: Path) -> str:
     """Judges by the first stretch of the file that is not ASCII, and refuses any other encoding.
 
-    charset-normalizer only suggests a name. Left to choose, it misread 45 of 100 Windows-1252 files. Held to
-    Unicode and Windows-1252, it misread 21 of 100 UTF-8 files with one stray byte, and refused Finnish.
+    charset-normalizer only suggests a name. It misread 45 of 100 small Windows-1252 files. Held to Unicode
+    and Windows-1252, it misread 21 of 100 UTF-8 files with one stray byte, and refused "Hyvää päivää, ääliö".
     """
     with open_bytes(path) as file:
         while (sample := file.read(CHUNK_SIZE)) and sample.isascii():

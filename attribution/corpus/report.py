@@ -66,8 +66,10 @@ def load_report(report: ReportLike | None, sample: str | None, prompt: str | Non
 def read_report(path: str | Path, sample: str | None = None) -> Report:
     """Reads a report, or a file of transcripts: all of them, or the one whose id is `sample`."""
     origin = str(path)
-    if (file := Path(path).expanduser()).is_dir() or not file.exists():
-        raise refusal(origin, "there is no such file. Name one report, or one file of transcripts")
+    if (file := Path(path).expanduser()).is_dir():
+        raise refusal(origin, "it is a folder. Name one report file")
+    if not file.exists():
+        raise refusal(origin, "there is no such file. Name a report, or a file of transcripts")
     [file], suffix = source_files(origin, None), format_suffix(file)
     with located(origin):
         data = _load(TextFile(file)) if format_of(file) == "text" else None

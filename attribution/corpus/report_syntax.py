@@ -90,7 +90,7 @@ def _load_yaml(text: str) -> object:
         reason = f"not valid YAML: {error.problem}. Indent with spaces. {_QUOTE_IT}"
         raise BadRecord(limits.TOO_DEEP if "nesting depth" in reason else reason, line) from None
     except (yaml.reader.ReaderError, UnicodeEncodeError) as error:
-        raise BadRecord(f"not valid YAML: {error.reason}. Save it as plain UTF-8 text") from None
+        raise BadRecord(f"not valid YAML: {error.reason}. Use UTF-8, without control characters") from None
     if len(nodes) > 1:
         raise BadRecord("it holds several YAML documents. Keep one report to a file")
     return _Builder().build(nodes[0], depth=1) if nodes else None

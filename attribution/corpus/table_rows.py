@@ -1,6 +1,6 @@
 """CSV and TSV, as programs write them and as spreadsheets save them.
 
-`csv` parses the rows. Its `Sniffer` found no delimiter in 93 of 100 tables of prompts and replies, so the
+`csv` parses the rows. Its `Sniffer` found no delimiter in 54 of 100 tables of prompts and replies, so the
 delimiter and the header are found here, by the field names that they give.
 """
 
