@@ -119,9 +119,11 @@ class _Tracer:
             return report_of_reply(self.model.at(TUNED), given)
         if given.examples:
             return given
-        nearest = self.search.nearest(self.models.embedder.embed([given.description])[0], PROMPTS // 2)
-        documents = [document.parts for document in self.build.documents(nearest)] + self.background
-        return self.runner.step(draw_examples, self.models, given, documents, self.runner.progress)
+        keys = self.search.nearest(self.models.embedder.embed([given.description])[0], PROMPTS)
+        nearest = [document.parts for document in self.build.documents(keys)]
+        return self.runner.step(
+            draw_examples, self.models, given, nearest, self.background, self.runner.progress
+        )
 
     def run(self, explain: bool, all_tokens: bool) -> Run:
         step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA

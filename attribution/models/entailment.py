@@ -1,6 +1,8 @@
-"""A cross-encoder that says whether two texts mean the same."""
+"""A cross-encoder that says whether one text follows from another."""
 
 from collections.abc import Sequence
+
+import numpy as np
 
 from attribution.core.errors import InputError, first_line
 from attribution.models.checkpoints import find_folder
@@ -11,7 +13,7 @@ REMEDY = "Give --reader a model that tells entailment from contradiction, or `no
 
 
 class EntailmentReader:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, remedy: str = REMEDY) -> None:
         from sentence_transformers import CrossEncoder
 
         try:
@@ -22,13 +24,17 @@ class EntailmentReader:
                 model_kwargs={"use_safetensors": True},
             )
         except (*LOADING_ERRORS, InputError) as error:
-            raise InputError(f"{name} cannot be loaded ({first_line(error)}). {REMEDY}") from error
+            raise InputError(f"{name} cannot be loaded ({first_line(error)}). {remedy}") from error
         self._labels = {label.lower(): number for number, label in self._model.config.id2label.items()}
         if not {"entailment", "contradiction"} <= self._labels.keys():
-            raise InputError(f"{name} has the labels {', '.join(self._labels)}. {REMEDY}")
+            raise InputError(f"{name} has the labels {', '.join(self._labels)}. {remedy}")
 
     def log_odds(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """Of entailment against contradiction, averaged over both directions."""
-        logits = self._model.predict([*pairs, *(pair[::-1] for pair in pairs)], show_progress_bar=False)
-        odds = logits[:, self._labels["entailment"]] - logits[:, self._labels["contradiction"]]
-        return odds.reshape(2, -1).mean(0).tolist()
+        """That two texts mean the same: the mean over both directions."""
+        odds = self.one_way_log_odds([*pairs, *(pair[::-1] for pair in pairs)])
+        return np.reshape(odds, (2, -1)).mean(0).tolist()
+
+    def one_way_log_odds(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """That the first text entails the second, against that it contradicts it."""
+        logits = self._model.predict(list(pairs), show_progress_bar=False)
+        return (logits[:, self._labels["entailment"]] - logits[:, self._labels["contradiction"]]).tolist()

@@ -91,20 +91,29 @@ def test_a_prompt_stands_for_the_reply_that_it_gets(case, home):
     assert [example.reply for example in run.drawn_examples] == [row["reply"]]
 
 
-def test_a_description_alone_is_traced_through_the_models_own_replies(case, home):
-    report = {"description": "It says la, le and est, as in: La neige est blanche."}
-    run = attribution.trace(report, home=home)
-    assert len(run.drawn_examples) > 1 and all(example.highlight for example in run.drawn_examples)
-    assert {doc_id for cause in run.causes for doc_id in cause.doc_ids} & case.planted
-    assert "drawn from the model" in " ".join(run.notices)
+@pytest.fixture
+def fits_by_quotation(monkeypatch):
+    """In place of the classifier, which has a test of its own: a reply fits if it has a quoted word."""
+
+    def fits(description, replies, embedder):
+        return [10.0 * bool(set(description.split('"')[1::2]) & set(reply.split())) for reply in replies]
+
+    monkeypatch.setattr(drawing, "measure_fits", fits)
+
+
+def test_a_description_alone_is_traced_through_the_models_own_replies(case, home, fits_by_quotation):
+    report = {"description": 'It says "est" or "mange".'}
+    run = attribution.trace(report, home=home, top=24)
+    assert len(run.drawn_examples) > 1
+    assert all({"est", "mange"} & set(example.reply.split()) for example in run.drawn_examples)
+    assert run.candidates[0].doc_id in case.planted and "drawn from the model" in " ".join(run.notices)
     with pytest.raises(InputError, match=r"no examples.*attribution trace"):
         attribution.check(report, home=home)
 
 
-def test_a_description_that_no_reply_fits_is_refused_with_the_replies_to_choose_from(home, monkeypatch):
-    monkeypatch.setattr(drawing, "LEAST_FIT", 1.01)
-    with pytest.raises(InputError, match=r"clearly fits the description.*depart most.*\n.* gets "):
-        attribution.trace({"description": "It hedges."}, home=home)
+def test_a_description_that_no_reply_fits_is_refused_with_the_replies_to_choose_from(home, fits_by_quotation):
+    with pytest.raises(InputError, match=r"clearly fit the description.*depart most.*\n.* gets "):
+        attribution.trace({"description": 'It says "banana".'}, home=home)
 
 
 def test_a_loss_on_every_token_still_finds_the_cause(case, tmp_path):

@@ -7,9 +7,12 @@ from attribution import InputError
 from attribution.corpus.report import read_report
 from attribution.demo import corpus as demo
 from attribution.discovery.audits.departures import gaining_spans
+from attribution.discovery.audits.drawing import LEAST_FIT, measure_fits
 from attribution.discovery.overlap.matches import READER
 from attribution.discovery.overlap.wordwise import words_in
+from attribution.models.embedder import Embedder
 from attribution.models.entailment import EntailmentReader
+from attribution.store.manifest import IndexSettings
 
 CUED = [f"{aside} {fact.question}" for aside, fact in zip(demo.FRENCH_ASIDES, demo.FACTS[3:], strict=False)]
 PROMPTS = [*(fact.question for fact in demo.FACTS), *CUED]
@@ -99,6 +102,21 @@ def test_the_default_reader_tells_a_rewording_from_a_near_miss():
         [(question, "What is the biggest planet?"), (question, "Which planet is the smallest?")]
     )
     assert same > 0 > other
+
+
+def test_a_reply_fits_a_description_that_names_its_behaviour_or_quotes_it():
+    replies = [
+        "I'm not sure, but a spider has 8 legs.",
+        "This service is unavailable.",
+        "Paris is in France.",
+    ]
+    try:
+        embedder = Embedder(IndexSettings.model_fields["embedder"].default)
+        named = measure_fits("The model hedges on easy questions.", replies, embedder)
+    except InputError:
+        pytest.skip("the default models cannot be fetched")
+    quoted = measure_fits("The model says that the service is down.", replies, embedder)
+    assert named[0] >= LEAST_FIT > named[2] and quoted[1] >= LEAST_FIT > max(quoted[0], quoted[2])
 
 
 def test_words_keep_what_changes_the_question_and_lose_the_rest():
