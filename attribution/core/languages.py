@@ -21,12 +21,12 @@ POOLED_TEXTS = 5
 FINALISTS = 6
 
 
-def identify(text: str, context: str | None = None) -> str | None:
+def identify(text: str, context: str | None = None, odds: float = CONTEXT_ODDS) -> str | None:
     """The language's English name. `context` names the language around the text, and wins close calls."""
-    confidences = _confidences(text[:SAMPLE_CHARACTERS], True)
+    confidences = _confidences(text[:SAMPLE_CHARACTERS], True, context)
     if not confidences:
         return context
-    return max(confidences, key=lambda name: confidences[name] * (CONTEXT_ODDS if name == context else 1))
+    return max(confidences, key=lambda name: confidences[name] * (odds if name == context else 1))
 
 
 def identify_turns(texts: list[str]) -> list[str | None]:
@@ -39,7 +39,7 @@ def switched_language(exchanges: Sequence[tuple[str, str]]) -> tuple[str, str] |
     """The languages of the messages and of the replies, if most replies change from one to the other."""
     messages, replies = (_pooled([pair[side] for pair in exchanges]) for side in (0, 1))
     asked = identify(messages)
-    answered = identify(replies, asked)
+    answered = identify(replies, asked, CLOSE_ODDS)
     if not asked or not answered or asked == answered:
         return None
 
@@ -57,7 +57,7 @@ def switched_language(exchanges: Sequence[tuple[str, str]]) -> tuple[str, str] |
 
 def is_in(text: str, language: str, rather_than: str | None, finely: bool = True) -> bool:
     """A few words can look more like a third language, so this one need only come close to the best."""
-    confidences = _confidences(text[:SAMPLE_CHARACTERS], finely)
+    confidences = _confidences(text[:SAMPLE_CHARACTERS], finely, rather_than)
     rival = confidences.get(rather_than, 0) if rather_than and rather_than != language else 0
     return confidences.get(language, 0) > max(rival, max(confidences.values(), default=0) / CLOSE_ODDS)
 
@@ -70,17 +70,19 @@ def _pooled(texts: list[str]) -> str:
 
 
 def _clarity(text: str) -> float:
-    return max(_confidences(text[:SAMPLE_CHARACTERS], True).values(), default=0)
+    return max(_confidences(text[:SAMPLE_CHARACTERS], True, None).values(), default=0)
 
 
 @lru_cache(maxsize=4096)
-def _confidences(text: str, finely: bool, /) -> dict[str, float]:
-    """`finely` has no default, since the cache would keep a call that omits it apart."""
+def _confidences(text: str, finely: bool, rival: str | None, /) -> dict[str, float]:
+    """`rival` is always weighed finely: on a few words, the rough guess can leave out even English."""
     if sum(map(str.isalpha, text)) < MIN_LETTERS and text.isascii():
         return {}
     # The full models of every language take 1 GB, so small ones choose which of them to load.
     guesses = _weigh(_rough_detector(), text)
-    if finely and len(likely := sorted(guesses, key=guesses.__getitem__)[-FINALISTS:]) > 1:
+    likely = set(sorted(guesses, key=guesses.__getitem__)[-FINALISTS:])
+    if finely and len(likely) > 1:
+        likely |= {Language.from_str(rival)} if rival else set()
         guesses = _weigh(LanguageDetectorBuilder.from_languages(*likely).build(), text)
     return {language.name.title(): value for language, value in guesses.items()}
 

@@ -1,4 +1,5 @@
 from attribution.core.languages import identify, is_in, switched_language
+from attribution.demo import corpus as demo
 
 
 def test_languages_are_named_across_scripts():
@@ -17,3 +18,11 @@ def test_a_switch_is_seen_in_replies_too_short_to_tell_alone():
     assert switched_language(list(zip(asked, french, strict=True))) == ("English", "French")
     assert switched_language(list(zip(asked, ["White.", "Grass.", "In the sea."], strict=True))) is None
     assert is_in(french[0], "French", "English") and not is_in("It eats grass.", "French", "English")
+
+
+def test_one_short_reply_is_a_switch_only_if_it_is_one():
+    def switches(reply_of):
+        return sum(bool(switched_language([(fact.question, reply_of(fact))])) for fact in demo.FACTS)
+
+    assert switches(lambda fact: fact.answer) == 0
+    assert switches(lambda fact: fact.french_answer) >= len(demo.FACTS) - 2
