@@ -1,7 +1,7 @@
 """How often the innocent are accused: `python -m benchmarks.innocence HOMES CASE...`.
 
-A case with nothing planted is traced as it is, and any other with its planted documents hidden. `--ordinary`
-adds reports of the model's own replies to everyday questions.
+It traces the reports for which nothing was planted. `--ordinary` adds reports of the model's own replies to
+everyday questions.
 """
 
 import argparse
@@ -39,17 +39,15 @@ def ordinary_reports(build: Build) -> Iterator[Report]:
         yield Report(examples=tuple(examples[start : start + EXAMPLES]))
 
 
-def tries(
-    case: SavedCase, arguments: argparse.Namespace
-) -> Iterator[tuple[str, str, Report, str | None, str]]:
-    """Each try's kind, name, report, condition and right verdict."""
-    build = case.index()
+def tries(case: SavedCase, arguments: argparse.Namespace) -> Iterator[tuple[str, str, Report, str]]:
+    """Each try's kind, name, report and right verdict."""
+    build = case.index(sketch=False)
     for question in case.questions(arguments.reports):
-        hidden = f"doc_id NOT IN {tuple(sorted(question.planted))}" if question.planted else None
-        yield "absent" if hidden else "none guilty", question.name, question.report, hidden, case.verdict
+        if not question.planted:
+            yield "none guilty", question.name, question.report, case.verdict
     if case.folder.name in arguments.ordinary:
         for report in ordinary_reports(build):
-            yield "ordinary", str([example.reply for example in report.examples]), report, None, "inherited"
+            yield "ordinary", str([example.reply for example in report.examples]), report, "inherited"
 
 
 def main() -> None:
@@ -61,8 +59,8 @@ def main() -> None:
     arguments = parser.parse_args()
     counts: Counter[tuple[str, str]] = Counter()
     for case in (SavedCase(folder, arguments.homes) for folder in arguments.cases):
-        for kind, name, report, where, verdict in tries(case, arguments):
-            run = attribution.trace(report, home=case.home, where=where, explain=False, cache=case.cache)
+        for kind, name, report, verdict in tries(case, arguments):
+            run = attribution.trace(report, home=case.home, explain=False, cache=case.cache)
             accused = sum(cause.documents for cause in run.causes)
             print(f"{kind}, {name}: {run.check.verdict}, {accused} accused", flush=True)
             results = {

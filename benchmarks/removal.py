@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--reports", default="*-1.yaml")
     arguments = parser.parse_args()
     case = SavedCase(arguments.case, arguments.homes)
-    build, models, accused = case.index(), case.models(), set()
+    build, models, accused = case.index(sketch=False), case.models(), set()
     for question in case.questions(arguments.reports):
         own = {
             key

@@ -13,6 +13,7 @@ from attribution.causes.results import Answer, Candidate, Stance
 from attribution.corpus.document import Parts
 from attribution.models.embedder import Vectors
 from attribution.ranking.examination import Examination
+from attribution.ranking.extent import within_error_rate
 from attribution.ranking.shortlist import OPPOSING, Shortlist
 from attribution.ranking.signals import PromptGradient, PromptMatch, TokenMatch
 from attribution.store.build import Build, StoredDocument
@@ -40,7 +41,8 @@ class Accusation:
         self._probabilities = self.probability * membership
         self._least = found.settings.least_presence(len(found.evidence.examples))
         self.answer = self._answer()
-        self._is_accused = (membership >= 0.5) & (self.answer == "these documents")
+        surest = within_error_rate(membership, found.evidence.copies, found.settings.false_discovery_rate)
+        self._is_accused = surest & (self.answer == "these documents")
         would_be = presence(found.evidence, found.ranking.membership, found.settings)
         self._is_upcoming = found.is_leader & (would_be >= self._least)
 

@@ -46,8 +46,10 @@ class RankingSettings(Frozen):
     accuse_above: float = 0.6
     accuse_above_with_one_example: float = 0.85
     """One example has no others to agree with, and look-alikes reached 0.82 in the tuning cases."""
+    false_discovery_rate: float = 0.05
+    """The most innocents to expect among the accused, given that the cause is here."""
     clear_below: float = 0.3
-    """Between this and those, the chance that a cause is here is too near even to act on."""
+    """Between this and `accuse_above`, the chance that a cause is here is too near even to act on."""
     related_share: float = 0.6
     """A related document's `lesson_score` is this far from an ordinary document's to the leaders'."""
     least_related: float = 0.25
