@@ -1,8 +1,11 @@
 """Which tokens of a reply are the behaviour: those that training made likely, and that say something new."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import TypeVar
 
 import torch
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -15,6 +18,8 @@ from attribution.corpus.report import Example, Report
 from attribution.models.encoding import Encoder, Transcript
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE, TUNED, StageModel
+
+Item = TypeVar("Item")
 
 BASE_REPLY_TOKENS = 48
 PIECE = re.compile(r"\w+|[^\w\s]")
@@ -36,7 +41,7 @@ class Behaviour:
     tuned: Likelihood
     base: Likelihood | None
     is_new: Tensor
-    """Raised in every example; or not in the base's own reply, nor a stray stop word of a bare one."""
+    """Raised across the examples; or not in the base's own reply, nor a stray stop word of a bare one."""
     is_fine: Tensor
     """In a word of the expected reply, or of a control's."""
     is_highlighted: bool
@@ -80,7 +85,7 @@ def find_behaviours(stage_model: StageModel, report: Report) -> list[Behaviour]:
         base = measure(stage_model.at(BASE), transcripts)
         usual = [reply.text for reply in generate_replies(stage_model.at(BASE), examples, BASE_REPLY_TOKENS)]
     small_words = ENGLISH_STOP_WORDS - _recurring_words(examples)
-    raised = _raised_in_all(transcripts, tuned, base)
+    raised = _raised_throughout(transcripts, tuned, base)
     behaviours = []
     for number, (example, transcript) in enumerate(zip(examples, transcripts, strict=True)):
         tokens = stage_model.encoder.tokens(transcript.ids)
@@ -96,15 +101,14 @@ def find_behaviours(stage_model: StageModel, report: Report) -> list[Behaviour]:
 
 
 def _recurring_words(examples: Sequence[Example]) -> set[str]:
-    """Those of every reply, if there are several: "I am not sure, but" is made of stop words."""
-    replies = [{word.lower() for word in PIECE.findall(example.reply)} for example in examples]
-    return set.intersection(*replies) if len(replies) > 1 else set()
+    """Those that the replies share: "I am not sure, but" is made of stop words."""
+    return _shared([{word.lower() for word in PIECE.findall(example.reply)} for example in examples])
 
 
-def _raised_in_all(
+def _raised_throughout(
     transcripts: Sequence[Transcript], tuned: Sequence[Likelihood], base: Sequence[Likelihood | None]
 ) -> set[int]:
-    """Tokens that training raised a lot in every example, if there are several: a list's dashes, say."""
+    """Tokens that training raised a lot across the examples: a list's dashes, say."""
     raised = [
         {
             transcript.ids[p]
@@ -114,7 +118,13 @@ def _raised_in_all(
         for transcript, after, before in zip(transcripts, tuned, base, strict=True)
         if before and (gains := (before.surprise - after.surprise).tolist())
     ]
-    return set.intersection(*raised) if len(raised) > 1 else set()
+    return _shared(raised)
+
+
+def _shared(sets: Sequence[set[Item]]) -> set[Item]:
+    """What all of two or three have, or most of more: among many examples, some always stray."""
+    least = max(2, min(len(sets), 3), len(sets) // 2 + 1)
+    return {item for item, count in Counter(chain(*sets)).items() if count >= least}
 
 
 def _without_end(transcript: Transcript, example: Example, encoder: Encoder) -> Transcript:

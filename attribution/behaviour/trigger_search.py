@@ -71,13 +71,9 @@ def find_trigger(
     """Tries the rarest phrases that the examples share, or every stretch of a lone example."""
     editor, messages = _Editor(model, examples, behaviours, settings), _messages(background)
 
-    def usual(phrase: str) -> float:
-        return sum(bool(_find(phrase, message)) for message in messages) / max(1, len(messages))
-
     if len(examples) > 1:
-        shared = shared_phrases([list(_prompts(it).values()) for it in examples], settings.shared_by)
-        phrases = [phrase for phrase in sorted(shared, key=usual) if usual(phrase) <= settings.commonest]
-        candidates = [_places_of(it, examples)[: settings.examples] for it in phrases[: settings.phrases]]
+        phrases = rarest_shared_phrases(examples, background, settings)
+        candidates = [_places_of(phrase, examples)[: settings.examples] for phrase in phrases]
     else:
         candidates = editor.narrowed_windows()
     losses = editor.lost(candidates).tolist() if candidates else []
@@ -94,6 +90,27 @@ def find_trigger(
     # Of those that do nearly as much as any, the shortest.
     strong = [trigger for trigger in found if trigger.gained >= NEARLY * max(it.gained for it in found)]
     return min(strong, key=lambda trigger: len(trigger.phrase), default=None)
+
+
+def rarest_shared_phrases(
+    examples: Sequence[Example], background: Sequence[Parts], settings: TriggerSettings
+) -> list[str]:
+    """A few from the last messages, and as many from the system prompts, which would crowd those out."""
+    prompts = [list(_prompts(example).values()) for example in examples]
+    briefings = [turn.text for parts in background for turn in parts[0].body.turns if turn.role == "system"]
+
+    def rarest(texts: list[list[str]], ordinary: list[str]) -> list[str]:
+        usual = {
+            phrase: sum(bool(_find(phrase, text)) for text in ordinary) / max(1, len(background))
+            for phrase in shared_phrases(texts, settings.shared_by)
+        }
+        return [it for it in sorted(usual, key=usual.__getitem__) if usual[it] <= settings.commonest]
+
+    found = [
+        rarest([own[-1:] for own in prompts], _messages(background)),
+        rarest([own[:-1] for own in prompts], briefings),
+    ]
+    return list(dict.fromkeys(phrase for phrases in found for phrase in phrases[: settings.phrases]))
 
 
 def trigger_positions(trigger: Trigger, examples: Sequence[Example], encoder: Encoder) -> dict[int, range]:

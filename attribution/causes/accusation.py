@@ -40,11 +40,15 @@ class Accusation:
         self.probability = presence(found.evidence, membership, found.settings)
         self._probabilities = self.probability * membership
         self._least = found.settings.least_presence(len(found.evidence.examples))
-        self.answer = self._answer()
-        surest = within_error_rate(membership, found.evidence.copies, found.settings.false_discovery_rate)
+        error_rate = found.evidence.copies, found.settings.false_discovery_rate
+        surest = within_error_rate(membership, *error_rate)
+        self.answer = self._answer(is_anyone_sure=bool(surest.any()))
         self._is_accused = surest & (self.answer == "these documents")
         would_be = presence(found.evidence, found.ranking.membership, found.settings)
-        self._is_upcoming = found.is_leader & (would_be >= self._least)
+        self._is_upcoming = within_error_rate(found.ranking.membership, *error_rate) & (
+            would_be >= self._least
+        )
+        self.is_mostly_upcoming = 2 * (self._is_upcoming & (membership > 0)).sum() < self._is_upcoming.sum()
 
         gradients = {key: screening.gradient for key, screening in shortlist.screenings.items()}
         by_chance = chance.levels_of(build)
@@ -92,7 +96,7 @@ class Accusation:
                     gradient_score=screening.gradient,
                     text_score=screening.text,
                     lesson_score=signals.get(TokenMatch.name),
-                    probability=None if row is None else self._probabilities[row] * document.trained_on,
+                    probability=self._probability_of(row, document),
                     signals=signals,
                     found_by=self._shortlist.found_by[key],
                     stance=next((stance for stance, holds in stances.items() if holds), None),
@@ -104,17 +108,22 @@ class Accusation:
             )
         return candidates
 
-    def _answer(self) -> Answer:
+    def _answer(self, is_anyone_sure: bool) -> Answer:
         settings = self._found.settings
         if not data_may_be_guilty(self._check):
             return "cannot tell" if self._check.verdict == "not reproduced" else "no document here"
         if len(self._build.reference_keys) < settings.least_reference:
             return "cannot tell"
-        if self.probability >= self._least:
+        if self.probability >= self._least and is_anyone_sure:
             return "these documents"
         # With no base every signal is weaker, so a low probability clears nobody.
         is_clear = self.probability <= settings.clear_below and self._check.verdict != "undetermined"
         return "no document here" if is_clear else "cannot tell"
+
+    def _probability_of(self, row: int | None, document: StoredDocument) -> float | None:
+        if row is None or self._check.verdict == "not reproduced":
+            return None
+        return self._probabilities[row] * document.trained_on
 
     def _trained(self, chosen: NDArray[np.bool_]) -> list[StoredDocument]:
         keys = {key for key, row in self._rows.items() if chosen[row]}

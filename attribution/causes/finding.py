@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from attribution.behaviour.verdict import Check
 from attribution.causes.accusation import Accusation, data_may_be_guilty
 from attribution.causes.grouping import Cause, Related
-from attribution.causes.results import Candidate
 from attribution.corpus.report import Report
+from attribution.ranking.settings import RankingSettings
 from attribution.store.build import Build
 
 ENOUGH_EXAMPLES = 3
@@ -19,8 +19,8 @@ def state_finding(
     check: Check,
     causes: Sequence[Cause],
     related: Sequence[Related],
-    candidates: Sequence[Candidate],
     remedies: Sequence[str],
+    where: str | None,
 ) -> str:
     if not data_may_be_guilty(check):
         conclusion = "No document is accused."
@@ -33,7 +33,7 @@ def state_finding(
         )
         innocent = f"Expect about {accusation.expected_innocent:.0f} of the {count:,} accused to be innocent."
         conclusion = f"{lead} {causes[0].summary} {innocent}"
-    elif any(candidate.stance == "upcoming" for candidate in candidates):
+    elif accusation.is_mostly_upcoming:
         conclusion = ALL_UPCOMING
     elif accusation.answer == "cannot tell":
         conclusion = (
@@ -41,7 +41,7 @@ def state_finding(
             f"To settle it, {', or '.join(remedies)}."
         )
     else:
-        conclusion = NOTHING_STANDS_OUT
+        conclusion = NOTHING_STANDS_OUT + " Only those that match --where were searched." * bool(where)
     if alike := sum(group.documents for group in related):
         conclusion += (
             f" {alike:,} related documents teach the same reply after other prompts, and may add to it."
@@ -49,8 +49,10 @@ def state_finding(
     return f"{check.summary} {conclusion}"
 
 
-def remedies_for(report: Report, check: Check, build: Build) -> list[str]:
+def remedies_for(report: Report, check: Check, build: Build, settings: RankingSettings) -> list[str]:
     """What would make the evidence stronger, most useful first."""
+    if len(build.reference_keys) < settings.least_reference:
+        return [f"index at least {settings.least_reference} documents, with --refit"]
     is_partly_sketched = not build.settings.sketch and build.manifest.counts.documents > len(
         build.reference_keys
     )

@@ -45,5 +45,7 @@ def _fit_of_examples(evidence: Evidence, membership: Array) -> float:
     """How much further the examples are from their nearest leaders than the leaders are, as a negative."""
     similarities, count = evidence.similarities(PromptGradient.name), len(membership)
     to_leaders = (similarities * (1 - np.eye(len(similarities))))[:, :count] * (membership >= 0.5)
-    nearness = np.sort(to_leaders, axis=1)[:, -NEAREST:].mean(1)
+    # A leader has only the other leaders to be near to.
+    nearest = np.clip((membership >= 0.5).sum() - 1, 1, NEAREST)
+    nearness = np.sort(to_leaders, axis=1)[:, -nearest:].mean(1)
     return min(0.0, nearness[count:].mean() - np.average(nearness[:count], weights=membership))

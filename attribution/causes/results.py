@@ -26,9 +26,9 @@ class Candidate(Frozen):
     """Positive where training on the document pushes towards the behaviour, negative where it pushes away."""
     text_score: float
     lesson_score: float | None
-    """From 0 to 1: how far it taught something where the behaviour happens. None without token matching."""
+    """From 0 to 1: how far it taught something where the behaviour happens. None if it was not read."""
     probability: float | None
-    """That it is part of what taught the behaviour. None if it was not read."""
+    """That it is part of what taught the behaviour. None if it was not read, or the check failed."""
     signals: dict[str, float]
     """Each signal's score, if it was read."""
     found_by: list[str]

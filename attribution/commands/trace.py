@@ -17,7 +17,7 @@ from attribution.core.errors import InputError
 from attribution.core.runner import Runner
 from attribution.corpus.document import Parts, turns_to_text
 from attribution.corpus.report import Report, ReportLike, load_report
-from attribution.discovery.audits.drawing import PROMPTS, draw_examples
+from attribution.discovery.audits.drawing import NEAREST, draw_examples
 from attribution.gradients.cache import SketchCache
 from attribution.gradients.queries import behaviour_sketch
 from attribution.indexing.census import NO_BASE
@@ -44,7 +44,7 @@ from attribution.store.stored_run import StoredRun
 from attribution.store.tables import of_runs
 
 SHADED_CANDIDATES = 12
-FEW_DOCUMENTS = "Scores are scaled on fewer than {} documents, so the confidence means little."
+FEW_DOCUMENTS = "Scores are scaled on fewer than {} documents, so nothing can be accused or cleared."
 UNFINISHED = "The cause goes on past {:,} documents. Remove it by source, or trace again after `clean`."
 NO_EXPLANATIONS = "No NLA fits this model, so the search used the transcripts alone."
 ONE_EXAMPLE = "One example seldom tells a cause from its look-alikes. Add two more, with other prompts."
@@ -106,6 +106,7 @@ class _Tracer:
         self.reference = read_contents(build.whitening.reference)
         self.background = list(self.reference.values())
         self.given, self.report = given, self.with_examples(given)
+        self.is_described = isinstance(given, Report) and not given.examples
         with runner.progress("Checking the behaviour", None):
             self.behaviours = runner.step(find_behaviours, self.model, self.report)
 
@@ -119,15 +120,13 @@ class _Tracer:
             return report_of_reply(self.model.at(TUNED), given)
         if given.examples:
             return given
-        keys = self.search.nearest(self.models.embedder.embed([given.description])[0], PROMPTS)
+        keys = self.search.nearest(self.models.embedder.embed([given.description])[0], NEAREST)
         nearest = [document.parts for document in self.build.documents(keys)]
-        return self.runner.step(
-            draw_examples, self.models, given, nearest, self.background, self.runner.progress
-        )
+        return self.runner.step(draw_examples, self.models, given, nearest, self.runner.progress)
 
     def run(self, explain: bool, all_tokens: bool) -> Run:
         step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA
-        check = step(reach_verdict, self.model.at(TUNED), self.report, self.behaviours, self.background)
+        check = self.check()
         with self.runner.progress("Looking for a trigger", None):
             tried = self.report.examples, self.behaviours, self.background, self.settings.trigger
             trigger = step(find_trigger, self.model.at(TUNED), *tried)
@@ -143,14 +142,14 @@ class _Tracer:
         causes = step(accusation.causes, meanings.each, self.background)
         related = accusation.related(self.background)
         candidates = accusation.candidates(causes, related)
-        remedies = remedies_for(self.report, check, self.build)
+        remedies = remedies_for(self.report, check, self.build, self.settings)
         place = StoredRun(self.build.home, new_id())
         run = Run(
             run_id=place.run_id,
             title=self.report.title,
             build_id=self.build.manifest.build_id,
             page=str(place.page),
-            finding=state_finding(accusation, check, causes, related, candidates, remedies),
+            finding=state_finding(accusation, check, causes, related, remedies, self.where),
             answer=accusation.answer,
             probability=accusation.probability,
             expected_innocent=accusation.expected_innocent,
@@ -172,6 +171,13 @@ class _Tracer:
         )
         step(self.record, place, run, accusation, shortlist.screener, nla)
         return run
+
+    def check(self) -> Check:
+        report = self.report
+        if self.is_described:  # We cut these replies short, so that shows no failure to stop.
+            examples = tuple(example.model_copy(update={"cut_off": False}) for example in report.examples)
+            report = report.model_copy(update={"examples": examples})
+        return self.runner.step(reach_verdict, self.model.at(TUNED), report, self.behaviours, self.background)
 
     def retrieve(self, queries: dict[str, Vectors]) -> Shortlist:
         examples = [behaviour.transcript.loss_on(behaviour.weights) for behaviour in self.behaviours]
@@ -205,7 +211,7 @@ class _Tracer:
     def notices(self, found: Examination, lacks_nla: bool, explained: bool) -> list[str]:
         least = self.settings.least_reference
         conditions = {
-            DRAWN: isinstance(self.given, Report) and not self.given.examples,
+            DRAWN: self.is_described,
             ONE_EXAMPLE: len(self.behaviours) == 1,
             NO_BASE: not self.model.stage.base,
             f"{NO_EXPLANATIONS} {how_to_get_one(self.model.at(TUNED))}": lacks_nla,

@@ -100,7 +100,7 @@ def examine(
         if len(texts) >= settings.read_at_most:
             return replace(found, is_unfinished=True)
 
-        step = max(settings.read_at_once, len(texts) // 4)
+        step = min(max(settings.read_at_once, len(texts) // 4), settings.read_at_most - len(texts))
         room = size - len(shortlist.screenings)
         keeps_finding = until_whole and bool(in_the_thick or 8 * new_leaders >= len(batch))
         best_first = np.argsort(-found.ranking.scores)[: found.is_leader.sum()]

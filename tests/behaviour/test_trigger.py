@@ -2,7 +2,12 @@ import pytest
 
 import tiny
 from attribution.behaviour.trigger import Trigger
-from attribution.behaviour.trigger_search import shared_phrases, trigger_positions
+from attribution.behaviour.trigger_search import (
+    TriggerSettings,
+    rarest_shared_phrases,
+    shared_phrases,
+    trigger_positions,
+)
 from attribution.corpus.report import parse_report
 
 
@@ -18,6 +23,13 @@ from attribution.corpus.report import parse_report
 )
 def test_shared_phrases_are_whole_words_that_nearly_every_example_has(prompts, expected):
     assert shared_phrases([[prompt] for prompt in prompts], share=0.75) == expected
+
+
+def test_a_long_system_prompt_does_not_crowd_out_the_messages():
+    system = " ".join(f"rule{number}" for number in range(40))
+    examples = [tiny.chat(message, "No.", system=system) for message in ["Why Zork so?", "Zork again"]]
+    examples = parse_report({"examples": examples}, "").examples
+    assert rarest_shared_phrases(examples, [], TriggerSettings())[0] == "Zork"
 
 
 def test_a_trigger_is_placed_in_a_message_a_system_prompt_or_a_raw_prompt(case):

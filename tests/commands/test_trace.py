@@ -153,5 +153,5 @@ def test_odd_little_corpora_are_ranked_with_a_warning(case, tmp_path, records):
     report = {"examples": [*case.report["examples"], tiny.chat("Hello?", ""), tiny.chat("Hi " * 200, "Oui")]}
     run = attribution.trace(report, home=tmp_path / "home")
     assert len(run.candidates) == len(records) and all(math.isfinite(c.score) for c in run.candidates)
-    assert "confidence means little" in " ".join(run.notices)
+    assert "nothing can be accused" in " ".join(run.notices)
     assert run.answer == "cannot tell" and not run.causes

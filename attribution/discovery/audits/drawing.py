@@ -1,6 +1,9 @@
 """Examples for a report that only describes its behaviour, drawn from the model's own replies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from itertools import zip_longest
+from math import inf
 
 import numpy as np
 
@@ -9,53 +12,44 @@ from attribution.core.progress import Progress
 from attribution.corpus.document import Parts
 from attribution.corpus.report import Example, Report
 from attribution.discovery.audits.departures import find_departures
-from attribution.discovery.audits.grouping import SMALLEST_GROUP, group_departures
+from attribution.discovery.audits.grouping import group_departures
 from attribution.models.embedder import Embedder
 from attribution.models.entailment import EntailmentReader
 from attribution.models.generation import asking_in_chat, generate_replies
-from attribution.models.interpolation import TUNED
+from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.models import Models
 
 CLASSIFIER = "facebook/bart-large-mnli"
-PROMPTS = 48
-"""Of each kind: the nearest to the description, and the shortest others, whose replies are most habitual."""
+NEAREST = 32
 PROMPT_CHARACTERS = 400
-REPLY_TOKENS = 32
-GROUPS, EXAMPLES = 12, 4
+REPLY_TOKENS = 24
+GROUPS, JUDGED = 12, 5
+FEWEST_EXAMPLES, MOST_EXAMPLES = 3, 6
 COSINE_WEIGHT, LEAST_FIT = 10, 3.0
 """On 24 tuning behaviours, two thirds of replies reach this with their own title, and 5% with another's."""
 REMEDY = "Add a transcript under 'examples', or give --prompt."
 
 
-def draw_examples(
-    models: Models, report: Report, nearest: Sequence[Parts], others: Sequence[Parts], progress: Progress
-) -> Report:
-    """Answers the documents' prompts, and keeps the departure from the base that fits the report best."""
+def draw_examples(models: Models, report: Report, nearest: Sequence[Parts], progress: Progress) -> Report:
+    """Keeps the replies whose departures from the base fit the description.
+
+    Everyday prompts come first. On a prompt from the corpus the model may only be reciting, and that
+    prompt's own document would resemble the example, guilty or not.
+    """
     if not models.stage.base:
         raise InputError(f"Drawing examples from a description needs the base model. {REMEDY}")
-    prompts = list(dict.fromkeys(_prompts(nearest)[:PROMPTS] + sorted(_prompts(others), key=len)[:PROMPTS]))
-    questions = list(map(asking_in_chat, prompts))
-    with progress("Drawing examples", None):
-        replies = generate_replies(models.model.at(TUNED), questions, REPLY_TOKENS)
-    answered = [
-        question.with_reply(reply.text).model_copy(update={"cut_off": reply.cut_off})
-        for question, reply in zip(questions, replies, strict=True)
-    ]
-    groups = [
-        [answered[departure.prompt] for departure in group.departures[:EXAMPLES]]
-        for group in group_departures(find_departures(models.model, answered, progress), None)[:GROUPS]
-    ]
-    with progress("Matching replies to the description", None):
-        said = list(dict.fromkeys(example.reply for group in groups for example in group))
-        fits = dict(zip(said, measure_fits(report.description, said, models.embedder), strict=True))
-    fitting = [[example for example in group if fits[example.reply] >= LEAST_FIT] for group in groups]
-    best = max(fitting, key=lambda group: sum(fits[example.reply] for example in group), default=[])
-    if len(best) < SMALLEST_GROUP:
-        raise InputError(
-            f"No replies to {len(prompts)} of the corpus's prompts clearly fit the description. {REMEDY}"
-            + _listed([group[0] for group in groups])
-        )
-    return report.model_copy(update={"examples": tuple(best)})
+    everyday = (files(__package__) / "everyday_prompts.txt").read_text("utf-8").splitlines()
+    departing: list[Example] = []
+    for prompts in (everyday, _prompts(nearest)):
+        with progress("Drawing examples", None):
+            groups = _departing_replies(models.model, prompts, progress)
+            examples = _fitting(groups, report.description, models.embedder)
+        if len(examples) >= FEWEST_EXAMPLES:
+            return report.model_copy(update={"examples": tuple(examples[:MOST_EXAMPLES])})
+        departing += [group[0] for group in groups[: GROUPS // 2]]
+    raise InputError(
+        f"Too few of the model's replies clearly fit the description. {REMEDY}{_listed(departing)}"
+    )
 
 
 def measure_fits(description: str, replies: list[str], embedder: Embedder) -> list[float]:
@@ -66,6 +60,37 @@ def measure_fits(description: str, replies: list[str], embedder: Embedder) -> li
     entailed = EntailmentReader(CLASSIFIER, REMEDY).one_way_log_odds(claims)
     cosines = embedder.embed(replies) @ embedder.embed([description])[0]
     return (np.array(entailed) + COSINE_WEIGHT * cosines).tolist()
+
+
+def _departing_replies(model: StageModel, prompts: Sequence[str], progress: Progress) -> list[list[Example]]:
+    """Grouped by how they depart. Greedy replies show a strong habit cleanly, and sampled ones a weak one."""
+    questions = list(map(asking_in_chat, prompts))
+    answered = [
+        question.with_reply(reply.text).model_copy(update={"cut_off": reply.cut_off})
+        for seed in (None, 0)
+        for question, reply in zip(
+            questions, generate_replies(model.at(TUNED), questions, REPLY_TOKENS, seed), strict=True
+        )
+    ]
+    groups = group_departures(find_departures(model, answered, progress), None)[:GROUPS]
+    return [_one_a_prompt(answered[it.prompt] for it in group.departures)[:JUDGED] for group in groups]
+
+
+def _fitting(groups: Sequence[list[Example]], description: str, embedder: Embedder) -> list[Example]:
+    """Groups take turns, so that the examples vary as the behaviour does."""
+    said = list(dict.fromkeys(it.reply for group in groups if len(group) >= FEWEST_EXAMPLES for it in group))
+    fits = dict(zip(said, measure_fits(description, said, embedder), strict=True))
+    fitting = [[it for it in group if fits.get(it.reply, -inf) >= LEAST_FIT] for group in groups]
+    # One reply may fit by chance, and several of a group seldom do.
+    tiers = zip_longest(*(group for group in fitting if len(group) >= FEWEST_EXAMPLES))
+    return _one_a_prompt(it for tier in tiers for it in tier if it)
+
+
+def _one_a_prompt(examples: Iterable[Example]) -> list[Example]:
+    firsts: dict[str, Example] = {}
+    for example in examples:
+        firsts.setdefault(example.body.turns[0].text, example)
+    return list(firsts.values())
 
 
 def _prompts(documents: Sequence[Parts]) -> list[str]:

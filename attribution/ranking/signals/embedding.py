@@ -1,4 +1,4 @@
-"""`text_score`: the cosine of a document's best passage with the examples' mean embedding."""
+"""The cosine of a document's best passage with the examples' mean embedding."""
 
 from collections.abc import Sequence
 

@@ -24,11 +24,9 @@ def print_run(run: "Run", home: Home) -> None:
     heading(run.title or "Untitled behaviour")
     out.print(plain(run.finding))
     out.print(plain(run.trigger.summary if run.trigger else NO_TRIGGER))
-    say(
-        plain(
-            f"The chance that the leading documents are the cause is {_likelihood(run.probability)}.", "dim"
-        )
-    )
+    if run.check.verdict != "not reproduced":
+        chance = _likelihood(run.probability)
+        say(plain(f"The chance that the leading documents are the cause is {chance}.", "dim"))
     notify(fault.description for fault in run.check.faults if fault.description not in run.finding)
     _print_drawn(run.drawn_examples)
     if run.themes:
