@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
+from attribution.causes.corroboration import corroborate
 from attribution.causes.presence import presence
 from attribution.ranking.combination import rank
 from attribution.ranking.evidence import Array
-from attribution.ranking.extent import within_error_rate
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import SIGNALS
 from benchmarks.fitting import fit
@@ -35,9 +35,9 @@ class Outcome:
 def judge(trial: Trial, settings: RankingSettings) -> Outcome:
     ranking = rank(trial.evidence, settings)
     present = presence(trial.evidence, ranking.membership, settings)
-    surest = within_error_rate(ranking.membership, trial.evidence.copies, settings.false_discovery_rate)
-    accused = surest & (present >= settings.least_presence(len(trial.evidence.examples)))
-    return Outcome(trial, ranking.scores, present * ranking.membership, accused)
+    membership = corroborate(trial.evidence, ranking.membership, settings)
+    accused = (membership >= 0.5) & (present >= settings.least_presence(len(trial.evidence.examples)))
+    return Outcome(trial, ranking.scores, present * membership, accused)
 
 
 def leave_each_case_out(trials: Sequence[Trial], keep: Callable[[str], bool]) -> Iterator[Outcome]:

@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from attribution.behaviour.verdict import Check
 from attribution.causes import chance
+from attribution.causes.corroboration import corroborate
 from attribution.causes.grouping import Cause, Related, as_cause, cluster, describe_group
 from attribution.causes.presence import presence
 from attribution.causes.results import Answer, Candidate, Stance
 from attribution.corpus.document import Parts
 from attribution.models.embedder import Vectors
 from attribution.ranking.examination import Examination
-from attribution.ranking.extent import within_error_rate
 from attribution.ranking.shortlist import OPPOSING, Shortlist
 from attribution.ranking.signals import PromptGradient, PromptMatch, TokenMatch
 from attribution.store.build import Build, StoredDocument
@@ -36,19 +36,17 @@ class Accusation:
             build.documents(self._scores, where), key=lambda document: -self._scores[document.content_hash]
         )
         trained = [document.content_hash for document in self.documents if document.trained_on]
-        membership = found.ranking.membership * np.isin(found.keys, trained) * data_may_be_guilty(check)
-        self.probability = presence(found.evidence, membership, found.settings)
-        self._probabilities = self.probability * membership
-        self._least = found.settings.least_presence(len(found.evidence.examples))
-        error_rate = found.evidence.copies, found.settings.false_discovery_rate
-        surest = within_error_rate(membership, *error_rate)
-        self.answer = self._answer(is_anyone_sure=bool(surest.any()))
-        self._is_accused = surest & (self.answer == "these documents")
-        would_be = presence(found.evidence, found.ranking.membership, found.settings)
-        self._is_upcoming = within_error_rate(found.ranking.membership, *error_rate) & (
-            would_be >= self._least
-        )
-        self.is_mostly_upcoming = 2 * (self._is_upcoming & (membership > 0)).sum() < self._is_upcoming.sum()
+        evidence, settings = found.evidence, found.settings
+        is_suspect = np.isin(found.keys, trained) & data_may_be_guilty(check)
+        self.probability = presence(evidence, found.ranking.membership * is_suspect, settings)
+        membership = corroborate(evidence, found.ranking.membership, settings)
+        self._probabilities = self.probability * membership * is_suspect
+        self._is_member, self._least = membership >= 0.5, settings.least_presence(len(evidence.examples))
+        self.answer = self._answer(has_suspects=bool((self._is_member & is_suspect).any()))
+        self._is_accused = self._is_member & is_suspect & (self.answer == "these documents")
+        would_be = presence(evidence, found.ranking.membership, settings)
+        self._is_upcoming = self._is_member & (would_be >= self._least)
+        self.is_mostly_upcoming = 2 * (self._is_upcoming & is_suspect).sum() < self._is_upcoming.sum()
 
         gradients = {key: screening.gradient for key, screening in shortlist.screenings.items()}
         by_chance = chance.levels_of(build)
@@ -70,7 +68,7 @@ class Accusation:
 
     def related(self, background: Sequence[Parts]) -> list[Related]:
         """Where it cannot be told, the leaders may be the cause itself, so they are not called related."""
-        ruled_out = ~self._found.is_leader | (self.answer == "no document here")
+        ruled_out = ~self._is_member | (self.answer == "no document here")
         rows = self._found.has_same_reply & ruled_out & data_may_be_guilty(self._check)
         return [group for group, _ in self._groups(rows, background) if group.documents >= SMALLEST_RELATED]
 
@@ -108,13 +106,13 @@ class Accusation:
             )
         return candidates
 
-    def _answer(self, is_anyone_sure: bool) -> Answer:
+    def _answer(self, has_suspects: bool) -> Answer:
         settings = self._found.settings
         if not data_may_be_guilty(self._check):
             return "cannot tell" if self._check.verdict == "not reproduced" else "no document here"
         if len(self._build.reference_keys) < settings.least_reference:
             return "cannot tell"
-        if self.probability >= self._least and is_anyone_sure:
+        if self.probability >= self._least and has_suspects:
             return "these documents"
         # With no base every signal is weaker, so a low probability clears nobody.
         is_clear = self.probability <= settings.clear_below and self._check.verdict != "undetermined"

@@ -24,16 +24,6 @@ def membership(evidence: Evidence, scores: Array, settings: RankingSettings) -> 
     return cuts[::-1].cumsum()[::-1].clip(max=1)[_order(scores).argsort()]
 
 
-def within_error_rate(membership: Array, copies: Array, rate: float) -> NDArray[np.bool_]:
-    """The most documents, each likelier in than out, of which at most this share is expected to be out.
-
-    This is Bayesian false-discovery control. Where the cut is sharp, it leaves out nothing above it.
-    """
-    order = _order(membership)
-    expected = ((1 - membership) * copies)[order].cumsum() / copies[order].cumsum()
-    return (membership >= 0.5) & (expected <= rate)[order.argsort()]
-
-
 def cut_features(evidence: Evidence, scores: Array, settings: RankingSettings) -> Features:
     """A row for each cut: after the first document, after the second, and so on.
 

@@ -12,8 +12,13 @@ def weighted_sum(features: Features, weights: Weights) -> Array:
     return np.sum([weight * features[name] for name, weight in weights.items()], axis=0)
 
 
+def predict(similarities: Array, targets: Array, to_fitted: Array, ridge: float) -> Array:
+    """What kernel ridge regression with an intercept predicts, from each row's similarities to the fitted."""
+    return (to_fitted + 1) @ np.linalg.solve(similarities + 1 + ridge * np.eye(len(targets)), targets)
+
+
 def leave_one_out(similarities: Array, targets: Array, ridge: float) -> Array:
-    """What kernel ridge regression with an intercept predicts for each row, when fitted on the others."""
+    """What that regression predicts for each row, when fitted on the others."""
     return targets - _residual_maker(similarities, ridge) @ targets
 
 
