@@ -82,6 +82,7 @@ def _prepare_process() -> None:
     logger = logging.getLogger("attribution")
     logger.handlers, logger.propagate = [NoticeHandler()], False
     logger.setLevel(logging.WARNING)
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)  # It misses its hub kernel.
 
 
 def _fail(message: str, status: int) -> None:
