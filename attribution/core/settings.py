@@ -8,7 +8,9 @@ from attribution.core.frozen import Frozen
 
 Precision = Literal["auto", "fp32", "bf16"]
 Quantize = Literal["none", "4bit", "8bit"]
-TrainOn = Literal["assistant", "last", "all"]
+TrainOn = Literal["assistant", "last", "completion", "all"]
+Overlong = Literal["keep_start", "keep_end", "drop", "share"]
+Trainer = Literal["trl", "llama-factory", "axolotl"]
 
 
 class ModelSettings(Frozen):
@@ -29,6 +31,12 @@ class LossSettings(Frozen):
     template_arguments: dict[str, Any] = Field(default_factory=dict)
     max_length: int | None = Field(default=None, ge=2)
     """Where training cut its documents."""
+    overlong: Overlong = "keep_start"
+    """What became of a longer one. "share" divides the length between prompts and replies."""
+    generation_markers: bool = False
+    """The template's `{% generation %}` blocks say which tokens are the assistant's."""
+    raw_completions: bool = False
+    """A completion followed its prompt directly, with no chat template."""
 
 
 class SketchSettings(Frozen):

@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from attribution.core.frozen import Frozen
+from attribution.core.settings import Trainer
 from attribution.corpus.errors import BadRecord, located, refusal, suggestion
 from attribution.corpus.fields import COLUMN_NAMES
 from attribution.corpus.files import BLANK, BOM, Piece, Row, TextFile, format_suffix, open_bytes
@@ -43,6 +44,8 @@ class ReadOptions(Frozen):
     """One record of a text file. Defaults to a paragraph, and to the whole file for Markdown."""
     skip_invalid: bool = False
     """Go on past bad records."""
+    trainer: Trainer | None = None
+    """Whose rules to follow where trainers read a row differently."""
 
     @field_validator("columns")
     @classmethod

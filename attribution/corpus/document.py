@@ -23,6 +23,8 @@ class ToolCall(Frozen):
     name: str
     arguments: dict[str, Any] | str
     id: str | None = None
+    written: str | None = None
+    """The arguments as the record spelt them, if that was as a string of JSON."""
 
     @property
     def text(self) -> str:
@@ -38,6 +40,10 @@ class Message(Frozen):
     reasoning: str | None = None
     trained: bool = True
     """False keeps an assistant turn out of the loss, as OpenAI's `weight: 0` does."""
+    weight: float | None = None
+    """The record's own weight on this turn's loss, where it is neither 0 nor the usual one for the role."""
+    masked_spans: tuple[tuple[int, int], ...] = ()
+    """Stretches of `content`, in characters, that the record keeps out of the loss."""
 
     @property
     def text(self) -> str:
@@ -58,6 +64,8 @@ class Chat(Frozen):
     kind: Literal["chat"]
     messages: tuple[Message, ...]
     tools: tuple[dict[str, Any], ...] = ()
+    template_arguments: dict[str, Any] = Field(default_factory=dict)
+    """The record's own, which win over the corpus's."""
 
     @property
     def turns(self) -> list[Turn]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -45,6 +46,14 @@ def read_corpus(
     if not sources:
         raise InputError("No corpus was named. Name a file, a folder or a hub data set.")
     return _documents({source: open_source(source, options) for source in sources}, options, decode, records)
+
+
+def first_row(sources: Sequence[str], options: ReadOptions = _DEFAULTS) -> dict[str, object]:
+    """The corpus's first record that has named fields, as it is in the file."""
+    for _, _, row in _numbered_rows({source: open_source(source, options) for source in sources[:1]}, None):
+        with suppress(BadRecord):
+            return record_fields(row.checked_value()).rest()
+    return {}
 
 
 def _documents(

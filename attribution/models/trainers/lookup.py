@@ -1,0 +1,35 @@
+"""Finds the record of the run that made a model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from attribution.core.errors import InputError
+from attribution.models.checkpoints import saved_steps, with_run_folder
+from attribution.models.trainers.pickled_arguments import read_arguments
+from attribution.models.trainers.readers import READERS
+from attribution.models.trainers.record import RunFiles, TrainerRecord
+
+ARGUMENTS_FILE = "training_args.bin"
+
+
+def find_record(
+    folder: Path, first_row: Mapping[str, Any] | None = None, config_file: Path | None = None
+) -> TrainerRecord | None:
+    """From the model's folder, and from `config_file` if the trainer's own configuration is elsewhere."""
+    saved = find_run_file(folder, ARGUMENTS_FILE)
+    name, arguments = read_arguments(saved) if saved else ("", {})
+    run = RunFiles(tuple(with_run_folder(folder)), saved, name, arguments, config_file, first_row or {})
+    record = next(filter(None, (read(run) for read in READERS)), None)
+    if config_file and (not record or record.source != config_file):
+        raise InputError(
+            f"{config_file} is not a configuration of LLaMA-Factory or axolotl. "
+            "Give the YAML file that training was started with."
+        )
+    return record
+
+
+def find_run_file(folder: Path, name: str) -> Path | None:
+    """Some files are saved with the final model, some only with its checkpoints."""
+    places = [*with_run_folder(folder), *reversed(saved_steps(folder))]
+    return next((place / name for place in places if (place / name).is_file()), None)
