@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from attribution.causes.rewriting import write_without
 from attribution.corpus.document import Document
-from attribution.corpus.rewriting import write_without
 from attribution.corpus.sources import is_hub_name
 from attribution.indexing.live_corpus import current_documents
 from attribution.store.manifest import IndexSettings

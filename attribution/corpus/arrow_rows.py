@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from attribution.core.errors import first_line
-from attribution.corpus.errors import BadRecord, place, refusal
+from attribution.core.errors import first_line, refusal
+from attribution.corpus.errors import BadRecord, place
 from attribution.corpus.files import Row, compression_of, open_bytes
 from attribution.corpus.limits import MAX_NESTING, MAX_RECORD_CHARACTERS, TOO_DEEP, TOO_LARGE, load_json
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from attribution.core.errors import library_errors, refusal, suggestion
 from attribution.corpus.containers import DATA_SUFFIXES, ReadOptions, file_rows
-from attribution.corpus.errors import library_errors, refusal, suggestion
 from attribution.corpus.files import Row, format_suffix
 
 logger = logging.getLogger(__name__)

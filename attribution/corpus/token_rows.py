@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate, compress, pairwise
 
-from attribution.core.errors import InputError, first_line
+from attribution.core.errors import InputError, describe, first_line
 from attribution.corpus.document import IGNORED_LABEL, Part, Tokens
-from attribution.corpus.errors import BadRecord, describe
+from attribution.corpus.errors import BadRecord
 from attribution.corpus.fields import Fields, as_structure
 
 Decode = Callable[[Sequence[int]], str]

@@ -11,10 +11,9 @@ from pydantic import ValidationError
 
 from attribution.causes.experiments.arms import Arm
 from attribution.causes.removal import copy_without
-from attribution.core.errors import InputError, first_line
+from attribution.core.errors import InputError, first_line, suggestion
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.progress import Progress
-from attribution.corpus.errors import suggestion
 from attribution.indexing.live_corpus import current_documents
 from attribution.models.checkpoints import Checkpoint
 from attribution.models.models import Models

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import BinaryIO
 
+from attribution.core.errors import refusal
 from attribution.corpus.containers import ReadOptions, format_of, text_pieces
-from attribution.corpus.errors import refusal
 from attribution.corpus.files import Overflow, Row, TextFile, compression_of, open_compressed
 from attribution.corpus.sources import hub_batches, is_hub_name
 
