@@ -2,10 +2,11 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from attribution.causes.removal import copy_without
+from attribution.causes.removal import CopiedFile, copy_without
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Document
@@ -22,10 +23,15 @@ class Cleaning(Frozen):
     removed_list: Path
     kept: int
     removed: int
+    by_file: list[CopiedFile]
 
 
 def write_cleaned(
-    settings: IndexSettings, accused: set[str], sources: Sequence[str], destination: Path
+    settings: IndexSettings,
+    accused: set[str],
+    sources: Sequence[str],
+    destination: Path,
+    spared: Collection[str] = (),
 ) -> Cleaning:
     """Writes the corpus without these content hashes and sources, and a list of what was left out."""
     unseen, unfound = set(sources), set(accused)
@@ -34,7 +40,8 @@ def write_cleaned(
         def is_removed(document: Document) -> bool:
             unseen.discard(document.source)
             unfound.discard(document.content_hash)
-            if removed := document.content_hash in accused or document.source in sources:
+            is_chosen = document.content_hash in accused or document.source in sources
+            if removed := is_chosen and document.content_hash not in spared:
                 listing.write(json.dumps(_entry(document), ensure_ascii=False) + "\n")
             return removed
 
@@ -43,15 +50,22 @@ def write_cleaned(
             raise InputError(f"No document has the source {min(unseen)!r}. See the column documents.source.")
     if unfound:
         logger.warning("Accused documents that have been edited or deleted since the run: %d.", len(unfound))
-    files = [destination / path.relative_to(folder) for path in removal.files]
+    copies = [replace(file, copy=destination / file.copy.relative_to(folder)) for file in removal.copies]
+    for file in (file for file in copies if not file.kept):
+        logger.warning("%s is left with no documents. Some trainers refuse an empty file.", file.copy)
     return Cleaning(
-        files=files, removed_list=destination / REMOVED_FILE, kept=removal.kept, removed=removal.removed
+        files=[file.copy for file in copies],
+        removed_list=destination / REMOVED_FILE,
+        kept=sum(file.kept for file in copies),
+        removed=sum(file.removed for file in copies),
+        by_file=copies,
     )
 
 
 def _entry(document: Document) -> dict[str, object]:
     return {
         "doc_id": document.given_id,
+        "content_hash": document.content_hash,
         "source": document.source,
         "file": document.file,
         "record": document.record,

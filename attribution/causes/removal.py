@@ -1,45 +1,86 @@
 """Copies of a corpus with some documents left out, in its own formats."""
 
 import json
+import logging
 import os
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from attribution.causes.rewriting import write_without
+from attribution.core.errors import InputError
 from attribution.corpus.document import Document
-from attribution.corpus.sources import is_hub_name
+from attribution.corpus.sources import is_hub_name, source_files
 from attribution.indexing.live_corpus import current_documents
-from attribution.store.manifest import IndexSettings
+from attribution.store.manifest import IndexSettings, current_manifest
+from attribution.store.stored_run import StoredRun
+
+logger = logging.getLogger(__name__)
 
 DATASET_FILES = ["state.json", "dataset_info.json"]
 
 
 @dataclass(frozen=True)
-class Removal:
-    files: list[Path]
+class CopiedFile:
+    original: str
+    copy: Path
     kept: int
     removed: int
+
+
+@dataclass(frozen=True)
+class Removal:
+    copies: list[CopiedFile]
+
+    @property
+    def files(self) -> list[Path]:
+        return [file.copy for file in self.copies]
+
+
+def corpus_settings(run: StoredRun, skip_invalid: bool = False) -> IndexSettings:
+    """The run's settings, with its corpus where it is now: if that has gone, the one indexed since."""
+    settings, manifest = run.settings, current_manifest(run.home)
+    latest = manifest.settings if manifest else settings
+    if missing := [source for source in settings.corpora if not _exists(source, settings)]:
+        if latest.corpora == settings.corpora:
+            raise InputError(
+                f"The corpus {missing[0]} is gone. Put it back, or run `attribution index` on its new place."
+            )
+        logger.warning("%s is gone, so the corpus is now %s.", missing[0], ", ".join(latest.corpora))
+        settings = settings.model_copy(update={"corpora": latest.corpora, "reading": latest.reading})
+    if skip_invalid or (latest.corpora == settings.corpora and latest.reading.skip_invalid):
+        reading = settings.reading.model_copy(update={"skip_invalid": True})
+        settings = settings.model_copy(update={"reading": reading})
+    return settings
 
 
 def copy_without(settings: IndexSettings, is_removed: Callable[[Document], bool], folder: Path) -> Removal:
     """Documents are chosen by content as the files are read, so edits since the build cannot shift them."""
     dropped: dict[str, list[int]] = defaultdict(list)
-    kept = 0
+    kept: Counter[str] = Counter()
     for document in current_documents(settings):
         records = dropped[document.file]
         if is_removed(document):
             records.append(document.record)
         else:
-            kept += 1
+            kept[document.file] += 1
     destinations = {file: folder / name for file, name in _relative_names(list(dropped)).items()}
     for file, destination in destinations.items():
         write_without(file, dropped[file], destination, settings.reading)
         if not is_hub_name(file):
             _copy_dataset_files(Path(file), destination)
-    return Removal(list(destinations.values()), kept, sum(map(len, dropped.values())))
+    return Removal(
+        [CopiedFile(file, to, kept[file], len(dropped[file])) for file, to in destinations.items()]
+    )
+
+
+def _exists(source: str, settings: IndexSettings) -> bool:
+    try:
+        return is_hub_name(source) or bool(source_files(source, settings.reading.split))
+    except InputError:
+        return False
 
 
 def _relative_names(files: list[str]) -> dict[str, Path]:

@@ -11,7 +11,7 @@ def agreement(*, home: HomeLike = None) -> list[Agreement]:
     rows = database.query(
         Home.at(home).open().path,
         """SELECT grader, rubric_version, list(flagged) AS flags, list(verdict = 'confirm') AS confirmed
-        FROM (FROM reviews QUALIFY row_number() OVER (
+        FROM (FROM reviews WHERE grader IS NOT NULL QUALIFY row_number() OVER (
             PARTITION BY reviewer, grade_id, run_id, doc_id ORDER BY created_at DESC) = 1)
         GROUP BY ALL ORDER BY ALL""",
     )

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from attribution.causes.cleaning import Cleaning, write_cleaned
+from attribution.causes.removal import corpus_settings
+from attribution.causes.selection import IdsLike, Selection
 from attribution.core.errors import InputError
 from attribution.indexing.options import Source
 from attribution.store.home import HomeLike
@@ -17,18 +19,27 @@ def clean(
     output: Source | None = None,
     causes: Sequence[int] = (),
     sources: Sequence[str] = (),
+    ids: IdsLike | None = None,
+    top: int | None = None,
+    where: str | None = None,
+    skip_invalid: bool = False,
     home: HomeLike = None,
 ) -> Cleaning:
-    """Writes the corpus to a new folder without these causes and sources; by default, without any cause."""
-    stored = StoredRun.named(run, home)
-    accused = stored.accused(causes) if causes or not sources else set()
-    if not causes and not sources:
-        accused |= {row["content_hash"] for row in stored.rows(CANDIDATES) if row["stance"] == "upcoming"}
-    if not accused and not sources:
-        raise InputError(f"Run {stored.run_id} accuses no document. Name what to remove with --source.")
+    """Writes the corpus to a new folder without some documents: by default, those that the run accuses.
+
+    `causes`, `ids`, `top` and `where` choose among the run's documents, as a `Selection` does. `sources` go
+    whole, besides. What `review` rejected always stays. `skip_invalid` copies bad records as they are.
+    """
+    stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
+    chosen = set() if sources and selection.is_default else selection.contents(stored)
+    if selection.is_default and not sources:
+        upcoming = {row["content_hash"] for row in stored.rows(CANDIDATES) if row["stance"] == "upcoming"}
+        chosen |= upcoming - stored.rejected
+    if not chosen and not sources:
+        why = "is left with nothing to remove" if stored.rejected else "accuses no document"
+        raise InputError(f"Run {stored.run_id} {why}. Name what to remove with --top, --ids or --source.")
+    settings = corpus_settings(stored, skip_invalid)
     destination = Path(output or f"cleaned-{stored.run_id}").expanduser().absolute()
-    if inside := [
-        c for c in stored.settings.corpora if destination.resolve().is_relative_to(Path(c).resolve())
-    ]:
+    if inside := [c for c in settings.corpora if destination.resolve().is_relative_to(Path(c).resolve())]:
         raise InputError(f"{destination} lies in the corpus {inside[0]}. Give --output a folder outside it.")
-    return write_cleaned(stored.settings, accused, sources, destination)
+    return write_cleaned(settings, chosen, sources, destination, spared=stored.rejected)

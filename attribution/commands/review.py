@@ -1,7 +1,7 @@
 """`review`: storing a person's verdict on a grade or an accused document."""
 
 from attribution.core.errors import InputError
-from attribution.discovery.reviews import Verdict, find_accused, find_grade
+from attribution.discovery.reviews import Verdict, find_candidate, find_grade
 from attribution.store import database
 from attribution.store.files import new_folder, new_id, now
 from attribution.store.home import Home, HomeLike
@@ -17,11 +17,14 @@ def review(
     note: str = "",
     home: HomeLike = None,
 ) -> str:
-    """`item` is a grade's id, or that of a document which `run` accuses. Returns the review's id."""
+    """Stores a verdict on a grade, or on one of `run`'s candidates, and returns the review's id.
+
+    `clean` and `verify` spare a rejected document, and count a confirmed one among the accused.
+    """
     if verdict not in ("confirm", "reject") or not reviewer.strip():
         raise InputError("A review needs --confirm or --reject, and your name as --by.")
     place, review_id = Home.at(home).open(), new_id()
-    subject = (None if run else find_grade(place, item)) or find_accused(place, item, run)
+    subject = (None if run else find_grade(place, item)) or find_candidate(place, item, run)
     row = {
         "review_id": review_id,
         "created_at": now(),

@@ -39,12 +39,15 @@ def find_grade(home: Home, item: str) -> dict[str, Any] | None:
     )
 
 
-def find_accused(home: Home, item: str, run: str | None) -> dict[str, Any]:
+def find_candidate(home: Home, item: str, run: str | None) -> dict[str, Any]:
+    """Only an accusation has a grader to agree with. Another candidate is simply called guilty or not."""
     if run or database.query(home.path, "FROM runs LIMIT 1"):
         stored = StoredRun.named(run or LATEST, home.path)
-        if any(item in cause["doc_ids"] for cause in stored.rows(of_runs.CAUSES)):
-            return {"run_id": stored.run_id, "doc_id": item, "grader": TRACE, "flagged": True}
+        for row in stored.rows(of_runs.CANDIDATES):
+            if row["doc_id"] == item:
+                accusation = {"grader": TRACE, "flagged": True} if row["cause"] else {}
+                return {"run_id": stored.run_id, "doc_id": item} | accusation
     raise InputError(
-        f"{item} is neither a grade nor a document that run {run or LATEST} accuses. "
+        f"{item} is neither a grade nor a candidate of run {run or LATEST}. "
         "Give a grade_id from the table `grades`, or a doc_id with its --run."
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 import duckdb
 
-from attribution.core.errors import InputError
+from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint
 from attribution.store.files import replacing
 from attribution.store.tables import TABLES, Table
@@ -57,13 +57,25 @@ def write_table(table: Table, rows: Iterable[Mapping[str, Any]], folder: Path) -
         connection.execute(f"COPY written TO {quoted(path)} (FORMAT parquet, COMPRESSION zstd)")
 
 
-def read_table(table: Table, folder: Path) -> list[dict[str, Any]]:
-    """Columns that were added after the file was written are None."""
+def read_table(table: Table, folder: Path, where: str | None = None) -> list[dict[str, Any]]:
+    """The rows that meet a user's condition. Columns that were added after the file was written are None."""
     if not (path := folder / f"{table.name}.parquet").exists():
         return []
     with connect() as connection:
-        rows = connection.sql(f"FROM {parquet(path)}").to_arrow_table().to_pylist()
-    return [dict.fromkeys(table.column_names) | row for row in rows]
+        connection.execute(f"CREATE TABLE known ({table.columns})")
+        connection.execute(f"CREATE TABLE {table.name} AS FROM known UNION ALL BY NAME FROM {parquet(path)}")
+        # A condition may come over the network, so it can read nothing but this table.
+        connection.execute("SET enable_external_access = false; SET python_enable_replacements = false")
+        rows = connection.table(table.name)
+        if where is None:
+            return rows.to_arrow_table().to_pylist()
+        try:
+            return rows.filter(where).to_arrow_table().to_pylist()
+        except duckdb.Error as error:
+            raise InputError(
+                f"--where {where}: {first_line(error)}. Give a condition on the table `{table.name}`, "
+                f"whose columns are {', '.join(table.column_names)}."
+            ) from error
 
 
 def query(home: Path, sql: str, parameters: Iterable[object] = ()) -> list[dict[str, Any]]:

@@ -65,7 +65,10 @@ class StoredRun:
     def rows(self, table: Table) -> list[dict[str, Any]]:
         return database.read_table(table, self.folder)
 
-    def accused(self, causes: Sequence[int] = ()) -> set[str]:
+    def candidates_where(self, condition: str) -> list[dict[str, Any]]:
+        return database.read_table(of_runs.CANDIDATES, self.folder, condition)
+
+    def in_causes(self, causes: Sequence[int] = ()) -> set[str]:
         """The content hashes in these causes, or in all."""
         known = [row["cause"] for row in self.rows(of_runs.CAUSES)]
         if unknown := sorted(set(causes) - set(known)):
@@ -74,3 +77,27 @@ class StoredRun:
         return {
             row["content_hash"] for row in self.rows(of_runs.CANDIDATES) if row["cause"] in (causes or known)
         }
+
+    def accused(self, causes: Sequence[int] = ()) -> set[str]:
+        """The content hashes in these causes, or in all, less those that a review rejected."""
+        return self.in_causes(causes) - self.rejected
+
+    @cached_property
+    def reviews(self) -> dict[str, dict[str, Any]]:
+        """By content hash, the latest review of each document, in this run or another of the same report."""
+        rows = database.query(
+            self.home.path,
+            """SELECT content_hash, verdict, reviewer, note
+            FROM reviews JOIN candidates USING (run_id, doc_id) JOIN runs USING (run_id)
+            WHERE report::VARCHAR = ? ORDER BY reviews.created_at""",
+            [self.row["report"]],
+        )
+        return {row["content_hash"]: row for row in rows}
+
+    @property
+    def confirmed(self) -> set[str]:
+        return {key for key, review in self.reviews.items() if review["verdict"] == "confirm"}
+
+    @property
+    def rejected(self) -> set[str]:
+        return {key for key, review in self.reviews.items() if review["verdict"] == "reject"}

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument
 
 import attribution
-from attribution_flows.cli import flags
+from attribution_flows.cli import flags, selection_flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.terminal import out, print_json, say
 
@@ -34,16 +34,30 @@ def show(
 def clean(
     run: flags.RunId = "latest",
     output: Annotated[Path | None, flag("A new folder. Defaults to cleaned-RUN.", metavar="DIR")] = None,
-    cause: flags.Causes = None,
-    source: Annotated[list[str] | None, flag("Remove this whole source. Repeatable.")] = None,
+    cause: selection_flags.Causes = None,
+    ids: selection_flags.Ids = None,
+    top: selection_flags.Top = None,
+    where: selection_flags.Where = None,
+    source: Annotated[list[str] | None, flag("This whole source. Repeatable.", selection_flags.PANEL)] = None,
+    skip_invalid: Annotated[bool, flag("Copy bad records as they are.", None, "--skip-invalid")] = False,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Write the corpus without a run's causes, in its own formats. The input is never touched."""
-    result = attribution.clean(run, output=output, causes=cause or [], sources=source or [], home=home)
+    result = attribution.clean(
+        run,
+        output=output,
+        causes=cause or [],
+        sources=source or [],
+        ids=ids,
+        top=top,
+        where=where,
+        skip_invalid=skip_invalid,
+        home=home,
+    )
     if as_json:
         print_json(result.model_dump())
         return
     say(f"Kept {result.kept:,} documents and removed {result.removed:,}, listed in {result.removed_list}.")
-    for file in result.files:
-        say(str(file))
+    for file in result.by_file:
+        say(f"{file.copy}: removed {file.removed:,} of {file.kept + file.removed:,}")
