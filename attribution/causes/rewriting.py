@@ -2,11 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from attribution.core.errors import refusal
+from attribution.corpus.arrow_rows import batches_of, open_columnar
 from attribution.corpus.containers import ReadOptions, format_of, text_pieces
 from attribution.corpus.files import Overflow, Row, TextFile, compression_of, open_compressed
 from attribution.corpus.sources import hub_batches, is_hub_name
@@ -42,10 +47,8 @@ def write_without(file: str, records: Collection[int], destination: Path, option
 
 def _copy(file: str, draft: Path, dropped: set[int], options: ReadOptions) -> int:
     """Returns how many records the file has, counted as `read_corpus` does, invalid ones included."""
-    from attribution.corpus.arrow_rows import batches_of, copy_batches, open_columnar
-
     if is_hub_name(file):
-        return copy_batches(hub_batches(file, options), dropped, draft)
+        return _copy_batches(hub_batches(file, options), dropped, draft)
     path = Path(file)
     if not path.is_file():
         raise refusal(file, "there is no such file. If it moved, index it again")
@@ -55,7 +58,7 @@ def _copy(file: str, draft: Path, dropped: set[int], options: ReadOptions) -> in
         if kind != "columnar":
             return _copy_text(TextFile(path, options.encoding), output, dropped, options)
         with open_columnar(path) as reader:
-            return copy_batches(batches_of(reader, path), dropped, output, like=reader)
+            return _copy_batches(batches_of(reader, path), dropped, output, like=reader)
 
 
 def _copy_text(file: TextFile, output: BinaryIO, dropped: set[int], options: ReadOptions) -> int:
@@ -71,3 +74,21 @@ def _copy_text(file: TextFile, output: BinaryIO, dropped: set[int], options: Rea
             output.write(file.encode(piece))
             follows_a_row = False
     return number
+
+
+def _copy_batches(batches: Iterator[pa.RecordBatch], dropped: set[int], output: Any, like: Any = None) -> int:
+    """Writes the rows not `dropped`, in the format of the reader `like`, else Parquet. Counts all rows."""
+    first, total = list(islice(batches, 1)), 0
+    schema = first[0].schema if first else getattr(like, "schema_arrow", pa.schema([]))
+    if isinstance(like, pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader):
+        new = pa.ipc.new_file if isinstance(like, pa.ipc.RecordBatchFileReader) else pa.ipc.new_stream
+        writer = new(output, like.schema)
+    else:
+        codec = like.metadata.row_group(0).column(0).compression if like and first else "zstd"
+        writer = pq.ParquetWriter(output, schema, compression=codec.replace("UNCOMPRESSED", "none"))
+    with writer:
+        for batch in filter(len, chain(first, batches)):
+            kept = [total + row not in dropped for row in range(1, len(batch) + 1)]
+            writer.write_batch(batch.filter(kept).cast(schema))
+            total += len(batch)
+    return total

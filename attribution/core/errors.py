@@ -9,15 +9,38 @@ class InputError(Exception):
     """Bad input. The message names the place and the remedy; the command line exits with status 2."""
 
 
+class BadRecord(Exception):
+    """What is wrong with one record or report. `located` adds the file."""
+
+    def __init__(self, reason: str, line: int | None = None) -> None:
+        super().__init__(reason)
+        self.line = line
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote inside one of our messages."""
     lines = str(error).strip().splitlines()
     return lines[0][:300].rstrip(". ") if lines else type(error).__name__
 
 
+def place(file: object, line: int | None, record: int | None = None) -> str:
+    if line is not None:
+        return f"{file}, line {line}"
+    return str(file) if record is None else f"{file}, record {record}"
+
+
 def refusal(where: object, reason: object) -> InputError:
     message = f"{where}: {reason}"
     return InputError(message if message.endswith((".", "?")) else f"{message}.")
+
+
+@contextmanager
+def located(file: object, line: int | None = None, record: int | None = None) -> Iterator[None]:
+    """Turns a `BadRecord` into an `InputError` that names its place."""
+    try:
+        yield
+    except BadRecord as error:
+        raise refusal(place(file, error.line or line, record), error) from None
 
 
 @contextmanager

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from attribution.core.errors import first_line, refusal
-from attribution.corpus.errors import BadRecord, place
+from attribution.core.errors import BadRecord, first_line, place, refusal
 from attribution.corpus.files import Row, compression_of, open_bytes
 from attribution.corpus.limits import MAX_NESTING, MAX_RECORD_CHARACTERS, TOO_DEEP, TOO_LARGE, load_json
 
@@ -46,24 +44,6 @@ def batches_of(reader: Any, path: Path) -> Iterator[pa.RecordBatch]:
             rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
             yield from reader.iter_batches(rows, row_groups=[index], use_threads=False)
             before += group.num_rows
-
-
-def copy_batches(batches: Iterator[pa.RecordBatch], dropped: set[int], output: Any, like: Any = None) -> int:
-    """Writes the rows not `dropped`, in the format of the reader `like`, else Parquet. Counts all rows."""
-    first, total = list(islice(batches, 1)), 0
-    schema = first[0].schema if first else getattr(like, "schema_arrow", pa.schema([]))
-    if isinstance(like, pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader):
-        new = pa.ipc.new_file if isinstance(like, pa.ipc.RecordBatchFileReader) else pa.ipc.new_stream
-        writer = new(output, like.schema)
-    else:
-        codec = like.metadata.row_group(0).column(0).compression if like and first else "zstd"
-        writer = pq.ParquetWriter(output, schema, compression=codec.replace("UNCOMPRESSED", "none"))
-    with writer:
-        for batch in filter(len, chain(first, batches)):
-            kept = [total + row not in dropped for row in range(1, len(batch) + 1)]
-            writer.write_batch(batch.filter(kept).cast(schema))
-            total += len(batch)
-    return total
 
 
 def columnar_rows(path: Path) -> Iterator[Row]:

@@ -8,10 +8,9 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from attribution.core.errors import refusal, suggestion
+from attribution.core.errors import BadRecord, located, refusal, suggestion
 from attribution.core.frozen import Frozen
 from attribution.core.settings import Trainer
-from attribution.corpus.errors import BadRecord, located
 from attribution.corpus.fields import COLUMN_NAMES
 from attribution.corpus.files import BLANK, BOM, Piece, Row, TextFile, format_suffix, open_bytes
 from attribution.corpus.json_rows import eval_rows, json_pieces, starts_with_object_line

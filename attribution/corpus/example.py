@@ -7,10 +7,9 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, field_serializer
 
-from attribution.core.errors import describe, suggestion
+from attribution.core.errors import BadRecord, describe, suggestion
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Body, Chat, Completion, Message
-from attribution.corpus.errors import BadRecord
 from attribution.corpus.fields import Fields, as_flag, as_text, fold
 from attribution.corpus.messages import CONTENT_KEYS, ROLE_KEYS, MessageReader, read_tools
 

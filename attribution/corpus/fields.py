@@ -11,8 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from attribution.core.errors import describe
-from attribution.corpus.errors import BadRecord
+from attribution.core.errors import BadRecord, describe
 from attribution.corpus.limits import load_json
 
 # Our name for each field, then the names it goes by. Where a record has several, the first wins.

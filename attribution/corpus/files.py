@@ -13,8 +13,7 @@ from typing import BinaryIO, Literal
 
 from xopen import xopen
 
-from attribution.core.errors import library_errors, refusal
-from attribution.corpus.errors import BadRecord
+from attribution.core.errors import BadRecord, library_errors, refusal
 from attribution.corpus.limits import MAX_RECORD_CHARACTERS
 
 logger = logging.getLogger(__name__)

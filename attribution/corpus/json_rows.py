@@ -13,8 +13,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from attribution.core.errors import library_errors
-from attribution.corpus.errors import BadRecord
+from attribution.core.errors import BadRecord, library_errors
 from attribution.corpus.fields import fold, names_of
 from attribution.corpus.files import BLANK, CHUNK_SIZE, Overflow, Piece, Row, TextFile, format_suffix
 from attribution.corpus.inspect_logs import condense_sample

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from attribution.corpus.errors import BadRecord
+from attribution.core.errors import BadRecord
 
 MAX_RECORD_CHARACTERS = 32_000_000
 MAX_RECORD_LINES = 500_000

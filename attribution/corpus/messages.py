@@ -7,9 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
-from attribution.core.errors import describe, suggestion
+from attribution.core.errors import BadRecord, describe, suggestion
 from attribution.corpus.document import Message, Role, ToolCall
-from attribution.corpus.errors import BadRecord
 from attribution.corpus.fields import Fields, as_flag, as_json, as_structure, as_text, fold
 from attribution.corpus.limits import load_json
 

@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from attribution.core.errors import refusal
+from attribution.core.errors import BadRecord, located, refusal
 from attribution.corpus.containers import PROSE_UNITS, ReadOptions, file_rows
 from attribution.corpus.document import PlainText
-from attribution.corpus.errors import BadRecord, located
 from attribution.corpus.example import Example, as_example
 from attribution.corpus.fields import Fields, names_of
 from attribution.corpus.files import Row, TextFile, format_suffix

@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from attribution.core.errors import InputError, refusal, suggestion
+from attribution.core.errors import BadRecord, InputError, place, refusal, suggestion
 from attribution.corpus.containers import ReadOptions
 from attribution.corpus.document import Document
-from attribution.corpus.errors import BadRecord, place
 from attribution.corpus.files import Row
 from attribution.corpus.records import read_record, record_fields
 from attribution.corpus.sources import SourceFile, absolute_source, open_source

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from attribution.core.errors import describe, suggestion
+from attribution.core.errors import BadRecord, describe, suggestion
 from attribution.corpus.document import Body, Chat, Completion, Document, Message, Part, PlainText
-from attribution.corpus.errors import BadRecord
 from attribution.corpus.fields import Fields, as_flag, as_json, as_structure, as_text, names_of
 from attribution.corpus.limits import MAX_CONTAINERS, MAX_RECORD_CHARACTERS
 from attribution.corpus.messages import MessageReader, as_messages, is_message, read_tools, untrained

@@ -11,10 +11,9 @@ from typing import Any
 
 import yaml
 
-from attribution.core.errors import InputError, describe, refusal, suggestion
+from attribution.core.errors import BadRecord, InputError, describe, located, place, refusal, suggestion
 from attribution.core.frozen import Frozen
 from attribution.corpus.containers import JSON_SUFFIXES, PROSE_UNITS, ReadOptions, file_rows, format_of
-from attribution.corpus.errors import BadRecord, located, place
 from attribution.corpus.example import Example, as_example, read_example, refuse_unknown_keys, with_notes
 from attribution.corpus.fields import Fields, names_of
 from attribution.corpus.files import BLANK, Row, TextFile, format_suffix

@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
+from attribution.core.errors import BadRecord
 from attribution.corpus import limits
-from attribution.corpus.errors import BadRecord
 from attribution.corpus.fields import TypedScalar
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, zip_longest
 
-from attribution.corpus.errors import BadRecord
+from attribution.core.errors import BadRecord
 from attribution.corpus.fields import COLUMN_NAMES, fold
 from attribution.corpus.files import BLANK, BOM, Piece, Row, TextFile
 from attribution.corpus.limits import MAX_RECORD_CHARACTERS, MAX_RECORD_LINES, TOO_LARGE

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate, compress, pairwise
 
-from attribution.core.errors import InputError, describe, first_line
+from attribution.core.errors import BadRecord, InputError, describe, first_line
 from attribution.corpus.document import IGNORED_LABEL, Part, Tokens
-from attribution.corpus.errors import BadRecord
 from attribution.corpus.fields import Fields, as_structure
 
 Decode = Callable[[Sequence[int]], str]

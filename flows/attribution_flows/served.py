@@ -10,8 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from prefect import Flow, flow
 
-from attribution.core.errors import refusal
-from attribution.corpus.errors import located
+from attribution.core.errors import located, refusal
 from attribution.corpus.limits import MAX_REPORT_CHARACTERS
 from attribution.corpus.report import Report, load_report, parse_report
 from attribution.corpus.report_syntax import load_report_text

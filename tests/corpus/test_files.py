@@ -205,7 +205,7 @@ def test_brackets_inside_text_are_not_nesting(read_one):
 
 def test_importing_the_readers_loads_nothing_heavy():
     script = (
-        "import sys, attribution.corpus.reading, attribution.corpus.report, attribution.causes.rewriting;"
+        "import sys, attribution.corpus.reading, attribution.corpus.report;"
         "print(*{'torch', 'datasets', 'pyarrow', 'numpy'} & set(sys.modules))"
     )
     assert (

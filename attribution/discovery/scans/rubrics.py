@@ -5,10 +5,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from attribution.core.errors import InputError, refusal
+from attribution.core.errors import BadRecord, InputError, refusal
 from attribution.core.fingerprints import fingerprint
 from attribution.core.frozen import Frozen
-from attribution.corpus.errors import BadRecord
 from attribution.corpus.files import TextFile
 from attribution.corpus.limits import MAX_REPORT_CHARACTERS
 from attribution.corpus.report_syntax import load_report_text
