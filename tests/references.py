@@ -10,10 +10,10 @@ from transformers import AutoModelForCausalLM
 from attribution.models.sequences import TokenSequence
 
 
-def load(folder, *adapters, **options):
+def load(folder, *adapters, kind=AutoModelForCausalLM, **options):
     """In fp32. Each adapter is merged before the next, and the last is left unmerged."""
     options = {"dtype": torch.float32, "attn_implementation": "eager"} | options
-    network = AutoModelForCausalLM.from_pretrained(folder, **options)
+    network = kind.from_pretrained(folder, **options)
     for adapter in adapters:
         network = PeftModel.from_pretrained(merged(network), adapter)
     return network.eval()

@@ -1,25 +1,36 @@
 """Finding a checkpoint's files, from a folder or the hub, without loading them."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from attribution.core.errors import InputError, first_line
+from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint, fingerprint_files
 from attribution.core.settings import ModelSettings, Quantize
-from attribution.models.weights import continues
+from attribution.models.hub import latest_snapshot, snapshot
+from attribution.models.weights import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    CONFIG,
+    continues,
+    is_adapter,
+    read_json,
+    weight_files,
+)
 
-ADAPTER_CONFIG = "adapter_config.json"
-SHARD_INDEX = "model.safetensors.index.json"
+REFERENCE = "ref"
+"""The subfolder in which TRL's DPO and KTO save the adapter that they went on training."""
+UNREPEATABLE_INITS = ("pissa_niter", "lora_ga", "corda", "astra")
+"""They take the adapter's first value out of the base, and that value depends on chance or on data."""
 MAX_CONTEXT = 8192
 """Longer documents are read in windows, whatever the model allows, to bound memory."""
-# All but the weights, of which only safetensors are ever fetched or loaded.
-HUB_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "*.py", "*.yaml"]
 # Fields that say where or by what a checkpoint was saved, and change nothing that it computes.
 PROVENANCE_FIELDS = {"base_model_name_or_path", "_name_or_path", "peft_version", "transformers_version"}
+
+Locate = Callable[[str], Path]
+"""From a checkpoint's name to its folder."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,7 @@ class Checkpoint:
     folder: Path
     parent: "Checkpoint | None" = None
     """What an adapter is applied to; None for full weights."""
+    is_initial: bool = False
 
     @property
     def foundation(self) -> "Checkpoint":
@@ -39,7 +51,7 @@ class Checkpoint:
 
     @property
     def weight_files(self) -> list[Path]:
-        return _weight_files(self.folder)
+        return weight_files(self.folder)
 
     @property
     def size(self) -> int:
@@ -63,13 +75,32 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return _read_json(self.folder / (ADAPTER_CONFIG if self.parent else "config.json"))
+        return read_json(self.folder / (ADAPTER_CONFIG if self.parent else CONFIG))
+
+    @cached_property
+    def initial(self) -> "Checkpoint | None":
+        """The adapter as it was before training, if that was taken out of the base and cannot be redone."""
+        init = str(self.config.get("init_lora_weights"))
+        if not init.startswith(UNREPEATABLE_INITS) or self.is_initial:
+            return None
+        for place in with_run_folder(self.folder):
+            if saved := sorted(place.glob(f"*_init/{ADAPTER_WEIGHTS}")):
+                return Checkpoint(str(saved[0].parent), saved[0].parent, self.parent, is_initial=True)
+        raise InputError(
+            f"{self.name} was initialised by {init}, which changed the base in a way that loading cannot "
+            f"repeat. Put the adapter as it was before training in {self.folder / 'adapter_init'}, as "
+            "LLaMA-Factory's pissa_convert does. Or have training save merged weights, or a plain LoRA "
+            "with PEFT's path_initial_model_for_weight_conversion, and give that as --model."
+        )
 
     @cached_property
     def fingerprint(self) -> str:
         config = {key: value for key, value in self.config.items() if key not in PROVENANCE_FIELDS}
         parent = self.parent.fingerprint if self.parent else None
-        return fingerprint(fingerprint_files(self.weight_files), config, parent)
+        # Stored builds are keyed by every file that is named like weights, whether it is loaded or not.
+        files = sorted({*self.weight_files, *([] if self.parent else self.folder.glob("model*.safetensors"))})
+        files += self.initial.weight_files if self.initial else []
+        return fingerprint(fingerprint_files(files), config, parent)
 
 
 @dataclass(frozen=True)
@@ -91,9 +122,9 @@ def context_length(config: dict[str, Any]) -> int:
     return min(config.get("max_position_embeddings") or config.get("n_positions") or MAX_CONTEXT, MAX_CONTEXT)
 
 
-def find_stage(settings: ModelSettings) -> Stage:
-    given = None if settings.base is None else find_checkpoint(settings.base)
-    tuned = find_checkpoint(settings.model, given)
+def find_stage(settings: ModelSettings, locate: Locate | None = None) -> Stage:
+    given = None if settings.base is None else find_checkpoint(settings.base, locate=locate)
+    tuned = find_checkpoint(settings.model, given, locate)
     base, saved = given or tuned.parent, tuned.saved_quantization
     if saved != "none" and settings.quantize not in ("none", saved):
         raise InputError(f"{tuned.foundation.name} was saved in {saved}. Give --quantize none.")
@@ -105,13 +136,27 @@ def find_stage(settings: ModelSettings) -> Stage:
     return Stage(tuned, base, settings.quantize if saved == "none" else "none")
 
 
-def find_checkpoint(name: str, base: Checkpoint | None = None, above: tuple[Path, ...] = ()) -> Checkpoint:
+def latest_commits(settings: ModelSettings, known: Mapping[str, str]) -> dict[str, str]:
+    """Fetches what the hub now serves under each of the stage's hub names, and returns their commits."""
+    commits = {}
+
+    def locate(name: str) -> Path:
+        if not (folder := _local_folder(name)):
+            folder = latest_snapshot(name, known.get(name))
+            commits[name] = folder.name
+        return folder
+
+    find_stage(settings, locate)
+    return commits
+
+
+def find_checkpoint(
+    name: str, base: Checkpoint | None = None, locate: Locate | None = None, above: tuple[Path, ...] = ()
+) -> Checkpoint:
     """`base` stands in for the one that an adapter records, which is often a path on another machine."""
-    folder = find_folder(name)
-    if not _weight_files(folder):
-        raise InputError(_why_no_weights(name, folder))
-    if not (folder / ADAPTER_CONFIG).exists():
-        _refuse_pickled_shards(folder)
+    folder = (locate or find_folder)(name)
+    _refuse_unloadable(name, folder)
+    if not is_adapter(folder):
         return Checkpoint(name, folder)
     if folder in above:
         if base:
@@ -119,7 +164,7 @@ def find_checkpoint(name: str, base: Checkpoint | None = None, above: tuple[Path
         raise InputError(
             f"{folder / ADAPTER_CONFIG} leads back to itself. Name the full weights with --base."
         )
-    parent = _parent_given(base, folder, above) if base else _recorded_parent(folder, above)
+    parent = _parent_given(base, folder, locate, above) if base else _recorded_parent(folder, locate, above)
     return Checkpoint(name, folder, parent)
 
 
@@ -131,7 +176,7 @@ def tokenizer_folders(settings: ModelSettings) -> Iterator[Path]:
     while name and (folder := find_folder(name, weights=False)) not in seen:
         seen.add(folder)
         yield from with_run_folder(folder)
-        recorded = _recorded_base(folder) if (folder / ADAPTER_CONFIG).exists() else None
+        recorded = _recorded_base(folder) if is_adapter(folder) else None
         name, base = (base, None) if base and not _is_local_adapter(recorded) else (recorded, base)
 
 
@@ -140,16 +185,9 @@ def with_run_folder(folder: Path) -> list[Path]:
     return [folder, folder.parent] if folder.name.startswith("checkpoint-") else [folder]
 
 
-def find_folder(name: str, weights: bool = True) -> Path:
-    """The folder itself, or a hub repository's (`owner/name` or `owner/name@revision`), cache first."""
-    path = Path(name).expanduser()
-    if path.is_dir():
-        return path.resolve()
-    if path.exists():
-        raise InputError(f"{name} is a file. Give the folder that holds the model.")
-    if name.startswith((".", "/", "~")) or name.partition("@")[0].count("/") > 1:
-        raise InputError(f"There is no model folder {name}. Check the path, or give a hub name.")
-    return _download(name, weights)
+def find_folder(name: str, weights: bool = True, commits: Mapping[str, str] | None = None) -> Path:
+    """The folder itself, or a hub repository's: at its commit in `commits`, or else as it is cached."""
+    return _local_folder(name) or snapshot(name, weights, (commits or {}).get(name))
 
 
 def saved_steps(folder: Path) -> list[Path]:
@@ -170,47 +208,20 @@ def absolute_name(name: str) -> str:
     return str(path.absolute()) if is_local else name
 
 
-def _download(name: str, weights: bool) -> Path:
-    from huggingface_hub import snapshot_download
-
-    repository, _, revision = name.partition("@")
-
-    def fetch(cached: bool) -> Path:
-        return Path(
-            snapshot_download(
-                repository,
-                revision=revision or None,
-                allow_patterns=[*HUB_FILES, "*.safetensors"] if weights else HUB_FILES,
-                ignore_patterns=["onnx/*", "openvino/*", "runs/*", "checkpoint-*/*", "consolidated*"],
-                local_files_only=cached,
-            )
-        )
-
-    try:
-        folder = fetch(cached=True)
-        if _is_whole(folder) or (not weights and (folder / "tokenizer.json").exists()):
-            return folder
-    except (OSError, ValueError):
-        pass  # Not cached; the attempt below gives the better message.
-    try:
-        return fetch(cached=False)
-    except Exception as error:  # The hub client raises its HTTP library's errors as well as its own.
-        raise InputError(
-            f"{name} is neither a folder nor a model that the hub serves ({first_line(error)}). "
-            "Check the name; for a private or gated model, run `hf auth login`."
-        ) from error
-
-
-def _is_whole(folder: Path) -> bool:
-    """Whether a cached snapshot has all its weights; an interrupted download leaves some out."""
-    index = folder / SHARD_INDEX
-    if index.exists():
-        return all((folder / shard).exists() for shard in _read_json(index)["weight_map"].values())
-    return any((folder / name).exists() for name in ["model.safetensors", "adapter_model.safetensors"])
+def _local_folder(name: str) -> Path | None:
+    """None for a hub name."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return path.resolve()
+    if path.exists():
+        raise InputError(f"{name} is a file. Give the folder that holds the model.")
+    if name.startswith((".", "/", "~")) or name.partition("@")[0].count("/") > 1:
+        raise InputError(f"There is no model folder {name}. Check the path, or give a hub name.")
+    return None
 
 
 def _recorded_base(folder: Path) -> str | None:
-    config = _read_json(folder / ADAPTER_CONFIG)
+    config = read_json(folder / ADAPTER_CONFIG)
     recorded = config.get("base_model_name_or_path")
     if recorded and config.get("revision") and not Path(recorded).exists():
         return f"{recorded}@{config['revision']}"
@@ -218,49 +229,46 @@ def _recorded_base(folder: Path) -> str | None:
 
 
 def _is_local_adapter(name: str | None) -> bool:
-    return bool(name and (Path(name) / ADAPTER_CONFIG).exists())
+    return bool(name and is_adapter(Path(name)))
 
 
-def _parent_given(base: Checkpoint, folder: Path, above: tuple[Path, ...]) -> Checkpoint:
+def _parent_given(
+    base: Checkpoint, folder: Path, locate: Locate | None, above: tuple[Path, ...]
+) -> Checkpoint:
     recorded = _recorded_base(folder)
     if recorded and Path(recorded).resolve() == base.folder != folder:
         return base
-    if base.parent and continues(_weight_files(folder)[0], base.weight_files[0]):
+    # The reference is where training began, so it is known by its weights however far training went.
+    saved = [*weight_files(folder / REFERENCE), folder / ADAPTER_WEIGHTS]
+    if base.parent and any(continues(path, base.weight_files[0]) for path in saved):
         return base.parent
     if recorded and _is_local_adapter(recorded) and Path(recorded).resolve() != folder:
-        return find_checkpoint(recorded, base, (*above, folder))  # A stage between the two.
+        return find_checkpoint(recorded, base, locate, (*above, folder))  # A stage between the two.
     return base
 
 
-def _recorded_parent(folder: Path, above: tuple[Path, ...]) -> Checkpoint:
+def _recorded_parent(folder: Path, locate: Locate | None, above: tuple[Path, ...]) -> Checkpoint:
     remedy = "Name the weights that it was trained on with --base."
     if not (recorded := _recorded_base(folder)):
         raise InputError(f"{folder / ADAPTER_CONFIG} records no base model. {remedy}")
     try:
-        return find_checkpoint(recorded, above=(*above, folder))
+        return find_checkpoint(recorded, None, locate, (*above, folder))
     except InputError as error:
         raise InputError(
             f"{folder / ADAPTER_CONFIG} records the base {recorded}, which cannot be loaded. {remedy}"
         ) from error
 
 
-def _weight_files(folder: Path) -> list[Path]:
-    if (folder / ADAPTER_CONFIG).exists():
-        return sorted(folder.glob("adapter_model.safetensors"))
-    return sorted(folder.glob("model*.safetensors")) if (folder / "config.json").exists() else []
-
-
-def _refuse_pickled_shards(folder: Path) -> None:
-    """transformers loads whichever files the config and the index name, pickles too."""
-    index = folder / SHARD_INDEX
-    named = [_read_json(folder / "config.json").get("transformers_weights")]
-    if index.exists() and not (folder / "model.safetensors").exists():
-        named += _read_json(index).get("weight_map", {}).values()
-    for name in named:
-        if name and not str(name).endswith(".safetensors"):
+def _refuse_unloadable(name: str, folder: Path) -> None:
+    if not (files := weight_files(folder)):
+        raise InputError(_why_no_weights(name, folder))
+    for path in files:
+        if path.suffix != ".safetensors":  # transformers loads whichever files are named, pickles too.
             raise InputError(
-                f"{folder} keeps weights in {name}, which is never loaded. Save them as safetensors."
+                f"{folder} keeps weights in {path.name}, which is never loaded. Save them as safetensors."
             )
+        if not path.exists():
+            raise InputError(f"{folder} lacks {path.name}, which its index names. Copy or save it again.")
 
 
 def _why_no_weights(name: str, folder: Path) -> str:
@@ -272,12 +280,3 @@ def _why_no_weights(name: str, folder: Path) -> str:
         f"{name} holds no model. Give a folder with config.json and model.safetensors, "
         f"or with {ADAPTER_CONFIG} and adapter_model.safetensors. Pickled weights are never loaded."
     )
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"{path} is not a JSON object ({first_line(error)}). Save the model again."
-        ) from error

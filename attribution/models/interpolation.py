@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import re
 import tempfile
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from attribution.core.errors import InputError
 from attribution.core.settings import ModelSettings
-from attribution.models.checkpoints import Checkpoint, Stage
+from attribution.models.checkpoints import REFERENCE, Checkpoint, Stage
 from attribution.models.encoding import Encoder
 from attribution.models.folding import FoldedAdapters, can_fold
 from attribution.models.int8 import Int8Layers, gains_from_int8
@@ -29,21 +30,35 @@ from attribution.models.loading import (
     load_weights,
 )
 from attribution.models.quantization import is_quantized
-from attribution.models.weights import open_weights, shapes
+from attribution.models.weights import are_equal, has_zero_factors, open_weights, shapes
 
 logger = logging.getLogger(__name__)
 
 BASE, MIDPOINT, TUNED = 0.0, 0.5, 1.0
 # Other initialisations, such as PiSSA's, take the adapter's starting value out of the base weights.
 STARTS_FROM_BASE = (True, False, "gaussian", "eva", "orthogonal")
-NOT_PLAIN_LORA = ("use_dora", "alora_invocation_tokens", "trainable_token_indices", "layer_replication")
+NOT_PLAIN_LORA = (
+    "use_dora",
+    "alora_invocation_tokens",
+    "trainable_token_indices",
+    "layer_replication",
+    "kasa_config",
+)
 PEFT_WRAPPERS = re.compile(r"\.(base_layer|modules_to_save\.\w+)(?=\.)")
+ROUNDING = 1e-6
+"""Of a tensor's norm: what merging an untrained DoRA or PiSSA adapter in fp32 can move it by."""
+NOTHING_TRAINED = (
+    "Nothing was trained: {tuned} has the same weights as its base, {base}. "
+    "Check that training saved its result, and that --model and --base name its two ends."
+)
 
 
 class Route(Protocol):
     network: Any
 
     def move(self, fraction: float) -> None: ...
+
+    def goes_nowhere(self) -> bool: ...
 
 
 class _SharedWeights:
@@ -78,7 +93,12 @@ class StageModel:
         self._network, self._weights = network, _SharedWeights(self._route)
         self.at(TUNED).check_logits()
         self._uses_int8 = is_safe_in_bf16(stage.tuned, settings.precision) and gains_from_int8(network)
-        if stage.base and stage.base.parent and stage.tuned.parent:
+        self.nothing_trained: str | None = None
+        """Says so, if the stage ends where it began."""
+        if stage.base and self._route and self._route.goes_nowhere():
+            self.nothing_trained = NOTHING_TRAINED.format(tuned=stage.tuned.name, base=stage.base.name)
+            logger.warning(self.nothing_trained)
+        elif stage.base and stage.base.parent and stage.tuned.parent and stage.base.folder.name != REFERENCE:
             relation = (
                 "a new adapter on top of" if stage.base in stage.tuned.adapters else "further training of"
             )
@@ -116,9 +136,9 @@ class ScaledAdapters:
         self._before = {adapter.fingerprint for adapter in stage.base.adapters}
         self._after = {adapter.fingerprint for adapter in stage.tuned.adapters}
         adapters = {adapter.fingerprint: adapter for adapter in stage.base.adapters + stage.tuned.adapters}
-        network = load_weights(
-            stage.tuned.foundation, settings, choose_dtype(stage.tuned, settings.precision)
-        )
+        self._adapters = adapters
+        dtype = choose_dtype(stage.tuned, settings.precision)
+        network = load_weights(stage.tuned.foundation, settings, dtype, adapters=list(adapters.values()))
         originals = {} if all(map(_only_factors, adapters.values())) else _unquantized_parameters(network)
         self.network = attach_adapters(network, list(adapters.values())).get_base_model()
         # Modules that the adapter saved whole, such as embeddings: each parameter, and its two ends.
@@ -144,6 +164,16 @@ class ScaledAdapters:
         if self.folded:
             self.folded.refresh()
 
+    def goes_nowhere(self) -> bool:
+        """From the files, since a cast to bf16 can hide a small change."""
+        left, reached = (
+            [self._adapters[name].weight_files[0] for name in names]
+            for names in (self._before - self._after, self._after - self._before)
+        )
+        if len(left) == len(reached) == 1 and are_equal(left[0], reached[0]):
+            return True
+        return not self._replaced and all(map(has_zero_factors, left + reached))
+
 
 class BlendedWeights:
     """Any two checkpoints of one architecture, blended in fp32 a tensor at a time from disk."""
@@ -157,9 +187,9 @@ class BlendedWeights:
             logger.warning(
                 "%s is not plain LoRA on its base, so that base is held unpacked.", stage.tuned.name
             )
-        self._base = self._on_disk(stage.base, load_merged(stage.base, settings, dtype))
+        self._base = self._on_disk(stage.base, load_merged(stage.base, settings, dtype, stage.tuned))
         gc.collect()  # A network can refer to itself, and must be gone before the next is loaded.
-        self.network = load_merged(stage.tuned, settings, dtype)
+        self.network = load_merged(stage.tuned, settings, dtype, stage.base)
         self._tuned = self._on_disk(stage.tuned, self.network)
         self._match_parameters()
         for parameter in self.network.parameters():
@@ -169,6 +199,11 @@ class BlendedWeights:
     def move(self, fraction: float) -> None:
         for name, parameter in self.network.named_parameters():
             _blend_into(parameter, self._base[name].read(), self._tuned[name].read(), fraction)
+
+    def goes_nowhere(self) -> bool:
+        """Stops at the first tensor that moved. The tables are the largest, so they come last."""
+        names = sorted(self._tuned, key=lambda name: math.prod(self._tuned[name].shape))
+        return all(_is_unmoved(self._base[name].read(), self._tuned[name].read()) for name in names)
 
     def _match_parameters(self) -> None:
         names = {id(parameter): name for name, parameter in self.network.named_parameters()}
@@ -225,6 +260,14 @@ def _blend_into(parameter: Tensor, base: Tensor, tuned: Tensor, fraction: float)
     shared = min(len(base), len(tuned))  # Rows for added tokens have no earlier value.
     parameter.copy_(tuned)
     parameter[:shared].copy_(torch.lerp(base[:shared], tuned[:shared], fraction))
+
+
+def _is_unmoved(base: Tensor, tuned: Tensor) -> bool:
+    """Saving in a narrower type is no training."""
+    return base.shape == tuned.shape and any(
+        (base.to(dtype).float() - tuned).norm() <= ROUNDING * tuned.norm()
+        for dtype in (torch.float32, torch.bfloat16, torch.float16)
+    )
 
 
 def _unquantized_parameters(network: Any) -> dict[str, Tensor]:

@@ -58,10 +58,20 @@ class LanguageModel:
             f"{type(self.network).__name__} has no list of blocks. Use a decoder-only transformer."
         )
 
+    @cached_property
+    def _body(self) -> nn.Module:
+        """All but the output layer. Some wrappers, such as Llama 4's, are their own `base_model`."""
+        body = self._network.base_model
+        while self._network.get_output_embeddings() in body.modules():
+            body = next(child for child in body.children() if self.blocks in child.modules())
+        return body
+
     def hidden(self, ids: Tensor) -> Tensor:
         self._refuse_unknown(ids)
         self.choose_attention(ids.shape[1])
-        return self.network.base_model(input_ids=ids, use_cache=False).last_hidden_state.to(self.device)
+        if self._place_weights:
+            self._place_weights()
+        return self._body(input_ids=ids, use_cache=False).last_hidden_state.to(self.device)
 
     def logits(self, hidden: Tensor) -> Tensor:
         logits = self.network.get_output_embeddings()(hidden).float().to(self.device)

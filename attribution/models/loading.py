@@ -1,8 +1,12 @@
 """Checkpoints into memory, on the best device and in a precision that is safe for them."""
 
+import logging
 import math
+import tempfile
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,11 +14,13 @@ from safetensors import SafetensorError
 
 from attribution.core.errors import InputError, first_line
 from attribution.core.settings import ModelSettings, Precision
-from attribution.models.checkpoints import Checkpoint
+from attribution.models.checkpoints import UNREPEATABLE_INITS, Checkpoint
 from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
 from attribution.models.quantization import is_quantized, loading_options, multiply_unpacked
-from attribution.models.weights import shapes
+from attribution.models.weights import ADAPTER_CONFIG, shapes
+
+logger = logging.getLogger(__name__)
 
 LOADING_ERRORS = (OSError, ValueError, KeyError, ImportError, RuntimeError, SafetensorError)
 WEIGHTS_SHARE = 0.75
@@ -43,11 +49,16 @@ def choose_dtype(checkpoint: Checkpoint, precision: Precision) -> torch.dtype:
 
 
 def load_weights(
-    checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype, unsaved: Collection[str] = ()
+    checkpoint: Checkpoint,
+    settings: ModelSettings,
+    dtype: torch.dtype,
+    unsaved: Collection[str] = (),
+    adapters: Sequence[Checkpoint] = (),
 ) -> Any:
-    """Full weights, frozen and in evaluation mode. Quantised ones stay packed. `unsaved` may be absent."""
-    from transformers import AutoModelForCausalLM
+    """Full weights, frozen and in evaluation mode, as a class that the `adapters` fit.
 
+    Quantised ones stay packed. `unsaved` may be absent.
+    """
     quantized = is_quantized(checkpoint, settings.quantize)
     placement = loading_options(checkpoint, settings.quantize, best_device()) if quantized else {}
     if not quantized and _needs_several_cards(checkpoint, dtype):
@@ -55,14 +66,16 @@ def load_weights(
         room = {card: int(WEIGHTS_SHARE * _free(card)) for card in range(torch.cuda.device_count())}
         placement = {"device_map": "balanced", "max_memory": room}
     try:
-        network, loading = AutoModelForCausalLM.from_pretrained(
-            checkpoint.folder,
-            dtype=dtype,
-            use_safetensors=True,
-            trust_remote_code=settings.trust_remote_code,
-            output_loading_info=True,
-            **placement,
-        )
+        with _without_adapter_config(checkpoint.folder) as folder:
+            network, loading = _model_class(checkpoint, adapters).from_pretrained(
+                folder,
+                dtype=dtype,
+                use_safetensors=True,
+                trust_remote_code=settings.trust_remote_code,
+                output_loading_info=True,
+                **placement,
+            )
+        network.name_or_path = str(checkpoint.folder)  # A new adapter records this as its base.
         if any(parameter.is_meta for parameter in network.parameters()):
             raise torch.OutOfMemoryError
         if not placement:
@@ -91,12 +104,18 @@ def load_language_model(checkpoint: Checkpoint, settings: ModelSettings, encoder
     )
 
 
-def load_merged(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype) -> Any:
-    """The checkpoint as plain weights. Adapters are merged in fp32, where small changes survive."""
+def load_merged(
+    checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype, like: Checkpoint | None = None
+) -> Any:
+    """The checkpoint as plain weights, of the same class as `like`.
+
+    Adapters are merged in fp32, where small changes survive.
+    """
     quantized = is_quantized(checkpoint, settings.quantize)
+    fitted = checkpoint.adapters + (like.adapters if like else [])
     if not checkpoint.adapters and not quantized:
-        return load_weights(checkpoint, settings, dtype)
-    network = load_weights(checkpoint.foundation, settings, torch.float32)
+        return load_weights(checkpoint, settings, dtype, adapters=fitted)
+    network = load_weights(checkpoint.foundation, settings, torch.float32, adapters=fitted)
     if quantized:
         network = network.dequantize()
         network.is_loaded_in_4bit = network.is_loaded_in_8bit = False
@@ -109,7 +128,7 @@ def load_merged(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dt
 
 def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
     """A PEFT model in which every adapter is active, each under its fingerprint."""
-    from peft import PeftModel
+    from peft import PeftConfig, PeftModel
 
     wrapped = None
     for adapter in adapters:
@@ -120,7 +139,10 @@ def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
                 # Only factors count as unexpected, since PEFT saves some tables twice.
                 warnings.filterwarnings("error", ".*(missing adapter keys|unexpected adapter keys.*lora_)")
                 if wrapped is None:
-                    wrapped = PeftModel.from_pretrained(network, adapter.folder, **options)
+                    config = PeftConfig.from_pretrained(adapter.folder)
+                    if str(adapter.config.get("init_lora_weights")).startswith(UNREPEATABLE_INITS):
+                        config.init_lora_weights = True  # Or PEFT would change the base in a new way.
+                    wrapped = PeftModel.from_pretrained(network, adapter.folder, config=config, **options)
                 else:
                     wrapped.load_adapter(adapter.folder, **options)
         except (*LOADING_ERRORS, IndexError, UserWarning) as error:
@@ -134,6 +156,40 @@ def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
     return wrapped.eval().requires_grad_(False)
 
 
+def _model_class(checkpoint: Checkpoint, adapters: Sequence[Checkpoint]) -> Any:
+    """A multimodal model's whole class, which TRL trains, unless its text model alone will do."""
+    from transformers import AutoModelForCausalLM, AutoModelForMultimodalLM
+    from transformers.models.auto import modeling_auto
+
+    kind = checkpoint.config.get("model_type")
+    if (
+        kind not in modeling_auto.MODEL_FOR_MULTIMODAL_LM_MAPPING_NAMES
+        or checkpoint.config.get("is_encoder_decoder")
+        or "AutoModelForCausalLM" in (checkpoint.config.get("auto_map") or {})
+    ):
+        return AutoModelForCausalLM
+    names = [name for adapter in adapters for name in shapes(adapter.weight_files[0])]
+    is_nested = any(".language_model." in name or ".text_model." in name for name in names)
+    has_text_class = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    return AutoModelForCausalLM if has_text_class and not is_nested else AutoModelForMultimodalLM
+
+
+@contextmanager
+def _without_adapter_config(folder: Path) -> Iterator[Path]:
+    """Links to all but a stray adapter config, at which transformers would look for an adapter."""
+    if not (folder / ADAPTER_CONFIG).exists():
+        yield folder
+        return
+    logger.warning(
+        "%s has no adapter beside it, so the full weights there are used.", folder / ADAPTER_CONFIG
+    )
+    with tempfile.TemporaryDirectory(prefix="attribution-links-") as links:
+        for path in folder.iterdir():
+            if path.name != ADAPTER_CONFIG:
+                Path(links, path.name).symlink_to(path)
+        yield Path(links)
+
+
 def _needs_several_cards(checkpoint: Checkpoint, dtype: torch.dtype) -> bool:
     if torch.cuda.device_count() < 2:
         return False
@@ -145,7 +201,18 @@ def _free(card: int | None) -> int:
     return torch.cuda.mem_get_info(card)[0]
 
 
+def _take_out(network: Any, initial: Checkpoint) -> Any:
+    """The weights that an initialisation such as PiSSA's left for the adapter to be trained on."""
+    wrapped = attach_adapters(network, [initial])
+    for layer in wrapped.modules():
+        if hasattr(layer, "lora_A"):
+            weight = layer.get_base_layer().weight
+            weight.data = weight.data - layer.get_delta_weight(next(iter(layer.scaling)))
+    return wrapped.unload()
+
+
 def _merge(network: Any, adapter: Checkpoint) -> Any:
+    network = _take_out(network, adapter.initial) if adapter.initial else network
     wrapped = attach_adapters(network, [adapter])
     tables = [network.get_input_embeddings(), network.get_output_embeddings()]
     for table in [module.get_base_layer() for module in tables if hasattr(module, "lora_A")]:

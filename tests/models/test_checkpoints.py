@@ -15,7 +15,7 @@ from attribution.core.fingerprints import fingerprint
 from attribution.core.settings import ModelSettings
 from attribution.models import quantization
 from attribution.models.checkpoints import find_stage
-from attribution.models.interpolation import TUNED
+from attribution.models.interpolation import MIDPOINT, TUNED
 
 OWN_CODE = """
 from pathlib import Path
@@ -141,3 +141,29 @@ def test_a_fingerprint_follows_the_weights_and_not_their_place(base, folder):
     assert here.fingerprint == there.fingerprint == fingerprint(here.tuned.fingerprint, None)
     amend_config(folder / "config.json", rms_norm_eps=0.1)
     assert find_stage(ModelSettings(model=str(folder))).fingerprint != here.fingerprint
+
+
+def test_shards_are_those_that_the_index_names(base, tmp_path):
+    tuned = references.perturb(references.load(base))
+    tuned.save_pretrained(tmp_path, max_shard_size="200KB")
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_text(index.read_text().replace('"model-', '"ft-model-'))
+    shards = [path.rename(tmp_path / f"ft-{path.name}") for path in tmp_path.glob("model-*")]
+    shutil.copy(base / "model.safetensors", tmp_path / "model-00001-of-00001.safetensors")  # Left over.
+    stage = tiny.load_stage(tmp_path, base)
+    references.assert_same_function(
+        stage.at(MIDPOINT).network, references.between(references.load(base), tuned)
+    )
+    shards[0].unlink()
+    with pytest.raises(InputError, match=f"lacks {shards[0].name}"):
+        tiny.load_stage(tmp_path, base)
+
+
+def test_merged_weights_load_in_spite_of_the_adapters_config(base, tmp_path, caplog):
+    tuned = references.save_adapter(references.load(base), tmp_path).merge_and_unload()
+    tuned.save_pretrained(tmp_path)
+    (tmp_path / "adapter_model.safetensors").unlink()
+    stage = tiny.load_stage(tmp_path, base)
+    references.assert_same_function(stage.at(TUNED).network, tuned)
+    assert stage.at(TUNED).network.name_or_path == str(tmp_path)
+    assert "adapter_config.json has no adapter beside it" in caplog.text

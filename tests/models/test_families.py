@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 import references
 import tiny
@@ -33,10 +33,37 @@ FAMILIES = {
     "mixtral": EXPERTS | {"num_local_experts": 4},
     "qwen3_moe": EXPERTS | {"num_experts": 4, "moe_intermediate_size": 32},
 }
+ROTATED = GROUPED | {"head_dim": 12, "rope_parameters": {"rope_type": "default", "mrope_section": [2, 2, 2]}}
+QWEN_3_5 = ROTATED | {
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "num_hidden_layers": 3,
+    "partial_rotary_factor": 1.0,
+    **{f"linear_{side}_head_dim": 8 for side in ("key", "value")},
+    **{f"linear_num_{side}_heads": 2 for side in ("key", "value")},
+}
+PATCHES = tiny.SHAPE | {"image_size": 8, "patch_size": 4}
+QWEN_VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 48}
+WRAPPERS = {
+    "qwen3_5": (QWEN_3_5, QWEN_VISION),
+    "qwen3_vl": (ROTATED, QWEN_VISION | {"deepstack_visual_indexes": [0]}),
+    "mistral3": (GROUPED | {"model_type": "mistral", "head_dim": 12}, PATCHES | {"model_type": "pixtral"}),
+    "llama4": (
+        GROUPED | {"head_dim": 12, "moe_layers": [], "intermediate_size_mlp": 96},
+        PATCHES | dict.fromkeys(["vision_output_dim", "projector_input_dim", "projector_output_dim"], 16),
+    ),
+}
+"""The shapes of each one's text model and vision tower."""
 DOCUMENTS = references.random_documents(21, 17, 9)
 
 
 def save_family(folder, family):
+    if family in WRAPPERS:
+        words, (text, vision) = tiny.tokenizer(), WRAPPERS[family]
+        text = tiny.SHAPE | {"vocab_size": len(words), "initializer_range": 0.1} | text
+        config = AutoConfig.for_model(family, text_config=text, vision_config=dict(vision))
+        AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+        words.save_pretrained(folder)
+        return folder
     shape = FAMILIES[family] | {"initializer_range": 0.1}
     if family != "gemma3":
         return tiny.save_model(folder, family, **shape)
@@ -71,6 +98,36 @@ def test_an_adapters_midpoint_matches_autograd_with_either_attention_and_when_re
     monkeypatch.setattr(language_model, "LOGIT_CHUNK", 5)
     monkeypatch.setattr(tracking, "RECOMPUTE_TOKENS", 0)
     references.assert_matches_autograd(projector, midpoint, DOCUMENTS)
+
+
+@pytest.mark.parametrize(
+    ("family", "kind", "config"),
+    [
+        *((family, AutoModelForImageTextToText, {}) for family in WRAPPERS),
+        ("qwen3_5", AutoModelForImageTextToText, {"use_dora": True}),
+        ("qwen3_5", AutoModelForCausalLM, {}),
+    ],
+)
+def test_an_adapter_fits_whichever_class_of_a_multimodal_model_it_was_trained_on(
+    saved, family, kind, config, tmp_path
+):
+    base = saved(family)
+    tuned = references.save_adapter(references.load(base, kind=kind), tmp_path, **config).merge_and_unload()
+    midpoint = references.between(references.load(base, kind=kind), tuned)
+    projector = Projector(tiny.load_stage(tmp_path).at(MIDPOINT))
+    assert len(projector.layers) >= 8
+    references.assert_matches_autograd(projector, midpoint, DOCUMENTS, tolerance=1e-3)
+    prompts = [asking("Hello"), asking("What is the capital of France, if I may ask?")]
+    alone = [generate_replies(projector.model, [prompt], max_tokens=3)[0] for prompt in prompts]
+    assert generate_replies(projector.model, prompts, max_tokens=3) == alone
+
+
+@pytest.mark.parametrize("family", ["qwen3_5", "mistral3"])
+def test_a_full_fine_tune_of_a_multimodal_model_is_blended(saved, family, tmp_path):
+    base, tuned = (references.load(saved(family), kind=AutoModelForImageTextToText) for _ in range(2))
+    references.perturb(tuned).save_pretrained(tmp_path)
+    model = tiny.load_stage(tmp_path, saved(family)).at(MIDPOINT)
+    references.assert_same_function(model.network, references.between(base, tuned))
 
 
 @pytest.mark.parametrize("family", ["gemma3", "gpt2", "gpt_neox", "mixtral"])

@@ -7,7 +7,15 @@ import weakref
 
 import pytest
 import torch
-from peft import PeftModel, PromptTuningConfig, get_peft_model
+from peft import (
+    KasaConfig,
+    LoraConfig,
+    LoraGAConfig,
+    PeftModel,
+    PromptTuningConfig,
+    get_peft_model,
+    preprocess_loraga,
+)
 
 import attribution
 import references
@@ -17,7 +25,7 @@ from attribution.models import interpolation
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED
 from references import assert_same_function, between, load, save_adapter
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft", "ignore:Full backward hook")
 
 
 def untied(network):
@@ -190,3 +198,77 @@ def test_a_model_stays_at_its_point_while_others_are_used(base, tmp_path):
     for _ in range(2):
         assert_same_function(before.network, load(base))
         assert_same_function(after.network, trained)
+
+
+def initialised(base, init, **options):
+    network = load(base)
+    config = LoraConfig(r=4, target_modules=["q_proj", "up_proj"], init_lora_weights=init, **options)
+    if init == "lora_ga":
+        config.lora_ga_config, ids = LoraGAConfig(), torch.arange(3, 40)[None]
+        preprocess_loraga(network, config, lambda: network(input_ids=ids, labels=ids).loss.backward())
+    return get_peft_model(network, config)
+
+
+@pytest.mark.parametrize(
+    ("init", "options"),
+    [("pissa_niter_2", {}), ("pissa_niter_2", {"use_dora": True}), ("lora_ga", {"use_rslora": True})],
+    ids=str,
+)
+def test_an_initialisation_that_cannot_be_redone_needs_the_untrained_adapter(base, init, options, tmp_path):
+    adapted, run = initialised(base, init, **options), tmp_path / "run"
+    adapted.save_pretrained(tmp_path / "kept")
+    references.perturb(adapted).eval().save_pretrained(run / "checkpoint-9")
+    with pytest.raises(InputError, match=f"initialised by {init}.*adapter_init"):
+        tiny.load_stage(run / "checkpoint-9")
+    (tmp_path / "kept").rename(run / "pissa_init")
+    stage = tiny.load_stage(run / "checkpoint-9")
+    assert_same_function(stage.at(TUNED).network, adapted)
+    assert_same_function(stage.at(MIDPOINT).network, between(load(base), adapted.merge_and_unload()))
+
+
+@pytest.mark.parametrize(
+    ("init", "options"), [("olora", {}), ("mica", {}), ("nora", {}), (True, {"kasa_config": KasaConfig()})]
+)
+def test_other_initialisations_reload_as_they_were_trained(base, init, options, tmp_path):
+    adapted = references.perturb(initialised(base, init, **options)).eval()
+    adapted.save_pretrained(tmp_path)
+    assert_same_function(tiny.load_stage(tmp_path).at(TUNED).network, adapted)
+
+
+@pytest.mark.parametrize("moved", ["little", "much", "back past zero"])
+@pytest.mark.parametrize("named", ["run/ref", "sft"])
+def test_an_adapter_that_trl_went_on_training_is_never_stacked_on_its_start(base, moved, named, tmp_path):
+    adapted = save_adapter(load(base), tmp_path / "sft")
+    adapted.add_adapter("ref", adapted.peft_config["default"])  # As DPOTrainer and KTOTrainer do.
+    for name, parameter in adapted.named_parameters():
+        if ".default." in name:
+            adapted.get_parameter(name.replace(".default.", ".ref.")).data.copy_(parameter.data)
+            parameter.data *= -1 if moved == "back past zero" else 1
+            parameter.data += torch.randn_like(parameter) * (1e-6 if moved == "little" else 0.1)
+    adapted.save_pretrained(tmp_path / "run")
+    stage = tiny.load_stage(tmp_path / "run", tmp_path / named)
+    assert not stage.nothing_trained
+    ends = [references.merged(load(base, tmp_path / name)) for name in ("sft", "run")]
+    assert_same_function(stage.at(BASE).network, ends[0])
+    assert_same_function(stage.at(TUNED).network, ends[1])
+    assert_same_function(stage.at(MIDPOINT).network, between(*ends))
+
+
+@pytest.mark.parametrize("size", [0, 1e-5])
+@pytest.mark.parametrize("kind", ["weights", "lora", "dora", "pissa", "continued"])
+def test_a_stage_that_trained_nothing_says_so(base, kind, size, tmp_path, caplog):
+    start = base
+    if kind == "continued":
+        network = save_adapter(load(base), start := tmp_path / "sft")
+    elif kind == "weights":
+        network = load(base)
+    else:
+        network = initialised(base, kind if kind == "pissa" else True, use_dora=kind == "dora")
+    references.perturb(network, size=size).save_pretrained(tmp_path / "run")
+    stage = tiny.load_stage(tmp_path / "run", start)
+    assert bool(stage.nothing_trained) == ("Nothing was trained" in caplog.text) == (size == 0)
+
+
+def test_saving_in_bf16_is_not_training(base, tmp_path):
+    load(base).bfloat16().save_pretrained(tmp_path)
+    assert tiny.load_stage(tmp_path, base).nothing_trained

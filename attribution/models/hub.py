@@ -1,0 +1,78 @@
+"""A hub repository's files, as a folder in the hub's cache."""
+
+import logging
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from attribution.core.errors import InputError, first_line
+from attribution.models.weights import is_whole
+
+logger = logging.getLogger(__name__)
+
+# All but the weights, of which only safetensors are ever fetched or loaded.
+MODEL_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "*.py", "*.yaml"]
+TRAINER_FILES = ["training_args.bin", "README.md", "*.yml"]
+"""They say how a model was trained. A cached copy that lacks them still loads."""
+IGNORED_FILES = ["onnx/*", "openvino/*", "runs/*", "checkpoint-*/*", "consolidated*"]
+PATIENCE_SECONDS = 10
+"""For a hub that does not answer, before the cached copy is used."""
+
+
+def snapshot(name: str, weights: bool = True, commit: str | None = None) -> Path:
+    """`owner/name` or `owner/name@revision`, at `commit` if one is given. Asks the hub only if not cached."""
+    repository, _, revision = name.partition("@")
+    with suppress(OSError, ValueError):  # Not cached; the attempt below gives the better message.
+        folder = _fetch(repository, commit or revision, weights, cached=True)
+        if is_whole(folder) or (not weights and (folder / "tokenizer.json").exists()):
+            return folder
+    try:
+        return _fetch(repository, commit or revision, weights)
+    except Exception as error:  # The hub client raises its HTTP library's errors as well as its own.
+        if commit:
+            raise InputError(
+                f"{name} was indexed at commit {commit}, which is neither cached nor served by the hub "
+                f"({first_line(error)}). Run `attribution index` to take its latest."
+            ) from error
+        raise InputError(
+            f"{name} is neither a folder nor a model that the hub serves ({first_line(error)}). "
+            "Check the name; for a private or gated model, run `hf auth login`."
+        ) from error
+
+
+def latest_snapshot(name: str, known: str | None = None) -> Path:
+    """What the hub serves now. If it cannot be asked, the `known` commit, or else the cached one."""
+    from huggingface_hub import HfApi
+    from huggingface_hub.errors import OfflineModeIsEnabled
+
+    repository, _, revision = name.partition("@")
+    if re.fullmatch(r"[0-9a-f]{40}", revision):
+        return snapshot(name)
+    try:
+        commit = HfApi().model_info(repository, revision=revision or None, timeout=PATIENCE_SECONDS).sha
+        _fetch(repository, commit, weights=True)
+        # Only now by name, which moves the cache's pointer: it must not lead to half a download.
+        return _fetch(repository, revision, weights=True)
+    except Exception as error:
+        folder = snapshot(name, commit=known)
+        if not isinstance(error, OfflineModeIsEnabled):
+            logger.warning(
+                "The hub could not be asked for a newer %s (%s), so its cached commit %s is used.",
+                *(name, first_line(error), folder.name[:7]),
+            )
+        return folder
+
+
+def _fetch(repository: str, revision: str | None, weights: bool, cached: bool = False) -> Path:
+    from huggingface_hub import snapshot_download
+
+    wanted = [*MODEL_FILES, *(["*.safetensors"] if weights else []), *([] if cached else TRAINER_FILES)]
+    return Path(
+        snapshot_download(
+            repository,
+            revision=revision or None,
+            allow_patterns=wanted,
+            ignore_patterns=IGNORED_FILES,
+            local_files_only=cached,
+        )
+    )

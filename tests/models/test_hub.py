@@ -1,0 +1,91 @@
+"""Models that are named on the hub, which can move, go down, or be out of reach."""
+
+import json
+import shutil
+from functools import partial
+
+import pytest
+from huggingface_hub import constants
+
+import references
+from attribution import InputError
+from attribution.core.settings import ModelSettings
+from attribution.models.checkpoints import find_folder, find_stage, latest_commits
+from hub_server import HubServer
+
+ADAPTER, BASE = "lab/adapter", "lab/base"
+SETTINGS = ModelSettings(model=ADAPTER)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with HubServer() as server:
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield server
+
+
+@pytest.fixture
+def push(hub, base, tmp_path):
+    """Trains the adapter anew, pushes it, and returns its commit."""
+    hub.push(BASE, base)
+
+    def push(seed):
+        references.save_adapter(references.load(base), tmp_path / "run", seed)
+        (tmp_path / "run" / "training_args.bin").write_bytes(b"arguments")
+        config = tmp_path / "run" / "adapter_config.json"
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"base_model_name_or_path": BASE}))
+        return hub.push(ADAPTER, tmp_path / "run")
+
+    return push
+
+
+def test_a_new_push_is_found_when_asked_for_and_the_old_commit_stays_in_reach(hub, push, tmp_path):
+    first = {ADAPTER: push(0), BASE: hub.heads[BASE]}
+    assert latest_commits(SETTINGS, {}) == first
+    before, second = find_stage(SETTINGS), push(1)
+    assert latest_commits(SETTINGS, first) == first | {ADAPTER: second}
+
+    hub.requests.clear()
+    after = find_stage(SETTINGS).tuned
+    assert after.weight_files[0].read_bytes() == (tmp_path / "run" / "adapter_model.safetensors").read_bytes()
+    assert (after.folder / "training_args.bin").exists()
+    assert find_stage(SETTINGS, partial(find_folder, commits=first)) == before
+    assert not hub.requests
+
+
+@pytest.mark.parametrize("trouble", ["offline", 503, 401])
+def test_the_cache_serves_when_the_hub_does_not(hub, push, trouble, monkeypatch, caplog):
+    push(0)
+    known = latest_commits(SETTINGS, {})
+    push(1)
+    hub.failure = 500 if trouble == "offline" else trouble
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", trouble == "offline")
+    assert latest_commits(SETTINGS, known) == latest_commits(SETTINGS, {}) == known
+    assert ("its cached commit" in caplog.text) == (trouble != "offline")
+
+
+def test_a_cache_without_the_trainers_files_is_whole(hub, push):
+    push(0)
+    folder = find_folder(ADAPTER)
+    (folder / "training_args.bin").unlink()
+    hub.failure = 500
+    assert find_folder(ADAPTER) == folder
+
+
+def test_a_commit_that_is_gone_is_named(hub, push, tmp_path):
+    commit = push(0)
+    shutil.rmtree(find_folder(ADAPTER))
+    del hub.commits[commit]
+    with pytest.raises(InputError, match=f"indexed at commit {commit}.*attribution index"):
+        find_folder(ADAPTER, commits={ADAPTER: commit})
+
+
+def test_folders_ask_the_hub_nothing(hub, base):
+    assert latest_commits(ModelSettings(model=str(base)), {}) == {}
+    assert not hub.requests
