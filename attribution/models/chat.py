@@ -1,13 +1,15 @@
 """Asking a chat model many short questions, on this machine or at an OpenAI-compatible endpoint."""
 
+import logging
 import os
+import re
 import sqlite3
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import AnyHttpUrl
 
@@ -23,10 +25,16 @@ from attribution.models.loading import load_language_model
 if TYPE_CHECKING:
     import openai
 
+logger = logging.getLogger(__name__)
+
 KEY_VARIABLE = "ATTRIBUTION_API_KEY"
 ATTEMPTS = 6
-TIMEOUT_SECONDS = 120
+TIMEOUT_SECONDS = 300
 REQUESTS_AT_ONCE = 8
+THINKING_TOKENS = 8192
+"""Room for a reasoning model's thoughts, which count towards the limit on its answer."""
+THOUGHT = re.compile(r"\A(.*</think>|\s*<think>.*)", re.DOTALL)
+"""Where a server leaves it in the answer: finished, or cut off."""
 
 
 class ChatModel(Protocol):
@@ -70,6 +78,9 @@ class EndpointModel:
         self.name = name
         self._base_url = endpoint.rstrip("/").removesuffix("/chat/completions")
         self._url = f"{self._base_url}/chat/completions"
+        # Learned from the endpoint's replies, since a model's name does not tell.
+        self._limit_name, self._takes_temperature = "max_tokens", True
+        self._room: int | None = None
 
     def answer(self, questions: Sequence[str], max_tokens: int) -> list[str]:
         import openai  # Slow to load, and most commands never need it.
@@ -82,15 +93,18 @@ class EndpointModel:
         with client, ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
             answers = pool.map(lambda question: self._cached(client, question, max_tokens), distinct)
             answered = dict(zip(distinct, answers, strict=True))
+        if empty := sum(not answer.strip() for answer in answered.values()):
+            logger.warning("%s left %d of %d questions unanswered.", self.name, empty, len(answered))
         return [answered[question] for question in questions]
 
     def _cached(self, client: "openai.OpenAI", question: str, max_tokens: int) -> str:
         key = fingerprint(self._url, self.name, question, max_tokens)
         with closing(_open_cache()) as cache:
-            if found := cache.execute("SELECT answer FROM answers WHERE key = ?", [key]).fetchone():
-                return found[0]
-            answer = self._request(client, question, max_tokens)
-            cache.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", [key, answer])
+            found = cache.execute("SELECT answer FROM answers WHERE key = ?", [key]).fetchone()
+            if found and (answer := THOUGHT.sub("", found[0])).strip():
+                return answer
+            if (answer := self._request(client, question, max_tokens)).strip():
+                cache.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", [key, answer])
         return answer
 
     def _request(self, client: "openai.OpenAI", question: str, max_tokens: int) -> str:
@@ -99,15 +113,15 @@ class EndpointModel:
         key = os.environ.get(KEY_VARIABLE, "").strip()
         # The account that OPENAI_* variables name must not be shown to someone else's server.
         account = dict.fromkeys(["Authorization", "OpenAI-Organization", "OpenAI-Project"], openai.omit)
+        options = self._options(max_tokens)
         try:
-            completion = client.chat.completions.create(
+            choice = client.chat.completions.create(
                 model=self.name,
                 messages=[{"role": "user", "content": question}],
-                max_tokens=max_tokens,
-                temperature=0,
                 extra_headers=account | {"Authorization": f"Bearer {key}"} if key else account,
-            )
-            return str(completion.choices[0].message.content or "")
+                **options,
+            ).choices[0]
+            answer = THOUGHT.sub("", str(choice.message.content or ""))
         except (openai.APIConnectionError, openai.RateLimitError, openai.InternalServerError) as error:
             raise InputError(
                 f"{self._url} kept failing ({first_line(error.__cause__ or error)}). Check that server, "
@@ -115,10 +129,39 @@ class EndpointModel:
             ) from error
         # The client does not validate replies, so one of another shape fails where it is read.
         except (openai.APIError, ValueError, AttributeError, LookupError, TypeError) as error:
+            if isinstance(error, openai.BadRequestError | openai.UnprocessableEntityError):
+                self._heed(str(error), options, max_tokens)
+                if self._options(max_tokens) != options:
+                    return self._request(client, question, max_tokens)
             raise InputError(
                 f"{self._url} gave no reply ({first_line(error)}). "
                 f"Check --endpoint, the model's name {self.name!r}, and the key in {KEY_VARIABLE}."
             ) from error
+        if not answer.strip() and choice.finish_reason != "stop":
+            self._make_room()
+            if self._options(max_tokens) != options:
+                return self._request(client, question, max_tokens)
+        return answer
+
+    def _options(self, max_tokens: int) -> dict[str, Any]:
+        limit = {self._limit_name: max_tokens + (self._room or 0)}
+        return limit | {"temperature": 0} if self._takes_temperature else limit
+
+    def _make_room(self) -> None:
+        if self._room is None:
+            self._room = THINKING_TOKENS
+
+    def _heed(self, refusal: str, sent: dict[str, Any], max_tokens: int) -> None:
+        """Gives up whatever the endpoint objects to. Nothing is taken up again, so the retries end."""
+        room = (sent.get("max_tokens") or sent["max_completion_tokens"]) - max_tokens
+        if re.search(r"context|too large|exceed", refusal):
+            if room:
+                self._room = min(self._room or 0, room // 2)
+        elif "temperature" in refusal and "temperature" in sent:
+            self._takes_temperature = False
+        elif "max_tokens" in refusal:
+            self._limit_name = "max_completion_tokens"
+            self._make_room()
 
 
 def _open_cache() -> sqlite3.Connection:

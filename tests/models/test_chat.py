@@ -1,6 +1,9 @@
+from contextlib import closing
+
 import pytest
 
 from attribution import InputError
+from attribution.models import chat
 from attribution.models.chat import ATTEMPTS, KEY_VARIABLE, EndpointModel
 
 
@@ -46,3 +49,60 @@ def test_an_openai_account_is_not_shown_to_the_endpoint(endpoint, monkeypatch):
 def test_an_endpoint_must_be_a_url(url):
     with pytest.raises(InputError, match="is not a URL"):
         EndpointModel("m", url)
+
+
+def refusal(message):
+    return 400, {"error": {"message": message, "type": "invalid_request_error"}}
+
+
+def reply(content, finish_reason="stop"):
+    return 200, {"choices": [{"message": {"content": content}, "finish_reason": finish_reason}]}
+
+
+def openai_reasoner(request):
+    if "max_tokens" in request:
+        return refusal("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+    if "temperature" in request:
+        return refusal("Unsupported value: 'temperature' does not support 0 with this model.")
+    return reply("Yes") if request["max_completion_tokens"] > 2000 else reply(None, "length")
+
+
+def small_thinker(request):
+    """Has a short context, and leaves its thoughts in the answer."""
+    if request["max_tokens"] > 4000:
+        return refusal("'max_tokens' or 'max_completion_tokens' is too large for the context length.")
+    return reply("<think>No?</think>Yes") if request["max_tokens"] > 500 else reply("<think>No", "length")
+
+
+@pytest.mark.parametrize("respond", [openai_reasoner, small_thinker])
+def test_a_reasoning_model_is_asked_in_its_own_terms_with_room_to_think(endpoint, respond):
+    endpoint.respond, model = respond, EndpointModel("m", endpoint.url)
+    assert model.answer([str(number) for number in range(20)], 16) == ["Yes"] * 20
+    endpoint.requests.clear()
+    assert model.answer(["another"], 16) == ["Yes"] and len(endpoint.requests) == 1
+
+
+def test_an_ordinary_model_is_asked_once_for_a_short_greedy_answer(endpoint):
+    endpoint.respond = lambda request: reply("Yes, and", "length")
+    assert EndpointModel("m", endpoint.url).answer(["a"], 5) == ["Yes, and"]
+    assert [(request["max_tokens"], request["temperature"]) for request in endpoint.requests] == [(5, 0)]
+
+
+@pytest.mark.parametrize("message", ["The context is too long.", "max_tokens, temperature: no.", "No."])
+def test_a_refusal_that_nothing_mends_gets_one_message(endpoint, message):
+    endpoint.respond = lambda request: refusal(message)
+    with pytest.raises(InputError, match=message):
+        EndpointModel("m", endpoint.url).answer(["a"], 5)
+    assert len(endpoint.requests) <= 3
+
+
+def test_an_empty_answer_is_neither_kept_nor_believed(endpoint, caplog):
+    endpoint.reply = lambda question: None
+    assert EndpointModel("m", endpoint.url).answer(["a"], 5) == [""]
+    assert "1 of 1 questions unanswered" in caplog.text
+    with closing(chat._open_cache()) as cache:
+        assert not cache.execute("SELECT * FROM answers").fetchall()
+        endpoint.reply = str.upper
+        EndpointModel("m", endpoint.url).answer(["a"], 5)
+        assert cache.execute("UPDATE answers SET answer = ''").rowcount == 1
+    assert EndpointModel("m", endpoint.url).answer(["a"], 5) == ["A"]
