@@ -7,7 +7,9 @@ import torch
 from numpy.typing import NDArray
 
 from attribution.core.errors import InputError, first_line
+from attribution.core.fingerprints import fingerprint, fingerprint_files
 from attribution.models.checkpoints import find_folder
+from attribution.models.embedder_prompts import find_prompts
 from attribution.models.loading import LOADING_ERRORS, best_device, has_fast_bf16
 
 Vectors = NDArray[np.float32]
@@ -36,7 +38,9 @@ class Embedder:
                 f"{name} cannot be loaded as an embedder ({first_line(error)}). "
                 "Give --embedder a sentence-transformers model."
             ) from error
-        self.window: int = min(self._model.max_seq_length or MAX_WINDOW, MAX_WINDOW)
+        self._prompts = find_prompts(folder)
+        prefix = len(self.token_starts(self._prompts.passage or ""))
+        self.window: int = min((self._model.max_seq_length or MAX_WINDOW) - prefix, MAX_WINDOW)
         self.width: int = self.embed(["width"]).shape[1]
 
     def token_starts(self, text: str) -> list[int]:
@@ -46,14 +50,37 @@ class Embedder:
         return [start for start, _ in encoded["offset_mapping"]]
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        """Unit vectors, one row a text."""
+        """Unit vectors, one row a text: queries, or texts that are compared with each other."""
+        return self._encode(texts, self._prompts.query)
+
+    def embed_passages(self, texts: Sequence[str]) -> Vectors:
+        """As `embed`, for the texts that queries search."""
+        return self._encode(texts, self._prompts.passage)
+
+    def _encode(self, texts: Sequence[str], prompt: str | None) -> Vectors:
         while True:
             try:
                 vectors = self._model.encode(
-                    list(texts), batch_size=self._batch, convert_to_tensor=True, show_progress_bar=False
+                    list(texts),
+                    prompt=prompt,
+                    batch_size=self._batch,
+                    convert_to_tensor=True,
+                    show_progress_bar=False,
                 )
                 return torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()
             except torch.OutOfMemoryError as error:
                 if self._batch == 1:
                     raise InputError("The GPU has no room left for the embedder. Free some.") from error
                 self._batch //= 2
+
+
+def embedder_fingerprints(name: str) -> list[str]:
+    """What keys its passages' vectors, then what keyed them in builds that gave passages no prefix.
+
+    Its vocabulary and pooling shape the vectors as much as its weights do.
+    """
+    folder = find_folder(name)
+    kinds = ("safetensors", "json", "txt", "model")
+    files = fingerprint_files(sorted(path for kind in kinds for path in folder.rglob(f"*.{kind}")))
+    prefix = find_prompts(folder).passage
+    return [fingerprint(files, prefix), files] if prefix else [files]
