@@ -1,7 +1,9 @@
 """The folder that holds everything we store. `indexes/README.md` describes its layout."""
 
+import errno
 import json
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -98,7 +100,7 @@ class Home:
         return self
 
     def create(self) -> "Home":
-        """Opens the home, making it first if need be."""
+        """Opens the home for writing, making it first if need be."""
         if not self.exists:
             if (taken := [name for name in FOLDERS if (self.path / name).exists()]) and not self.exists:
                 raise InputError(
@@ -111,7 +113,22 @@ class Home:
                 raise InputError(
                     f"{self.path} cannot be made ({error.strerror}). Give --home another folder."
                 ) from error
-        return self.open()
+        return self.open().writable()
+
+    def writable(self, *folders: Path) -> "Home":
+        """Refuses now, rather than after the work, if the scratch space or these cannot be written."""
+        for folder in (self.scratch, *folders):
+            nearest = next(place for place in (folder, *folder.parents) if place.exists())
+            try:
+                tempfile.TemporaryFile(dir=nearest).close()
+            except OSError as error:
+                if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                    raise
+                raise InputError(
+                    f"{nearest} is read-only ({error.strerror}), and this command stores its work there. "
+                    "Make the home writable, or copy it and give the copy as --home."
+                ) from error
+        return self
 
     def current_build_id(self) -> str | None:
         found = self._field(database.POINTER_FILE, "build_id") if self.exists else None

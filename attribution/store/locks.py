@@ -40,6 +40,7 @@ def unused(path: Path) -> Iterator[bool]:
 @contextmanager
 def only_build(home: Home, progress: Progress = no_progress) -> Iterator[None]:
     """Held by whoever builds, prunes or rolls back. Its holder may enter it again."""
+    home.writable(home.path, home.builds)
     lock = FileLock(home.path / "build.lock", is_singleton=True)
     try:
         lock.acquire(timeout=0)

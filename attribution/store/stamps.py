@@ -34,6 +34,16 @@ def changed_inputs(manifest: Manifest) -> list[str]:
     return [name for name in manifest.stamps if not unchanged(name)]
 
 
+def corpus_notices(manifest: Manifest) -> list[str]:
+    """For whoever searches a build whose sources have moved on."""
+    return [
+        f"{name} has been changed or removed since it was indexed, so these are its documents as they were "
+        "then. Run `attribution index` to bring the build up to date."
+        for name in changed_inputs(manifest)
+        if name in manifest.settings.corpora
+    ]
+
+
 def _local_inputs(settings: IndexSettings) -> list[str]:
     models = filter(None, [settings.model.model, settings.model.base, settings.embedder])
     return [
