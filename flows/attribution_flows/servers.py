@@ -4,22 +4,29 @@ Prefect's own temporary server makes the command wait for it, and outlives a com
 Ours start while the other libraries load, and always end with their parent.
 """
 
+import logging
 import os
 import secrets
 import socket
 import subprocess
 import sys
 import tempfile
+import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 from filelock import FileLock, Timeout
 
 from attribution.core.errors import InputError, first_line
 
+logger = logging.getLogger("attribution")
+
+PATIENCE_SECONDS = 5
 PRIVATE_SETTINGS = {
     "PREFECT_SERVER_API_MAX_PARAMETER_SIZE": "0",  # A report is a parameter, and has a limit of its own.
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -40,7 +47,7 @@ CLIENT_SETTINGS = {
 
 @contextmanager
 def command_server() -> Iterator[None]:
-    """The server in `PREFECT_API_URL`, or a private one whose records last as long as the command."""
+    """The server that the user has named, or a private one whose records last as long as the command."""
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
     if join_server():
@@ -81,7 +88,11 @@ def dedicated_server(folder: Path, host: str, port: int) -> Iterator["subprocess
 
 
 def join_server() -> bool:
-    """Whether `PREFECT_API_URL` names a server. One that does not answer is refused."""
+    """Whether `PREFECT_API_URL` or the active profile names a server. One that is no use is refused."""
+    origin, remedy = "PREFECT_API_URL is", "Start that server, or unset the variable."
+    if "PREFECT_API_URL" not in os.environ and (served := _server_of_profile()):
+        os.environ["PREFECT_API_URL"] = served
+        origin, remedy = "The active Prefect profile names", "Mend it, or set PREFECT_API_URL to nothing."
     if not (url := os.environ.get("PREFECT_API_URL")):
         return False
     from prefect.client.orchestration import get_client
@@ -90,10 +101,7 @@ def join_server() -> bool:
         with get_client(sync_client=True) as client:
             client.hello()
     except Exception as error:  # Its HTTP library's errors, and its own for a version that does not fit.
-        raise InputError(
-            f"PREFECT_API_URL is {url}, which cannot be joined ({first_line(error)}). "
-            "Start that server, or unset the variable."
-        ) from error
+        raise InputError(f"{origin} {url}, which cannot be joined ({first_line(error)}). {remedy}") from error
     return True
 
 
@@ -106,6 +114,29 @@ def cache_folder() -> Path | None:
     except (OSError, RuntimeError):
         return None
     return folder if os.access(folder, os.W_OK) else None
+
+
+def _server_of_profile() -> str | None:
+    """The active profile's API URL, if it answers. Importing Prefect to ask would fix its settings."""
+    default = Path(os.environ.get("PREFECT_HOME") or "~/.prefect", "profiles.toml")
+    try:
+        path = Path(os.environ.get("PREFECT_PROFILES_PATH") or default).expanduser()
+        saved = tomllib.loads(path.read_text("utf-8"))
+        name = os.environ.get("PREFECT_PROFILE") or saved["active"]
+        url = saved["profiles"][name]["PREFECT_API_URL"]
+    except (OSError, RuntimeError, ValueError, KeyError, TypeError):
+        return None
+    if not url:
+        return None
+    try:
+        with suppress(HTTPError):  # A demand for a password is an answer too.
+            urlopen(f"{url.rstrip('/')}/health", timeout=PATIENCE_SECONDS).close()
+    except (OSError, ValueError):
+        # A profile outlives its server, and often names the one that `serve` is about to start.
+        logger.warning("%s, of the Prefect profile %s, does not answer. Starting our own server.", url, name)
+        return None
+    logger.warning("Reporting to %s, as the Prefect profile %s says.", url, name)
+    return url
 
 
 @contextmanager

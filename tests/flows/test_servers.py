@@ -1,10 +1,17 @@
 """The private server that each command runs its flow on."""
 
+import os
 import re
 import socket
+import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import httpx
+import pytest
+
+from attribution_flows import servers
+from hub_server import HubServer
 
 SCRIPT = """
 import os, sys
@@ -38,3 +45,19 @@ def test_a_server_that_is_not_there_is_named(command, home):
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/api"
         result = command("serve", "--home", home, env={"PREFECT_API_URL": url})
     assert result.returncode == 2 and url in result.stderr and "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("env", "chosen"), [({}, "up"), ({"PREFECT_PROFILE": "down"}, None), ({"PREFECT_API_URL": ""}, None)]
+)
+def test_the_active_profiles_server_is_joined_if_it_answers(env, chosen, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(os, "environ", {"PREFECT_HOME": str(tmp_path), "no_proxy": "127.0.0.1"} | env)
+    monkeypatch.setitem(sys.modules, "prefect.client.orchestration", MagicMock())
+    with HubServer() as answering, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        urls = {"up": f"{answering.url}/api", "down": f"http://127.0.0.1:{closed.getsockname()[1]}/api"}
+        profiles = [f'[profiles.{name}]\nPREFECT_API_URL = "{url}"' for name, url in urls.items()]
+        (tmp_path / "profiles.toml").write_text("\n".join(['active = "up"', *profiles]))
+        assert servers.join_server() == bool(chosen)
+    assert (os.environ.get("PREFECT_API_URL") or None) == urls.get(chosen)
+    assert ("does not answer" in caplog.text) == ("PREFECT_PROFILE" in env)
