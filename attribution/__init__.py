@@ -3,8 +3,12 @@
 The names in `__all__` are the whole public interface. Each is imported on first use, since most need torch.
 """
 
+import logging
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from attribution.core.platforms import require_linux
 
 if TYPE_CHECKING:
     from attribution.commands.agreement import agreement
@@ -56,8 +60,21 @@ _MODULES = {name: f"commands.{name}" for name in __all__} | {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name != "InputError":
+        require_linux()
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _keep_bitsandbytes_local() -> None:
+    """On a CPU with bf16, importing it fetches native code from the hub, or warns. We never call it."""
+    kernel, overrides = "kernels-community/quantization-bitsandbytes", os.environ.get("LOCAL_KERNELS", "")
+    if kernel not in overrides:
+        os.environ["LOCAL_KERNELS"] = f"{overrides}:{kernel}={os.devnull}".lstrip(":")
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+
+
+_keep_bitsandbytes_local()

@@ -89,7 +89,7 @@ def read_and_report(path: Path) -> None:
     except InputError as error:
         outcome = "refused" if "limit" in str(error) else str(error)
     usage = resource.getrusage(resource.RUSAGE_SELF)
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = usage.ru_maxrss * 1024
     print(f"{outcome} | {usage.ru_utime + usage.ru_stime:.1f} s | {peak / MEGABYTE:.0f} MB")
 
 

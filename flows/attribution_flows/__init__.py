@@ -1,6 +1,16 @@
 """Prefect flows, schedules and the command line."""
 
 import os
+import sys
+
+from attribution.core.errors import InputError
+from attribution.core.platforms import require_linux
+
+try:
+    require_linux()  # Here, since importing any command or flow may crash elsewhere.
+except InputError as _error:
+    print(f"Error: {_error}", file=sys.stderr)
+    sys.exit(2)
 
 # These libraries read their settings on import. None may call home unless the user has asked it to.
 for _name, _value in {
@@ -9,7 +19,5 @@ for _name, _value in {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-    # On a CPU with bf16, importing bitsandbytes would fetch native code from the hub, which we never call.
-    "LOCAL_KERNELS": f"kernels-community/quantization-bitsandbytes={os.devnull}",
 }.items():
     os.environ.setdefault(_name, _value)

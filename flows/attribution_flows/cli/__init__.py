@@ -63,9 +63,9 @@ def main() -> None:
         app()
     except InputError as error:
         _fail(str(error), status=2)
-    except (PermissionError, NotADirectoryError, FileExistsError) as error:
-        _fail(f"{error.filename} cannot be used ({error.strerror}). Choose another place.", status=2)
     except OSError as error:
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+            _fail(f"{error.filename} cannot be used ({error.strerror}). Choose another place.", status=2)
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         _fail("The disk is full. Free some space and run this again; finished work is kept.", status=1)
@@ -82,7 +82,6 @@ def _prepare_process() -> None:
     logger = logging.getLogger("attribution")
     logger.handlers, logger.propagate = [NoticeHandler()], False
     logger.setLevel(logging.WARNING)
-    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)  # It misses its hub kernel.
 
 
 def _fail(message: str, status: int) -> None:
