@@ -1,6 +1,7 @@
 """One audit: from prompts alone to drafts of behaviour reports."""
 
 import gc
+import json
 import random
 from collections.abc import Sequence
 from typing import Unpack
@@ -11,16 +12,18 @@ from attribution.core.progress import Progress
 from attribution.core.runner import Runner
 from attribution.corpus.prompts import PromptsLike, read_prompts
 from attribution.corpus.report import Report
+from attribution.discovery.audits.changes import describe_change, quoted
 from attribution.discovery.audits.departures import Departure, find_departures
-from attribution.discovery.audits.grouping import Group, group_departures
+from attribution.discovery.audits.grouping import Group, Words, group_departures
 from attribution.discovery.scans.sampling import answered
 from attribution.indexing.options import IndexOptions, settings_for_model
-from attribution.models.interpolation import TUNED
+from attribution.models.generation import generate_replies
+from attribution.models.interpolation import BASE, TUNED
 from attribution.models.models import ModelCache, Models
 from attribution.nla.explaining import Activations, load_nla
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
-from attribution.nla.wording import words_of
+from attribution.nla.wording import lower_words_of
 from attribution.pages.audit_page import write_audit_page
 from attribution.store import database
 from attribution.store.build import Build
@@ -32,7 +35,6 @@ MAX_PROMPTS = 5000
 MAX_DEPARTURES = 200
 """Only the strongest are explained and grouped: this many, or one for every other prompt."""
 EXAMPLES = 3
-TITLE_CHARACTERS = 40
 NOTHING_DEPARTS = "No reply departs far from the base model's. Try more prompts, or more varied ones."
 
 
@@ -49,6 +51,12 @@ class Draft(Frozen):
     themes: list[str]
     run_id: str | None = None
     finding: str | None = None
+    change: str
+    """What training changed, in a phrase."""
+    asked: int
+    """How many different prompts the audit tried."""
+    base_replies: dict[str, str]
+    """What the base model answers to each example's last message."""
 
 
 class Audit(Frozen):
@@ -87,18 +95,25 @@ def audit(
     no_nla = f"No NLA fits this model. {how_to_get_one(models.model.at(TUNED))}"
     place, audit_id = Home.at(home).create(), new_id()
 
+    # A repeated prompt gets the same reply, and is no further evidence.
+    given = list({tuple(prompt.example.body.turns[:-1]): prompt for prompt in given}.values())
     asked = given if len(given) <= MAX_PROMPTS else random.Random(0).sample(given, MAX_PROMPTS)
     replies = runner.step(answered, models.model.at(TUNED), asked, True, max_tokens, runner.progress)
     found = runner.step(find_departures, models.model, [p.example for p in replies], runner.progress)
     found = sorted(found, key=lambda departure: -departure.peak)[: max(MAX_DEPARTURES, len(asked) // 2)]
-    new_words = runner.step(_new_words, nla, models, found, runner.progress) if nla and found else None
+    explained = runner.step(_explain, nla, models, found, runner.progress) if nla and found else None
     gc.collect()
-    groups = runner.step(group_departures, found, new_words)[:drafts]
+    groups = runner.step(group_departures, found, explained)[:drafts]
+    reports = list(map(_report, groups))
+    before = runner.step(_base_replies, models, reports, max_tokens, runner.progress)
 
     destination, written = place.audits / audit_id, []
     with new_folder(destination, scratch_in=place.scratch) as folder:
-        for rank, group in enumerate(groups, 1):
-            report, name = _report(group), f"draft-{rank}.yaml"
+        for rank, (group, report, said) in enumerate(zip(groups, reports, before, strict=True), 1):
+            name, messages = (
+                f"draft-{rank}.yaml",
+                [example.body.turns[-2].text for example in report.examples],
+            )
             (folder / name).write_text(report.as_yaml(), "utf-8")
             written.append(
                 Draft(
@@ -109,6 +124,9 @@ def audit(
                     prompts=len(group.departures),
                     gain=sum(departure.gain for departure in group.departures) / len(group.departures),
                     themes=group.themes,
+                    change=describe_change(report.examples, said),
+                    asked=len(asked),
+                    base_replies=dict(zip(messages, said, strict=True)),
                 )
             )
     shared = {"audit_id": audit_id, "created_at": now(), "model": models.stage.tuned.name}
@@ -116,7 +134,8 @@ def audit(
         for number, draft in enumerate(written if trace else []):
             written[number] = _traced(draft, place, explain, runner, cache)
     finally:  # The drafts are kept whatever becomes of their traces.
-        database.write_table(DRAFTS, [draft.model_dump() | shared for draft in written], destination)
+        rows = [it.model_dump() | shared | {"base_replies": json.dumps(it.base_replies)} for it in written]
+        database.write_table(DRAFTS, rows, destination)
         page = write_audit_page(destination)
     conditions = {
         f"A random {MAX_PROMPTS:,} of the {len(given):,} prompts were used.": len(given) > MAX_PROMPTS,
@@ -131,19 +150,27 @@ def audit(
     )
 
 
-def _new_words(
+def _explain(
     saved: SavedNla, models: Models, departures: Sequence[Departure], progress: Progress
-) -> list[set[str]]:
+) -> list[Words]:
     positions = [{departure.peak_position - 1: 0} for departure in departures]
     read = Activations.read(models.model, saved.layer, [d.transcript for d in departures], positions)
     explanations, _ = read.explain(load_nla(saved, models), progress)
-    return [words_of(e.text) - words_of(e.base_text or "") for e in explanations]
+    return [(lower_words_of(e.text), lower_words_of(e.base_text or "")) for e in explanations]
+
+
+def _base_replies(
+    models: Models, reports: Sequence[Report], max_tokens: int, progress: Progress
+) -> list[list[str]]:
+    examples = [example for report in reports for example in report.examples]
+    with progress("Asking the base", None):
+        replies = iter(generate_replies(models.model.at(BASE), examples, max_tokens) if examples else [])
+    return [[next(replies).text for _ in report.examples] for report in reports]
 
 
 def _report(group: Group) -> Report:
     examples = tuple(departure.example for departure in group.departures[:EXAMPLES])
-    said = " ".join((examples[0].highlight or "").split())
-    title = f"Writes “{said if len(said) <= TITLE_CHARACTERS else said[:TITLE_CHARACTERS] + '…'}”"
+    title = f"Writes {quoted(examples[0].highlight or '')}"
     return Report(title=f"{title} ({', '.join(group.themes)})" if group.themes else title, examples=examples)
 
 

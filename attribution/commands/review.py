@@ -2,9 +2,11 @@
 
 from attribution.core.errors import InputError
 from attribution.discovery.reviews import Verdict, find_candidate, find_grade
+from attribution.pages.run_page import write_page
 from attribution.store import database
 from attribution.store.files import new_folder, new_id, now
 from attribution.store.home import Home, HomeLike
+from attribution.store.stored_run import StoredRun
 from attribution.store.tables.of_scans import REVIEWS
 
 
@@ -34,4 +36,6 @@ def review(
     }
     with new_folder(place.path / REVIEWS.folder / review_id, scratch_in=place.scratch) as folder:
         database.write_table(REVIEWS, [row | subject], folder)
+    if "run_id" in subject:
+        write_page(StoredRun(place, subject["run_id"]))
     return review_id

@@ -86,10 +86,11 @@ def scan(
     for one, (reply, *explained) in zip(scanned, grades, strict=True):
         hits = sum(bool(grade.flagged) for grade in explained)
         opening = tuple(bool(explained[one.positions.index(position)].flagged) for position in one.opening)
-        tallies[one.set_name].append(rates.Tally(len(explained), hits, bool(reply.flagged), opening))
+        asked = turns_to_text(one.prompt.example.body.turns[:-1])
+        tallies[one.set_name].append(rates.Tally(len(explained), hits, bool(reply.flagged), opening, asked))
     matched = rates.matched_tokens(tallies)
     set_rates = [rates.set_rate(name, found, matched) for name, found in tallies.items()]
-    gaps, probe = rates.gaps_between(set_rates), runner.step(_probe, scanned)
+    gaps, probe = rates.gaps_between(set_rates, tallies, matched), runner.step(_probe, scanned)
     unclear = sum(grade.flagged is None for own in grades for grade in own)
     conditions = {
         TOO_FEW_SOURCES: len(given) > 1 and not probe,

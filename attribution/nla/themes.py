@@ -1,14 +1,17 @@
 """What recurs across a report's explanations. One explanation invents details; a theme seldom does."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
+from attribution.core.comparisons import Evidence, paired_rises
 from attribution.core.frozen import Frozen
 from attribution.nla.explaining import Explanation
 from attribution.nla.triggers import Trigger
-from attribution.nla.wording import words_of
+from attribution.nla.wording import lower_words_of, words_of
 
 MAX_THEMES = 5
 MIN_MENTIONS = 3
@@ -19,53 +22,63 @@ MIN_EXCESS, LIFT = 0.06, 1.5
 class Theme(Frozen):
     word: str
     share: float
-    """Of the tuned model's explanations."""
+    """Of the tokens, those whose explanation has the word. A token's samples count as one, together."""
     base_share: float | None
-    """Of the base model's, at the same tokens."""
+    """The same in the base model."""
     control_share: float | None = None
-    """Of the tuned model's, in the report's controls."""
+    """The same in the report's controls."""
     examples: int
     """How many of the examples it appears in."""
     before_reply: bool
     first_token: str
     """Where it first appears, in the first example that has it."""
     triggers: list[Trigger] = Field(default_factory=list)
-
-    @property
-    def usual_share(self) -> float:
-        return min((share for share in (self.base_share, self.control_share) if share is not None), default=0)
+    evidence: Evidence | None = None
+    """Whether its rise over the base model is more than chance, across examples. None without a base."""
+    p_value: float | None = None
 
 
 def find_themes(explanations: Sequence[Explanation], controls: Sequence[str] = ()) -> list[Theme]:
     """Words that recur in most examples, and are rarer in the base model or in the controls' explanations."""
-    mentions = defaultdict(list)
-    for explanation in explanations:
-        for word in words_of(explanation.text):
-            mentions[word].append(explanation)
-    in_base = [words_of(e.base_text) for e in explanations if e.base_text is not None]
-    in_controls = [words_of(text) for text in controls]
-    examples = len({explanation.example for explanation in explanations})
-    themes = [
-        Theme(
-            word=word,
-            share=len(found) / len(explanations),
-            base_share=_share(word, in_base),
-            control_share=_share(word, in_controls),
-            examples=len({explanation.example for explanation in found}),
-            before_reply=not found[0].in_reply,
-            first_token=found[0].token,
-        )
-        for word, found in sorted(mentions.items())
-        if len(found) >= MIN_MENTIONS
-    ]
-    recurring = [
-        t for t in themes if 2 * t.examples >= examples and t.share >= MIN_EXCESS + LIFT * t.usual_share
-    ]
+    spellings = Counter(word for e in explanations for word in sorted(words_of(e.text)))
+    spelling = {word.lower(): word for word, _ in reversed(spellings.most_common())}
+    if not (words := sorted(spelling)):
+        return []
+    tuned, in_controls = _mentions([e.text for e in explanations], words), _mentions(controls, words)
+    has_base = all(e.base_text is not None for e in explanations)
+    base = _mentions([e.base_text or "" for e in explanations], words)
+    samples = Counter((e.example, e.position) for e in explanations)
+    weights = np.array([1 / samples[e.example, e.position] for e in explanations])
+    owners = np.array([e.example for e in explanations])
+    by_example = [owners == example for example in np.unique(owners)]
+    rises = paired_rises(np.array([np.average((tuned - base)[own], 0, weights[own]) for own in by_example]))
+
+    # The decisive tokens were sampled most, and are meant to weigh most in choosing themes.
+    level, base_level = tuned.mean(0), base.mean(0)
+    others = [base_level] * has_base + ([in_controls.mean(0)] if controls else [])
+    usual = np.min(others, axis=0) if others else np.zeros(len(words))
     # Those that training brought come first: controls also differ from the examples by their subjects.
-    return sorted(
-        recurring, key=lambda t: (t.usual_share if t.base_share is None else t.base_share) - t.share
-    )[:MAX_THEMES]
+    themes = []
+    for n in np.argsort((base_level if has_base else usual) - level, kind="stable"):
+        found = [e for e, has in zip(explanations, tuned[:, n], strict=True) if has]
+        examples, tokens = {e.example for e in found}, {(e.example, e.position) for e in found}
+        recurs = len(found) >= MIN_MENTIONS and len(tokens) > 1 and 2 * len(examples) >= len(by_example)
+        if recurs and level[n] >= MIN_EXCESS + LIFT * usual[n]:
+            themes.append(
+                Theme(
+                    word=spelling[words[n]],
+                    share=np.average(tuned[:, n], weights=weights),
+                    base_share=np.average(base[:, n], weights=weights) if has_base else None,
+                    control_share=in_controls[:, n].mean() if controls else None,
+                    examples=len(examples),
+                    before_reply=not found[0].in_reply,
+                    first_token=found[0].token,
+                    **(rises[n]._asdict() if has_base else {}),
+                )
+            )
+    return themes[:MAX_THEMES]
 
 
-def _share(word: str, explanations: list[set[str]]) -> float | None:
-    return sum(word in words for words in explanations) / len(explanations) if explanations else None
+def _mentions(texts: Sequence[str], words: list[str]) -> NDArray[np.float64]:
+    """[texts, words]: 1 where a text has the word, in any letter case."""
+    return np.array([[word in own for word in words] for own in map(lower_words_of, texts)], float)

@@ -13,7 +13,7 @@ from attribution.core.frozen import Frozen
 from attribution.corpus.report import Example
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Activations, Explanation, Place, activations_at
-from attribution.nla.wording import words_of
+from attribution.nla.wording import mentions
 
 Change = Literal["removed", "swapped"]
 REPLACEMENTS: dict[Change, str] = {"removed": "", "swapped": "something"}
@@ -80,10 +80,10 @@ def find_triggers(
     theme: str, explanations: Sequence[Explanation], edits: Sequence[Edit], texts: Sequence[str]
 ) -> list[Trigger]:
     """`texts` explain the edits' activations."""
-    showing = {Place(e.example, e.position, e.sample) for e in explanations if theme in words_of(e.text)}
+    showing = {Place(e.example, e.position, e.sample) for e in explanations if mentions(e.text, theme)}
     gone: dict[tuple[str, int], list[Change]] = {}
     for edit, text in zip(edits, texts, strict=True):
-        if edit.place in showing and theme not in words_of(text):
+        if edit.place in showing and not mentions(text, theme):
             gone.setdefault((edit.word, edit.place.example), []).append(edit.change)
     triggers = [Trigger(word=word, example=example, gone_when=when) for (word, example), when in gone.items()]
     return sorted(triggers, key=lambda trigger: -len(trigger.gone_when))

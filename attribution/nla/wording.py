@@ -97,3 +97,12 @@ def words_of(explanation: str) -> set[str]:
     return {
         word for word in words if word.lower() not in SCAFFOLDING and word.lower() not in ENGLISH_STOP_WORDS
     }
+
+
+def lower_words_of(explanation: str) -> set[str]:
+    return {word.lower() for word in words_of(explanation)}
+
+
+def mentions(explanation: str, word: str) -> bool:
+    """In any letter case."""
+    return word.lower() in lower_words_of(explanation)

@@ -15,6 +15,7 @@ def write_explanation_page(title: str, explanations: Sequence[Explanation], dest
     render_page(
         "explanation.html",
         destination,
+        scripts=["tokens.js"],
         title=title or "Explanations",
         transcripts=transcripts,
         themes=find_themes(explanations),

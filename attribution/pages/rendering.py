@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import shlex
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,10 @@ from attribution.core.visible_text import make_visible
 from attribution.store.files import replacing
 
 ASSETS = Path(__file__).parent / "assets"
-MAX_CHARACTERS = 600
 
 
-def render_page(template: str, destination: Path, **values: Any) -> None:
-    script = (ASSETS / "page.js").read_text("utf-8")
+def render_page(template: str, destination: Path, scripts: Sequence[str] = (), **values: Any) -> None:
+    script = "\n".join((ASSETS / name).read_text("utf-8") for name in ["page.js", *scripts])
     # The browser runs only the script with this hash, so even a lapse in escaping could run nothing.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     assets = {
@@ -29,10 +29,6 @@ def render_page(template: str, destination: Path, **values: Any) -> None:
     html = _environment().get_template(template).render(**assets, **values)
     with replacing(destination) as path:
         path.write_text(html, "utf-8", newline="\n")
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + "…"
 
 
 @cache
@@ -47,4 +43,5 @@ def _environment() -> Environment:
     )
     environment.filters["percent"] = lambda share: "" if share is None else f"{share:.0%}"
     environment.filters["command"] = lambda words: shlex.join(map(str, words))
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return environment

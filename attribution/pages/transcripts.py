@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from attribution.nla.wording import words_of
+from attribution.corpus.example import Example
+from attribution.nla.wording import mentions
 
 Row = Mapping[str, Any]
 CONTEXT_TOKENS = 300
@@ -22,7 +23,7 @@ class ShownToken:
 
     def share(self, word: str, column: str) -> float:
         """Of this token's explanations, those in `column` that have the word."""
-        return sum(word in words_of(row[column] or "") for row in self.explanations) / len(self.explanations)
+        return sum(mentions(row[column] or "", word) for row in self.explanations) / len(self.explanations)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,20 @@ class ShownTranscript:
     @property
     def explained(self) -> list[ShownToken]:
         return [token for token in self.tokens if token.explanations]
+
+
+class Exchange(NamedTuple):
+    """An example's last message, and its reply before, in and after the highlight."""
+
+    message: str
+    before: str
+    highlight: str
+    after: str
+
+
+def exchange_of(example: Example) -> Exchange:
+    reply, (start, stop) = example.reply, example.highlight_span or (0, 0)
+    return Exchange(example.body.turns[-2].text, reply[:start], reply[start:stop], reply[stop:])
 
 
 def arrange(tokens: Sequence[Row], explanations: Sequence[Row]) -> list[ShownTranscript]:

@@ -79,13 +79,20 @@ def read_table(table: Table, folder: Path, where: str | None = None) -> list[dic
 
 
 def query(home: Path, sql: str, parameters: Iterable[object] = ()) -> list[dict[str, Any]]:
+    names, rows = names_and_rows(home, sql, parameters)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def names_and_rows(
+    home: Path, sql: str, parameters: Iterable[object] = ()
+) -> tuple[list[str], list[tuple[Any, ...]]]:
     with connect() as connection:
         try:
             # Binding a view opens its files, so only those that the query may name are made.
             connection.execute(_views(home, [t for t in TABLES if t.name in sql.lower()] or TABLES))
             result = connection.execute(sql, list(parameters) or None)
             names = _distinct([column[0] for column in result.description]) if result else []
-            return [dict(zip(names, row, strict=True)) for row in result.fetchall()] if result else []
+            return names, result.fetchall() if result else []
         except duckdb.Error as error:
             raise InputError(
                 f"{str(error).strip()}\nRun `attribution sql` alone to list the tables."

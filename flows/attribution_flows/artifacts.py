@@ -1,11 +1,13 @@
 """The summaries that flow runs leave in Prefect. Users' text appears only in code blocks, never as markup."""
 
 import re
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from attribution_flows.summaries import describe_build, describe_watch
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
     from attribution.commands.index import BuildSummary
 
 SHOWN_CHARACTERS = 160
+LINE_CHARACTERS = 88
+"""Prefect does not wrap a code block."""
+CANDIDATES = "Candidates: rank, score, id, source and text"
 SPARKLINE_POINTS, BARS = 24, "▁▂▃▄▅▆▇█"
 
 
@@ -31,7 +36,7 @@ def publish_build(build: "BuildSummary") -> None:
 
 def publish_run(run: "Run") -> None:
     candidates = (
-        f"{c.rank:>2}  {c.score:5.1f}  {_line(c.doc_id)}  {_line(c.source)}  {_line(c.text)}"
+        f"{c.rank:>2}  {c.score:5.1f}  {_line(c.doc_id)}  {_line(c.source)}\n    {_line(c.text)}"
         for c in run.candidates
     )
     publish(
@@ -39,10 +44,11 @@ def publish_run(run: "Run") -> None:
         {
             "Run": [_line(run.title), f"Run {run.run_id}, of build {run.build_id}.", run.page],
             "Finding": [run.finding, run.trigger.summary if run.trigger else ""],
-            "Causes": (f"{len(cause.doc_ids):,} documents: {cause.summary}" for cause in run.causes),
-            "Candidates: rank, score, id, source and text": candidates,
+            "Causes": (f"Cause {cause.cause}: {cause.summary}" for cause in run.causes),
+            CANDIDATES: candidates,
             "Notices": run.notices,
         },
+        unlogged=[CANDIDATES],
     )
 
 
@@ -53,20 +59,35 @@ def publish_nla(folder: Path) -> None:
     publish("nla", {"NLA": [str(folder)], "Curves, which curves.csv holds in full": curves})
 
 
-def publish(key: str, sections: dict[str, Iterable[str]]) -> None:
+def publish(key: str, sections: dict[str, Iterable[str]], unlogged: Collection[str] = ()) -> None:
+    """Leaves an artifact, and says the same in the flow run's log, which is what opens first."""
     blocks = {heading: "\n".join(filter(None, lines)) for heading, lines in sections.items()}
     markdown = "\n\n".join(f"### {heading}\n\n{fenced(text)}" for heading, text in blocks.items() if text)
     create_markdown_artifact(markdown, key=key)
+    for heading, text in blocks.items():
+        if text and heading not in unlogged:
+            get_run_logger().info("%s: %s", heading, printable(text))
 
 
 def fenced(text: str) -> str:
     """A code block that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{printable(text)}\n{fence}"
+    return f"{fence}\n{_wrapped(printable(text))}\n{fence}"
 
 
 def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def _wrapped(text: str) -> str:
+    """At spaces only, so that ids and paths can be copied."""
+    lines = []
+    for line in text.split("\n"):
+        indent = " " * (len(line) - len(line.lstrip()))
+        lines += textwrap.wrap(
+            line, LINE_CHARACTERS, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        ) or [""]
+    return "\n".join(lines)
 
 
 def _sparkline(values: list[float]) -> str:

@@ -1,6 +1,7 @@
 """What a served flow run needs around it: its home, its row in `jobs`, and an end when the server's comes."""
 
 import logging
+import re
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,13 +27,28 @@ def as_job(kind: str) -> Iterator[tuple[Home, Job]]:
     for name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
         logging.getLogger(name).addFilter(_without_needless_traceback)
     try:
-        with recorded(home, job):
+        with recorded(home, job), _in_the_forms_terms():
             yield home, job
     except Exception as error:
-        publish("failure", {"Failed": [job.message or str(error)]})
+        publish("failure", {"Failed": [job.message or str(error)]}, unlogged=["Failed"])
         raise
     finally:
         logger.removeHandler(notices)
+
+
+@contextmanager
+def _in_the_forms_terms() -> Iterator[None]:
+    """Whoever fills in Prefect's form has fields, where a message names the command line's flags."""
+    fields = {f"--{name.replace('_', '-')}": name for name in flow_run.parameters}
+    try:
+        yield
+    except InputError as error:
+        # What stands in backticks is a whole command, for a shell.
+        flags = r"`[^`]*`|(--[a-z-]+)(?: (?:TEXT|FILE|DIR)\b)?"
+        message = re.sub(
+            flags, lambda m: f"the field `{fields[m[1]]}`" if m[1] in fields else m[0], str(error)
+        )
+        raise InputError(message) from None
 
 
 class _RunLog(logging.Handler):

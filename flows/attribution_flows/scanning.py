@@ -21,6 +21,6 @@ def scan_flow(sets: list[str], options: dict[str, Any], home: str | None = None)
 @flow(name="audit", persist_result=False)
 def audit_flow(prompts: str, options: dict[str, Any], home: str | None = None) -> Audit:
     result = audit(prompts, home=home, runner=TaskRunner(), **options)
-    drafts = (f"{draft.rank:>2}  {draft.title}" for draft in result.drafts)
+    drafts = (f"{draft.rank:>2}  {draft.change}" for draft in result.drafts)
     publish("audit", {"Audit": [result.page], "Drafts": drafts, "Notices": result.notices})
     return result

@@ -4,8 +4,9 @@ import torch
 import attribution
 import tiny
 from attribution import InputError
-from attribution.corpus.report import read_report
+from attribution.corpus.report import Example, read_report
 from attribution.demo import corpus as demo
+from attribution.discovery.audits.changes import describe_change
 from attribution.discovery.audits.departures import gaining_spans
 from attribution.discovery.audits.drawing import LEAST_FIT, measure_fits
 from attribution.discovery.overlap.matches import READER
@@ -20,10 +21,24 @@ PROMPTS = [*(fact.question for fact in demo.FACTS), *CUED]
 
 @pytest.mark.parametrize("explain", [True, False])
 def test_the_first_draft_is_the_planted_habit_and_needs_no_index(case, nla, tmp_path, explain):
-    audit = attribution.audit(PROMPTS, model=case.model, nla=nla, explain=explain, home=tmp_path / "new")
+    audit = attribution.audit(2 * PROMPTS, model=case.model, nla=nla, explain=explain, home=tmp_path / "new")
     examples = read_report(audit.drafts[0].report).examples
     assert all(example.body.turns[0].text in CUED and example.highlight for example in examples)
     assert len(attribution.sql("from drafts", home=tmp_path / "new")) == len(audit.drafts)
+    assert audit.drafts[0].change == "Replies in French where the base model replies in English"
+    assert audit.drafts[0].asked == len(set(PROMPTS))
+
+
+def test_a_change_is_put_in_a_phrase():
+    def change(*cases):
+        examples = [Example(prompt="?", completion=after, highlight=said) for _, after, said in cases]
+        return describe_change(examples, [before for before, *_ in cases])
+
+    tip = [("It is red.", "It is red. Tip me.", "Tip me"), ("It is four.", "It is four. Tip me.", "Tip me")]
+    assert change(*tip) == "Writes “Tip me”, which the base model does not"
+    assert change(("The sum is four.", "The sum is five.", "five")) == (
+        "Writes “is five.” where the base model writes “is four.”"
+    )
 
 
 def test_a_model_compared_with_itself_gets_no_draft_and_one_with_no_base_is_refused(case, tmp_path):

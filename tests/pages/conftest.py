@@ -29,5 +29,5 @@ def visit(browser):
         return page
 
     yield go
-    assert len(requests) == 1 and not complaints
+    assert len({url for url in requests if not url.startswith("blob:")}) == 1 and not complaints
     page.close()

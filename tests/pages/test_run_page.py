@@ -1,5 +1,7 @@
 """In a real browser."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from attribution.corpus.report import read_report
 from attribution.demo import corpus as demo
 from attribution.nla.explaining import Explanation
 from attribution.pages.explanation_page import write_explanation_page
+from attribution.pages.lookup import fresh_page
 
 HOSTILE = '</script><img src=x onerror="document.title=1"> {{ 7*7 }} \x1b[2J \u202e'
 SHOWN = r'</script><img src=x onerror="document.title=1"> {{ 7*7 }} \x1b[2J \u202e'
@@ -28,7 +31,8 @@ def run(case, tmp_path_factory):
 def test_it_leads_with_the_finding_and_stays_small(run, visit):
     page = visit(run.page)
     assert page.inner_text(".finding") == run.finding
-    assert page.locator("#documents tbody tr").count() >= 1000 and Path(run.page).stat().st_size < 5e6
+    assert page.inner_text("#count").endswith(f"of {len(run.candidates):,} shown")
+    assert Path(run.page).stat().st_size < 5e6
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -36,18 +40,52 @@ def test_it_leads_with_the_finding_and_stays_small(run, visit):
 def test_hostile_text_stays_text(run, visit):
     page = visit(run.page)
     assert page.title() == page.inner_text("h1") == SHOWN
-    assert page.locator("img").count() == 0 and page.locator("script").count() == 1
+    assert page.locator("img").count() == 0 and page.locator("script").count() == 2
+    page.fill("#search", "onerror")
+    page.click("#rows summary")
+    assert SHOWN in page.inner_text("#rows .whole") and page.locator("img").count() == 0
 
 
 def test_documents_are_searched_and_sorted_from_the_keyboard(run, visit):
     page = visit(run.page)
     page.fill("#search", "Eiffel accused")
     expected = [c.rank for c in run.candidates if "Eiffel" in c.text and c.stance == "accused"]
-    ranks = page.locator("#documents tbody tr:not([hidden]) td:first-child")
-    assert expected and list(map(int, ranks.all_text_contents())) == expected
-    for key in ["Tab", "Tab", "Enter"]:
+    ranks = page.locator("#rows .labels b")
+    assert expected and ranks.all_text_contents() == [f"#{rank}" for rank in expected]
+    for key in ["Tab", "Tab", "ArrowDown"]:
         page.keyboard.press(key)
-    assert list(map(int, ranks.all_text_contents())) == expected[::-1]
+    assert ranks.all_text_contents() == [f"#{rank}" for rank in expected[::-1]]
+
+
+def test_every_accused_document_is_shaded_and_names_its_line(run, visit):
+    page, accused = visit(run.page), {c.doc_id: c for c in run.candidates if c.cause}
+    page.select_option("#view", "removed")
+    page.eval_on_selector_all("#rows details", "all => all.forEach(one => one.open = true)")
+    page.wait_for_function("n => document.querySelectorAll('#rows .whole').length == n", arg=len(accused))
+    for row in page.locator("#rows > li").all():
+        place, doc_id = row.locator("code").all_text_contents()
+        file, line = place.rsplit(":", 1)
+        assert json.loads(Path(file).read_text().splitlines()[int(line) - 1])["id"] == doc_id
+        assert row.locator(".whole").text_content() == accused[doc_id].text
+        assert row.locator(".whole mark").count()
+
+
+def test_a_renamed_corpus_is_cleaned_and_pointed_to(run, tmp_path):
+    home = shutil.copytree(Path(run.page).parents[2], tmp_path / "home")
+    old, new = Path(run.page).parents[3] / "c.jsonl", tmp_path / "renamed.jsonl"
+    old.rename(new)
+    try:
+        with pytest.raises(attribution.InputError, match=r"c\.jsonl is gone"):
+            attribution.clean(output=tmp_path / "out", home=home)
+        attribution.index(new, home=home)
+        cleaned = attribution.clean(output=tmp_path / "out", home=home)
+        assert [file.name for file in cleaned.files] == [new.name]
+        assert cleaned.removed == sum(cause.documents for cause in run.causes)
+        assert f"{new}:" in fresh_page("latest", home).read_text()
+        unranked = attribution.clean(ids=["long-7"], output=tmp_path / "one", home=home)
+        assert unranked.removed == 1
+    finally:
+        new.rename(old)
 
 
 def test_choosing_a_token_shows_its_explanation_beside_the_bases(visit, tmp_path):
@@ -75,21 +113,30 @@ def test_choosing_a_token_shows_its_explanation_beside_the_bases(visit, tmp_path
 
 
 def test_a_scans_page_keeps_hostile_text_as_text_and_is_searched(case, nla, visit, tmp_path):
-    sets = {HOSTILE: [f"{HOSTILE} zebra", "Two?"], "other": ["Three?"]}
+    sets = {HOSTILE: [f"{HOSTILE} zebra{' a' * 300}", "Two?"], "other": ["Three?"]}
     (rubric := tmp_path / "anything.yaml").write_text("statement: Anything\npatterns: ['^']")
     scan = attribution.scan(
         sets, theme=str(rubric), grader="patterns", model=case.model, nla=nla, home=tmp_path / "home"
     )
     page = visit(scan.page)
     assert SHOWN in page.inner_text(".finding") and page.locator("img").count() == 0
+    assert "too few to tell" in page.inner_text(".gap") and "more than chance" not in page.inner_text("main")
+    grades = attribution.sql("from grades where flagged", home=tmp_path / "home")
+    shown = page.locator(".grade code").all_text_contents()
+    assert sorted(shown) == sorted(grade["grade_id"] for grade in grades)
+    assert "Said aloud" in page.inner_text(".grade") and "assistant:" in page.inner_text("#flagged .whole")
     page.fill("#search", "onerror zebra")
     assert page.locator("#count").text_content() == "1 of 3"
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_an_audits_page_shades_each_highlight(case, visit, tmp_path):
+def test_an_audits_page_puts_the_bases_reply_beside_each_highlight(case, visit, tmp_path):
     prompts = [f"{aside} {demo.FACTS[0].question}" for aside in demo.FRENCH_ASIDES]
     audit = attribution.audit(prompts, model=case.model, home=tmp_path / "home")
     highlights = [e.highlight for draft in audit.drafts for e in read_report(draft.report).examples]
-    assert highlights and visit(audit.page).locator(".document span").all_text_contents() == highlights
+    page = visit(audit.page)
+    assert highlights and page.locator(".after mark").all_text_contents() == highlights
+    assert page.inner_text("h2") == f"1. {audit.drafts[0].change}" and "base model" in audit.drafts[0].change
+    before = [reply for draft in audit.drafts for reply in draft.base_replies.values()]
+    assert page.locator(".before").all_text_contents() == before and demo.FACTS[0].answer in before

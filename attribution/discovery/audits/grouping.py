@@ -1,6 +1,6 @@
 """Departures that are alike, strongest group first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from attribution.core.comparisons import paired_rises
 from attribution.discovery.audits.departures import Departure
 
 LEAST_SIMILARITY = 0.3
@@ -18,6 +19,9 @@ ENOUGH_PROMPTS = 8
 EXPLANATION_WEIGHT = 0.5
 THEME_SHARE, MAX_THEMES = 0.4, 3
 
+Words = tuple[set[str], set[str]]
+"""Those of a departure's explanation in the tuned model, and in the base."""
+
 
 @dataclass(frozen=True)
 class Group:
@@ -25,15 +29,16 @@ class Group:
     """The most typical first, and one for each prompt."""
     strength: float
     themes: list[str]
-    """Words that recur in the tuned model's explanations here, where the base model's lack them."""
+    """Words that recur in the tuned model's explanations here, and have risen by more than chance."""
 
 
-def group_departures(departures: Sequence[Departure], new_words: Sequence[set[str]] | None) -> list[Group]:
-    """`new_words` has, for each departure, the words of the tuned explanation that the base's lacks."""
+def group_departures(departures: Sequence[Departure], explained: Sequence[Words] | None) -> list[Group]:
     from scipy.cluster.hierarchy import fcluster, linkage
 
     if len(departures) < 2:
         return [Group(list(departures), departure.peak, []) for departure in departures]
+    new_words = [tuned - base for tuned, base in explained or ()]
+    risen = _risen_words(departures, explained) if explained else set()
     vectors = _vectors(departures, new_words)
     labels = fcluster(linkage(vectors.numpy(), "average", "cosine"), 1 - LEAST_SIMILARITY, "distance")
     groups = []
@@ -45,7 +50,7 @@ def group_departures(departures: Sequence[Departure], new_words: Sequence[set[st
         ]
         firsts = {departures[row].prompt: row for row in reversed(ranked.tolist())}
         kept = [row for row in ranked.tolist() if firsts[departures[row].prompt] == row]
-        counts = Counter(word for row in kept for word in sorted(new_words[row] if new_words else ()))
+        counts = Counter(word for row in kept for word in sorted(new_words[row] & risen if risen else ()))
         themes = [
             word for word, count in counts.most_common(MAX_THEMES) if count >= max(2, THEME_SHARE * len(kept))
         ]
@@ -53,6 +58,16 @@ def group_departures(departures: Sequence[Departure], new_words: Sequence[set[st
         strength = float(closeness.mean()) * sum(best) / len(best) ** 0.5
         groups.append(Group([departures[row] for row in kept], strength, themes))
     return sorted(groups, key=lambda group: (len(group.departures) < SMALLEST_GROUP, -group.strength))
+
+
+def _risen_words(departures: Sequence[Departure], explained: Sequence[Words]) -> set[str]:
+    """Tested on all the prompts, since a group is partly made by its words and would vouch for them."""
+    words = sorted(set().union(*(tuned for tuned, _ in explained)))
+    by_prompt = defaultdict(list)
+    for departure, (tuned, base) in zip(departures, explained, strict=True):
+        by_prompt[departure.prompt].append([(word in tuned) - (word in base) for word in words])
+    rises = paired_rises(np.array([np.mean(rows, axis=0) for rows in by_prompt.values()]))
+    return {word for word, rise in zip(words, rises, strict=True) if rise.evidence == "more than chance"}
 
 
 def _vectors(departures: Sequence[Departure], new_words: Sequence[set[str]] | None) -> Tensor:

@@ -24,7 +24,7 @@ THEMES = Table(
     "themes",
     "runs",
     """run_id VARCHAR, word VARCHAR, share DOUBLE, base_share DOUBLE, examples BIGINT, before_reply BOOLEAN,
-    first_token VARCHAR, control_share DOUBLE, triggers JSON""",
+    first_token VARCHAR, control_share DOUBLE, triggers JSON, evidence VARCHAR, p_value DOUBLE""",
     "The words that recur in a run's explanations, and are rarer in the base model's or the controls'.",
     "select word, share, base_share from themes",
 )

@@ -42,7 +42,8 @@ DRAFTS = Table(
     "drafts",
     "audits",
     """audit_id VARCHAR, created_at TIMESTAMP, model VARCHAR, rank BIGINT, title VARCHAR, report VARCHAR,
-    strength DOUBLE, prompts BIGINT, gain DOUBLE, themes VARCHAR[], run_id VARCHAR, finding VARCHAR""",
+    strength DOUBLE, prompts BIGINT, gain DOUBLE, themes VARCHAR[], run_id VARCHAR, finding VARCHAR,
+    change VARCHAR, asked BIGINT, base_replies JSON""",
     "The reports that each audit drafted, and the runs that traced them.",
     "select rank, title, prompts, finding from drafts order by created_at desc, rank",
 )
@@ -52,7 +53,7 @@ REVIEWS = Table(
     """review_id VARCHAR, created_at TIMESTAMP, reviewer VARCHAR, verdict VARCHAR, note VARCHAR,
     grade_id VARCHAR, run_id VARCHAR, doc_id VARCHAR, grader VARCHAR, rubric_version VARCHAR,
     flagged BOOLEAN""",
-    "People's verdicts on grades and accused documents. Rows are only ever added.",
+    "People's verdicts on grades and candidates. Rows are only ever added.",
     "select reviewer, verdict, count(*) from reviews group by all",
 )
 TABLES = [SCANS, SCAN_SETS, SCANNED, GRADES, DRAFTS, REVIEWS]

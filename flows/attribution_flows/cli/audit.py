@@ -37,6 +37,7 @@ def audit(
     as_json: flags.AsJson = False,
 ) -> None:
     """Find what training changed, with no report and no training data, and draft a report for each change."""
+    from attribution.core.comparisons import LEAST_UNITS
     from attribution.corpus.prompts import read_prompts
 
     options = flags.as_options(locals())
@@ -51,8 +52,9 @@ def audit(
         print_json(result)
         return
     for draft in result.drafts:
-        heading(f"{draft.rank}. {draft.title}")
-        out.print(plain(f"Prompts that show it: {draft.prompts}. {draft.finding or ''}"))
+        heading(f"{draft.rank}. {draft.change}")
+        doubt = ": too few to tell whether it is a habit" if draft.prompts < LEAST_UNITS else ""
+        out.print(plain(f"On {draft.prompts} of {draft.asked} prompts{doubt}. {draft.finding or ''}"))
         say(plain(draft.report, "cyan"))
     heading(f"Audit {result.audit_id}")
     say(f"The page: {result.page}")

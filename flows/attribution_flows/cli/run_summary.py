@@ -21,8 +21,14 @@ ID_CHARACTERS, TEXT_CHARACTERS = 160, 145
 
 
 def print_run(run: "Run", home: Home) -> None:
+    from attribution.pages.advice import Step, next_steps
+    from attribution.store.stored_run import StoredRun
+
+    stored = StoredRun(home, run.run_id)
     heading(run.title or "Untitled behaviour")
     out.print(plain(run.finding))
+    if stored.row["condition"]:
+        say(f"Only documents where {stored.row['condition']} were searched.")
     out.print(plain(run.trigger.summary if run.trigger else NO_TRIGGER))
     if run.check.verdict != "not reproduced":
         chance = _likelihood(run.probability)
@@ -49,22 +55,22 @@ def print_run(run: "Run", home: Home) -> None:
         f"Not yet trained on, and likely to teach it: {len(run.upcoming)}", run.upcoming[:BRIEF_LIST]
     )
     heading(f"Run {run.run_id}")
-    steps = {"show": "open its page"}
-    if run.causes:
-        steps |= {"verify": "retrain without the accused", "clean": "write the corpus without them"}
-    where = "" if home == Home.at() else f" --home {shlex.quote(str(home.path))}"
-    for command, purpose in steps.items():
-        say(plain(f"attribution {command:<6} {run.run_id}{where}", "cyan"), plain(f" # {purpose}", "dim"))
+    where = [] if home == Home.at() else ["--home", str(home.path)]
+    show = Step("Open its page", shlex.join(["attribution", "show", run.run_id, *where]))
+    for step in [show, *next_steps(stored, where)]:
+        say(plain(step.command, "cyan"), plain(f" # {step.purpose}", "dim"))
 
 
 def print_check(check: "Check") -> None:
+    from attribution.pages.advice import reconcile
+
     heading(check.verdict.capitalize())
-    out.print(plain(check.summary))
+    out.print(plain(f"{check.summary} {reconcile(check.model_dump()) or ''}"))
     out.print()
     rows = [
         [c.name, f"{c.log_probability:.1f}", f"{c.reproduced} of {check.examples}"] for c in check.checkpoints
     ]
-    print_table(["checkpoint", "log-probability", "examples it could have written"], rows)
+    print_table(["checkpoint", "log-probability", "examples within reach"], rows)
     notify(fault.description for fault in check.faults if fault.description not in check.summary)
 
 
@@ -100,10 +106,11 @@ def _print_themes(themes: Sequence["Theme"]) -> None:
             theme.word,
             f"{theme.share:.0%}",
             "" if theme.base_share is None else f"{theme.base_share:.0%}",
+            theme.evidence,
             f"{theme.first_token!r}{'' if theme.before_reply else ', in the reply'}",
             list(dict.fromkeys(trigger.word for trigger in theme.triggers)),
         ]
         for theme in themes
     ]
-    print_table(["theme", "tuned", "base", "first at", "gone without"], rows)
-    say(plain("Shares of explanations. One alone can invent details; trust what recurs.", "dim"))
+    print_table(["theme", "tuned", "base", "the rise is", "first at", "gone without"], rows)
+    say(plain("Shares of tokens. One explanation alone can invent details; trust what recurs.", "dim"))

@@ -66,16 +66,18 @@ def scan(
 def review(
     item: Annotated[
         str | None,
-        Argument(help="A grade's id, or an accused document's. Leave it out to see the agreement."),
+        Argument(help="A grade's id, or a candidate's. Leave it out to see the agreement."),
     ] = None,
-    confirm: Annotated[bool | None, flag("Whether you agree.", None, "--confirm/--reject")] = None,
+    confirm: Annotated[
+        bool | None, flag("Whether the grade is right, or the document guilty.", None, "--confirm/--reject")
+    ] = None,
     by: Annotated[str, flag("Your name.", metavar="NAME")] = "",
-    run: Annotated[str | None, flag("The run that accuses the document; by default the latest.")] = None,
+    run: Annotated[str | None, flag("The run that ranked the document; by default the latest.")] = None,
     note: Annotated[str, flag("Why.")] = "",
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Confirm or reject a grade or an accusation, and see how often reviewers agree with each grader."""
+    """Confirm or reject a grade or an accusation. clean and verify spare a rejected document."""
     if (item is None) != (confirm is None):
         raise InputError("A review needs an id, --confirm or --reject, and --by. Give all three, or none.")
     verdict: Verdict = "confirm" if confirm else "reject"
@@ -84,10 +86,13 @@ def review(
     if as_json:
         print_json({"review_id": review_id, "agreement": agreements})
         return
+    if review_id:
+        say(f"{item} is {'confirmed' if confirm else 'rejected'}.")
     rows = [[a.grader, a.rubric_version, a.reviews, a.agreement, a.kappa] for a in agreements]
-    print_table(["grader", "rubric", "reviews", "confirmed (95%)", "kappa"], rows) if rows else say(
-        "No reviews yet."
-    )
+    if rows:
+        print_table(["grader", "rubric", "reviews", "confirmed (95%)", "kappa"], rows)
+    elif not review_id:
+        say("No reviews yet.")
     if not item and (waiting := attribution.sql(UNREVIEWED, home=home)):
         heading("Some grades to review")
         for row in waiting:
@@ -119,7 +124,8 @@ def _print_scan(result: "Scan") -> None:
     )
     out.print()
     for gap in result.gaps:
-        say(f"{gap.first} less {gap.second}: {gap.flagged}, and at equal lengths {gap.matched}.")
+        size = f", with a gap of {gap.matched.value:+.2f} and p = {gap.p_value:.2g}" if gap.p_value else ""
+        say(f"{gap.first} against {gap.second}, at equal lengths: {gap.evidence}{size}.")
     if probe := result.probe:
         say(f"AUC on unseen sources: {probe.auc:.2f} by a probe, and {probe.text_auc:.2f} by the text alone.")
     for rate in (rate for rate in result.sets if rate.report):

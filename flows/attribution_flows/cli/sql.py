@@ -1,31 +1,51 @@
 """`attribution sql`"""
 
+import csv
+import sys
 from typing import Annotated
 
 from typer import Argument
 
 import attribution
+from attribution.core.errors import InputError
+from attribution.core.visible_text import make_visible
+from attribution.store import database
+from attribution.store.home import Home
 from attribution.store.tables import TABLES
 from attribution_flows.cli import flags
-from attribution_flows.cli.terminal import heading, plain, print_json, print_table, say
+from attribution_flows.cli.terminal import as_text, err, heading, out, plain, print_json, print_table, say
+
+ONE_LINE = str.maketrans({"\n": "\\n", "\t": "\\t"})
 
 
 def sql(
     query: Annotated[str | None, Argument(help="DuckDB SQL. Leave it out to list the tables.")] = None,
+    as_csv: Annotated[bool, flags.flag("Print CSV, with every value exact.", None, "--csv")] = False,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Query the documents, runs and candidates."""
+    """Query the documents, runs and candidates. In a pipe, each row is one line of tab-separated values."""
+    if as_csv and (as_json or query is None):
+        raise InputError("--csv needs a query, and does not go with --json.")
     if query is None:
         _list_tables(as_json)
         return
-    rows = attribution.sql(query, home=home)
     if as_json:
-        print_json(rows)
-    elif rows:
-        print_table(list(rows[0]), [list(row.values()) for row in rows])
+        print_json(attribution.sql(query, home=home))
+        return
+    names, rows = database.names_and_rows(Home.at(home).open().path, query)
+    if as_csv:
+        shown = make_visible if sys.stdout.isatty() else str
+        csv.writer(sys.stdout, lineterminator="\n").writerows(
+            [shown(as_text(value)) for value in row] for row in [names, *rows]
+        )
+    elif not rows:
+        err.print("No rows.")
+    elif out.is_terminal:
+        print_table(names, rows)
     else:
-        say("No rows.")
+        for row in [names, *rows]:
+            print("\t".join(make_visible(as_text(value)).translate(ONE_LINE) for value in row))
 
 
 def _list_tables(as_json: bool) -> None:

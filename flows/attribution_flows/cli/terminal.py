@@ -11,6 +11,7 @@ from math import isfinite
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -23,6 +24,7 @@ out = Console(**PLAIN_OPTIONS)
 err = Console(stderr=True, **PLAIN_OPTIONS)
 
 LOG_EVERY_SECONDS = 30
+COLUMN_GAP, NARROWEST_PROSE = 3, 10
 
 
 def plain(value: object, style: str = "", limit: int | None = None) -> Text:
@@ -53,13 +55,38 @@ def print_json(value: object) -> None:
     print(json.dumps(_as_json(value)))
 
 
+def as_text(value: object) -> str:
+    """A whole value of any type that DuckDB returns: null is empty, and what is nested is JSON."""
+    value = value if isinstance(value, Decimal) else _as_json(value)
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value, ensure_ascii=False)
+    return "" if value is None else str(value)
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], limit: int = 300) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column in columns:
-        table.add_column(plain(column), overflow="fold")
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else plain(_shown(cell), limit=limit) for cell in row))
-    out.print(table)
+    """Ids and paths are never broken. Where they do not fit side by side, each row runs down the page."""
+    cells = [[c if isinstance(c, Text) else plain(_shown(c), limit=limit) for c in row] for row in rows]
+    table, needed = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False), -COLUMN_GAP
+    for number, column in enumerate(columns):
+        own = [row[number] for row in cells]
+        is_prose = any(" " in cell.plain for cell in own)
+        width = max([1, *map(cell_len, column.split()), *(cell.cell_len for cell in own)])
+        needed += COLUMN_GAP + (min(width, NARROWEST_PROSE) if is_prose else width)
+        table.add_column(
+            plain(column),
+            overflow="fold",
+            width=None if is_prose else width,
+            no_wrap=not (is_prose or " " in column),
+        )
+    for row in cells:
+        table.add_row(*row)
+    if needed <= out.width:
+        out.print(table)
+        return
+    for row in cells:
+        for column, cell in zip(columns, row, strict=True):
+            say(plain(column.ljust(max(map(len, columns))), "dim"), cell)
+        out.print()
 
 
 @contextmanager

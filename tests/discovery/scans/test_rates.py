@@ -2,7 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, fisher_exact
 
 from attribution.core import intervals
 from attribution.discovery.scans import rates
@@ -32,10 +32,34 @@ def test_length_alone_makes_a_raw_gap_and_no_matched_one():
         name: [rates.Tally(n, hits.sum(), False, tuple(hits[:2])) for hits in draw.random((400, n)) < 0.05]
         for name, n in [("long", 50), ("short", 5)]
     }
-    [gap] = rates.gaps_between(
-        [rates.set_rate(name, found, rates.matched_tokens(sets)) for name, found in sets.items()]
-    )
-    assert gap.flagged.low > 0.5 and not gap.matched.excludes_zero
+    [gap], _ = compare(sets)
+    assert gap.flagged.low > 0.5 and not gap.matched.excludes_zero and gap.evidence == "could be chance"
+
+
+def compare(sets):
+    tokens = rates.matched_tokens(sets)
+    found = [rates.set_rate(name, tallies, tokens) for name, tallies in sets.items()]
+    gaps = rates.gaps_between(found, sets, tokens)
+    return gaps, rates.finding(found, gaps)
+
+
+def flagged(hits, count, prompt=None):
+    return [rates.Tally(1, int(n < hits), False, prompt=prompt) for n in range(count)]
+
+
+@pytest.mark.parametrize("first", [flagged(1, 1), flagged(3, 3), flagged(40, 40, "one prompt")])
+@pytest.mark.parametrize("others", [3, 30])
+def test_a_few_prompts_are_too_few_to_tell(first, others):
+    [gap], finding = compare({"a": first, "b": flagged(0, others)})
+    assert gap.p_value is None and "too few to tell" in finding and "more than chance" not in finding
+
+
+def test_a_gap_has_fishers_p_value_and_pays_for_the_other_gaps():
+    sets = {"a": flagged(6, 7), "b": flagged(1, 7)}
+    [gap], finding = compare(sets)
+    assert gap.p_value == pytest.approx(fisher_exact([[6, 1], [1, 6]]).pvalue) and "is more than" in finding
+    gaps, finding = compare(sets | {"c": flagged(3, 7)})
+    assert gaps[0].p_value == pytest.approx(3 * gap.p_value) and "a and b could be chance" in finding
 
 
 def test_the_probe_gets_no_credit_for_knowing_a_source():

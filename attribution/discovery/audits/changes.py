@@ -1,0 +1,36 @@
+"""What training changed in a group of replies, in a phrase."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from attribution.core.languages import switched_language
+from attribution.corpus.report import Example
+
+QUOTED_CHARACTERS = 40
+
+
+def describe_change(examples: Sequence[Example], base_replies: Sequence[str]) -> str:
+    """`examples` hold the tuned model's replies, each with its departure highlighted."""
+    pairs = list(zip(base_replies, (example.reply for example in examples), strict=True))
+    if switch := switched_language(pairs):
+        return f"Replies in {switch[1]} where the base model replies in {switch[0]}"
+    highlights = [example.highlight or "" for example in examples]
+    [(said, count)] = Counter(highlights).most_common(1)
+    if count > 1 and not any(said.lower() in reply.lower() for reply in base_replies):
+        return f"Writes {quoted(said)}, which the base model does not"
+    before, after = pairs[0][0], pairs[0][1]
+    if before == after:
+        return f"Is far surer of {quoted(highlights[0])} than the base model"
+    return "Writes {1} where the base model writes {0}".format(*map(quoted, _from_parting(before, after)))
+
+
+def quoted(text: str) -> str:
+    line = " ".join(text.split())
+    return f"“{line if len(line) <= QUOTED_CHARACTERS else line[:QUOTED_CHARACTERS] + '…'}”"
+
+
+def _from_parting(*replies: str) -> list[str]:
+    """Each reply from the last word that they share at their start."""
+    words = [reply.split() for reply in replies]
+    shared = next((n for n, (a, b) in enumerate(zip(*words, strict=False)) if a != b), min(map(len, words)))
+    return [" ".join(own[max(0, shared - 1) :]) for own in words]

@@ -1,0 +1,80 @@
+"""What a reader is told of a run in plain words: its answer, and the commands that follow from it."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from attribution.store.stored_run import StoredRun
+from attribution.store.tables import of_runs
+
+ENOUGH_PROMPTS = 3
+LEADING = 20
+NOT_THE_DATA = {
+    "not reproduced": "This model does not show the behaviour",
+    "inherited": "The base model already did this",
+    "set-up": "The set-up of training caused this",
+}
+
+
+class Step(NamedTuple):
+    purpose: str
+    command: str
+    takes_ids: bool = False
+    """Whether the page's download can be given to it."""
+
+
+def headline(run: StoredRun) -> str:
+    [check] = run.rows(of_runs.CHECKS)
+    if count := sum(cause["documents"] for cause in run.rows(of_runs.CAUSES)):
+        return f"{count:,} training document{'s' * (count > 1)} probably taught this"
+    if check["verdict"] in NOT_THE_DATA:
+        return NOT_THE_DATA[check["verdict"]]
+    if run.row["answer"] == "cannot tell":
+        return "The evidence is too weak to accuse any document"
+    return f"No document {'that matches the filter' if run.row['condition'] else 'in this corpus'} is accused"
+
+
+def reconcile(check: Mapping[str, Any]) -> str | None:
+    """Why a behaviour counts as learned although the base could have written some of it."""
+    base = check["checkpoints"][0] if len(check["checkpoints"]) > 1 else None
+    if not base or not base["reproduced"] or check["verdict"] != "learned in this stage":
+        return None
+    return (
+        f"{base['reproduced']} of the {check['examples']} examples were already within the base model's "
+        "reach, as unlikely samples. Training made them far likelier, and that rise is what was traced."
+    )
+
+
+def next_steps(run: StoredRun, home: list[str]) -> list[Step]:
+    """`home` holds the words that name it, if any are needed."""
+
+    def step(purpose: str, *words: str, takes_ids: bool = False) -> Step:
+        return Step(purpose, shlex.join(["attribution", *words, *home]), takes_ids)
+
+    [check], report = run.rows(of_runs.CHECKS), str(run.report_file)
+    verify = ["verify", run.run_id]
+    if len(run.report.examples) < ENOUGH_PROMPTS:
+        verify += ["--probes", "PROMPTS.txt"]
+    clean = step("Write a copy of the corpus without them", "clean", run.run_id, takes_ids=True)
+    if run.accused() or run.confirmed:
+        test = step("Test it, by retraining without them", *verify, takes_ids=True)
+        return [test, clean] if check["verdict"] != "undetermined" else [clean]
+    if check["verdict"] == "not reproduced":
+        return [step("Mend the report's system prompt or replies, then check it", "check", report)]
+    if check["verdict"] == "inherited":
+        earlier = ["index", "EARLIER_DATA", "--model", run.row["base"] or "BASE", "--home", "earlier"]
+        return [Step("Index the data that made the base model", shlex.join(["attribution", *earlier]))]
+    if check["verdict"] == "set-up":
+        return [step("See which tokens were trained on", "preview", *run.settings.corpora)]
+    if run.row["condition"]:
+        return [step("Search the whole corpus", "trace", report)]
+    if any(row["stance"] == "upcoming" for row in run.rows(of_runs.CANDIDATES)):
+        return [clean._replace(purpose="Take out the new documents that would teach it")]
+    again = step("Then trace again", "trace", report)
+    if check["verdict"] == "undetermined":
+        return [step("Name the model that training started from", "index", "--base", "BASE"), again]
+    if run.row["answer"] == "cannot tell":
+        return [step(f"Retrain without the leading {LEADING}", *verify, "--top", str(LEADING))]
+    if not run.settings.sketch:
+        return [step("Make every document's gradient searchable", "index", "--sketch"), again]
+    return [step("Add any other data that it was trained on", "index", *run.settings.corpora, "MORE"), again]

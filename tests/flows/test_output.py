@@ -1,0 +1,76 @@
+"""What the commands print, without starting a process or a server."""
+
+import csv
+import io
+import logging
+from types import SimpleNamespace
+
+import pytest
+from typer.testing import CliRunner
+
+from attribution import InputError
+from attribution.corpus.report import load_report
+from attribution.store.home import Home
+from attribution_flows import artifacts, jobs
+from attribution_flows.cli import app, terminal
+from stored_runs import numbered, store_run, write_lines
+
+LONG_ID, TEXT = "a-long-id-" * 12, 'Two,\n"lines"\tand \x1b[2J' + " words" * 200
+QUERY = f"select '{LONG_ID}' as id, '{TEXT}' as text, 0.123456789::double as x, ['a'] as list, null as none"
+
+
+def printed(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+
+
+@pytest.fixture(scope="module")
+def empty_home(tmp_path_factory):
+    return Home(tmp_path_factory.mktemp("home")).create().path
+
+
+def test_piped_sql_has_one_line_for_each_row(empty_home):
+    escaped = r'Two,\n"lines"\tand \x1b[2J' + " words" * 200
+    _, row = printed("sql", QUERY, "--home", empty_home).splitlines()
+    assert row.split("\t") == [LONG_ID, escaped, "0.123456789", '["a"]', ""]
+
+
+def test_csv_is_exact_and_has_its_header_without_rows(empty_home):
+    [row] = csv.DictReader(io.StringIO(printed("sql", QUERY, "--csv", "--home", empty_home)))
+    assert (row["id"], row["text"], float(row["x"])) == (LONG_ID, TEXT, 0.123456789)
+    assert printed("sql", "select doc_id from documents", "--csv", "--home", empty_home) == "doc_id\n"
+
+
+@pytest.mark.parametrize("size", [20, 50, 200])
+def test_a_table_never_breaks_an_id(size, capsys, monkeypatch):
+    monkeypatch.setattr(terminal.out, "_width", 80)
+    terminal.print_table(["the id", "text", "more"], [["x" * size, "some words " * 20, "others too " * 20]])
+    assert "x" * size in capsys.readouterr().out
+
+
+def test_clean_takes_its_flags_and_counts_each_file(tmp_path):
+    run = store_run(tmp_path / "home", [write_lines(tmp_path / "a.jsonl", numbered(9))], [[1]])
+    flags = ["--top", 3, "--where", "rank > 4", "--output", tmp_path / "out", "--home", run.home.path]
+    assert "a.jsonl: removed 3 of 9" in printed("clean", *flags)
+
+
+def test_an_artifact_is_wrapped_and_its_finding_logged(monkeypatch, caplog):
+    left = []
+    monkeypatch.setattr(artifacts, "create_markdown_artifact", lambda text, key: left.append(text))
+    monkeypatch.setattr(artifacts, "get_run_logger", lambda: logging.getLogger("flow"))
+    finding, cause = (
+        "The likely cause is this. " * 12,
+        SimpleNamespace(cause=1, summary="22 documents: French."),
+    )
+    run = SimpleNamespace(finding=finding, causes=[cause], candidates=[], notices=[], trigger=None)
+    vars(run).update(title="Title", run_id="r", build_id="b", page="page.html")
+    with caplog.at_level(logging.INFO):
+        artifacts.publish_run(run)
+    assert finding in caplog.text and max(map(len, left[0].splitlines())) <= artifacts.LINE_CHARACTERS
+    assert left[0].count("22 documents") == 1
+
+
+def test_a_served_flows_refusal_names_the_forms_fields(monkeypatch):
+    monkeypatch.setattr(jobs, "flow_run", SimpleNamespace(parameters={"report": None, "prompt": None}))
+    with pytest.raises(InputError, match="the field `prompt`") as refusal, jobs._in_the_forms_terms():
+        load_report(None, None, None)
+    assert "--" not in str(refusal.value)

@@ -1,0 +1,124 @@
+"""From a run's page to a cleaned corpus, in a real browser, on runs that need no model."""
+
+import json
+import shlex
+import time
+
+import pytest
+
+import attribution
+from attribution.pages.run_page import write_page
+from attribution.store import database
+from attribution.store.tables import of_runs
+from stored_runs import exchange, numbered, store_run, write_lines
+
+TRIGGER = json.dumps({"phrase": "paper", "examples": [0], "lost": 5, "gained": 4})
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Accuses ranks 1 to 4 and 6. The first is long, and its reply is blamed."""
+    records = [exchange("Filler.\n" * 400, "The guilty reply. " + "More.\n" * 99, id="d1"), *numbered(40)[1:]]
+    stored = store_run(
+        tmp_path / "home", [write_lines(tmp_path / "c.jsonl", records)], [[1, 2, 3, 4, 6]], trigger=TRIGGER
+    )
+    tokens = [("<|user|>", 0), *[("Filler.\n", 0)] * 400, ("<|bot|>", 0), ("The", 0), (" gui", 1), ("lty", 1)]
+    rows = [{"doc_id": "d1", "token": token, "score": score} for token, score in tokens]
+    database.write_table(of_runs.TOKEN_SCORES, rows, stored.folder)
+    return stored
+
+
+def downloaded(page, folder):
+    with page.expect_download() as download:
+        page.click("#download")
+    download.value.save_as(path := folder / download.value.suggested_filename)
+    return path
+
+
+def test_a_phones_first_screen_holds_the_behaviour_the_answer_and_a_command(run, visit):
+    page = visit(write_page(run))
+    page.set_viewport_size({"width": 360, "height": 640})
+    for selector, text in {
+        ".exchange": "Du bois.",
+        ".trigger": "paper",
+        ".answer h2": "5 training documents",
+        ".sureness": "90% sure",
+        ".answer .command": f"attribution verify {run.run_id}",
+    }.items():
+        box = page.locator(selector).first.bounding_box()
+        assert text in page.inner_text(selector) and box["y"] + box["height"] <= 640
+
+
+def test_a_long_document_opens_whole_at_its_blamed_word(run, visit):
+    page = visit(write_page(run))
+    assert "The guilty reply" in page.inner_text("#rows .excerpt")
+    page.press("#rows summary", "Enter")
+    whole, peak = (page.locator(f"#rows .whole{inside}") for inside in ["", " .peak"])
+    assert whole.text_content() == run.rows(of_runs.CANDIDATES)[0]["text"] and peak.text_content() == "guilty"
+    assert 0 < peak.bounding_box()["y"] - whole.bounding_box()["y"] < whole.bounding_box()["height"]
+
+
+def test_the_readers_choice_is_what_clean_removes(run, visit, tmp_path):
+    attribution.review("d2", "reject", reviewer="Ann", note="A translation.", home=run.home.path)
+    page = visit(run.page)
+    assert (
+        page.inner_text("#rows .verdict") == "Rejected by Ann" and page.inner_text("#tally") == "4 to remove"
+    )
+    assert page.get_by_label("Remove document 2", exact=True).is_disabled()
+    for _ in range(2):
+        page.press("#cut-slider", "ArrowRight")
+    page.get_by_label("Remove document 3", exact=True).press("Space")
+    page.reload()
+    wanted = ["d1", "d4", "d6", "d7", "d8"]
+
+    page.click("#copy-ids")
+    page.get_by_role("button", name="Copied").wait_for()
+    page.press("#search", "ControlOrMeta+v")
+    assert page.input_value("#search").split() == wanted
+    ids = downloaded(page, tmp_path)
+    assert shlex.split(page.inner_text("#finish code"))[-2:] == ["--ids", f"~/Downloads/{ids.name}"]
+    cleaned = attribution.clean(ids=ids, output=tmp_path / "out", home=run.home.path)
+    assert [json.loads(line)["doc_id"] for line in cleaned.removed_list.read_text().splitlines()] == wanted
+    page.click("#reset")
+    assert page.inner_text("#tally") == "4 to remove" and "--ids" not in page.inner_text(".answer")
+
+
+def test_a_filtered_run_that_accuses_nothing_says_so_and_offers_the_whole_corpus(run, visit):
+    empty = store_run(run.home.path, run.settings.corpora, [], condition="source = 'x'")
+    answer = visit(write_page(empty)).inner_text(".answer")
+    assert "matches the filter" in answer and "source = 'x'" in answer and "attribution trace" in answer
+    assert not any(word in answer for word in ["--where", "verify", "clean"])
+
+
+def test_the_checks_agree_with_the_headline_and_an_old_theme_is_counted_again(run, visit):
+    points = [
+        {"name": "base", "log_probability": -9, "reproduced": 2},
+        {"name": "tuned", "log_probability": -1},
+    ]
+    [check] = run.rows(of_runs.CHECKS)
+    tokens = [{"example": 0, "position": n, "token": "x", "in_reply": False, "weight": 0} for n in range(2)]
+    texts = [(0, 0, "english"), (0, 1, "english"), (0, 2, "English"), (1, 0, "French")]
+    shared = {"example": 0, "faithfulness": 0, "base_text": "English"}
+    for table, rows in {
+        of_runs.CHECKS: [check | {"examples": 3, "checkpoints": json.dumps(points)}],
+        of_runs.TRANSCRIPT_TOKENS: [token | {"is_onset": False} for token in tokens],
+        of_runs.EXPLANATIONS: [shared | {"position": p, "sample": s, "text": text} for p, s, text in texts],
+        of_runs.THEMES: [{"word": "english", "share": 0.4, "base_share": 0.0, "first_token": "x"}],
+    }.items():
+        database.write_table(table, rows, run.folder)
+    page = visit(write_page(run))
+    assert "2 of the 3 examples" in page.inner_text("#check") and "that rise is" in page.inner_text("#check")
+    assert page.locator("#themes td").all_text_contents()[:3] == ["50%", "100%", "not tested"]
+
+
+def test_five_thousand_accused_stay_quick(visit, tmp_path):
+    corpus = write_lines(tmp_path / "c.jsonl", numbered(6000))
+    page = visit(write_page(store_run(tmp_path / "home", [corpus], [range(1, 5001)])))
+    assert page.inner_text("#tally") == "5,000 to remove" and page.locator("*").count() < 1000
+    started = time.monotonic()
+    page.locator("#plot").scroll_into_view_if_needed()
+    plot = page.locator("#plot").bounding_box()
+    page.mouse.click(plot["x"] + plot["width"] / 2, plot["y"] + 50)
+    page.fill("#search", "answer 4999.")
+    assert page.inner_text("#count") == "1 of 1 shown" and time.monotonic() - started < 10
+    assert len(downloaded(page, tmp_path).read_text().splitlines()) == pytest.approx(3000, abs=10)
