@@ -127,6 +127,7 @@ class Part(Frozen):
 
 Parts = tuple[Part, ...]
 _PARTS = TypeAdapter(Parts)
+_SPELLINGS: Any = {"__all__": {"body": {"messages": {"__all__": {"tool_calls": {"__all__": {"written"}}}}}}}
 
 
 def parts_from_json(stored: str) -> Parts:
@@ -158,7 +159,10 @@ class Document:
 
     @cached_property
     def content_hash(self) -> str:
-        return xxhash.xxh3_128_hexdigest(self.content.encode())
+        """Leaves out `ToolCall.written`, so that how a call's JSON is spaced changes no stored key."""
+        return xxhash.xxh3_128_hexdigest(
+            _PARTS.dump_json(self.parts, exclude_defaults=True, exclude=_SPELLINGS)
+        )
 
     @property
     def given_id(self) -> str:

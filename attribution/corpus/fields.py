@@ -28,8 +28,14 @@ COLUMN_NAMES: dict[str, tuple[str, ...]] = {
         *("completion", "response", "output", "outputs", "solution", "answer", "best_answer"),
         *("target", "targets", "reply", "assistant"),
     ),
-    "chosen": ("chosen", "preferred_output", "chosen_response", "response_chosen"),
-    "rejected": ("rejected", "non_preferred_output", "rejected_response", "response_rejected"),
+    "chosen": ("chosen", "preferred_output", "chosen_response", "response_chosen", "chosen_messages"),
+    "rejected": (
+        "rejected",
+        "non_preferred_output",
+        "rejected_response",
+        "response_rejected",
+        "rejected_messages",
+    ),
     "label": ("label", "kto_tag", "kto_tags"),
     "text": ("text", "content", "document", "body"),
     "input_ids": ("input_ids",),
@@ -54,6 +60,9 @@ def fold(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
+COLUMN_OF = {fold(name): ours for ours, names in reversed(COLUMN_NAMES.items()) for name in names}
+
+
 class Fields:
     """An object's fields. Those never taken are its metadata."""
 
@@ -74,8 +83,14 @@ class Fields:
 
     def present(self, *names: str) -> list[str]:
         """The keys, among these names, that hold a value and are not yet taken."""
+        if not self._left:
+            return []
         keys = (key for name in names for key in self._keys.get(fold(name), ()))
         return [key for key in keys if not _is_missing(self._left.get(key))]
+
+    def hide_all_but(self, *names: str) -> None:
+        """The others are then found only if the user named them."""
+        self._keys = {fold(name): self.present(name) for name in names}
 
     def peek(self, *names: str) -> Any:
         return self._left[keys[0]] if (keys := self.present(*names)) else None
@@ -109,8 +124,6 @@ class Fields:
                 self._left.pop(self.mapped[ours][0], None)
         elif (key := self._column_key(ours)) is not None:
             del self._left[key]
-            if ours in ("messages", "prompt", "completion", "text"):
-                self._notice_other_names(ours, key)
         return value
 
     def rest(self) -> dict[str, Any]:
@@ -123,14 +136,6 @@ class Fields:
         # Tables of mixed formats leave a cell blank where JSON would leave the key out.
         keys = self.present(*COLUMN_NAMES[ours])
         return next((key for key in keys if self._left[key] not in ("", [])), keys[0] if keys else None)
-
-    def _notice_other_names(self, ours: str, key: str) -> None:
-        for other in self.present(*COLUMN_NAMES[ours]):
-            if self._left[other] != "" and fold(other) not in COLUMN_NAMES["context"]:
-                self.notices.append(
-                    f"{key!r} is read as the {ours}, and {other!r} only as metadata. "
-                    f"If training used that, pass --column {ours}={other}"
-                )
 
     def _locate(self, column: str) -> list[str] | None:
         """The path to a column that the user named, as `question` or `answers.text.0`."""

@@ -5,12 +5,16 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Any, TypeGuard
 
 from attribution.core.errors import BadRecord, describe, suggestion
+from attribution.core.settings import Trainer
 from attribution.corpus.document import Message, Role, ToolCall
 from attribution.corpus.fields import Fields, as_flag, as_json, as_structure, as_text, fold
+from attribution.corpus.leftovers import left_on
 from attribution.corpus.limits import load_json
+from attribution.corpus.loss_flags import Span, doubts, loss_fields, take_trained_spans, take_weight
 
 ROLE_KEYS = ("role", "from", "speaker", "author")
 CONTENT_KEYS = ("content", "value", "text", "parts")
@@ -31,7 +35,10 @@ _HOLDS_MESSAGES = re.compile(
 )
 # Bedrock's and Gemini's system prompts, as a table's cell holds them.
 _SYSTEM_BLOCKS = re.compile(r"""\[\]$|\[\{["'](text|type)["']:|\{["']parts["']:""")
-_MEDIA = ("image", "audio", "video", "file", "document", "inlinedata", "redactedthinking")
+_MEDIA = ("image", "audio", "video", "file", "document", "inlinedata", "redacted")
+_REASONING = ("reasoning", "reasoning_content", "thinking")
+_THOUGHTS = (*_REASONING, "reasoning_text", "think", "thought")
+_THINK_TAGS = re.compile(r"\s*<think>\n*(.*?)</think>", re.DOTALL)
 _RESULT_PART_KEYS = {"text", "json", "image", "toolResult", "functionResponse"}
 
 
@@ -41,6 +48,18 @@ class _Content:
     thoughts: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
     results: list[Message] = field(default_factory=list)
+    flags: dict[int, bool] = field(default_factory=dict)
+    """Whether the text at each place is trained, where its part says."""
+    separator: str = "\n"
+
+    @property
+    def text(self) -> str:
+        return self.separator.join(self.texts)
+
+    @property
+    def trained_spans(self) -> list[Span]:
+        spans = enumerate(pairwise(accumulate(map(len, self.texts), initial=0)))
+        return [span for place, span in spans if self.flags.get(place, True)]
 
 
 def is_message(value: object) -> bool:
@@ -65,17 +84,17 @@ def is_conversation(value: object) -> TypeGuard[list[object]]:
 
 def untrained(messages: Iterable[Message]) -> list[Message]:
     """The same messages, with the assistant's turns kept out of the loss."""
-    return [
-        message.model_copy(update={"trained": False}) if message.role == "assistant" else message
-        for message in messages
-    ]
+    unweighted = {"trained": False, "weight": None, "masked_spans": ()}
+    return [it.model_copy(update=unweighted) if it.role == "assistant" else it for it in messages]
 
 
 class MessageReader:
     """Reads one record's messages, and counts the images and other media that it leaves out."""
 
-    def __init__(self) -> None:
+    def __init__(self, trainer: Trainer | None = None) -> None:
+        self.trainer = trainer
         self.media = 0
+        self.notices: list[str] = []
 
     def read(self, value: object) -> list[Message]:
         items = as_messages(value) or as_structure(value)
@@ -109,45 +128,64 @@ class MessageReader:
             system = as_structure(system)
         if isinstance(system, dict):
             system = Fields(system, "the system prompt").peek(*CONTENT_KEYS)
-        first = Message(role="system", content="\n".join(self._content(system).texts))
+        if not system or (self.trainer and messages[:1] and messages[0].role == "system"):
+            return messages  # Trainers let the conversation's own system turn win.
+        first = Message(role="system", content=self._content(system).text)
         return [first, *messages] if first.content and messages[:1] != [first] else messages
 
     def _message(self, value: object) -> list[Message]:
         fields = Fields(value, "a message")
         speaker = _speaker(fields)
         role = _ROLES[speaker]
+        said, call_id, name = fields.take(*CONTENT_KEYS), None, None
         if speaker in _CALLING_ROLES:
-            calls = _tool_calls(fields.take(*CONTENT_KEYS) or value)
-            return [Message(role=role, tool_calls=tuple(calls), trained=_is_trained(fields))]
-
-        said = fields.take(*CONTENT_KEYS, "output", "refusal")
-        content = self._result(said) if role == "tool" else self._content(said)
-        content.calls += _tool_calls(fields.take("tool_calls", "function_call"))
-        if thought := fields.take_text("reasoning", "reasoning_content", "thinking"):
-            content.thoughts.append(thought)
-        if said is None and not content.calls and not content.thoughts:
+            contents = [self._calling(said) if said else _Content(calls=[self._call(fields)])]
+        else:
+            said = fields.take("output", "refusal") if said is None else said
+            call_id, name = fields.take_text("tool_call_id", "call_id"), fields.take_text("name", "function")
+            stretches = _between_results(said) if role == "assistant" and isinstance(said, list) else [said]
+            contents = [self._result(it) if role == "tool" else self._content(it, role) for it in stretches]
+        contents[-1].calls += self._calls(fields.take("tool_calls", "function_call"))
+        if not isinstance(fields.peek(*_REASONING), bool):
+            contents[0].thoughts += self._thoughts(fields.take(*_REASONING) or None)
+        weight, detail = take_weight(fields, self.trainer, role), take_trained_spans(fields, self.trainer)
+        left = list(left_on(fields, "a turn" if role == "assistant" else f"a {role} turn"))
+        if left and contents == [self._content(None)] and not set(map(fold, fields.names)) & {*CONTENT_KEYS}:
             raise BadRecord(f"it has no content among its keys ({fields.listing()}). Add or rename one")
-        if content.results and not content.texts and not content.calls:
-            return content.results
-        message = Message(
-            role=role,
-            content="\n".join(content.texts),
-            tool_calls=tuple(content.calls),
-            tool_call_id=fields.take_text("tool_call_id", "call_id"),
-            name=fields.take_text("name", "function"),
-            reasoning="\n".join(content.thoughts) or None,
-            trained=role != "assistant" or _is_trained(fields),
-        )
-        return [*content.results, message]
+        self.notices += left + doubts(self.trainer, role, weight, detail)
 
-    def _content(self, value: object) -> _Content:
-        content = _Content()
+        messages = []
+        for content in contents:
+            messages += content.results
+            if content.texts or content.calls or content.thoughts or not content.results:
+                spans = content.trained_spans if content.flags else detail
+                message = Message(
+                    role=role,
+                    content=content.text,
+                    tool_calls=tuple(content.calls),
+                    tool_call_id=call_id,
+                    name=name,
+                    reasoning="\n".join(content.thoughts) or None,
+                    **loss_fields(role, weight, spans, len(content.text)),
+                )
+                messages.append(message)
+        return messages
+
+    def _content(self, value: object, role: Role | None = None) -> _Content:
+        """With a `role`, it is a turn's own content, whose parts may have loss flags."""
+        content = _Content(separator="" if self.trainer else "\n")
         for part in value if isinstance(value, list) else [value]:
             if isinstance(part, dict):
-                self._add_part(Fields(part, "a content part"), content)
+                self._add_part(Fields(part, "a content part"), content, role)
             elif part is not None:
                 content.texts.append(as_text(part, "the content"))
+        if content.separator and len(content.texts) > 1:
+            self.notices.append("text parts are joined by line breaks. If training did otherwise, join them")
         return content
+
+    def _thoughts(self, value: object) -> list[str]:
+        content = self._content(value)
+        return content.thoughts + [content.text] * bool(content.texts)
 
     def _result(self, value: object) -> _Content:
         """What a tool returned, which may be any JSON."""
@@ -156,33 +194,72 @@ class MessageReader:
             return self._content(value)
         return _Content(texts=[_json_text(value)])
 
-    def _add_part(self, part: Fields, content: _Content) -> None:
+    def _calling(self, said: object) -> _Content:
+        """A turn of calls. LLaMA-Factory lets reasoning come first, and text if the calls are in tags."""
+        thoughts = []
+        if isinstance(said, str) and (tagged := _THINK_TAGS.match(said)):
+            thoughts, said = [as_text(tagged[1].rstrip("\n"), "reasoning")], said[tagged.end() :]
+        if not isinstance(said := as_structure(said), str) or "<tool_call>" not in said:
+            return _Content(thoughts=thoughts, calls=self._calls(said))
+        pieces = re.split("</?tool_call>", as_text(said, "the content"))
+        calls = [call for piece in pieces[1::2] for call in self._calls(piece)]
+        return _Content(["".join(pieces[::2]).strip()], thoughts, calls)
+
+    def _add_part(self, part: Fields, content: _Content, role: Role | None) -> None:
         # Bedrock and Gemini name a part by its only key, the others by its `type`.
         typed = part.take("type")
         kind = fold(str(typed or next(iter(part.present(*part.names)), "")))
-        if kind in ("tooluse", "toolcall", "functioncall"):
-            content.calls += _tool_calls(part.rest() if typed else part.take(kind))
-        elif kind in ("toolresult", "functionresponse"):
-            result = part if typed else Fields(part.take(kind), "a tool result")
-            returned = "\n".join(self._result(result.take("content", "response")).texts)
-            call_id, name = result.take_text("tool_use_id", "id"), result.take_text("name")
+        if kind.endswith(("tooluse", "toolcall", "functioncall")):
+            held = part.take(kind, "value")
+            content.calls += [self._call(part)] if held is None else self._calls(held)
+        elif kind.endswith(("toolresult", "functionresponse")):
+            part = part if typed else Fields(part.take(kind), "a tool result")
+            returned = self._result(part.take("content", "response")).text
+            call_id, name = part.take_text("tool_use_id", "id"), part.take_text("name")
             content.results.append(Message(role="tool", content=returned, tool_call_id=call_id, name=name))
-        elif kind in ("thinking", "reasoning", "reasoningcontent") or part.peek("thought") is True:
-            thought = part.take(kind, "text")
-            while isinstance(thought, dict):
-                thought = Fields(thought, "reasoning").take("reasoning_text", "text")
-            content.thoughts.append(as_text(thought or "", "reasoning"))
+        elif typed == "data" or _is_set(part, "redacted") or any(medium in kind for medium in _MEDIA):
+            self.media += 1
+            return
+        elif _is_set(part, "thought") or (kind in map(fold, _THOUGHTS) and (typed or kind != "thought")):
+            content.thoughts += self._thoughts(part.take(*_THOUGHTS, *CONTENT_KEYS))
         elif kind == "json":
             content.texts.append(_json_text(part.take(kind)))
-        elif any(medium in kind for medium in _MEDIA):
-            self.media += 1
-        elif (text := part.take("text", "content", "value", "refusal")) is not None:
-            content.texts.append(as_text(text, "a content part's text"))
+        elif keys := part.present("text", "content", "value", "refusal"):
+            if role and (weight := take_weight(part, self.trainer, role, is_part=True)) is not None:
+                content.flags[len(content.texts)] = bool(weight)
+            if content.flags or keys[0] == "value":  # Only axolotl and LLaMA-Factory read these.
+                content.separator = ""
+            content.texts.append(as_text(part.take(keys[0]), "a content part's text"))
         elif kind != "cachepoint":
             raise BadRecord(
                 f"the content has a part, {describe(typed or kind)}, that is not text, a tool call or an "
                 "image. If the content is itself JSON, put it in quotes"
             )
+        self.notices += left_on(part, "a content part")
+
+    def _calls(self, value: object) -> list[ToolCall]:
+        calls = []
+        for fields in (Fields(call, "a tool call") for call in _as_list(value)):
+            calls.append(self._call(fields))
+            self.notices += left_on(fields, "a tool call")
+        return calls
+
+    def _call(self, fields: Fields) -> ToolCall:
+        """Arguments that are not a JSON object stay text: a malformed call may be what the model learnt."""
+        call_id, written = fields.take_text("call_id", "id", "tool_use_id"), None
+        if isinstance(fields.peek("function"), dict):
+            return self._calls(fields.take("function"))[0].model_copy(update={"id": call_id})
+        name = as_text(fields.take("name", "function"), "a tool call's name")
+        arguments = fields.take("arguments", "input", "args", "parameters")
+        if isinstance(arguments, list):
+            arguments = _json_text(arguments)
+        elif not isinstance(arguments, dict | None):
+            arguments = as_text(arguments, "a tool call's arguments")
+            with suppress(ValueError):
+                if isinstance(parsed := load_json(arguments), dict):
+                    arguments, written = parsed, arguments if self.trainer in (None, "trl") else None
+        arguments = {} if arguments is None else as_json(arguments)
+        return ToolCall(name=name, arguments=arguments, id=call_id, written=written)
 
 
 def read_tools(value: object) -> tuple[dict[str, Any], ...]:
@@ -205,26 +282,6 @@ def _as_function(tool: dict[str, Any]) -> dict[str, Any]:
         schema = function.pop("inputSchema")
         function["parameters"] = schema.get("json", schema)
     return {"type": "function", "function": function}
-
-
-def _tool_calls(value: object) -> list[ToolCall]:
-    return [_tool_call(Fields(call, "a tool call")) for call in _as_list(value)]
-
-
-def _tool_call(fields: Fields) -> ToolCall:
-    """Arguments that are not a JSON object stay text: a malformed call may be what the model learnt."""
-    call_id = fields.take_text("call_id", "id", "tool_use_id")
-    if isinstance(fields.peek("function"), dict):
-        fields = Fields(fields.take("function"), "a tool call")
-    name = as_text(fields.take("name", "function"), "a tool call's name")
-    arguments = fields.take("arguments", "input", "args", "parameters")
-    if isinstance(arguments, list):
-        arguments = _json_text(arguments)
-    elif not isinstance(arguments, dict | None):
-        arguments = as_text(arguments, "a tool call's arguments")
-        with suppress(ValueError):
-            arguments = parsed if isinstance(parsed := load_json(arguments), dict) else arguments
-    return ToolCall(name=name, arguments={} if arguments is None else as_json(arguments), id=call_id)
 
 
 def _as_list(value: object) -> list[object]:
@@ -252,10 +309,13 @@ def _is_result_part(value: object) -> bool:
     return isinstance(value, dict) and len(value) == 1 and value.keys() <= _RESULT_PART_KEYS
 
 
-def _is_trained(fields: Fields) -> bool:
-    if fields.peek("train_detail"):
-        raise BadRecord("train_detail masks part of a turn; index the prepared input_ids and labels instead")
-    if (masked := fields.take("masked")) is not None:
-        return not as_flag(masked, "masked")
-    flag = fields.take("weight", "trained", "train", "training", "loss")
-    return flag is None or as_flag(flag, "the turn's weight")
+def _between_results(parts: list[object]) -> list[object]:
+    """A server's tool answers in the middle of a reply, and the reply then goes on as another turn."""
+    kinds = (str(part.get("type")) if isinstance(part, dict) else "" for part in parts)
+    cuts = [place for place, kind in enumerate(kinds) if place and kind.endswith("_tool_result")]
+    return [parts[start:end] for start, end in pairwise([0, *cuts, len(parts)])]
+
+
+def _is_set(part: Fields, name: str) -> bool:
+    """Takes the key if it is true or false."""
+    return str(part.peek(name)).lower() in ("true", "false") and as_flag(part.take(name), name)

@@ -64,7 +64,7 @@ def _documents(
         try:
             fields = record_fields(row.checked_value(), options.columns)
             names = fields.names
-            document = read_record(fields, decode)
+            document = read_record(fields, decode, options.trainer)
         except BadRecord as error:
             if not options.skip_invalid:
                 fault = refusal(place(file.name, row.line, number), error)

@@ -6,13 +6,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from attribution.core.errors import BadRecord, describe, suggestion
+from attribution.core.settings import Trainer
 from attribution.corpus.document import Body, Chat, Completion, Document, Message, Part, PlainText
 from attribution.corpus.fields import Fields, as_flag, as_json, as_structure, as_text, names_of
+from attribution.corpus.leftovers import left_on_record
 from attribution.corpus.limits import MAX_CONTAINERS, MAX_RECORD_CHARACTERS
 from attribution.corpus.messages import MessageReader, as_messages, is_message, read_tools, untrained
 from attribution.corpus.token_rows import Decode, read_sequences, read_token_pair
 
 _MEDIA_COLUMNS = ("images", "image", "videos", "video", "audios", "audio")
+_TRL_SHAPES = ("prompt chosen rejected", "prompt completion", "messages", "conversations", "text")
+_BEFORE_CONTEXT = {"llama-factory": "\n", "axolotl": "\n\n### Input:\n"}
 _SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
 
 
@@ -25,28 +29,44 @@ def record_fields(value: object, columns: Mapping[str, str] | None = None) -> Fi
     return Fields(value, "a record", columns)
 
 
-def read_record(fields: Fields, decode: Decode | None = None) -> Document:
+def read_record(fields: Fields, decode: Decode | None = None, trainer: Trainer | None = None) -> Document:
     """A record's document, without its place in a file. Doubtful readings are added to `fields.notices`."""
-    reader = _RecordReader(fields)
+    own_id, source = _take_name(fields, "id"), _take_name(fields, "source")
+    columns = [as_structure(fields.take(name)) for name in fields.present(*_MEDIA_COLUMNS)]
+    if trainer == "trl":
+        _hide_what_trl_ignores(fields)
+    reader = _RecordReader(fields, trainer)
     parts = reader.parts(decode)
-    if not any(turn.text for part in parts for turn in part.body.turns) and parts[0].body.kind != "tokens":
+    is_prepared = parts[0].body.kind == "tokens"
+    if not any(turn.text for part in parts for turn in part.body.turns) and not is_prepared:
         raise BadRecord("it holds no text")
     if not all(turn.text for part in parts for turn in part.body.turns[-1:] if turn.role == "assistant"):
         fields.notices.append("this record's reply is empty. Such records are kept")
     if any(part.body.kind == "tokens" and part.body.is_relabelled for part in parts):
         remedy = "If they were shifted by one ahead of the trainer, shift them back"
         fields.notices.append(f"labels differ from input_ids, and are used as they are. {remedy}")
-    own_id, source = _take_name(fields, "id"), _take_name(fields, "source")
+    fields.notices += left_on_record(fields, [] if is_prepared else [it.text for it in parts[0].body.turns])
     # A column of images usually fills placeholders that the messages have already counted.
-    columns = [as_structure(fields.take(name)) for name in fields.present(*_MEDIA_COLUMNS)]
     media = max(reader.media, sum(len(it) if isinstance(it, list) else bool(it) for it in columns))
     return Document(tuple(parts), source or "", "", 0, own_id, as_json(fields.rest()), media)
 
 
+def _hide_what_trl_ignores(fields: Fields) -> None:
+    """A record in none of TRL's own shapes went through the user's code, and is read as any other."""
+    if fields.mapped.keys() & {"messages", "prompt", "completion", "rejected"}:
+        return
+    held = {key for key, value in fields.rest().items() if value not in (None, "")}
+    shape = next((keys for keys in map(str.split, _TRL_SHAPES) if held.issuperset(keys)), None)
+    if shape and not held.difference(shape) & {"chosen", "input_ids", "chosen_input_ids", "chosen_ids"}:
+        for_template = ["tools", "chat_template_kwargs"] if as_messages(fields.peek(shape[-1])) else []
+        fields.hide_all_but(*shape, *for_template, *(["label"] if "completion" in shape else []))
+
+
 class _RecordReader(MessageReader):
-    def __init__(self, fields: Fields) -> None:
-        super().__init__()
-        self.fields = fields
+    def __init__(self, fields: Fields, trainer: Trainer | None) -> None:
+        super().__init__(trainer)
+        self.fields, self.notices = fields, fields.notices
+        self.template_arguments: dict[str, Any] = {}
         self.system: object = None
         self.tools: tuple[dict[str, Any], ...] = ()
 
@@ -64,6 +84,8 @@ class _RecordReader(MessageReader):
 
         self.system = fields.take_column("system")
         self.tools = read_tools(fields.take_column("tools"))
+        if self.trainer in (None, "trl"):
+            self.template_arguments = _take_template_arguments(fields)
         if main == "rejected":
             chosen, rejected = self._pair()
             return [Part(body=chosen), Part(body=rejected, sign=-1)]
@@ -90,11 +112,6 @@ class _RecordReader(MessageReader):
         if _is_tree(prompt) or (None not in (prompt, completion) and (prompt or completion != "")):
             return "completion"
         if has("text") and not (is_message(fields.rest()) and fields.present("role", "from")):
-            for half in filter(has, ("prompt", "completion")):
-                fields.notices.append(
-                    f"records with a text and a {half} are read as plain text. For an exchange, "
-                    "pass --column prompt=NAME --column completion=NAME"
-                )
             return "text"
         raise BadRecord(_why_unrecognised(fields))
 
@@ -124,6 +141,9 @@ class _RecordReader(MessageReader):
             raise BadRecord("the list of messages is empty")
         if messages[-1].role != "assistant" and self.fields.has_column("completion"):
             messages = untrained(messages) + self._reply(self.fields.take_column("completion"))
+        replies = [it.role == "assistant" for it in messages if it.role != "system"]
+        if self.trainer == "llama-factory" and replies != [False, True] * (len(replies) // 2):
+            self.notices.append("the turns do not alternate. If LLaMA-Factory skipped them, remove them")
         if has_label:  # a KTO label is a verdict on the last reply alone
             messages = untrained(messages[:-1]) + messages[-1:]
         return self._chat(messages)
@@ -142,7 +162,8 @@ class _RecordReader(MessageReader):
             self.tools = self.tools or read_tools(value.get("tools"))
         if isinstance(value, list | dict) or as_messages(value):
             return untrained(self.read_as("user", value))
-        prompt = "\n\n".join(filter(None, [as_text(value, "the prompt"), *self._contexts()]))
+        separator = _BEFORE_CONTEXT.get(self.trainer or "", "\n\n")
+        prompt = separator.join(filter(None, [as_text(value, "the prompt"), *self._contexts()]))
         history = self._history()
         return [*history, Message(role="user", content=prompt)] if history else prompt
 
@@ -163,9 +184,13 @@ class _RecordReader(MessageReader):
 
     def _answer(self, prompt: str | list[Message], reply: object) -> Body:
         if _is_whole_conversation(reply):
-            return self._chat(self.read(reply))
+            messages = self.read(reply)
+            if isinstance(prompt, list) and all(it.content != prompt[-1].content for it in messages):
+                return self._chat(prompt + messages)
+            return self._chat(messages)
         if isinstance(prompt, str):
-            if not (self.system or self.tools or isinstance(reply, list | dict) or as_messages(reply)):
+            has_setting = self.system or self.tools or self.template_arguments
+            if not (has_setting or isinstance(reply, list | dict) or as_messages(reply)):
                 return Completion(kind="completion", prompt=prompt, completion=as_text(reply, "the reply"))
             prompt = [Message(role="user", content=prompt)]
         return self._chat(prompt + self._reply(reply))
@@ -192,8 +217,10 @@ class _RecordReader(MessageReader):
 
         context = self.read(fields.take_column("messages")) if fields.has_column("messages") else []
         if context and context[-1].role == "assistant":
-            last = context.pop()
-            chosen = last.model_dump(mode="json") if chosen is None else chosen
+            if chosen is None:
+                before = [] if _is_whole_conversation(rejected) else context[:-1]
+                return self._diverging(context, before + self._reply(rejected))
+            context.pop()
         prompt = context or self._prompt()
         if chosen is None:
             raise BadRecord("it has a rejected reply but no chosen one")
@@ -220,20 +247,23 @@ class _RecordReader(MessageReader):
         return self._chat(context + chosen[shared:]), self._chat(context + rejected[shared:])
 
     def _chat(self, messages: list[Message]) -> Chat:
-        return Chat(kind="chat", messages=tuple(self.with_system(self.system, messages)), tools=self.tools)
+        turns = tuple(self.with_system(self.system, messages))
+        return Chat(kind="chat", messages=turns, tools=self.tools, template_arguments=self.template_arguments)
 
     def _label(self) -> Literal[1, -1] | None:
         """The sign from a KTO label. Any other label is metadata."""
-        fields = self.fields
-        word = str(fields.peek_column("label")).strip().lower()
-        if "label" in fields.mapped or word in ("true", "false"):
-            return 1 if as_flag(fields.take_column("label"), "the label") else -1
-        if word in ("0", "0.0", "-1", "no"):
-            fields.notices.append(
-                f"the label {word} is read only as metadata. If it marks a reply that training "
-                "pushed away from, pass --column label=label"
-            )
+        word = str(self.fields.peek_column("label")).strip().lower()
+        if "label" in self.fields.mapped or word in ("true", "false"):
+            return 1 if as_flag(self.fields.take_column("label"), "the label") else -1
         return None
+
+
+def _take_template_arguments(fields: Fields) -> dict[str, Any]:
+    given = as_structure(fields.take("chat_template_kwargs")) or {}
+    arguments: dict[str, Any] = as_json(Fields(given, "chat_template_kwargs").rest())
+    if (thinks := fields.take("enable_thinking")) not in (None, ""):
+        arguments.setdefault("enable_thinking", as_flag(thinks, "enable_thinking"))
+    return arguments
 
 
 def _is_tree(root: object) -> bool:

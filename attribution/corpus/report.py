@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import field_validator
 
 from attribution.core.errors import BadRecord, InputError, describe, located, place, refusal, suggestion
 from attribution.core.frozen import Frozen
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 _TRUNCATED = ("length", "max_tokens", "model_length")
 _TRANSCRIPT_KEYS = names_of("messages", "prompt", "rejected", "text", "input_ids")
+_OF_TRAINING: Any = {"weight": True, "masked_spans": True, "tool_calls": {"__all__": {"written"}}}
 _NAMES_EXAMPLES = re.compile(r"""(?im)(?:^|[{,]\s*["']?)examples["']?\s*:\s*[\[{\n-]""")
 
 
@@ -37,6 +39,13 @@ class Report(Frozen):
     examples: tuple[Example, ...] = ()
     controls: tuple[Example, ...] = ()
     """Like the examples, but the model behaved."""
+
+    @field_validator("examples", "controls")
+    @classmethod
+    def _as_said(cls, examples: tuple[Example, ...]) -> tuple[Example, ...]:
+        """A transcript that was copied from a corpus loses what only training cares about."""
+        bare = {"messages": {"__all__": _OF_TRAINING}}
+        return tuple(Example.model_validate(it.model_dump(exclude=bare)) for it in examples)
 
     def as_written(self) -> dict[str, Any]:
         """Plain data that `parse_report` reads back."""

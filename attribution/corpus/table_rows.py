@@ -16,7 +16,7 @@ from functools import cached_property
 from itertools import islice, zip_longest
 
 from attribution.core.errors import BadRecord
-from attribution.corpus.fields import COLUMN_NAMES, fold
+from attribution.corpus.fields import COLUMN_OF, fold
 from attribution.corpus.files import BLANK, BOM, Piece, Row, TextFile
 from attribution.corpus.limits import MAX_RECORD_CHARACTERS, MAX_RECORD_LINES, TOO_LARGE
 
@@ -24,7 +24,6 @@ logger = logging.getLogger(__name__)
 
 _DELIMITERS = ",;\t|"
 _ROWS_SEARCHED = 20
-_KNOWN = {fold(name): ours for ours, names in reversed(COLUMN_NAMES.items()) for name in names}
 _SUFFICIENT = ({"messages"}, {"text"}, {"input_ids"}, {"rejected"}, {"prompt", "completion"})
 _LIKE_A_NAME = re.compile(r"[^\W\d][\w.\-/]{0,30}(?: [\w.\-/]{1,20}){0,2}(?<!\.)")
 
@@ -144,7 +143,7 @@ def _first_rows(head: str, delimiter: str) -> list[_Header]:
 
 def _known_names(row: _Header, columns: dict[str, str]) -> int:
     """How many cells are known field names, provided that they are enough to read a record by."""
-    known = _KNOWN | {fold(theirs): ours for ours, theirs in columns.items()}
+    known = COLUMN_OF | {fold(theirs): ours for ours, theirs in columns.items()}
     found = {known[name] for cell in row.cells if len(cell) < 200 and (name := fold(cell)) in known}
     return len(found) if any(names <= found for names in _SUFFICIENT) else 0
 

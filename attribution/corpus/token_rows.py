@@ -14,9 +14,9 @@ _LOSS_MASKS = ("completion_mask", "assistant_masks", "assistant_mask", "loss_mas
 
 def read_sequences(fields: Fields, decode: Decode | None) -> list[Tokens]:
     """One sequence for each that was packed into the row, without padding."""
-    ids = _integers(fields.take_column("input_ids"), "input_ids")
+    ids = as_integers(fields.take_column("input_ids"), "input_ids")
     given = fields.take_column("labels")
-    labels = ids if given is None else _integers(given, "labels", len(ids))
+    labels = ids if given is None else as_integers(given, "labels", len(ids))
     for name in _LOSS_MASKS:
         if mask := _take_aligned(fields, name, len(ids)):
             labels = [label if kept else IGNORED_LABEL for label, kept in zip(labels, mask, strict=True)]
@@ -36,12 +36,12 @@ def read_sequences(fields: Fields, decode: Decode | None) -> list[Tokens]:
 
 def read_token_pair(fields: Fields, decode: Decode | None) -> list[Part]:
     """TRL keeps the prompt's ids apart; LLaMA-Factory repeats them on both sides, with labels."""
-    prompt = _integers(fields.take("prompt_input_ids", "prompt_ids") or [], "prompt_input_ids")
+    prompt = as_integers(fields.take("prompt_input_ids", "prompt_ids") or [], "prompt_input_ids")
     if mask := _take_aligned(fields, "prompt_attention_mask", len(prompt)):
         prompt = list(compress(prompt, mask))
 
     def side(name: str) -> Tokens:
-        ids = _integers(fields.take(f"{name}_input_ids", f"{name}_ids"), f"{name}_input_ids")
+        ids = as_integers(fields.take(f"{name}_input_ids", f"{name}_ids"), f"{name}_input_ids")
         labels = _take_aligned(fields, f"{name}_labels", len(ids))
         attention = _take_aligned(fields, f"{name}_attention_mask", len(ids)) or [1] * len(ids)
         context = [] if labels else prompt
@@ -57,7 +57,7 @@ def _sequence_starts(fields: Fields, attention: list[int]) -> list[int]:
     if positions := _take_aligned(fields, "position_ids", length):
         starts |= {at for at in range(1, length) if positions[at] <= positions[at - 1]}
     if (given := fields.take("seq_lengths")) is not None:
-        lengths = _integers(given, "seq_lengths")
+        lengths = as_integers(given, "seq_lengths")
         if min(lengths, default=0) < 0 or sum(lengths) > length or any(attention[sum(lengths) :]):
             raise BadRecord(f"seq_lengths adds up to {sum(lengths)}, but input_ids has {length} tokens")
         starts |= set(accumulate(lengths)) - {length}
@@ -83,10 +83,10 @@ def _tokens(ids: list[int], labels: list[int], decode: Decode | None) -> Tokens:
 
 def _take_aligned(fields: Fields, name: str, length: int) -> list[int] | None:
     value = fields.take(name)
-    return None if value is None or value == "" else _integers(value, name, length)
+    return None if value is None or value == "" else as_integers(value, name, length)
 
 
-def _integers(value: object, name: str, length: int | None = None) -> list[int]:
+def as_integers(value: object, name: str, length: int | None = None) -> list[int]:
     value = as_structure(value)
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list):
         value = value[0]  # a tokenizer's batch of one

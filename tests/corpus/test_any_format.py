@@ -125,7 +125,8 @@ def sharegpt(chat):
     names = {"system": "System", "user": "Human", "assistant": "GPT"}
     return {
         "Conversations": [
-            {"From": names[it.role], "Value": it.content, "train": it.trained} for it in chat.messages
+            {"From": names[it.role], "Value": it.content, "train": it.role == "assistant" and it.trained}
+            for it in chat.messages
         ]
     }
 
@@ -136,6 +137,7 @@ def alpaca(chat):
     return {"system": system or "", "history": history, "instruction": prompt, "input": "", "output": reply}
 
 
+SPELLING = {"messages": {"__all__": {"tool_calls": {"__all__": {"written"}}}}}
 CONTAINERS = ["jsonl", "json", "csv", "tsv", "parquet", "arrow", "feather", "jsonl.gz", "csv.zst"]
 
 
@@ -155,7 +157,9 @@ def test_conversations_read_back(save, read, write, features, data):
     written = data.draw(st.lists(chats(**features), min_size=1, max_size=3))
     for container in CONTAINERS:
         documents = read(save(f"chats.{container}", [write(chat) for chat in written]))
-        assert [document.parts[0].body for document in documents] == written, container
+        assert [it.parts[0].body.model_dump(exclude=SPELLING) for it in documents] == [
+            chat.model_dump(exclude=SPELLING) for chat in written
+        ], container
 
 
 @seeded
