@@ -3,21 +3,33 @@
 from pathlib import Path
 
 import duckdb
+import pyarrow.parquet as pq
 
 from attribution.core.errors import InputError, first_line
 from attribution.store import database
 from attribution.store.database import parquet, quoted
 from attribution.store.home import Home
-from attribution.store.manifest import TRAINED_FILE, IndexSettings, Manifest, kept_manifests
+from attribution.store.manifest import DOCUMENTS_FILE, TRAINED_FILE, IndexSettings, Manifest, kept_manifests
 
 CHANGES_CONTENT = {"columns", "encoding", "text_unit"}
 """The reading options that turn the same records into other documents."""
+READER_VERSION = 2
+"""Raise it when a record that was read one way comes to be read in another."""
+SPEAKERS = r"(?m)^((system|user|assistant|tool): |\[(chosen|rejected)\]$)"
+SAME_RECORD = (
+    "doc_id",
+    "(file, record)",
+    rf"regexp_replace(split_part(text, '[rejected]', 1), '{SPEAKERS}|\s', '', 'g')",
+)
+"""Any of these suggests that two documents were read from one record."""
+COMPARED_WORDS = 2000
 
 
 def write_record(home: Home, settings: IndexSettings, tuned: str, as_read: Path, folder: Path) -> None:
     """Carries on the record of the last build with these weights, or starts one with every document."""
+    reader = f"{READER_VERSION} {settings.reading.trainer}"
     with database.connect(folder / "spill") as connection:
-        source = as_read
+        trained = [f"SELECT content_hash FROM {parquet(as_read)}"]
         for earlier in _with_same_weights(home, settings, tuned):
             if record := earlier.intact_file(home, TRAINED_FILE):
                 shared = (
@@ -25,12 +37,39 @@ def write_record(home: Home, settings: IndexSettings, tuned: str, as_read: Path,
                 )
                 # Other files with nothing in common are a correction, not new arrivals.
                 if set(earlier.settings.corpora) & set(settings.corpora) or connection.sql(shared).fetchall():
-                    source = record
+                    trained = [f"SELECT content_hash FROM {parquet(record)}"]
+                    if (pq.read_metadata(record).metadata or {}).get(b"reader") != reader.encode():
+                        trained += _read_anew(home, earlier, record, as_read)
                 break
         connection.execute(
-            f"""COPY (SELECT DISTINCT content_hash FROM {parquet(source)})
-            TO {quoted(folder / TRAINED_FILE)} (FORMAT parquet, COMPRESSION zstd)"""
+            f"""COPY (SELECT DISTINCT content_hash FROM ({" UNION ALL ".join(trained)}))
+            TO {quoted(folder / TRAINED_FILE)}
+            (FORMAT parquet, COMPRESSION zstd, KV_METADATA {{reader: {quoted(reader)}}})"""
         )
+
+
+def _read_anew(home: Home, earlier: Manifest, record: Path, as_read: Path) -> list[str]:
+    """Queries for the documents that are new only because their records are now read in another way.
+
+    Such a document keeps the earlier one's words, in its text or its metadata. An edit seldom does.
+    """
+    if not (documents := earlier.intact_file(home, DOCUMENTS_FILE)):
+        return []
+    now = f"(FROM {parquet(as_read)} now ANTI JOIN {parquet(documents)} USING (content_hash))"
+    words = rf"regexp_extract_all(regexp_replace(text, {quoted(SPEAKERS)}, '', 'g'), '[\pL\pN]+')"
+    queries = [
+        f"""SELECT content_hash
+        FROM (SELECT content_hash, {key} AS key, text || metadata AS held FROM {now})
+        JOIN (
+            SELECT DISTINCT {key} AS key, {words}[:{COMPARED_WORDS}] AS words
+            FROM {parquet(documents)} before SEMI JOIN {parquet(record)} USING (content_hash)
+        ) USING (key)
+        WHERE list_bool_and([contains(held, word) FOR word IN words]) IS NOT false"""
+        for key in SAME_RECORD
+    ]
+    if (skipped := documents.with_name("skipped.parquet")).exists():
+        queries.append(f"SELECT content_hash FROM {now} SEMI JOIN {parquet(skipped)} USING (file, record)")
+    return queries
 
 
 def marked(

@@ -3,6 +3,8 @@ import pytest
 import attribution
 import tiny
 from attribution import InputError
+from attribution.corpus import reading, records
+from attribution.indexing import training_record
 from attribution.store.build import Build
 from attribution.store.home import Home
 
@@ -29,6 +31,32 @@ def test_later_documents_stay_marked_until_the_weights_change(case, unseen):
     assert unseen([edited, FIRST[1], LATE]) == {"0", "late"}
     assert unseen([*FIRST, LATE]) == {"late"}
     assert unseen([*FIRST, LATE], model=case.base) == set()
+
+
+def test_records_that_are_read_anew_stay_trained_on(case, unseen, monkeypatch):
+    def weighted(name):
+        record = tiny.chat(f"Is it {name}?", "Yes.", id=name)
+        record["messages"][-1]["weight"] = 0.5
+        return record
+
+    rendered = {"instruction": "Add", "input": "1, 2", "output": "3", "text": "Q: Add 1, 2\nA: 3"}
+    paired = {"messages": tiny.chat("Even?", "No.")["messages"], "rejected_response": "Yes."}
+    corpus = [weighted("kept"), rendered, paired, weighted("edited")]
+    other_weights = {"model": case.base}
+    with monkeypatch.context() as earlier:
+        earlier.setattr(training_record, "READER_VERSION", 0)
+        earlier.setattr(
+            reading, "read_record", lambda row, decode, _: records.read_record(row, decode, "trl")
+        )
+        assert unseen(corpus, **other_weights) == set()
+        corpus.append(weighted("late"))
+        assert unseen(corpus, **other_weights) == {"late"}
+
+    corpus[3]["messages"][-1]["content"] = "Never."
+    corpus.insert(2, LATE | {"id": "inserted"})
+    assert unseen(corpus, **other_weights) == {"edited", "inserted", "late"}
+    corpus[0]["messages"][-1]["weight"] = 2
+    assert unseen(corpus, **other_weights) == {"kept", "edited", "inserted", "late"}
 
 
 def test_naming_the_right_files_after_the_wrong_ones_starts_again(unseen):
