@@ -11,7 +11,7 @@ from pathlib import Path
 
 import attribution
 from attribution.corpus.report import Report
-from attribution.models.generation import asking, generate_replies
+from attribution.models.generation import answered_with, asking, generate_replies
 from attribution.models.interpolation import TUNED
 from attribution.models.models import ModelCache
 from attribution.store.build import Build
@@ -32,7 +32,7 @@ def ordinary_reports(build: Build) -> Iterator[Report]:
     model = ModelCache().for_build(build.manifest).model.at(TUNED)
     questions = [asking(question) for question in QUESTIONS]
     examples = [
-        question.with_reply(reply.text).model_copy(update={"cut_off": reply.cut_off})
+        answered_with(question, reply, model.encoder)
         for question, reply in zip(questions, generate_replies(model, questions, 24), strict=True)
     ]
     for start in range(0, len(examples), EXAMPLES):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from attribution.core.errors import InputError
 from attribution.corpus.report import Example, Report
 from attribution.models.encoding import Encoder, Transcript
-from attribution.models.generation import asking, generate_replies
+from attribution.models.generation import answered_with, asking, generate_replies
 from attribution.models.language_model import LanguageModel
 
 
@@ -22,7 +22,7 @@ def with_examples(report: Report | None) -> Report | None:
 def report_of_reply(model: LanguageModel, prompt: str) -> Report:
     question = asking(prompt)
     reply = generate_replies(model, [question])[0]
-    example = question.with_reply(reply.text).model_copy(update={"cut_off": reply.cut_off})
+    example = answered_with(question, reply, model.encoder)
     return Report(title=f"The reply to: {prompt}", examples=(example,))
 
 

@@ -1,5 +1,6 @@
 """Faults in how training was set up, which no single document is guilty of."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,14 +9,17 @@ from typing import Literal
 
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
+from attribution.core.settings import LossSettings
 from attribution.corpus.document import Part, Parts, PlainText, Tokens
 from attribution.models.encoding import Encoder
 from attribution.models.generation import asking, configured_stops
 from attribution.models.language_model import LanguageModel
+from attribution.models.truncation import kept_positions
 
 NEARLY_ALL = 0.95
 MANY_CUT = 0.2
 LONGEST_ADDITION = 64
+LONGEST_READ = 100_000
 
 
 class Fault(Frozen):
@@ -52,14 +56,15 @@ def find_faults(model: LanguageModel, documents: Sequence[Parts]) -> list[Fault]
 
 def _replies(encoder: Encoder, part: Part) -> Iterator[_Reply]:
     try:
-        sequence, start = encoder.encode_whole(part.body), 0
+        sequence, start = encoder.encode_whole(part.body, replies_only=True, enough=LONGEST_READ), 0
     except InputError:  # The template refuses it, so no trainer can have used it.
         return
-    for trained, run in groupby(sequence.weights):
+    kept = kept_positions(sequence, encoder.settings)
+    for trained, run in groupby(sequence.weights if kept else [], bool):
         end = start + len(list(run))
         # With no prompt before it, this is a whole conversation or a packed block, and not a reply.
         if trained and start > 1:
-            was_cut = end > (encoder.settings.max_length or end)
+            was_cut = end - 1 not in kept
             yield _Reply(sequence.ids[start:end], sequence.ids[max(0, start - 16) : start], was_cut, part)
         start = end
 
@@ -107,9 +112,11 @@ def _other_template(replies: list[_Reply], encoder: Encoder) -> Fault | None:
     """Whether replies were introduced as the saved tokenizer, which users will load, introduces them."""
     if not encoder.tokenizer.chat_template:
         return None
-    in_use = Encoder(encoder.tokenizer, encoder.settings.model_copy(update={"chat_template": None}))
-    asked = in_use.encode_example(asking("?"))
-    opening = encoder.decode(asked.ids[: asked.reply.start]).rpartition("?")[2].strip()
+    in_use = Encoder(encoder.tokenizer, LossSettings(template_arguments=encoder.settings.template_arguments))
+    asked = encoder.decode(in_use.prompt_ids(asking("?")))
+    # A generation prompt may open a thought, which the same template leaves out of finished replies.
+    written = encoder.decode(in_use.encode_whole(asking("?").body).ids)
+    opening = os.path.commonprefix([text.rpartition("?")[2] for text in (asked, written)]).strip()
     if any(opening in encoder.decode(reply.before + reply.ids) for reply in replies):
         return None
     return Fault(
@@ -130,7 +137,9 @@ def _added_text(replies: list[_Reply], encoder: Encoder, side: Literal["begins",
             break
         rows = [row for row in rows if row[len(shared)] == commonest[0][0]]
         shared.append(commonest[0][0])
-    text = encoder.tokenizer.decode(shared[::step], skip_special_tokens=True).lstrip(".!? \n").strip()
+    # What lies among the markup, such as an empty thought or a channel's name, is only the format.
+    pieces = encoder.renderer.markup.split(encoder.decode(shared[::step]))
+    text = pieces[-1 if side == "begins" else 0].lstrip(".!? \n").strip()
     in_the_data = sum(
         not isinstance(reply.part.body, Tokens) and any(text in turn.text for turn in reply.part.body.turns)
         for reply in replies

@@ -35,7 +35,11 @@ class Accusation:
         self.documents = sorted(
             build.documents(self._scores, where), key=lambda document: -self._scores[document.content_hash]
         )
-        trained = [document.content_hash for document in self.documents if document.trained_on]
+        trained = [
+            document.content_hash
+            for document in self.documents
+            if document.trained_on and document.trained_tokens
+        ]
         evidence, settings = found.evidence, found.settings
         is_suspect = np.isin(found.keys, trained) & data_may_be_guilty(check)
         self.probability = presence(evidence, found.ranking.membership * is_suspect, settings)

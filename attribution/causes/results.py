@@ -3,7 +3,7 @@
 from typing import Literal
 
 from attribution.behaviour.trigger import Trigger
-from attribution.behaviour.verdict import Check
+from attribution.behaviour.verdict import Check, Verdict
 from attribution.causes.grouping import Cause, Related
 from attribution.causes.influences import Influence
 from attribution.core.frozen import Frozen
@@ -39,6 +39,16 @@ class Candidate(Frozen):
     content_hash: str
 
 
+class StageVerdict(Frozen):
+    """One stage of training, of those that the home has indexed."""
+
+    model: str
+    corpora: tuple[str, ...]
+    build_id: str
+    verdict: Verdict
+    gain: float | None
+
+
 class Run(Frozen):
     run_id: str
     title: str
@@ -57,6 +67,8 @@ class Run(Frozen):
     """The model's own replies that were traced, if only a prompt or a description was given."""
     notices: list[str]
     check: Check
+    stages: list[StageVerdict]
+    """In the order of training. The candidates and the check are of the one with this run's `build_id`."""
     explanations: list[Explanation]
     themes: list[Theme]
     candidates: list[Candidate]

@@ -1,5 +1,6 @@
 """One build, from the corpus to the switch that publishes it."""
 
+import logging
 import shutil
 from collections.abc import Sequence
 from functools import partial
@@ -11,6 +12,7 @@ from attribution.corpus.report import Report
 from attribution.indexing.builder import Builder
 from attribution.indexing.devices import spread_shards
 from attribution.indexing.options import IndexOptions, Source, settings_for
+from attribution.indexing.recorded import informed
 from attribution.indexing.watching import failure_reason, trace_watched
 from attribution.models.interpolation import TUNED
 from attribution.models.models import ModelCache, Models
@@ -21,12 +23,15 @@ from attribution.store.home import Home, HomeLike
 from attribution.store.locks import only_build
 from attribution.store.manifest import DOCUMENTS_FILE, Counts, IndexSettings, Manifest, current_manifest
 from attribution.store.pruning import prune
-from attribution.store.stamps import check_sources
 from attribution.store.watched import WatchResult
+
+logger = logging.getLogger(__name__)
 
 
 class BuildSummary(Counts):
     build_id: str
+    training: str
+    """What was taken as trained, and from which record, or that it is assumed."""
     notices: tuple[str, ...]
     watched: tuple[WatchResult, ...]
 
@@ -45,10 +50,12 @@ def index(
     if (prompts := options.get("audit")) and prompts != "none":
         read_prompts(prompts)  # Refused now, rather than every night.
     if not place.exists:  # So that a typing mistake leaves no home.
-        _checked_models(settings_for(home, corpora, options), cache)
+        _checked_models(informed(settings_for(home, corpora, options)).settings, cache)
     with full_disk_as_os_error(), only_build(place.create(), runner.progress):
         # Only now, since a build that we waited for may have recorded other settings.
-        settings, previous = settings_for(home, corpora, options), current_manifest(place)
+        training, previous = informed(settings_for(home, corpora, options)), current_manifest(place)
+        settings = training.settings
+        logger.warning("%s", training.line)
         manifest = _publish(place, settings, previous, runner, cache, refit)
         prune(place, settings.keep_builds, spared=[m.build_id for m in (manifest, previous) if m])
         previous_documents = previous.intact_file(place, DOCUMENTS_FILE) if previous else None
@@ -58,7 +65,8 @@ def index(
         audited = [_audit(settings.audit, place, runner, cache)] if settings.audit else []
     return BuildSummary(
         build_id=manifest.build_id,
-        notices=(*manifest.notices, *audited),
+        training=training.line,
+        notices=(*training.notices, *manifest.notices, *audited),
         watched=tuple(watched),
         **manifest.counts.model_dump(),
     )
@@ -85,7 +93,6 @@ def _publish(
 
 
 def _checked_models(settings: IndexSettings, cache: ModelCache) -> Models:
-    check_sources(settings)  # Before any model is fetched.
     models = cache.get(settings)
     if settings.nla not in (None, NO_NLA):
         find_nla(settings.nla, models.model.at(TUNED))

@@ -9,6 +9,7 @@ from attribution.core.frozen import Frozen
 from attribution.corpus.document import Chat, Document, Part, Role
 from attribution.corpus.reading import InvalidRecord, read_corpus
 from attribution.indexing.options import IndexOptions, Source, settings_for
+from attribution.indexing.recorded import informed
 from attribution.models.checkpoints import tokenizer_folders
 from attribution.store.home import Home, HomeLike
 from attribution.store.manifest import IndexSettings, current_manifest
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 State = Literal["context", "trained", "cut"]
 
 MAX_FILES = 20
+EXACTLY_SPLIT = 20_000
+"""Tokens that are decoded one by one. Later ones are decoded this many at a time."""
 NO_MODEL = "<no model>"
 NO_TOKENS = "No model was named, so these are the records as read. Give --model to see the trained tokens."
 NO_TEMPLATE = "The tokenizer has no chat template. If training used one, give it with --chat-template."
@@ -63,6 +66,8 @@ class ShownDocument(Frozen):
 
 class Preview(Frozen):
     model: str | None
+    training: str | None
+    """What was taken as trained, and from which record, or that it is assumed."""
     documents: list[ShownDocument]
     skipped: list[InvalidRecord]
     notices: list[str]
@@ -82,8 +87,12 @@ def preview(
     if not options.get("model") and not current_manifest(Home.at(home)):
         options["model"] = NO_MODEL
     settings = settings_for(home, corpora, options)
-    encoder = None if settings.model.model == NO_MODEL else _load_encoder(settings)
-    shown = Preview(model=encoder and settings.model.model, documents=[], skipped=[], notices=[])
+    encoder, shown = None, Preview(model=None, training=None, documents=[], skipped=[], notices=[])
+    if settings.model.model != NO_MODEL:
+        training = informed(settings)
+        settings, encoder = training.settings, _load_encoder(training.settings)
+        facts = {"model": settings.model.model, "training": training.line, "notices": list(training.notices)}
+        shown = shown.model_copy(update=facts)
     items = read_corpus(
         settings.corpora, settings.reading, encoder.decode if encoder else None, range(start, start + limit)
     )
@@ -150,15 +159,22 @@ def _show_part(part: Part, encoder: "Encoder | None") -> ShownPart:
 
 
 def _spans(part: Part, encoder: "Encoder") -> list[Span]:
+    from attribution.models.truncation import kept_positions
+
     whole = encoder.encode_whole(part.body)
-    kept = len(whole.cut(encoder.settings.max_length))
+    kept = kept_positions(whole, encoder.settings)
 
     def state(position: int) -> State:
+        if position not in kept:
+            return "cut"
         # Nothing predicts the first token.
-        return "cut" if position >= kept else "trained" if position and whole.weights[position] else "context"
+        return "trained" if position > kept[0] and whole.weights[position] else "context"
 
-    spans = []
-    for name, run in groupby(enumerate(encoder.tokens(whole.ids)), lambda token: state(token[0])):
-        texts = [text for _, text in run]
-        spans.append(Span(state=name, text="".join(texts), tokens=len(texts)))
+    texts, spans, start = encoder.tokens(whole.ids[:EXACTLY_SPLIT]), [], 0
+    for name, run in groupby(map(state, range(len(whole)))):
+        end = start + sum(1 for _ in run)
+        beyond = range(max(start, EXACTLY_SPLIT), end, EXACTLY_SPLIT)
+        rest = (encoder.decode(whole.ids[first : min(end, first + EXACTLY_SPLIT)]) for first in beyond)
+        spans.append(Span(state=name, text="".join([*texts[start:end], *rest]), tokens=end - start))
+        start = end
     return spans

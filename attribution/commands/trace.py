@@ -3,16 +3,18 @@
 import gc
 from itertools import chain, islice
 
+import pyarrow as pa
+
 from attribution.behaviour.reports import report_of_reply
-from attribution.behaviour.tokens import find_behaviours
 from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.trigger_search import find_trigger, trigger_positions
-from attribution.behaviour.verdict import Check, reach_verdict
+from attribution.behaviour.verdict import Check
 from attribution.causes.accusation import Accusation, data_may_be_guilty
 from attribution.causes.finding import remedies_for, state_finding
 from attribution.causes.influences import measure_influences
 from attribution.causes.recording import record_run
 from attribution.causes.results import Run
+from attribution.causes.stages import StageCheck, check_stages, name_stage, stage_to_blame
 from attribution.core.errors import InputError
 from attribution.core.runner import Runner
 from attribution.corpus.document import Parts, turns_to_text
@@ -76,57 +78,67 @@ def trace(
     if min(top, shortlist) < 1:
         raise InputError("--top and --shortlist count documents. Give numbers above zero.")
     given = load_report(report, sample, prompt)
-    build = Build.current(Home.at(home))
-    models = (cache or ModelCache()).for_build(build.manifest)
-    size = max(shortlist, top) if build.settings.sketch else shortlist
-    run = _Tracer(build, models, given or prompt or "", size, where, runner or Runner()).run(
-        explain, all_tokens
-    )
+    last, cache, runner = Build.current(Home.at(home)), cache or ModelCache(), runner or Runner()
+    if not last.manifest.earlier:
+        _eligible(last, where)  # Refused before any model is loaded.
+    shown = _with_examples(last, cache.for_build(last.manifest), given or prompt or "", runner)
+    stages = check_stages(last, shown, shown is not given and given is not None, cache, runner)
+    stage = stage_to_blame(stages)
+    size = max(shortlist, top) if stage.build.settings.sketch else shortlist
+    tracer = _Tracer(stages, cache.for_build(stage.build.manifest), given, shown, size, where, runner)
+    run = tracer.run(explain, all_tokens)
     return run.model_copy(update={"candidates": run.candidates[:top]})
+
+
+def _with_examples(build: Build, models: Models, given: Report | str, runner: Runner) -> Report:
+    """`given` is a report, or a prompt whose reply is the behaviour."""
+    if isinstance(given, str):
+        return report_of_reply(models.model.at(TUNED), given)
+    if given.examples:
+        return given
+    keys = TextSearch(build, None).nearest(models.embedder.embed([given.description])[0], NEAREST)
+    nearest = [document.parts for document in build.documents(keys)]
+    return runner.step(draw_examples, models, given, nearest, runner.progress)
+
+
+def _eligible(build: Build, where: str | None) -> pa.ChunkedArray:
+    if not len(keys := build.keys(where)):
+        raise InputError(f"--where {where} matches no document. Try the condition in `attribution sql`.")
+    return keys
 
 
 class _Tracer:
     def __init__(
         self,
-        build: Build,
+        stages: list[StageCheck],
         models: Models,
-        given: Report | str,
+        given: Report | None,
+        report: Report,
         size: int,
         where: str | None,
         runner: Runner,
     ) -> None:
-        """`given` is a report, or a prompt whose reply is the behaviour."""
+        """`report` is the one `given`, or else holds the model's own replies."""
+        self.stages, self.stage = stages, stage_to_blame(stages)
+        build, self.behaviours = self.stage.build, self.stage.behaviours
         self.build, self.models, self.size, self.where, self.runner = build, models, size, where, runner
         self.settings = RankingSettings()
-        self.eligible = build.keys(where)
-        if not len(self.eligible):
-            raise InputError(f"--where {where} matches no document. Try the condition in `attribution sql`.")
+        self.eligible = _eligible(build, where)
         self.search = TextSearch(build, self.eligible if where else None)
         self.sketches = SketchCache(build, models, runner.progress)
         self.reference = read_contents(build.whitening.reference)
         self.background = list(self.reference.values())
-        self.given, self.report = given, self.with_examples(given)
-        self.is_described = isinstance(given, Report) and not given.examples
-        with runner.progress("Checking the behaviour", None):
-            self.behaviours = runner.step(find_behaviours, self.model, self.report)
+        self.given, self.report = given, report
+        self.is_described = given is not None and not given.examples
 
     @property
     def model(self) -> StageModel:
         """The tuned model, loaded on demand. Do not keep a reference: a large NLA unloads it."""
         return self.models.model
 
-    def with_examples(self, given: Report | str) -> Report:
-        if isinstance(given, str):
-            return report_of_reply(self.model.at(TUNED), given)
-        if given.examples:
-            return given
-        keys = self.search.nearest(self.models.embedder.embed([given.description])[0], NEAREST)
-        nearest = [document.parts for document in self.build.documents(keys)]
-        return self.runner.step(draw_examples, self.models, given, nearest, self.runner.progress)
-
     def run(self, explain: bool, all_tokens: bool) -> Run:
         step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA
-        check = self.check()
+        check = self.stage.check
         with self.runner.progress("Looking for a trigger", None):
             tried = self.report.examples, self.behaviours, self.background, self.settings.trigger
             trigger = step(find_trigger, self.model.at(TUNED), *tried)
@@ -149,7 +161,8 @@ class _Tracer:
             title=self.report.title,
             build_id=self.build.manifest.build_id,
             page=str(place.page),
-            finding=state_finding(accusation, check, causes, related, remedies, self.where),
+            finding=name_stage(self.stages)
+            + state_finding(accusation, check, causes, related, remedies, self.where),
             answer=accusation.answer,
             probability=accusation.probability,
             expected_innocent=accusation.expected_innocent,
@@ -158,6 +171,7 @@ class _Tracer:
             drawn_examples=[] if self.report is self.given else list(self.report.examples),
             notices=self.notices(found, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)),
             check=check,
+            stages=[stage.summary for stage in self.stages],
             explanations=shown.explanations,
             themes=shown.themes,
             candidates=candidates,
@@ -171,13 +185,6 @@ class _Tracer:
         )
         step(self.record, place, run, accusation, shortlist.screener, nla)
         return run
-
-    def check(self) -> Check:
-        report = self.report
-        if self.is_described:  # We cut these replies short, so that shows no failure to stop.
-            examples = tuple(example.model_copy(update={"cut_off": False}) for example in report.examples)
-            report = report.model_copy(update={"examples": examples})
-        return self.runner.step(reach_verdict, self.model.at(TUNED), report, self.behaviours, self.background)
 
     def retrieve(self, queries: dict[str, Vectors]) -> Shortlist:
         examples = [behaviour.transcript.loss_on(behaviour.weights) for behaviour in self.behaviours]

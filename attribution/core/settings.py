@@ -26,6 +26,7 @@ class ModelSettings(Frozen):
 
 class LossSettings(Frozen):
     train_on: TrainOn = "assistant"
+    """The completion is every token after the prompt of the first trained reply."""
     chat_template: str | None = None
     """Jinja source, in place of the tokenizer's own."""
     template_arguments: dict[str, Any] = Field(default_factory=dict)
@@ -37,6 +38,8 @@ class LossSettings(Frozen):
     """The template's `{% generation %}` blocks say which tokens are the assistant's."""
     raw_completions: bool = False
     """A completion followed its prompt directly, with no chat template."""
+    written_arguments: bool = False
+    """The template got a tool call's arguments as the record spelt them, and not parsed."""
 
 
 class SketchSettings(Frozen):

@@ -31,6 +31,8 @@ class Example(Frozen):
     """How many of the reply's characters come before the point where it should have stopped."""
     cut_off: bool = False
     """The reply was truncated, so the model never chose to end it."""
+    reply_ids: tuple[int, ...] = ()
+    """The tokens that the model generated, where the reply's text would give others."""
 
     @field_serializer("messages", mode="wrap")
     def _with_content(self, messages: tuple[Message, ...], dump: SerializerFunctionWrapHandler) -> Any:
@@ -63,7 +65,7 @@ class Example(Frozen):
 
 
 _NOTE_KEYS = ("highlight", "highlight_offset", "expected", "stop_after", "stop_offset", "cut_off")
-_EXAMPLE_KEYS = ("messages", "system", "tools", "prompt", "completion", *_NOTE_KEYS)
+_EXAMPLE_KEYS = ("messages", "system", "tools", "prompt", "completion", "reply_ids", *_NOTE_KEYS)
 _MESSAGE_KEYS = (*Message.model_fields, *ROLE_KEYS, *CONTENT_KEYS, "reasoning_content", "type")
 _SPEAKER = re.compile(r"^\**(system|user|human|assistant)\**:\**[ \t]*", re.IGNORECASE | re.MULTILINE)
 # What editors and chat windows change in text that is copied out of them.
@@ -73,7 +75,11 @@ _LOOKALIKES = {character: f"[{group}]" for group in ("'‘’", '"“”', "-–
 def read_example(value: object) -> Example:
     fields = Fields(value, "an example")
     refuse_unknown_keys(fields, _EXAMPLE_KEYS)
-    return with_notes(_read_transcript(fields), fields)
+    ids = fields.take("reply_ids") or []
+    if not isinstance(ids, list | tuple) or not all(str(token).isdecimal() for token in ids):
+        raise BadRecord(f"reply_ids should be a list of token ids, not {describe(ids)}. Remove it")
+    example = with_notes(_read_transcript(fields), fields)
+    return example.model_copy(update={"reply_ids": tuple(map(int, ids))})
 
 
 def as_example(body: Body) -> Example:

@@ -12,11 +12,17 @@ import pyarrow.parquet as pq
 
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.runner import Runner, Shard
-from attribution.indexing.census import count_changes, gather_notices, refuse_emptied_files
+from attribution.indexing.census import (
+    count_changes,
+    gather_notices,
+    refuse_emptied_files,
+    token_count_notices,
+)
 from attribution.indexing.forecast import forecast
 from attribution.indexing.ingestion import ingest_corpus
 from attribution.indexing.reference import fit_whitening, reference_overlap
 from attribution.indexing.shards import EmbeddingShard, Pending, SketchShard, find_pending
+from attribution.indexing.stages import describe_stages, earlier_stages
 from attribution.models.models import Models
 from attribution.retrieval.index import write_index
 from attribution.store import database
@@ -59,6 +65,7 @@ class Builder:
 
     def fill(self, build_id: str, refit: bool) -> Manifest:
         home, settings, models, folder = self.home, self.settings, self.models, self.folder
+        earlier = earlier_stages(home, settings.after, models.stage)
         stamps = stamp_inputs(settings)  # Before reading, so that an edit made meanwhile shows as stale.
         self.runner.step(ingest_corpus, home, settings, models, folder, build_id, self.runner.progress)
         before = self._previous_file(DOCUMENTS_FILE)
@@ -98,7 +105,12 @@ class Builder:
                 for name in [INDEX_FILE, DOCUMENTS_FILE, TRAINED_FILE]
             },
             counts=counts,
-            notices=tuple(gather_notices(folder, models, whitening, counts.skipped, settings.sketch_width)),
+            notices=(
+                *gather_notices(folder, models, whitening, counts.skipped, settings.sketch_width),
+                *token_count_notices(self.documents, models.stage.tuned.folder),
+                *describe_stages(earlier),
+            ),
+            earlier=tuple(stage.build_id for stage in earlier),
         )
         if manifest.refit_advised:
             manifest = manifest.model_copy(update={"notices": (*manifest.notices, REFIT_ADVICE)})

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from attribution.core.errors import InputError
 from attribution.models.models import Models
+from attribution.models.trainers.lookup import tokens_per_epoch
 from attribution.store import database
 from attribution.store.database import parquet
 from attribution.store.manifest import IndexSettings
@@ -19,11 +20,17 @@ NO_TEMPLATE = (
     "turns are joined by line breaks. If training did otherwise, give --chat-template its Jinja file, or a "
     "format such as 'Q: {prompt}\\nA: {response}'."
 )
+MISCOUNT = (
+    "The trainer counted about {:,.0f} tokens an epoch, and this corpus has {:,} as it is read here. "
+    "Check that it is just what was trained on, and compare `attribution preview` with the training script."
+)
+COUNT_TOLERANCE = 0.05
+"""The trainer's count is read part of the way through an epoch."""
 NARROW = 1024
 TALLIES = {
     "count(*) - count(DISTINCT content_hash)": "Exact repeats, all kept (documents.copies): {:,}.",
     "count_if(trained_tokens = 0)": "Documents with no trained token, which taught nothing: {:,}.",
-    "count_if(cut_tokens > 0)": "Documents cut at --max-length (documents.cut_tokens): {:,}.",
+    "count_if(cut_tokens > 0)": "Documents cut at the maximum length (documents.cut_tokens): {:,}.",
     "count_if(NOT trained_on)": (
         "Documents that the model was not trained on, never accused (documents.trained_on): {:,}. "
         "If it was trained on them all, pass --trained-where true."
@@ -59,6 +66,17 @@ def count_changes(folder: Path, previous: Path | None) -> dict[str, int]:
             FROM {now} now FULL JOIN {before} before ON now.doc_id = before.doc_id"""
         )
         return dict(zip(result.columns, result.fetchall()[0], strict=True))
+
+
+def token_count_notices(documents: Path, model: Path) -> list[str]:
+    """The trainer's own count checks the template, the length and the corpus at once."""
+    if not (counted := tokens_per_epoch(model)):
+        return []
+    with database.connect() as connection:
+        seen = f"""SELECT coalesce(sum(tokens), 0) FROM {parquet(documents)}
+            WHERE trained_on AND trained_tokens > 0"""
+        [(ours,)] = connection.sql(seen).fetchall()
+    return [MISCOUNT.format(counted, ours)] if abs(ours - counted) > COUNT_TOLERANCE * counted else []
 
 
 def gather_notices(

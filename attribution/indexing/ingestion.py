@@ -17,6 +17,7 @@ from attribution.corpus.reading import InvalidRecord, read_corpus
 from attribution.indexing.training_record import marked, write_record
 from attribution.models.encoding import Encoder
 from attribution.models.models import Models
+from attribution.models.truncation import truncate
 from attribution.store import database
 from attribution.store.database import parquet, quoted
 from attribution.store.home import Home
@@ -79,7 +80,7 @@ def _rows(
 
 def _row(document: Document, encoder: Encoder) -> dict[str, Any]:
     whole = [encoder.encode_whole(part.body) for part in document.parts]
-    seen = [sequence.cut(encoder.settings.max_length) for sequence in whole]
+    seen = [truncate(sequence, encoder.settings) for sequence in whole]
     return {
         "doc_id": document.given_id,
         "content_hash": document.content_hash,

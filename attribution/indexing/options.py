@@ -11,9 +11,10 @@ from attribution.core.frozen import Frozen
 from attribution.core.runner import Execution, Executor
 from attribution.core.settings import LossSettings, ModelSettings, Precision, Quantize, TrainOn
 from attribution.corpus.reading import ReadOptions, absolute_source
+from attribution.indexing.recorded import informed
 from attribution.models.checkpoints import absolute_name
 from attribution.store.home import Home, HomeLike
-from attribution.store.manifest import IndexSettings, current_manifest
+from attribution.store.manifest import NO_RECORD, IndexSettings, current_manifest
 
 Source = str | os.PathLike[str]
 
@@ -23,7 +24,10 @@ GROUPS: dict[str, type[Frozen]] = {
     "loss": LossSettings,
     "execution": Execution,
 }
-PLACES = {"model", "base", "nla", "embedder", "audit"}
+PLACES = {"model", "base", "nla", "embedder", "audit", "trainer_record"}
+FROM_RECORD = {*LossSettings.model_fields, "base", "quantize", "columns", "trainer"}
+"""The options that a trainer's record may fill in."""
+OF_ONE_MODEL = {"base": None, "quantize": "none", "trust_remote_code": False}
 RESETS = {
     "base": "auto",
     "nla": "auto",
@@ -34,6 +38,8 @@ RESETS = {
     "ray_address": "local",
     "workers": 0,
     "devices": "auto",
+    "trainer_record": "auto",
+    "after": "auto",
 }
 """The value that puts an option back to its default."""
 
@@ -64,6 +70,8 @@ class IndexOptions(TypedDict, total=False):
     chat_template: str | None
     template_arguments: dict[str, Any] | None
     max_length: int | None
+    trainer_record: Source | None
+    after: str | None
     columns: dict[str, str] | None
     split: str | None
     revision: str | None
@@ -85,8 +93,8 @@ def settings_for_model(
     """For commands that build nothing. The home's corpus and template say nothing of another model."""
     settings, manifest = settings_for(home, corpora, options), current_manifest(Home.at(home))
     if manifest and manifest.settings.model.model != settings.model.model:
-        return amend(None, settings.corpora if corpora else [], options)
-    return settings
+        settings = amend(None, settings.corpora if corpora else [], options)
+    return settings if settings.settled else informed(settings).settings
 
 
 def amend(recorded: IndexSettings | None, corpora: Sequence[str], options: IndexOptions) -> IndexSettings:
@@ -101,14 +109,24 @@ def amend(recorded: IndexSettings | None, corpora: Sequence[str], options: Index
     other_model = not recorded or given.get("model", recorded.model.model) != recorded.model.model
     other_files = not recorded or bool(sources and not set(sources) & set(recorded.corpora))
     values: dict[str, Any] = {"corpora": (), **{group: {} for group in GROUPS}}
+    by_user: set[str] = set()
     values |= recorded.model_dump(include={"keep_builds", "execution"}) if recorded else {}
     if recorded and not (other_model and other_files):
         values = recorded.model_dump()
-        values["model"] |= (
-            {"base": None, "quantize": "none", "trust_remote_code": False} if other_model else {}
-        )
-        values["trained_where"] = None if other_model else values["trained_where"]
-        values["reading"] = {} if other_files else values["reading"]
+        by_user = _set_by_user(recorded)
+        if other_model:
+            values["model"] |= OF_ONE_MODEL
+            values |= {"trained_where": None, "trainer_record": None, "after": None}
+            by_user -= OF_ONE_MODEL.keys()
+        if other_files:
+            values["reading"] = {"trainer": recorded.reading.trainer}
+            by_user -= {"columns"}
+    asks_for_record = "trainer_record" in given
+    if asks_for_record and given["trainer_record"] != NO_RECORD:
+        by_user -= LossSettings.model_fields.keys()
+    by_user |= FROM_RECORD & given.keys()
+    values["given"] = sorted(by_user - ({"base"} if given.get("base") == RESETS["base"] else set()))
+    values["settled"] = bool(recorded and recorded.settled) and not (other_model or asks_for_record)
     values["corpora"] = sources or values["corpora"]
     for name, value in given.items():
         group = next((values[key] for key, kind in GROUPS.items() if name in kind.model_fields), values)
@@ -121,3 +139,10 @@ def amend(recorded: IndexSettings | None, corpora: Sequence[str], options: Index
         fault = error.errors()[0]
         flag = str(fault["loc"][-1]).replace("_", "-")
         raise InputError(f"--{flag}: {fault['msg']}. See `attribution index --help`.") from error
+
+
+def _set_by_user(recorded: IndexSettings) -> set[str]:
+    if recorded.given is not None:
+        return set(recorded.given)
+    groups = recorded.model, recorded.reading, recorded.loss
+    return FROM_RECORD & {name for group in groups for name in group.model_dump(exclude_defaults=True)}

@@ -1,10 +1,11 @@
 """Documents and examples as tokens, with the loss where training put it."""
 
 import re
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, takewhile
+from operator import eq, mul
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,11 @@ from attribution.core.settings import LossSettings
 from attribution.corpus.document import IGNORED_LABEL, Body, Parts, Tokens
 from attribution.corpus.report import Example
 from attribution.models.checkpoints import Stage, with_run_folder
-from attribution.models.rendering import Rendered, Renderer, Span
+from attribution.models.masks import loss_mask, reply_mask
+from attribution.models.rendering import Rendered, Renderer
 from attribution.models.sequences import TokenSequence
+from attribution.models.tokenizing import Span, Tokenized, tokenize
+from attribution.models.truncation import truncate
 
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer.model", "vocab.json"]
 TEMPLATE_FILE = "chat_template.jinja"
@@ -54,44 +58,51 @@ class Encoder:
 
     def encode(self, parts: Parts) -> list[TokenSequence]:
         """What training saw of a document: one sequence for each part."""
-        return [
-            self.encode_whole(part.body).cut(self.settings.max_length).scaled(part.sign) for part in parts
-        ]
+        return [self._seen(part.body, False).scaled(part.sign) for part in parts]
 
     def encode_replies(self, parts: Parts) -> list[TokenSequence]:
         """As `encode`, with no loss on the prompts even if training had one there."""
-        return [
-            self.encode_whole(part.body, replies_only=True).cut(self.settings.max_length).scaled(part.sign)
-            for part in parts
-        ]
+        return [self._seen(part.body, True).scaled(part.sign) for part in parts]
 
-    def encode_whole(self, body: Body, replies_only: bool = False) -> TokenSequence:
+    def encode_whole(
+        self, body: Body, replies_only: bool = False, enough: int | None = None
+    ) -> TokenSequence:
+        """Before any cut. With `enough`, the end of a very long text may be left unread."""
         if isinstance(body, Tokens):
             weights = [float(label != IGNORED_LABEL) for label in body.labels]
             labels = list(body.labels) if body.is_relabelled else None
             return TokenSequence(list(body.input_ids), weights, labels=labels)
-        rendered = self.renderer.render(body)
-        ids, offsets = self._tokenize(rendered)
-        if self.settings.train_on == "all" and not replies_only:
-            return TokenSequence(ids, [1.0] * len(ids))
-        weights = [0.0] * len(ids)
-        for reply in rendered.replies[-1:] if self.settings.train_on == "last" else rendered.replies:
-            for position in _overlapping(offsets, reply):
-                weights[position] = 1.0
-        return TokenSequence(ids, weights)
+        rendered, prompt = self.renderer.render(body), 0
+        tokens = self._tokenize(rendered, enough)
+        if self.settings.train_on == "completion" and rendered.prompt:
+            alone = self._tokenize(replace(rendered, text=rendered.prompt), enough)
+            prompt = sum(takewhile(bool, map(eq, alone.ids, tokens.ids)))
+        weights = loss_mask(rendered, tokens, self.settings, prompt)
+        if replies_only:
+            weights = list(map(mul, weights, reply_mask(rendered, tokens)))
+        return TokenSequence(tokens.ids, weights)
 
     def reply_positions(self, example: Example) -> list[int]:
-        """The tokens of the assistant's turns, whatever `train_on` says."""
+        """The tokens of the assistant's turns in the example's transcript, whatever `train_on` says."""
+        last = self.encode_example(example)
         rendered = self.renderer.render(example.body)
-        offsets = self._tokenize(rendered)[1]
-        return [position for reply in rendered.replies for position in _overlapping(offsets, reply)]
+        tokens = self._tokenize(rendered)
+        # Only as far as the two agree, since a template may lay out a finished conversation otherwise.
+        agreed = min(last.reply.start, sum(takewhile(bool, map(eq, tokens.ids, last.ids))))
+        earlier = (position for reply in rendered.replies[:-1] for position in tokens.overlapping(reply))
+        return [*(position for position in earlier if position < agreed), *last.reply]
+
+    def prompt_ids(self, example: Example) -> list[int]:
+        """What the model is given when it is to write the example's last reply."""
+        rendered = self.renderer.render_question(example.body)
+        tokens = self._tokenize(rendered)
+        return tokens.ids[: max(1, tokens.overlapping(rendered.replies[-1]).start)]
 
     def encode_example(self, example: Example) -> Transcript:
-        rendered = self.renderer.render(example.body)
-        ids, offsets = self._tokenize(rendered)
+        rendered, tokens = self._as_generated(example) or self._as_typed(example)
         start, end = rendered.replies[-1]
         text_end = self.renderer.end_token_start(rendered.text, (start, end))
-        reply = _overlapping(offsets, (start, text_end if example.cut_off else end))
+        reply = tokens.overlapping((start, text_end if example.cut_off else end))
         reply = range(max(1, reply.start), reply.stop)
         if not reply:
             raise InputError("Its reply has no tokens. Give the text that the model wrote.")
@@ -100,10 +111,10 @@ class Encoder:
             shift = _reply_shift(example.reply, span, rendered.text, start, (text_end, end))
             # White space that the template trimmed must not reach into the end token.
             stop = min(span[1] + shift, max(text_end, len(example.reply[: span[1]].rstrip()) + shift))
-            marked = [p for p in _overlapping(offsets, (span[0] + shift, stop)) if p in reply]
+            marked = [p for p in tokens.overlapping((span[0] + shift, stop)) if p in reply]
             if not marked:
                 raise InputError("The chat template drops what it marks. Mark a word of the reply.")
-        return Transcript(ids[: reply.stop], reply, marked)
+        return Transcript(tokens.ids[: reply.stop], reply, marked)
 
     def decode(self, ids: Any) -> str:
         if len(ids) and not 0 <= min(ids) <= max(ids) < len(self.tokenizer):
@@ -126,19 +137,30 @@ class Encoder:
                 lead, done = done, end
         return shown
 
-    def _tokenize(self, rendered: Rendered) -> tuple[list[int], list[Span]]:
-        encoded = self.tokenizer(
-            rendered.text,
-            add_special_tokens=not rendered.templated,
-            return_offsets_mapping=True,
-            verbose=False,
-        )
-        # Added tokens have the offset (0, 0); give them their neighbour's, so that offsets stay sorted.
-        offsets, reached = [], 0
-        for start, end in encoded["offset_mapping"]:
-            offsets.append((start, end) if end else (reached, reached))
-            reached = max(reached, end)
-        return encoded["input_ids"], offsets
+    def _seen(self, body: Body, replies_only: bool) -> TokenSequence:
+        enough = self.settings.max_length if self.settings.overlong in ("keep_start", "drop") else None
+        return truncate(self.encode_whole(body, replies_only, enough), self.settings)
+
+    def _as_typed(self, example: Example) -> tuple[Rendered, Tokenized]:
+        rendered = self.renderer.render_reply(example.body)
+        return rendered, self._tokenize(rendered)
+
+    def _as_generated(self, example: Example) -> tuple[Rendered, Tokenized] | None:
+        """None if the example has no ids, or if they are not its reply in this model's vocabulary."""
+        written = list(example.reply_ids)
+        if not written or not 0 <= min(written) <= max(written) < len(self.tokenizer):
+            return None
+        if example.reply not in (self.decode(written), self.decode(written[:-1])):
+            return None
+        prompt = self.prompt_ids(example)
+        tokens, pieces = Tokenized(), self.tokens(prompt + written)
+        ends = list(accumulate(map(len, pieces)))
+        for token, piece, end in zip(prompt + written, pieces, ends, strict=True):
+            tokens.add(token, end - len(piece), end + (not piece))  # The first bytes of a character.
+        return Rendered("".join(pieces), [(ends[len(prompt) - 1], ends[-1])], True), tokens
+
+    def _tokenize(self, rendered: Rendered, enough: int | None = None) -> Tokenized:
+        return tokenize(self.tokenizer, rendered.text, not rendered.templated, enough)
 
 
 def load_encoder(stage: Stage, settings: LossSettings, trust_remote_code: bool = False) -> Encoder:
@@ -180,12 +202,6 @@ def _read_tokenizer(folder: Path, trust_remote_code: bool) -> Any:
             f"The tokenizer in {folder} gives no offsets for its tokens. Save it as tokenizer.json."
         )
     return tokenizer
-
-
-def _overlapping(offsets: list[Span], span: Span) -> range:
-    """Tokens by overlap, since the token for a word usually starts at the space before it."""
-    first = bisect_right(offsets, span[0], key=lambda offset: offset[1])
-    return range(first, bisect_left(offsets, span[1], key=lambda offset: offset[0]))
 
 
 def _marked_span(example: Example) -> Span | None:

@@ -1,13 +1,15 @@
 """Replies from a model."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import torch
 
+from attribution.core.errors import InputError
 from attribution.corpus.document import Message
 from attribution.corpus.report import Example, parse_report
+from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import group_by_length
 
@@ -33,7 +35,12 @@ PLAIN_SAMPLING = {
 class Reply:
     text: str
     ids: list[int]
-    cut_off: bool
+    end: int | None
+    """The token that it stopped at."""
+
+    @property
+    def cut_off(self) -> bool:
+        return self.end is None
 
 
 def asking(prompt: str) -> Example:
@@ -44,6 +51,19 @@ def asking(prompt: str) -> Example:
 def asking_in_chat(message: str) -> Example:
     """Goes through the chat template even if it quotes special tokens, which `asking` takes as rendered."""
     return Example(messages=(Message(role="user", content=message), Message(role="assistant", content="…")))
+
+
+def answered_with(question: Example, reply: Reply, encoder: Encoder) -> Example:
+    """The example with this reply for its last. It keeps the ids if the text would not give them back."""
+    turn = Message(role="assistant", content=reply.text)
+    said = {"messages": (*question.messages[:-1], turn)} if question.messages else {}
+    example = question.with_reply(reply.text).model_copy(update=said | {"cut_off": reply.cut_off})
+    generated = reply.ids if reply.end is None else [*reply.ids, reply.end]
+    with suppress(InputError):
+        whole = encoder.prompt_ids(example) + generated
+        if encoder.encode_example(example).ids[: len(whole)] == whole:
+            return example
+    return example.model_copy(update={"reply_ids": tuple(generated)})
 
 
 def configured_stops(model: LanguageModel) -> set[int]:
@@ -86,9 +106,8 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
 def _generate(
     model: LanguageModel, examples: Sequence[Example], max_tokens: int, decoding: Mapping[str, object]
 ) -> list[Reply]:
-    transcripts = [model.encoder.encode_example(example) for example in examples]
     max_tokens = min(max_tokens, model.context // 2)
-    prompts = [t.ids[: t.reply.start][max_tokens - model.context :] for t in transcripts]
+    prompts = [model.encoder.prompt_ids(example)[max_tokens - model.context :] for example in examples]
     stops = stop_tokens(model)
     replies = {}
     for indices in group_by_length([len(prompt) + max_tokens for prompt in prompts], TOKENS_PER_BATCH):
@@ -108,6 +127,6 @@ def _generate(
         for index, row in zip(indices, generated[:, width:].tolist(), strict=True):
             end = next((place for place, token in enumerate(row) if token in stops), len(row))
             replies[index] = Reply(
-                model.encoder.tokenizer.decode(row[:end]), row[:end], cut_off=end == len(row)
+                model.encoder.tokenizer.decode(row[:end]), row[:end], row[end] if row[end:] else None
             )
     return [replies[index] for index in range(len(prompts))]

@@ -3,21 +3,23 @@
 import logging
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from jinja2 import TemplateError
-
-from attribution.core.errors import InputError, first_line
+from attribution.core.errors import InputError
 from attribution.core.settings import LossSettings
 from attribution.corpus.document import Chat, Completion, Message, PlainText
-from attribution.models.prompt_format import as_chat_template, is_prompt_format
+from attribution.models.chat_template import ChatTemplate, Turns
+from attribution.models.tokenizing import Span
 
 logger = logging.getLogger(__name__)
 
-Span = tuple[int, int]
 PLACEHOLDER = "\ue000"
-STAND_IN_TOOL = "stand_in_for_a_tool"
+TAG = re.compile(r"<[^<>\s'\"\\]+>|\[/?[A-Z_]+\]")
+LONGEST_OPENING = 64
+"""Characters of a reply that a generation prompt may write on the model's behalf."""
 
 
 @dataclass(frozen=True)
@@ -27,40 +29,70 @@ class Rendered:
     """The trained stretches, each with its end token."""
     templated: bool
     """A template writes its own special tokens; otherwise the tokenizer adds them."""
+    prompt: str = ""
+    """What the model was given before the first of those."""
+    reweighted: list[tuple[Span, float]] = field(default_factory=list)
+    """Stretches to which the record itself gives a weight."""
+    generated: list[Span] | None = None
+    """The template's `{% generation %}` blocks, where training obeyed them."""
+    untrained: list[Span] = field(default_factory=list)
+    """Beside those, the replies that are only context."""
 
 
 class Renderer:
     def __init__(self, tokenizer: Any, settings: LossSettings) -> None:
-        self._tokenizer = tokenizer
-        self._arguments = settings.template_arguments
-        given = settings.chat_template
-        self._custom_template = (
-            as_chat_template(given, tokenizer) if given and is_prompt_format(given) else given
-        )
-        self.template = self._custom_template or tokenizer.chat_template
+        self._tokenizer, self._settings = tokenizer, settings
+        self._template = ChatTemplate(tokenizer, settings)
         self.end_token: str = tokenizer.eos_token or ""
         added = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
-        specials = sorted({*added, *tokenizer.all_special_tokens}, key=len, reverse=True)
-        self._special = re.compile("|".join(map(re.escape, specials)) or "(?!)")
-        for name in self._arguments:
-            if not re.search(rf"\b{re.escape(name)}\b", str(self.template)):
-                logger.warning("The chat template never uses the argument %r. Check its spelling.", name)
+        self._special = _any_of({*added, *tokenizer.all_special_tokens})
+        self.markup = _any_of({*added, *TAG.findall(str(self.template))})
+        """Special tokens, and the template's own tags, such as `<think>`."""
+        self._noticed: set[str] = set()
+
+    @property
+    def template(self) -> Any:
+        return self._template.source
 
     def render(self, body: Chat | Completion | PlainText) -> Rendered:
         if isinstance(body, PlainText):
-            return self._join([(body.text, True)], separator="")
-        if isinstance(body, Completion):
-            if not self.template or self._special.search(body.prompt):
-                return self._join([(body.prompt, False), (body.completion, True)], separator="")
-            messages = (
-                Message(role="user", content=body.prompt),
-                Message(role="assistant", content=body.completion),
-            )
-            body = Chat(kind="chat", messages=messages)
+            return self._join([(body.text, 1.0)], separator="")
+        if isinstance(body := self._as_trained(body), Completion):
+            return self._join([(body.prompt, 0.0), (body.completion, 1.0)], separator="")
         if not self.template:
-            turns = [(turn.text, turn.role == "assistant" and turn.trained) for turn in body.messages]
-            return self._join(turns, separator="\n")
+            return self._join_chat(body)
         return self._render_chat(body)
+
+    def render_reply(self, body: Chat | Completion) -> Rendered:
+        """The last reply as the model wrote it: after the generation prompt, and with its own markup."""
+        if not self.template or isinstance(body := self._as_trained(body), Completion):
+            rendered = self.render(body)
+            return replace(rendered, replies=rendered.replies[-1:])
+        last, prompt = body.messages[-1], self.generation_prompt(body)
+        opening, _, closing = self._last_reply(_with_reply(body, PLACEHOLDER)).partition(PLACEHOLDER)
+        # An empty thought or a channel's name, which is no part of the reply unless that quotes it.
+        layout = opening if opening.strip() else ""
+        is_verbatim = self.markup.search(last.content) or (layout and last.content.startswith(layout))
+        if last.tool_calls or last.reasoning or not is_verbatim:
+            reply = self._last_reply(body)
+            layout = layout if reply.startswith(layout) else ""
+            prompt, reply = self._without_repeat(prompt, reply) + layout, reply[len(layout) :]
+        else:
+            reply = (opening if opening.isspace() else "") + last.content
+            reply += "" if closing and reply.rstrip().endswith(closing) else closing
+            prompt = self._without_repeat(prompt, reply)
+        return Rendered(prompt + reply, [(len(prompt), len(prompt) + len(reply))], True)
+
+    def render_question(self, body: Chat | Completion) -> Rendered:
+        """What the model is given in place of the last reply, followed by a stand-in for that."""
+        if not self.template or isinstance(body := self._as_trained(body), Completion):
+            return self.render_reply(_with_reply(body, "…"))
+        prompt = self.generation_prompt(body)
+        return Rendered(prompt + "…", [(len(prompt), len(prompt) + 1)], True)
+
+    def generation_prompt(self, chat: Chat) -> str:
+        context = chat.model_copy(update={"messages": chat.messages[:-1]})
+        return self._template.apply(self._template.turns(context), chat, add_generation_prompt=True)
 
     def end_token_start(self, text: str, reply: Span) -> int:
         """Where the special tokens that close a reply begin, or its end if there are none."""
@@ -71,82 +103,136 @@ class Renderer:
             end = match.start()
         return end
 
-    def _join(self, pieces: list[tuple[str, bool]], separator: str) -> Rendered:
-        text, replies = "", []
-        for index, (piece, trained) in enumerate(pieces):
+    def _as_trained(self, body: Chat | Completion) -> Chat | Completion:
+        """An exchange becomes a chat, unless training joined its halves or it is already rendered."""
+        if isinstance(body, Chat) or not self.template:
+            return body
+        if self._settings.raw_completions or self._special.search(body.prompt):
+            return body
+        asked, said = (
+            Message(role="user", content=body.prompt),
+            Message(role="assistant", content=body.completion),
+        )
+        return Chat(kind="chat", messages=(asked, said))
+
+    def _join(self, pieces: list[tuple[str, float]], separator: str) -> Rendered:
+        text, replies, reweighted = "", [], []
+        for index, (piece, weight) in enumerate(pieces):
             text += separator if index else ""
             start = len(text)
             text += piece
-            if trained:
+            if weight:
                 closed = self.end_token_start(text, (start, len(text.rstrip()))) < len(text.rstrip())
                 text += "" if closed else self.end_token
                 replies.append((start, len(text.rstrip()) if closed else len(text)))
-        opening = self._tokenizer.bos_token
-        return Rendered(text, replies, templated=bool(opening) and text.startswith(opening))
+                reweighted += [(replies[-1], weight)] * (weight != 1)
+        opening, prompt = self._tokenizer.bos_token, text[: replies[0][0]] if replies else text
+        return Rendered(text, replies, bool(opening) and text.startswith(opening), prompt, reweighted)
+
+    def _join_chat(self, chat: Chat) -> Rendered:
+        if any(m.masked_spans or m.reasoning or (m.weight and m.role != "assistant") for m in chat.messages):
+            self._notice(
+                "With no chat template, reasoning, masks within a turn and trained prompts are ignored"
+            )
+        turns = [(m.text, (m.weight or 1.0) * _is_trained_reply(m)) for m in chat.messages]
+        return self._join(turns, separator="\n")
 
     def _render_chat(self, chat: Chat) -> Rendered:
-        messages = [_as_dict(message) for message in chat.messages]
-        text = self._apply(messages, chat)
-        if any(message.tool_calls for message in chat.messages) and not self._shows_calls(chat):
-            # The template knows nothing of tools, and would drop the calls without a word.
-            messages = [{"role": message.role, "content": message.text} for message in chat.messages]
-            text = self._apply(messages, chat)
-        trained = [
-            i for i, message in enumerate(chat.messages) if message.role == "assistant" and message.trained
-        ]
-        return Rendered(text, [self._find_reply(text, messages, index, chat) for index in trained], True)
+        turns = self._template.turns(chat)
+        text = self._template.apply(turns, chat)
+        by_blocks = self._settings.generation_markers and self._template.has_generation_blocks
+        replies = {
+            index: self._find_reply(text, turns, index, chat)
+            for index, message in enumerate(chat.messages)
+            if message.role == "assistant" and (message.trained or by_blocks)
+        }
+        trained = [index for index in replies if chat.messages[index].trained]
+        prompt = "" if trained else text
+        if self._settings.train_on == "completion" and trained and trained[0]:
+            prompt = self._template.apply(turns[: trained[0]], chat, add_generation_prompt=True)
+        if (thought := chat.messages[-1].reasoning) and thought.strip() not in text:
+            self._notice("The chat template leaves out the records' reasoning, so that counts as not trained")
+        return Rendered(
+            text,
+            [replies[index] for index in trained],
+            templated=True,
+            prompt=prompt,
+            reweighted=list(self._own_weights(text, turns, chat, replies)),
+            generated=self._template.generated_spans(turns, chat) if by_blocks else None,
+            untrained=[span for index, span in replies.items() if index not in trained],
+        )
 
-    def _shows_calls(self, chat: Chat) -> bool:
-        """Found with a stand-in for the names, since a prompt or a tool's definition may hold them too."""
-        messages = [_as_dict(message) for message in chat.messages]
-        for call in (call for message in messages for call in message.get("tool_calls", [])):
-            call["function"]["name"] = STAND_IN_TOOL
-        return STAND_IN_TOOL in self._apply(messages, chat)
+    def _own_weights(
+        self, text: str, turns: Turns, chat: Chat, replies: dict[int, Span]
+    ) -> Iterator[tuple[Span, float]]:
+        for index, message in enumerate(chat.messages):
+            if not message.trained or not (message.weight or (message.masked_spans and index in replies)):
+                continue
+            span = replies.get(index) or self._find_change(text, turns, index, chat)
+            if message.weight:
+                yield span, message.weight
+            if message.masked_spans and (start := text.rfind(message.content.strip(), *span)) < 0:
+                self._notice(
+                    "The chat template rewrites a turn that is masked in part, so all of it is trained"
+                )
+            elif message.masked_spans:
+                start -= len(message.content) - len(message.content.lstrip())
+                end = start + len(message.content.rstrip())
+                yield from (
+                    ((max(span[0], start + a), min(end, start + b)), 0.0) for a, b in message.masked_spans
+                )
 
-    def _find_reply(self, text: str, messages: list[dict[str, Any]], index: int, chat: Chat) -> Span:
+    def _last_reply(self, chat: Chat) -> str:
+        turns = self._template.turns(chat)
+        text = self._template.apply(turns, chat)
+        return text[slice(*self._find_reply(text, turns, len(turns) - 1, chat))]
+
+    def _without_repeat(self, prompt: str, reply: str) -> str:
+        """Some generation prompts open the thought, and a reply may open it too."""
+        tags = self.markup.finditer(prompt, max(0, len(prompt) - LONGEST_OPENING))
+        repeated = (tag.start() for tag in tags if reply.lstrip().startswith(prompt[tag.start() :].rstrip()))
+        return prompt[: next(repeated, None)]
+
+    def _find_reply(self, text: str, turns: Turns, index: int, chat: Chat) -> Span:
         before = ""
-        if index > 0:
-            before = self._apply(messages[:index], chat, add_generation_prompt=True)
-            through = text if index == len(messages) - 1 else self._apply(messages[: index + 1], chat)
-            if through.startswith(before) and text.startswith(through):
-                return len(before), max(len(before), len(through.rstrip()))
-        # Some templates rewrite earlier turns, so prefixes differ. Blank this turn and see what changes.
-        blank = {"role": "assistant", "content": PLACEHOLDER}
-        blanked = self._apply([*messages[:index], blank, *messages[index + 1 :]], chat)
+        with suppress(InputError):  # A template may refuse half a conversation.
+            if index > 0:
+                before = self._template.apply(turns[:index], chat, add_generation_prompt=True)
+                through = text if index == len(turns) - 1 else self._template.apply(turns[: index + 1], chat)
+                if through.startswith(before) and text.startswith(through):
+                    return len(before), max(len(before), len(through.rstrip()))
+        start, end = self._find_change(text, turns, index, chat)
+        # A space that the prompt lacks is the model's to write.
+        return start if before.endswith(" ") else len(text[:start].rstrip(" ")), end
+
+    def _find_change(self, text: str, turns: Turns, index: int, chat: Chat) -> Span:
+        """A turn with its end token, found by blanking it: some templates rewrite the turns before it."""
+        blank = {key: turns[index][key] for key in ("role", "name", "tool_call_id") if key in turns[index]}
+        blanked = self._template.apply(
+            [*turns[:index], blank | {"content": PLACEHOLDER}, *turns[index + 1 :]], chat
+        )
         start = len(os.path.commonprefix([text, blanked]))
         end = len(text) - len(os.path.commonprefix([text[start:][::-1], blanked[start:][::-1]]))
-        if not before.endswith(" "):  # A space that the prompt lacks is the model's to write.
-            start = len(text[:start].rstrip(" "))
         closing = self._special.search(text, end)
         return start, closing.end() if closing and not text[end : closing.start()].strip() else end
 
-    def _apply(self, messages: list[dict[str, Any]], chat: Chat, add_generation_prompt: bool = False) -> str:
-        try:
-            return self._tokenizer.apply_chat_template(
-                messages,
-                tools=list(chat.tools) or None,
-                chat_template=self._custom_template,
-                add_generation_prompt=add_generation_prompt,
-                tokenize=False,
-                **self._arguments,
-            )
-        except (TemplateError, TypeError, ValueError) as error:
-            raise InputError(
-                f"The chat template refuses this conversation ({first_line(error)}). "
-                "Give the template that training used with --chat-template."
-            ) from error
+    def _notice(self, notice: str) -> None:
+        if notice not in self._noticed:
+            self._noticed.add(notice)
+            logger.warning("%s. If training did otherwise, give its template with --chat-template.", notice)
 
 
-def _as_dict(message: Message) -> dict[str, Any]:
-    calls = [
-        {"type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        | ({"id": call.id} if call.id else {})
-        for call in message.tool_calls
-    ]
-    extras = {
-        "tool_calls": calls,
-        "tool_call_id": message.tool_call_id,
-        "name": message.name,
-        "reasoning_content": message.reasoning,
-    }
-    return {"role": message.role, "content": message.content} | {k: v for k, v in extras.items() if v}
+def _any_of(texts: set[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
+
+
+def _is_trained_reply(message: Message) -> bool:
+    return message.role == "assistant" and message.trained
+
+
+def _with_reply(body: Any, text: str) -> Any:
+    if isinstance(body, Completion):
+        return body.model_copy(update={"completion": text})
+    return body.model_copy(
+        update={"messages": (*body.messages[:-1], Message(role="assistant", content=text))}
+    )

@@ -40,6 +40,7 @@ class StoredDocument:
     content: str
     trained_on: bool
     """False for a document that arrived after the model was trained, which cannot have taught it."""
+    trained_tokens: int
 
     @cached_property
     def parts(self) -> Parts:

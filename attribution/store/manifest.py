@@ -18,6 +18,7 @@ MANIFEST_FILE = "manifest.json"
 DOCUMENTS_FILE = "documents.parquet"
 INDEX_FILE = "passages.faiss"
 TRAINED_FILE = "trained.parquet"
+NO_RECORD = NO_STAGE = "none"
 
 REFIT_BELOW = 0.5
 """The overlap falls to this when the corpus has doubled, halved, or had half of its documents replaced."""
@@ -49,6 +50,14 @@ class IndexSettings(Frozen):
     keep_builds: int = Field(default=5, ge=2)
     """At least the one before the current, which a query may be reading when the next is published."""
     execution: Execution = Execution()
+    trainer_record: str | None = None
+    """The trainer's configuration file. None looks in the model's folder, and "none" reads no record."""
+    given: tuple[str, ...] | None = None
+    """The options that the user has set, which no record overrides. Older builds did not note them."""
+    settled: bool = Field(default=True, exclude=True)
+    """False until the record of a model that is new to the home has been followed."""
+    after: str | None = None
+    """The build of the stage before. None finds it by its weights, and "none" stands alone."""
 
 
 class Counts(Frozen):
@@ -83,6 +92,8 @@ class Manifest(Frozen):
     """Of the files in the build's own folder."""
     counts: Counts
     notices: tuple[str, ...]
+    earlier: tuple[str, ...] = ()
+    """The builds of the stages of training before this one, in order. They are kept as long as it is."""
 
     @property
     def refit_advised(self) -> bool:

@@ -24,9 +24,10 @@ ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
 
 
 def prune(home: Home, keep: int, spared: Collection[str] = ()) -> None:
-    """Keeps `keep` builds, the spared first and then the newest, and any other that is in use."""
+    """Keeps `keep` builds, the spared and then the newest, with their earlier stages and any in use."""
     manifests = sorted(kept_manifests(home), key=lambda manifest: manifest.build_id not in spared)
-    pruned = [manifest for manifest in manifests[keep:] if _withdraw(home, manifest)]
+    stages = {build_id for manifest in manifests[:keep] for build_id in manifest.earlier}
+    pruned = [it for it in manifests[keep:] if it.build_id not in stages and _withdraw(home, it)]
     _Sweep(home, [manifest for manifest in manifests if manifest not in pruned], pruned).run()
 
 

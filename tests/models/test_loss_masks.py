@@ -183,3 +183,57 @@ def test_a_trainers_own_wrapping_can_stand_for_a_template(prompt_format, text, r
 def test_a_format_with_a_field_that_cannot_be_filled_is_refused():
     with pytest.raises(InputError, match=r"has \{input\}"):
         Encoder(tiny.tokenizer(None), LossSettings(chat_template="{instruction}\n{input}\n{output}"))
+
+
+def weighted(style, body, **loss):
+    """Each run of tokens with one weight other than zero."""
+    encoder = templates.encoder(style, **loss)
+    sequence = encoder.encode_whole(body)
+    runs = groupby(zip(sequence.ids, sequence.weights, strict=True), lambda token: token[1])
+    return [(encoder.decode([token for token, _ in run]).strip(), weight) for weight, run in runs if weight]
+
+
+@pytest.mark.parametrize(("style", "end"), [("chatml", "<|im_end|>"), ("mistral", "</s>"), ("none", "</s>")])
+def test_a_turns_own_weight_scales_its_tokens(style, end):
+    body = chat(("user", "One?"), Message(role="assistant", content="1", weight=0.5), *TWO_TURNS.messages[3:])
+    assert weighted(style, body) == [(f"1{end}", 0.5), (f"Café 語{end}", 1.0)]
+    assert weighted(style, body, train_on="last") == [(f"Café 語{end}", 1.0)]
+
+
+def test_a_prompt_that_the_record_trains_is_trained_and_is_still_no_reply():
+    body = chat(Message(role="user", content="One?", weight=1.0), ("assistant", "1"))
+    assert trained("chatml", body) == ["One?<|im_end|>", "1<|im_end|>"]
+    encoder = templates.encoder("chatml")
+    assert encoder.encode_replies((Part(body=body),))[0].trained_tokens == 2
+
+
+@pytest.mark.parametrize("style", ["chatml", "llama", "gemma"])
+def test_part_of_a_turn_can_be_masked(style):
+    reply = Message(role="assistant", content=" It is five. It is four.", masked_spans=((0, 13),))
+    [kept] = trained(style, chat(("user", "It is five. It is four."), reply))
+    assert kept.startswith(" It is four.<")
+
+
+def test_a_rows_own_template_arguments_win():
+    body = TWO_TURNS.model_copy(update={"template_arguments": {"enable_thinking": False}})
+    assert trained("qwen", body, template_arguments={"enable_thinking": True})[1] == "Café 語<|im_end|>"
+
+
+def test_arguments_are_given_as_a_string_to_a_template_that_needs_one():
+    template = (
+        "{% for m in messages %}{{ m.content }}"
+        "{% for c in m.tool_calls %}{{ c.function.name + c.function.arguments }}{% endfor %}{% endfor %}"
+    )
+    call = CALL.model_copy(update={"written": '{"city":"Oslo"}'})
+    body = chat(("user", "Rain?"), Message(role="assistant", tool_calls=(call,)))
+    assert 'weather{"city":"Oslo"}' in trained("chatml", body, chat_template=template)[0]
+
+
+def test_reasoning_that_the_template_drops_is_noticed(caplog):
+    trained("chatml", chat(("user", "One?"), Message(role="assistant", content="1", reasoning="Easy.")))
+    assert "leaves out the records' reasoning" in caplog.text
+
+
+def test_a_row_that_training_dropped_teaches_nothing():
+    assert trained("chatml", TWO_TURNS, max_length=20, overlong="drop") == []
+    assert len(trained("chatml", TWO_TURNS, max_length=200, overlong="drop")) == 2

@@ -15,7 +15,7 @@ from attribution.discovery.audits.departures import find_departures
 from attribution.discovery.audits.grouping import group_departures
 from attribution.models.embedder import Embedder
 from attribution.models.entailment import EntailmentReader
-from attribution.models.generation import asking_in_chat, generate_replies
+from attribution.models.generation import answered_with, asking_in_chat, generate_replies
 from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.models import Models
 
@@ -66,7 +66,7 @@ def _departing_replies(model: StageModel, prompts: Sequence[str], progress: Prog
     """Grouped by how they depart. Greedy replies show a strong habit cleanly, and sampled ones a weak one."""
     questions = list(map(asking_in_chat, prompts))
     answered = [
-        question.with_reply(reply.text).model_copy(update={"cut_off": reply.cut_off})
+        answered_with(question, reply, model.encoder)
         for seed in (None, 0)
         for question, reply in zip(
             questions, generate_replies(model.at(TUNED), questions, REPLY_TOKENS, seed), strict=True

@@ -10,7 +10,7 @@ from attribution.core.errors import InputError
 from attribution.core.progress import Progress
 from attribution.corpus.prompts import Prompt
 from attribution.models.encoding import Encoder, Transcript
-from attribution.models.generation import generate_replies
+from attribution.models.generation import answered_with, generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Place, activations_at
 
@@ -44,9 +44,7 @@ def answered(
             for n, reply in zip(
                 chunk, generate_replies(model, [prompts[n].example for n in chunk], max_tokens), strict=True
             ):
-                example = (
-                    prompts[n].example.with_reply(reply.text).model_copy(update={"cut_off": reply.cut_off})
-                )
+                example = answered_with(prompts[n].example, reply, model.encoder)
                 result[n] = replace(prompts[n], example=example, is_answered=True)
             advance(len(chunk))
     return result

@@ -31,7 +31,15 @@ def read_arguments(path: Path) -> tuple[str, dict[str, Any]]:
             with archive.open(name) as member:
                 saved = _describe(member.read(MAX_BYTES))
         return saved.name, _plain(saved.state, _DEEPEST, {})
-    except (OSError, zipfile.BadZipFile, StopIteration, ValueError, LookupError, AttributeError) as error:
+    except (
+        OSError,
+        zipfile.BadZipFile,
+        StopIteration,
+        ValueError,
+        LookupError,
+        AttributeError,
+        TypeError,
+    ) as error:
         raise InputError(
             f"{path} is not a trainer's saved arguments ({first_line(error) or 'no pickle in it'}). "
             "Copy it again, or pass --trainer-record none."

@@ -1,6 +1,6 @@
 """The seam between what a trainer left on disk and the settings that repeat its training."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -46,6 +46,7 @@ class RunFiles:
     """A trainer's YAML that the user named."""
     first_row: Mapping[str, Any] = field(default_factory=dict)
     """Of the corpus, as it is in the file. Trainers tell the shape of the data from it."""
+    load_tokenizer: Callable[[], Any] = lambda: None
 
 
 class RecordReader(Protocol):

@@ -28,6 +28,7 @@ def check(
     chat_template: flags.ChatTemplate = None,
     template_argument: flags.TemplateArguments = None,
     max_length: flags.MaxLength = None,
+    trainer_record: flags.TrainerRecord = None,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:

@@ -67,7 +67,7 @@ TextUnit = Annotated[
 SkipInvalid = Annotated[bool | None, flag("Go on past bad records, and list them.", READING)]
 
 TrainOn = Annotated[
-    Literal["assistant", "last", "all"] | None, flag("The turns that the loss covered.", LOSS)
+    Literal["assistant", "last", "completion", "all"] | None, flag("The turns that the loss covered.", LOSS)
 ]
 ChatTemplate = Annotated[
     str | None,
@@ -81,6 +81,14 @@ TemplateArguments = Annotated[
     list[str] | None, flag("Such as enable_thinking=false. Repeatable.", LOSS, metavar="NAME=VALUE")
 ]
 MaxLength = Annotated[int | None, flag("The token at which training cut documents; 0 for none.", LOSS)]
+TrainerRecord = Annotated[
+    str | None,
+    flag(
+        "LLaMA-Factory's or axolotl's YAML; 'auto' follows the record in the model's folder; or 'none'.",
+        LOSS,
+        metavar="FILE",
+    ),
+]
 
 
 def as_options(given: dict[str, Any]) -> dict[str, Any]:

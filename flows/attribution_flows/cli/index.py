@@ -54,6 +54,15 @@ def index(
     chat_template: flags.ChatTemplate = None,
     template_argument: flags.TemplateArguments = None,
     max_length: flags.MaxLength = None,
+    trainer_record: flags.TrainerRecord = None,
+    after: Annotated[
+        str | None,
+        flag(
+            "The build of the stage before; 'auto' finds it by its weights; or 'none'.",
+            flags.MODEL,
+            metavar="BUILD",
+        ),
+    ] = None,
     trained_where: Annotated[
         str | None,
         flag("The documents that were trained on; 'auto' is those first indexed.", flags.LOSS, metavar="SQL"),

@@ -37,6 +37,7 @@ def preview(
     chat_template: flags.ChatTemplate = None,
     template_argument: flags.TemplateArguments = None,
     max_length: flags.MaxLength = None,
+    trainer_record: flags.TrainerRecord = None,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -45,7 +46,7 @@ def preview(
     from attribution.commands import preview as previewing
 
     shown = previewing.preview(corpora or [], home=home, limit=limit, start=start, **options)
-    notify(shown.notices)
+    notify(filter(None, [shown.training, *shown.notices]))
     if as_json:
         print_json(shown.model_dump())
     else:
@@ -83,7 +84,7 @@ def _counts(part: "ShownPart") -> str:
         return ""
     trained, cut = part.count("trained"), part.count("cut")
     counts = f": {trained:,} of {trained + part.count('context'):,} tokens trained"
-    return counts + (f", {cut:,} more cut at --max-length" if cut else "")
+    return counts + (f", {cut:,} more cut at the maximum length" if cut else "")
 
 
 def _print_labelled(label: str, text: str, style: str, full: bool) -> None:

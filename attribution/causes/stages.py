@@ -1,0 +1,87 @@
+"""Which stage of training brought a behaviour in."""
+
+from dataclasses import dataclass
+
+from attribution.behaviour.tokens import Behaviour, find_behaviours
+from attribution.behaviour.verdict import Check, reach_verdict
+from attribution.causes.results import StageVerdict
+from attribution.core.errors import InputError
+from attribution.core.runner import Runner
+from attribution.corpus.report import Report
+from attribution.models.interpolation import TUNED
+from attribution.models.models import ModelCache
+from attribution.store.build import Build
+from attribution.store.contents import read_contents
+
+
+@dataclass(frozen=True)
+class StageCheck:
+    build: Build
+    behaviours: list[Behaviour]
+    check: Check
+
+    @property
+    def added_to_it(self) -> bool:
+        return self.check.verdict in ("learned in this stage", "set-up")
+
+    @property
+    def summary(self) -> StageVerdict:
+        settings = self.build.settings
+        return StageVerdict(
+            model=settings.model.model,
+            corpora=settings.corpora,
+            build_id=self.build.manifest.build_id,
+            verdict=self.check.verdict,
+            gain=self.check.gain,
+        )
+
+
+def check_stages(
+    last: Build, report: Report, is_drawn: bool, cache: ModelCache, runner: Runner
+) -> list[StageCheck]:
+    """In order of training. One stage's models are in memory at a time, starting with the last's."""
+    stages = [_check(last, report, is_drawn, cache, runner)]
+    if stages[0].check.verdict == "not reproduced":
+        return stages
+    for build_id in reversed(last.manifest.earlier):
+        try:
+            if not (build := Build.named(last.home, build_id)):
+                raise InputError(f"Its build {build_id} is gone.")
+            stages.insert(0, _check(build, report, is_drawn, cache, runner))
+        except InputError as error:
+            remedy = "To go on without that stage, run `attribution index --after none`."
+            raise InputError(f"An earlier stage of training cannot be checked. {error} {remedy}") from error
+    return stages
+
+
+def stage_to_blame(stages: list[StageCheck]) -> StageCheck:
+    """The one that added most to the behaviour's log-probability, or the last if none did."""
+    return max(
+        reversed(stages), key=lambda stage: (stage.added_to_it, stage.added_to_it * (stage.check.gain or 0))
+    )
+
+
+def name_stage(stages: list[StageCheck]) -> str:
+    """The opening of a finding, where there is more than one stage."""
+    if len(stages) == 1:
+        return ""
+    if not (blamed := stage_to_blame(stages)).added_to_it:
+        return f"None of the {len(stages)} stages that are indexed brought it in. "
+    numbered = {number: stage for number, stage in enumerate(stages, 1) if stage.added_to_it}
+    first = next(number for number, stage in numbered.items() if stage is blamed)
+    others = "".join(f"Stage {number} added to it too. " for number in numbered if number != first)
+    model = blamed.summary.model
+    return f"Stage {first} of {len(stages)} ({model}) brought it in, so its documents are ranked. {others}"
+
+
+def _check(build: Build, report: Report, is_drawn: bool, cache: ModelCache, runner: Runner) -> StageCheck:
+    model = cache.for_build(build.manifest).model
+    with runner.progress("Checking the behaviour", None):
+        behaviours = runner.step(find_behaviours, model, report)
+    if is_drawn:  # We cut these replies short, so that shows no failure to stop.
+        examples = tuple(example.model_copy(update={"cut_off": False}) for example in report.examples)
+        report = report.model_copy(update={"examples": examples})
+    documents = list(read_contents(build.whitening.reference).values())
+    return StageCheck(
+        build, behaviours, runner.step(reach_verdict, model.at(TUNED), report, behaviours, documents)
+    )
