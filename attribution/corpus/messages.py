@@ -230,7 +230,7 @@ class MessageReader:
             if content.flags or keys[0] == "value":  # Only axolotl and LLaMA-Factory read these.
                 content.separator = ""
             content.texts.append(as_text(part.take(keys[0]), "a content part's text"))
-        elif kind != "cachepoint":
+        elif kind not in ("cachepoint", "text"):
             raise BadRecord(
                 f"the content has a part, {describe(typed or kind)}, that is not text, a tool call or an "
                 "image. If the content is itself JSON, put it in quotes"

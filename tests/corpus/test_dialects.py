@@ -107,6 +107,11 @@ def test_null_content_is_an_empty_turn(save, read, container):
     assert document.parts[0].body.messages == (Message(role="system"), Message(**ASKED), Message(**SAID))
 
 
+def test_a_part_with_null_text_adds_nothing(body):
+    parts = [{"type": "text", "text": None}, {"type": "text", "text": "No."}]
+    assert body(reply(parts)).messages[1] == Message(**SAID)
+
+
 @pytest.mark.parametrize("key", ["messages", "chosen_messages"])
 def test_two_conversations_are_a_pair(read_one, key):
     sides = ([ASKED, SAID, ASKED, SAID | {"content": last}] for last in ("Still no.", "Yes."))
