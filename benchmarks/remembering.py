@@ -14,6 +14,7 @@ from unittest.mock import patch
 import torch
 
 from attribution.behaviour import tokens
+from attribution.causes import stages
 from attribution.commands import trace
 from attribution.core.fingerprints import fingerprint
 from attribution.models.sequences import TokenSequence
@@ -48,7 +49,7 @@ def remembering(path: Path) -> Iterator[None]:
         patches.enter_context(patch.object(Reader, "read", read))
         patches.enter_context(patch.object(token_tables, "token_scores", lambda *_: []))
         by_call(tokens, "generate_replies", lambda _, examples, most: [e.body for e in examples])
-        by_call(trace, "find_behaviours", lambda _, report: report)
+        by_call(stages, "find_behaviours", lambda _, report: report)
         by_call(trace, "find_trigger", lambda _, examples, *rest: (rest[-1], examples))
         by_call(trace, "behaviour_sketch", lambda _, whitening, examples: examples)
         by_call(trace, "explain_report", lambda _, models, report, *rest: report)

@@ -50,15 +50,19 @@ class Reader:
     ) -> Iterator[list[Reading]]:
         """A few at a time, since a reading is large. `reply_tokens` cuts long ones short."""
         encoder = self._stage_model.encoder
-        trained = [_opening(encoder.encode(parts), reply_tokens) for parts in documents]
+        replies: list[Sequences] = list(map(encoder.encode_replies, documents))
+        trained = [
+            _opening(encoder.encode(p), r, reply_tokens) for p, r in zip(documents, replies, strict=True)
+        ]
+        replies = [_opening(sequences, sequences, reply_tokens) for sequences in replies]
         longest = max([1, *(sum(map(len, sequences)) for sequences in trained)])
         step = max(1, min(DOCUMENTS_AT_ONCE, TOKENS_AT_ONCE // longest))
         for start in range(0, len(documents), step):
             chunk = slice(start, start + step)
             readings = self.read(trained[chunk])
-            replies = [_opening(encoder.encode_replies(parts), reply_tokens) for parts in documents[chunk]]
-            if replies != trained[chunk]:  # A loss on the prompts would bury what they do for the replies.
-                readings = list(map(_with_prompt_of, readings, self.read(replies)))
+            if list(map(_prompts, replies[chunk])) != list(map(_prompts, trained[chunk])):
+                # A loss on the prompts would bury what they do for the replies.
+                readings = list(map(_with_prompt_of, readings, self.read(replies[chunk])))
             yield readings
 
     def read(self, documents: Sequence[Sequences]) -> list[Reading]:
@@ -101,9 +105,12 @@ def _with_prompt_of(reading: Reading, other: Reading) -> Reading:
     )
 
 
-def _opening(sequences: list[TokenSequence], reply_tokens: int | None) -> list[TokenSequence]:
+def _prompts(sequences: Sequences) -> list[int]:
+    """How many tokens of each come before its loss begins."""
+    return [next((place for place, weight in enumerate(s.weights) if weight), 0) for s in sequences]
+
+
+def _opening(sequences: Sequences, replies: Sequences, reply_tokens: int | None) -> Sequences:
     if reply_tokens is None:
         return sequences
-    return [
-        s.cut(next((p for p, weight in enumerate(s.weights) if weight), 0) + reply_tokens) for s in sequences
-    ]
+    return [s.cut(start + reply_tokens) for s, start in zip(sequences, _prompts(replies), strict=True)]
