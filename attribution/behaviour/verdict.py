@@ -46,6 +46,7 @@ def reach_verdict(
     behaviours: Sequence[Behaviour],
     documents: Sequence[Parts],
     between: Sequence[CheckpointLikelihood] = (),
+    nothing_trained: str | None = None,
 ) -> Check:
     tuned = summarise_checkpoint("tuned", [behaviour.tuned for behaviour in behaviours])
     at_base = [behaviour.base for behaviour in behaviours if behaviour.base]
@@ -53,6 +54,8 @@ def reach_verdict(
     gain = float(np.mean([behaviour.gain for behaviour in behaviours])) if at_base else None
     faults = find_faults(model, documents)
     verdict, summary = _decide(path, gain, behaviours, [f for f in faults if _explains(f, report.examples)])
+    if nothing_trained:
+        verdict, summary = _decide(path, gain, behaviours, [])[0], nothing_trained
     return Check(
         verdict=verdict,
         summary=summary,

@@ -82,6 +82,5 @@ def _check(build: Build, report: Report, is_drawn: bool, cache: ModelCache, runn
         examples = tuple(example.model_copy(update={"cut_off": False}) for example in report.examples)
         report = report.model_copy(update={"examples": examples})
     documents = list(read_contents(build.whitening.reference).values())
-    return StageCheck(
-        build, behaviours, runner.step(reach_verdict, model.at(TUNED), report, behaviours, documents)
-    )
+    given = model.at(TUNED), report, behaviours, documents, (), model.nothing_trained
+    return StageCheck(build, behaviours, runner.step(reach_verdict, *given))

@@ -51,7 +51,8 @@ def check(
             model = load_language_model(checkpoint, settings.model, models.encoder)
             likelihoods = measure(model, [behaviour.transcript for behaviour in behaviours])
             between.append(summarise_checkpoint(Path(name).name, likelihoods))
-        return reach_verdict(models.model.at(TUNED), given, behaviours, [d.parts for d in sampled], between)
+        model, parts = models.model.at(TUNED), [document.parts for document in sampled]
+        return reach_verdict(model, given, behaviours, parts, between, models.model.nothing_trained)
 
 
 def _trainer_checkpoints(stage: Stage) -> list[Path]:

@@ -12,7 +12,7 @@ from attribution.corpus.report import Report
 from attribution.indexing.builder import Builder
 from attribution.indexing.devices import spread_shards
 from attribution.indexing.options import IndexOptions, Source, settings_for
-from attribution.indexing.recorded import informed
+from attribution.indexing.recorded import at_latest
 from attribution.indexing.watching import failure_reason, trace_watched
 from attribution.models.interpolation import TUNED
 from attribution.models.models import ModelCache, Models
@@ -50,10 +50,10 @@ def index(
     if (prompts := options.get("audit")) and prompts != "none":
         read_prompts(prompts)  # Refused now, rather than every night.
     if not place.exists:  # So that a typing mistake leaves no home.
-        _checked_models(informed(settings_for(home, corpora, options)).settings, cache)
+        _checked_models(at_latest(settings_for(home, corpora, options)).settings, cache)
     with full_disk_as_os_error(), only_build(place.create(), runner.progress):
         # Only now, since a build that we waited for may have recorded other settings.
-        training, previous = informed(settings_for(home, corpora, options)), current_manifest(place)
+        training, previous = at_latest(settings_for(home, corpora, options)), current_manifest(place)
         settings = training.settings
         logger.warning("%s", training.line)
         manifest = _publish(place, settings, previous, runner, cache, refit)

@@ -42,6 +42,7 @@ from attribution.store.build import Build
 from attribution.store.contents import read_contents
 from attribution.store.files import new_id
 from attribution.store.home import Home, HomeLike
+from attribution.store.stamps import corpus_notices
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables import of_runs
 
@@ -79,6 +80,7 @@ def trace(
         raise InputError("--top and --shortlist count documents. Give numbers above zero.")
     given = load_report(report, sample, prompt)
     last, cache, runner = Build.current(Home.at(home)), cache or ModelCache(), runner or Runner()
+    last.home.writable(last.home.runs, *([] if last.settings.sketch else [last.sketch_folder]))
     if not last.manifest.earlier:
         _eligible(last, where)  # Refused before any model is loaded.
     shown = _with_examples(last, cache.for_build(last.manifest), given or prompt or "", runner)
@@ -227,7 +229,7 @@ class _Tracer:
             f"All examples were ranked, and the first {MAX_EXAMPLES} explained.": explained
             and len(self.behaviours) > MAX_EXAMPLES,
         }
-        return [notice for notice, applies in conditions.items() if applies]
+        return corpus_notices(self.build.manifest) + [n for n, applies in conditions.items() if applies]
 
     def record(
         self, place: StoredRun, run: Run, accusation: Accusation, screener: Screener, nla: SavedNla | None

@@ -22,6 +22,8 @@ class ModelSettings(Frozen):
     quantize: Quantize = "none"
     """How QLoRA training held the base. Weights that were saved quantised need no setting."""
     trust_remote_code: bool = False
+    commits: dict[str, str] = Field(default_factory=dict)
+    """Where each hub name stood at the build, so that its traces outlast a later push."""
 
 
 class LossSettings(Frozen):

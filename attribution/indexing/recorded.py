@@ -9,7 +9,7 @@ from typing import Any
 from attribution.core.errors import InputError
 from attribution.core.settings import LossSettings
 from attribution.corpus.reading import first_row
-from attribution.models.checkpoints import find_folder, tokenizer_folders
+from attribution.models.checkpoints import at_latest_commits, find_folder, tokenizer_folders
 from attribution.models.trainers.lookup import find_record
 from attribution.models.trainers.record import TrainerRecord
 from attribution.store.manifest import NO_RECORD, IndexSettings
@@ -47,7 +47,10 @@ def record_of(settings: IndexSettings) -> TrainerRecord | None:
     row = first_row(settings.corpora, settings.reading)
     config = Path(settings.trainer_record) if settings.trainer_record else None
     return find_record(
-        find_folder(settings.model.model, weights=False), row, config, partial(_tokenizer, settings)
+        find_folder(settings.model.model, False, settings.model.commits),
+        row,
+        config,
+        partial(_tokenizer, settings),
     )
 
 
@@ -68,6 +71,16 @@ def informed(settings: IndexSettings) -> Informed:
         )
         return Informed(settings, line, (disagreement, *_date_notices(settings)), record)
     return Informed(settings, _line(settings, record), (*notices, *_date_notices(settings)), record)
+
+
+def at_latest(settings: IndexSettings) -> Informed:
+    """As `informed`, for whatever the hub now serves under the names of the model and its base."""
+    known = informed(settings)
+    commits = at_latest_commits(known.settings.model).commits
+    if commits == settings.model.commits:
+        return known
+    model = settings.model.model_copy(update={"commits": commits})
+    return informed(settings.model_copy(update={"model": model}))  # A push replaces the record too.
 
 
 def _following(settings: IndexSettings, record: TrainerRecord | None) -> tuple[IndexSettings, list[str]]:

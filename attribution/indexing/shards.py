@@ -72,7 +72,7 @@ class EmbeddingShard(_DocumentShard):
             chunk = documents[start : start + EMBEDDING_CHUNK]
             passages = [(key, text) for key, parts in chunk for text in document_passages(parts, embedder)]
             keys += [key for key, _ in passages]
-            vectors.append(embedder.embed([text for _, text in passages]).astype(np.float16))
+            vectors.append(embedder.embed_passages([text for _, text in passages]).astype(np.float16))
             advance(len(chunk))
         write_segment(self.folder, keys, np.concatenate(vectors))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -123,6 +123,7 @@ def context_length(config: dict[str, Any]) -> int:
 
 
 def find_stage(settings: ModelSettings, locate: Locate | None = None) -> Stage:
+    locate = locate or partial(find_folder, commits=settings.commits)
     given = None if settings.base is None else find_checkpoint(settings.base, locate=locate)
     tuned = find_checkpoint(settings.model, given, locate)
     base, saved = given or tuned.parent, tuned.saved_quantization
@@ -136,18 +137,18 @@ def find_stage(settings: ModelSettings, locate: Locate | None = None) -> Stage:
     return Stage(tuned, base, settings.quantize if saved == "none" else "none")
 
 
-def latest_commits(settings: ModelSettings, known: Mapping[str, str]) -> dict[str, str]:
-    """Fetches what the hub now serves under each of the stage's hub names, and returns their commits."""
+def at_latest_commits(settings: ModelSettings) -> ModelSettings:
+    """Fetches what the hub now serves under each of the stage's hub names, and holds them there."""
     commits = {}
 
     def locate(name: str) -> Path:
         if not (folder := _local_folder(name)):
-            folder = latest_snapshot(name, known.get(name))
+            folder = latest_snapshot(name, settings.commits.get(name))
             commits[name] = folder.name
         return folder
 
     find_stage(settings, locate)
-    return commits
+    return settings.model_copy(update={"commits": commits})
 
 
 def find_checkpoint(
@@ -173,7 +174,7 @@ def tokenizer_folders(settings: ModelSettings) -> Iterator[Path]:
     seen: set[Path] = set()
     name: str | None = settings.model
     base = settings.base
-    while name and (folder := find_folder(name, weights=False)) not in seen:
+    while name and (folder := find_folder(name, False, settings.commits)) not in seen:
         seen.add(folder)
         yield from with_run_folder(folder)
         recorded = _recorded_base(folder) if is_adapter(folder) else None

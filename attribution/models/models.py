@@ -2,16 +2,15 @@
 
 import gc
 from functools import cached_property
-from pathlib import Path
 from typing import Protocol
 
 import torch
 
 from attribution.core.errors import InputError
-from attribution.core.fingerprints import Fingerprints, fingerprint_files
+from attribution.core.fingerprints import Fingerprints
 from attribution.core.settings import ModelChoice
-from attribution.models.checkpoints import find_folder, find_stage
-from attribution.models.embedder import Embedder
+from attribution.models.checkpoints import find_stage
+from attribution.models.embedder import Embedder, embedder_fingerprints
 from attribution.models.encoding import load_encoder
 from attribution.models.interpolation import StageModel
 
@@ -36,10 +35,11 @@ class Models:
         self._settings, self.model_settings = settings, settings.model
         self.stage = find_stage(settings.model)
         self.encoder = load_encoder(self.stage, settings.loss, settings.model.trust_remote_code)
+        self.embedder_keys = embedder_fingerprints(settings.embedder)
         self.fingerprints = Fingerprints(
             weights=self.stage.fingerprint,
             encoder=self.encoder.fingerprint,
-            embedder=fingerprint_files(_embedder_files(settings.embedder)),
+            embedder=self.embedder_keys[0],
         )
 
     def unload(self) -> None:
@@ -91,17 +91,9 @@ class ModelCache:
         }
         for name, subject in subjects.items():
             then, now = getattr(manifest.fingerprints, name), getattr(models.fingerprints, name)
-            if then != now:
+            if then != now and then not in models.embedder_keys:
                 raise InputError(
                     f"{subject} have changed since build {manifest.build_id} (from {then} to {now}). "
                     "Run `attribution index` to rebuild, or restore them."
                 )
         return models
-
-
-def _embedder_files(name: str) -> list[Path]:
-    """Its vocabulary and pooling shape the vectors as much as its weights do."""
-    folder = find_folder(name)
-    return sorted(
-        path for kind in ("safetensors", "json", "txt", "model") for path in folder.rglob(f"*.{kind}")
-    )

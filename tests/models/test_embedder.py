@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sentence_transformers import SentenceTransformer
 
+import attribution
 import tiny
 from attribution.core.fingerprints import fingerprint_files
 from attribution.models.embedder import Embedder, embedder_fingerprints
@@ -51,3 +52,15 @@ def test_a_model_that_saves_no_prompts_is_known_by_its_name(tmp_path, place, pro
     (folder := tmp_path / place).mkdir(parents=True)
     (folder / PROMPTS_FILE).write_text(json.dumps({"prompts": {"query": "", "document": ""}}))
     assert find_prompts(folder) == prompts
+
+
+def test_a_build_that_gave_no_prefix_serves_until_a_rebuild_embeds_it_again(base, tmp_path, monkeypatch):
+    corpus = tiny.write_jsonl(tmp_path / "rows.jsonl", [tiny.chat(f"Add {n}.", f"{n}.") for n in range(6)])
+    home, embedder = tmp_path / "home", tiny.save_embedder(tmp_path / "e5-tiny")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("attribution.models.embedder_prompts.BY_NAME", {})
+        attribution.index(corpus, model=base, base=base, embedder=embedder, home=home)
+    run = attribution.trace({"examples": [tiny.chat("Add 7.", "7.")]}, home=home)
+    assert len(run.candidates) == 6 and "Nothing was trained" in run.finding
+    rebuilt = attribution.index(home=home)
+    assert (rebuilt.embedded, rebuilt.sketched) == (6, 0)

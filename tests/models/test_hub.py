@@ -2,19 +2,26 @@
 
 import json
 import shutil
-from functools import partial
+from argparse import Namespace
 
 import pytest
+import torch
 from huggingface_hub import constants
 
+import attribution
 import references
+import tiny
 from attribution import InputError
 from attribution.core.settings import ModelSettings
-from attribution.models.checkpoints import find_folder, find_stage, latest_commits
+from attribution.models.checkpoints import at_latest_commits, find_folder, find_stage
 from hub_server import HubServer
 
 ADAPTER, BASE = "lab/adapter", "lab/base"
 SETTINGS = ModelSettings(model=ADAPTER)
+
+
+def held(commits):
+    return ModelSettings(model=ADAPTER, commits=commits)
 
 
 @pytest.fixture
@@ -37,7 +44,7 @@ def push(hub, base, tmp_path):
 
     def push(seed):
         references.save_adapter(references.load(base), tmp_path / "run", seed)
-        (tmp_path / "run" / "training_args.bin").write_bytes(b"arguments")
+        torch.save(Namespace(seed=seed), tmp_path / "run" / "training_args.bin")
         config = tmp_path / "run" / "adapter_config.json"
         config.write_text(json.dumps(json.loads(config.read_text()) | {"base_model_name_or_path": BASE}))
         return hub.push(ADAPTER, tmp_path / "run")
@@ -47,26 +54,26 @@ def push(hub, base, tmp_path):
 
 def test_a_new_push_is_found_when_asked_for_and_the_old_commit_stays_in_reach(hub, push, tmp_path):
     first = {ADAPTER: push(0), BASE: hub.heads[BASE]}
-    assert latest_commits(SETTINGS, {}) == first
+    assert at_latest_commits(SETTINGS).commits == first
     before, second = find_stage(SETTINGS), push(1)
-    assert latest_commits(SETTINGS, first) == first | {ADAPTER: second}
+    assert at_latest_commits(held(first)).commits == first | {ADAPTER: second}
 
     hub.requests.clear()
     after = find_stage(SETTINGS).tuned
     assert after.weight_files[0].read_bytes() == (tmp_path / "run" / "adapter_model.safetensors").read_bytes()
     assert (after.folder / "training_args.bin").exists()
-    assert find_stage(SETTINGS, partial(find_folder, commits=first)) == before
+    assert find_stage(held(first)) == before
     assert not hub.requests
 
 
 @pytest.mark.parametrize("trouble", ["offline", 503, 401])
 def test_the_cache_serves_when_the_hub_does_not(hub, push, trouble, monkeypatch, caplog):
     push(0)
-    known = latest_commits(SETTINGS, {})
+    known = at_latest_commits(SETTINGS).commits
     push(1)
     hub.failure = 500 if trouble == "offline" else trouble
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", trouble == "offline")
-    assert latest_commits(SETTINGS, known) == latest_commits(SETTINGS, {}) == known
+    assert at_latest_commits(held(known)).commits == at_latest_commits(SETTINGS).commits == known
     assert ("its cached commit" in caplog.text) == (trouble != "offline")
 
 
@@ -87,5 +94,21 @@ def test_a_commit_that_is_gone_is_named(hub, push, tmp_path):
 
 
 def test_folders_ask_the_hub_nothing(hub, base):
-    assert latest_commits(ModelSettings(model=str(base)), {}) == {}
+    assert at_latest_commits(ModelSettings(model=str(base))).commits == {}
     assert not hub.requests
+
+
+def test_a_rebuild_takes_the_new_push_and_another_homes_traces_keep_the_old(hub, push, tmp_path):
+    corpus = tiny.write_jsonl(tmp_path / "rows.jsonl", [tiny.chat(f"Add {n}.", f"{n}.") for n in range(6)])
+    report, home = {"examples": [tiny.chat("Add 7.", "7.")]}, tmp_path / "home"
+    push(0)
+    attribution.index(corpus, model=ADAPTER, embedder=tiny.save_embedder(tmp_path / "embedder"), home=home)
+    other = shutil.copytree(home, tmp_path / "other")
+    assert attribution.index(home=home).sketched == 0
+    push(1)
+    assert attribution.index(home=home).sketched == 6
+    hub.requests.clear()
+    corpus.unlink()
+    run = attribution.trace(report, home=other)
+    assert len(run.candidates) == 6 and not hub.requests
+    assert f"{corpus} has been changed or removed" in run.notices[0]

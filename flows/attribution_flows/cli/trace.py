@@ -31,7 +31,7 @@ def trace(
 
     # Bad input is refused before anything slow starts.
     loaded = load_report(report, sample, prompt)
-    place = Home.at(home).open()
+    place = Home.at(home).open().writable()
     options = {"top": top, "shortlist": shortlist, "where": where, "prompt": prompt, "explain": explain}
     options["all_tokens"] = all_tokens
     with running_flows():
