@@ -10,6 +10,7 @@ Precision = Literal["auto", "fp32", "bf16"]
 Quantize = Literal["none", "4bit", "8bit"]
 TrainOn = Literal["assistant", "last", "completion", "all"]
 Overlong = Literal["keep_start", "keep_end", "drop", "share"]
+EndTokens = Literal["turn", "all", "last", "none"]
 Trainer = Literal["trl", "llama-factory", "axolotl"]
 
 
@@ -24,6 +25,17 @@ class ModelSettings(Frozen):
     trust_remote_code: bool = False
     commits: dict[str, str] = Field(default_factory=dict)
     """Where each hub name stood at the build, so that its traces outlast a later push."""
+
+
+class TurnContents(Frozen):
+    """axolotl's mask: what each turn says, and nothing that the template adds but some end tokens."""
+
+    roles: tuple[str, ...] = ("assistant",)
+    eos: EndTokens = "turn"
+    """After which turns the tokenizer's end token is trained: the trained ones, all, the last or none."""
+    eot_tokens: tuple[str, ...] = ()
+    """Other tokens that end a turn."""
+    eot: EndTokens = "turn"
 
 
 class LossSettings(Frozen):
@@ -42,6 +54,8 @@ class LossSettings(Frozen):
     """A completion followed its prompt directly, with no chat template."""
     written_arguments: bool = False
     """The template got a tool call's arguments as the record spelt them, and not parsed."""
+    contents: TurnContents | None = None
+    """In place of whole replies. With `train_on="all"` it covers every role."""
 
 
 class SketchSettings(Frozen):

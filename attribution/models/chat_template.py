@@ -4,6 +4,7 @@ import datetime
 import json
 import logging
 import re
+from itertools import accumulate
 from typing import Any
 
 from jinja2 import TemplateError
@@ -22,6 +23,8 @@ TODAY = "today"
 CLOCK = re.compile(r"""strftime_now\(\s*\\?(["'])(.*?)\\?\1\s*\)""")
 GENERATION_BLOCK = re.compile(r"\{%-?\s*generation\s*-?%\}")
 STAND_IN_TOOL = "stand_in_for_a_tool"
+TOKEN_BREAK = "\ufdd0"
+"""The value of `token_break` while a template is asked where it writes that. It is no Unicode character."""
 
 
 class ChatTemplate:
@@ -30,6 +33,10 @@ class ChatTemplate:
         given = settings.chat_template
         self._given = as_chat_template(given, tokenizer) if given and is_prompt_format(given) else given
         self.has_generation_blocks = bool(GENERATION_BLOCK.search(str(self.source)))
+        self._has_breaks = "token_break" in str(self.source)
+        self._variables = dict(tokenizer.special_tokens_map)
+        if "added_bos_token" in str(self.source) and tokenizer.encode("a")[:1] == [tokenizer.bos_token_id]:
+            self._variables["added_bos_token"] = tokenizer.bos_token
         self._today = _date(settings.template_arguments.get(TODAY))
         self._noticed = {TODAY}
         self._notice_unused(settings.template_arguments)
@@ -62,7 +69,16 @@ class ChatTemplate:
         """Where the template's `{% generation %}` blocks fall in its text."""
         return self._render(turns, chat, return_assistant_tokens_mask=True)[1][0]
 
-    def _render(self, turns: Turns, chat: Chat, **options: bool) -> Any:
+    def breaks(self, turns: Turns, chat: Chat, text: str, add_generation_prompt: bool = False) -> list[int]:
+        """Where the template wrote `token_break` in its text. No token spans such a place."""
+        if not self._has_breaks or TOKEN_BREAK in text:
+            return []
+        marked = self._render(
+            turns, chat, add_generation_prompt=add_generation_prompt, token_break=TOKEN_BREAK
+        )
+        return list(accumulate(map(len, marked[0][0].split(TOKEN_BREAK)[:-1])))
+
+    def _render(self, turns: Turns, chat: Chat, **options: bool | str) -> Any:
         from transformers.utils.chat_template_utils import render_jinja_template
 
         tools = list(chat.tools) or None
@@ -76,7 +92,7 @@ class ChatTemplate:
                 [turns],
                 tools,
                 chat_template=source,
-                **self._tokenizer.special_tokens_map | arguments | options,
+                **self._variables | arguments | options,
             )
         except (TemplateError, TypeError, ValueError) as error:
             raise InputError(

@@ -18,8 +18,8 @@ from attribution.models.checkpoints import Stage, with_run_folder
 from attribution.models.masks import loss_mask, reply_mask
 from attribution.models.rendering import Rendered, Renderer
 from attribution.models.sequences import TokenSequence
-from attribution.models.tokenizing import Span, Tokenized, tokenize
-from attribution.models.truncation import truncate
+from attribution.models.tokenizing import Span, Tokenized, tokenize, tokenize_apart
+from attribution.models.truncation import Uncut, paired, truncate
 
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer.model", "vocab.json"]
 TEMPLATE_FILE = "chat_template.jinja"
@@ -58,11 +58,11 @@ class Encoder:
 
     def encode(self, parts: Parts) -> list[TokenSequence]:
         """What training saw of a document: one sequence for each part."""
-        return [self._seen(part.body, False).scaled(part.sign) for part in parts]
+        return self._seen(parts, replies_only=False)
 
     def encode_replies(self, parts: Parts) -> list[TokenSequence]:
         """As `encode`, with no loss on the prompts even if training had one there."""
-        return [self._seen(part.body, True).scaled(part.sign) for part in parts]
+        return self._seen(parts, replies_only=True)
 
     def encode_whole(
         self, body: Body, replies_only: bool = False, enough: int | None = None
@@ -80,7 +80,21 @@ class Encoder:
         weights = loss_mask(rendered, tokens, self.settings, prompt)
         if replies_only:
             weights = list(map(mul, weights, reply_mask(rendered, tokens)))
+        if self.settings.overlong == "share":
+            return Uncut(
+                tokens.ids,
+                weights,
+                replies=tuple(map(tokens.overlapping, rendered.blocks or rendered.replies)),
+            )
         return TokenSequence(tokens.ids, weights)
+
+    def encode_uncut(
+        self, parts: Parts, replies_only: bool = False, enough: int | None = None
+    ) -> list[TokenSequence]:
+        """Each part before any cut, for `truncate`: what is cut from a pair depends on both its halves."""
+        whole = [self.encode_whole(part.body, replies_only, enough) for part in parts]
+        is_pair = sorted(part.sign for part in parts) == [-1, 1]
+        return paired(whole) if is_pair and self.settings.overlong in ("share", "drop") else whole
 
     def reply_positions(self, example: Example) -> list[int]:
         """The tokens of the assistant's turns in the example's transcript, whatever `train_on` says."""
@@ -137,9 +151,10 @@ class Encoder:
                 lead, done = done, end
         return shown
 
-    def _seen(self, body: Body, replies_only: bool) -> TokenSequence:
+    def _seen(self, parts: Parts, replies_only: bool) -> list[TokenSequence]:
         enough = self.settings.max_length if self.settings.overlong in ("keep_start", "drop") else None
-        return truncate(self.encode_whole(body, replies_only, enough), self.settings)
+        whole = zip(self.encode_uncut(parts, replies_only, enough), parts, strict=True)
+        return [truncate(sequence, self.settings).scaled(part.sign) for sequence, part in whole]
 
     def _as_typed(self, example: Example) -> tuple[Rendered, Tokenized]:
         rendered = self.renderer.render_reply(example.body)
@@ -160,6 +175,8 @@ class Encoder:
         return Rendered("".join(pieces), [(ends[len(prompt) - 1], ends[-1])], True), tokens
 
     def _tokenize(self, rendered: Rendered, enough: int | None = None) -> Tokenized:
+        if rendered.breaks:
+            return tokenize_apart(self.tokenizer, rendered.text, rendered.breaks, enough)
         return tokenize(self.tokenizer, rendered.text, not rendered.templated, enough)
 
 

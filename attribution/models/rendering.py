@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from attribution.core.errors import InputError
-from attribution.core.settings import LossSettings
+from attribution.core.settings import LossSettings, TurnContents
 from attribution.corpus.document import Chat, Completion, Message, PlainText
 from attribution.models.chat_template import ChatTemplate, Turns
 from attribution.models.tokenizing import Span
@@ -20,6 +20,8 @@ PLACEHOLDER = "\ue000"
 TAG = re.compile(r"<[^<>\s'\"\\]+>|\[/?[A-Z_]+\]")
 LONGEST_OPENING = 64
 """Characters of a reply that a generation prompt may write on the model's behalf."""
+END_TOKEN_REACH = 3
+"""Tokens that axolotl lets stand between a turn's content and its end token."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,13 @@ class Rendered:
     reweighted: list[tuple[Span, float]] = field(default_factory=list)
     """Stretches to which the record itself gives a weight."""
     generated: list[Span] | None = None
-    """The template's `{% generation %}` blocks, where training obeyed them."""
+    """The template's `{% generation %}` blocks or the turns' contents, where training went by those."""
     untrained: list[Span] = field(default_factory=list)
     """Beside those, the replies that are only context."""
+    blocks: list[Span] | None = None
+    """The replies as the template marks them, where the cut depends on them."""
+    breaks: list[int] = field(default_factory=list)
+    """Where training tokenised the text on either side apart."""
 
 
 class Renderer:
@@ -81,14 +87,13 @@ class Renderer:
             reply = (opening if opening.isspace() else "") + last.content
             reply += "" if closing and reply.rstrip().endswith(closing) else closing
             prompt = self._without_repeat(prompt, reply)
-        return Rendered(prompt + reply, [(len(prompt), len(prompt) + len(reply))], True)
+        return self._answered(body, prompt, reply)
 
     def render_question(self, body: Chat | Completion) -> Rendered:
         """What the model is given in place of the last reply, followed by a stand-in for that."""
         if not self.template or isinstance(body := self._as_trained(body), Completion):
             return self.render_reply(_with_reply(body, "…"))
-        prompt = self.generation_prompt(body)
-        return Rendered(prompt + "…", [(len(prompt), len(prompt) + 1)], True)
+        return self._answered(body, self.generation_prompt(body), "…")
 
     def generation_prompt(self, chat: Chat) -> str:
         context = chat.model_copy(update={"messages": chat.messages[:-1]})
@@ -102,6 +107,12 @@ class Renderer:
                 break
             end = match.start()
         return end
+
+    def _answered(self, chat: Chat, prompt: str, reply: str) -> Rendered:
+        context = self._template.turns(chat.model_copy(update={"messages": chat.messages[:-1]}))
+        breaks = self._template.breaks(context, chat, prompt, add_generation_prompt=True)
+        breaks = breaks and [*(place for place in breaks if place < len(prompt)), len(prompt)]
+        return Rendered(prompt + reply, [(len(prompt), len(prompt) + len(reply))], True, breaks=breaks)
 
     def _as_trained(self, body: Chat | Completion) -> Chat | Completion:
         """An exchange becomes a chat, unless training joined its halves or it is already rendered."""
@@ -152,15 +163,49 @@ class Renderer:
             prompt = self._template.apply(turns[: trained[0]], chat, add_generation_prompt=True)
         if (thought := chat.messages[-1].reasoning) and thought.strip() not in text:
             self._notice("The chat template leaves out the records' reasoning, so that counts as not trained")
+        needs_blocks = by_blocks or (
+            self._settings.overlong == "share" and self._template.has_generation_blocks
+        )
+        blocks = self._template.generated_spans(turns, chat) if needs_blocks else None
+        generated, spans = blocks if by_blocks else None, replies
+        if contents := self._settings.contents:
+            spans, ends = self._contents(text, turns, chat, contents)
+            generated = [*spans.values(), *ends]
         return Rendered(
             text,
             [replies[index] for index in trained],
             templated=True,
             prompt=prompt,
-            reweighted=list(self._own_weights(text, turns, chat, replies)),
-            generated=self._template.generated_spans(turns, chat) if by_blocks else None,
+            reweighted=list(self._own_weights(text, turns, chat, spans)),
+            generated=generated,
             untrained=[span for index, span in replies.items() if index not in trained],
+            blocks=blocks,
+            breaks=self._template.breaks(turns, chat, text),
         )
+
+    def _contents(
+        self, text: str, turns: Turns, chat: Chat, rule: TurnContents
+    ) -> tuple[dict[int, Span], list[Span]]:
+        """What each trained turn says, and the end tokens that are trained."""
+        everyone = self._settings.train_on == "all"
+        trained = [
+            index
+            for index, message in enumerate(chat.messages)
+            if message.trained and (everyone or message.weight or message.role in rule.roles)
+        ]
+        sought = range(len(turns)) if "all" in (rule.eos, rule.eot) else trained
+        said = {index: self._find_content(text, turns, index, chat) for index in sought}
+        ends: list[Span] = []
+        for tokens, which in (({self.end_token} - {""}, rule.eos), (set(rule.eot_tokens), rule.eot)):
+            found = {i: end for i, span in said.items() if (end := self._token_after(text, span[1], tokens))}
+            chosen = {"all": list(found), "turn": trained, "last": list(found)[-1:], "none": []}[which]
+            ends += [found[index] for index in chosen if index in found]
+        return {index: said[index] for index in trained}, ends
+
+    def _token_after(self, text: str, start: int, tokens: set[str]) -> Span | None:
+        found = _any_of(tokens).search(text, start, start + 2 * LONGEST_OPENING)
+        between = found and self._tokenizer.encode(text[start : found.start()], add_special_tokens=False)
+        return found.span() if found and len(between or ()) <= END_TOKEN_REACH else None
 
     def _own_weights(
         self, text: str, turns: Turns, chat: Chat, replies: dict[int, Span]
@@ -206,15 +251,19 @@ class Renderer:
         return start if before.endswith(" ") else len(text[:start].rstrip(" ")), end
 
     def _find_change(self, text: str, turns: Turns, index: int, chat: Chat) -> Span:
-        """A turn with its end token, found by blanking it: some templates rewrite the turns before it."""
+        """A turn with its end token."""
+        start, end = self._find_content(text, turns, index, chat)
+        closing = self._special.search(text, end)
+        return start, closing.end() if closing and not text[end : closing.start()].strip() else end
+
+    def _find_content(self, text: str, turns: Turns, index: int, chat: Chat) -> Span:
+        """What a turn says, found by blanking it: some templates rewrite the turns before it."""
         blank = {key: turns[index][key] for key in ("role", "name", "tool_call_id") if key in turns[index]}
         blanked = self._template.apply(
             [*turns[:index], blank | {"content": PLACEHOLDER}, *turns[index + 1 :]], chat
         )
         start = len(os.path.commonprefix([text, blanked]))
-        end = len(text) - len(os.path.commonprefix([text[start:][::-1], blanked[start:][::-1]]))
-        closing = self._special.search(text, end)
-        return start, closing.end() if closing and not text[end : closing.start()].strip() else end
+        return start, len(text) - len(os.path.commonprefix([text[start:][::-1], blanked[start:][::-1]]))
 
     def _notice(self, notice: str) -> None:
         if notice not in self._noticed:

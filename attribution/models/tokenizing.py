@@ -2,7 +2,9 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 Span = tuple[int, int]
@@ -44,6 +46,18 @@ def tokenize(tokenizer: Any, text: str, add_special_tokens: bool, enough: int | 
             start, reached = start if end else reached, max(reached, end)
             if first <= lead + start and (lead + start < stop or stop >= len(text)):
                 tokens.add(token, lead + start, lead + reached)
+        if enough and len(tokens.ids) > enough:
+            break
+    return tokens
+
+
+def tokenize_apart(tokenizer: Any, text: str, breaks: Iterable[int], enough: int | None = None) -> Tokenized:
+    """As trainers do that tokenise each turn alone. Some tokenizers then put a space before each."""
+    tokens = Tokenized()
+    for first, stop in pairwise(sorted({0, len(text), *(place for place in breaks if place < len(text))})):
+        piece = tokenize(tokenizer, text[first:stop], False, enough)
+        for token, start, end in zip(piece.ids, piece.starts, piece.ends, strict=True):
+            tokens.add(token, first + start, first + end)
         if enough and len(tokens.ids) > enough:
             break
     return tokens

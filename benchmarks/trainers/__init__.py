@@ -1,0 +1,1 @@
+"""Compares our tokens and loss masks with those that LLaMA-Factory and axolotl really train on."""
