@@ -1,4 +1,8 @@
+import shutil
+
 import pytest
+import torch
+from trl import SFTConfig
 
 import attribution
 import tiny
@@ -57,6 +61,16 @@ def test_records_that_are_read_anew_stay_trained_on(case, unseen, monkeypatch):
     assert unseen(corpus, **other_weights) == {"edited", "inserted", "late"}
     corpus[0]["messages"][-1]["weight"] = 2
     assert unseen(corpus, **other_weights) == {"kept", "edited", "inserted", "late"}
+
+
+def test_following_a_trainers_record_leaves_documents_trained_on(case, unseen, tmp_path):
+    run = shutil.copytree(case.base, tmp_path / "run")
+    torch.save(SFTConfig(run, use_cpu=True, bf16=False), run / "training_args.bin")
+    corpus = [*FIRST, {"instruction": "Add 1, 2", "output": "3", "text": "Q: Add 1, 2 A: 3"}]
+    assert unseen(corpus, model=run, trainer_record="none") == set()
+    assert unseen([*corpus, LATE], model=run, trainer_record="auto") == {"late"}
+    last = attribution.sql("SELECT text FROM documents WHERE record = 4", home=tmp_path / "home")
+    assert last == [{"text": "Q: Add 1, 2 A: 3"}]
 
 
 def test_naming_the_right_files_after_the_wrong_ones_starts_again(unseen):
