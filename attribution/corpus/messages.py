@@ -38,7 +38,7 @@ _SYSTEM_BLOCKS = re.compile(r"""\[\]$|\[\{["'](text|type)["']:|\{["']parts["']:"
 _MEDIA = ("image", "audio", "video", "file", "document", "inlinedata", "redacted")
 _REASONING = ("reasoning", "reasoning_content", "thinking")
 _THOUGHTS = (*_REASONING, "reasoning_text", "think", "thought")
-_THINK_TAGS = re.compile(r"\s*<think>\n*(.*?)</think>", re.DOTALL)
+_THINK_TAGS = re.compile(r"\s*<think>.*?</think>\s*", re.DOTALL)
 _RESULT_PART_KEYS = {"text", "json", "image", "toolResult", "functionResponse"}
 
 
@@ -195,15 +195,14 @@ class MessageReader:
         return _Content(texts=[_json_text(value)])
 
     def _calling(self, said: object) -> _Content:
-        """A turn of calls. LLaMA-Factory lets reasoning come first, and text if the calls are in tags."""
-        thoughts = []
-        if isinstance(said, str) and (tagged := _THINK_TAGS.match(said)):
-            thoughts, said = [as_text(tagged[1].rstrip("\n"), "reasoning")], said[tagged.end() :]
-        if not isinstance(said := as_structure(said), str) or "<tool_call>" not in said:
-            return _Content(thoughts=thoughts, calls=self._calls(said))
-        pieces = re.split("</?tool_call>", as_text(said, "the content"))
-        calls = [call for piece in pieces[1::2] for call in self._calls(piece)]
-        return _Content(["".join(pieces[::2]).strip()], thoughts, calls)
+        """A turn of calls. LLaMA-Factory keeps a thought before them, or any text around tagged calls."""
+        if not isinstance(said := as_structure(said), str):
+            return _Content(calls=self._calls(said))
+        thought = tagged[0] if (tagged := _THINK_TAGS.match(said)) else ""
+        pieces = re.split("</?tool_call>", said[len(thought) :])
+        around, written = (pieces[::2], pieces[1::2]) if len(pieces) > 1 else ([], pieces)
+        text = as_text(thought + "".join(filter(str.strip, around)), "the content")
+        return _Content([text], calls=[call for piece in written for call in self._calls(piece)])
 
     def _add_part(self, part: Fields, content: _Content, role: Role | None) -> None:
         # Bedrock and Gemini name a part by its only key, the others by its `type`.

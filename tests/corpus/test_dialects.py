@@ -71,19 +71,15 @@ def test_a_servers_tool_divides_the_reply(body):
 
 
 @pytest.mark.parametrize(
-    ("said", "reasoning", "content"),
+    ("before", "call"),
     [
-        (f"<think>\nLook up.\n</think>\n\n{json.dumps(CALL)}", "Look up.", ""),
-        (
-            f"<think>Look up.</think>Wait.\n<tool_call>\n{json.dumps([CALL])}\n</tool_call>",
-            "Look up.",
-            "Wait.",
-        ),
+        ("<think>\nLook up.\n</think>\n\n", json.dumps(CALL)),
+        ("<think>Use <tool_call>.</think>Wait.\n", f"<tool_call>\n{json.dumps([CALL])}\n</tool_call>\n"),
     ],
 )
-def test_what_comes_before_a_function_call(body, said, reasoning, content):
-    read = body({"conversations": [ASKED, {"from": "function_call", "value": said}]}).messages[1]
-    assert (read.reasoning, read.content, read.tool_calls) == (reasoning, content, (ToolCall(**CALL),))
+def test_what_comes_before_a_function_call_is_kept_as_written(body, before, call):
+    read = body({"conversations": [ASKED, {"from": "function_call", "value": before + call}]}).messages[1]
+    assert read == Message(role="assistant", content=before, tool_calls=(ToolCall(**CALL),))
 
 
 def test_a_call_as_a_parts_value(body):
