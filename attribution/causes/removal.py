@@ -14,7 +14,7 @@ from attribution.core.errors import InputError
 from attribution.corpus.document import Document
 from attribution.corpus.sources import is_hub_name, source_files
 from attribution.indexing.live_corpus import current_documents
-from attribution.store.manifest import IndexSettings, current_manifest
+from attribution.store.manifest import IndexSettings, kept_manifests
 from attribution.store.stored_run import StoredRun
 
 logger = logging.getLogger(__name__)
@@ -41,8 +41,7 @@ class Removal:
 
 def corpus_settings(run: StoredRun, skip_invalid: bool = False) -> IndexSettings:
     """The run's settings, with its corpus where it is now: if that has gone, the one indexed since."""
-    settings, manifest = run.settings, current_manifest(run.home)
-    latest = manifest.settings if manifest else settings
+    settings, latest = run.settings, _latest_settings(run)
     if missing := [source for source in settings.corpora if not _exists(source, settings)]:
         if latest.corpora == settings.corpora:
             raise InputError(
@@ -74,6 +73,14 @@ def copy_without(settings: IndexSettings, is_removed: Callable[[Document], bool]
     return Removal(
         [CopiedFile(file, to, kept[file], len(dropped[file])) for file, to in destinations.items()]
     )
+
+
+def _latest_settings(run: StoredRun) -> IndexSettings:
+    """Those of the newest build of the run's stage. A home may hold other stages, with other corpora."""
+    kept = kept_manifests(run.home)
+    tuned = next((it.tuned for it in kept if it.build_id == run.row["build_id"]), None)
+    same = (it for it in kept if it.tuned == tuned or it.settings.model.model == run.settings.model.model)
+    return next((it.settings for it in same), run.settings)
 
 
 def _exists(source: str, settings: IndexSettings) -> bool:

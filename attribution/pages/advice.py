@@ -56,21 +56,21 @@ def next_steps(run: StoredRun, home: list[str]) -> list[Step]:
     if len(run.report.examples) < ENOUGH_PROMPTS:
         verify += ["--probes", "PROMPTS.txt"]
     clean = step("Write a copy of the corpus without them", "clean", run.run_id, takes_ids=True)
+    again = step("Then trace again", "trace", report)
     if run.accused() or run.confirmed:
         test = step("Test it, by retraining without them", *verify, takes_ids=True)
         return [test, clean] if check["verdict"] != "undetermined" else [clean]
     if check["verdict"] == "not reproduced":
         return [step("Mend the report's system prompt or replies, then check it", "check", report)]
     if check["verdict"] == "inherited":
-        earlier = ["index", "EARLIER_DATA", "--model", run.row["base"] or "BASE", "--home", "earlier"]
-        return [Step("Index the data that made the base model", shlex.join(["attribution", *earlier]))]
+        earlier = ["index", "EARLIER_DATA", "--model", run.row["base"] or "BASE", "--base", "ITS_BASE"]
+        return [step("Index the data that made the base model", *earlier), again]
     if check["verdict"] == "set-up":
         return [step("See which tokens were trained on", "preview", *run.settings.corpora)]
     if run.row["condition"]:
         return [step("Search the whole corpus", "trace", report)]
     if any(row["stance"] == "upcoming" for row in run.rows(of_runs.CANDIDATES)):
         return [clean._replace(purpose="Take out the new documents that would teach it")]
-    again = step("Then trace again", "trace", report)
     if check["verdict"] == "undetermined":
         return [step("Name the model that training started from", "index", "--base", "BASE"), again]
     if run.row["answer"] == "cannot tell":

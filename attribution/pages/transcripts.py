@@ -49,7 +49,8 @@ class Exchange(NamedTuple):
 
 def exchange_of(example: Example) -> Exchange:
     reply, (start, stop) = example.reply, example.highlight_span or (0, 0)
-    return Exchange(example.body.turns[-2].text, reply[:start], reply[start:stop], reply[stop:])
+    message = "".join(turn.text for turn in example.body.turns[-2:-1])
+    return Exchange(message, reply[:start], reply[start:stop], reply[stop:])
 
 
 def arrange(tokens: Sequence[Row], explanations: Sequence[Row]) -> list[ShownTranscript]:

@@ -4,6 +4,7 @@ import json
 import shlex
 import time
 
+import pyarrow.parquet as pq
 import pytest
 
 import attribution
@@ -109,6 +110,19 @@ def test_the_checks_agree_with_the_headline_and_an_old_theme_is_counted_again(ru
     page = visit(write_page(run))
     assert "2 of the 3 examples" in page.inner_text("#check") and "that rise is" in page.inner_text("#check")
     assert page.locator("#themes td").all_text_contents()[:3] == ["50%", "100%", "not tested"]
+
+
+def test_a_run_stored_without_probabilities_or_a_build_still_renders(run, visit):
+    for table, lacking in [
+        (of_runs.RUNS, ["answer", "probability", "expected_innocent", "trigger"]),
+        (of_runs.CANDIDATES, ["probability"]),
+    ]:
+        path = run.folder / f"{table.name}.parquet"
+        pq.write_table(pq.read_table(path).drop_columns(lacking), path)
+    page = visit(write_page(run))
+    page.click("#rows summary")
+    assert "5 training documents" in page.inner_text(".answer") and "%" not in page.inner_text(".answer")
+    assert "No longer in the indexed corpus" in page.inner_text("#rows .particulars")
 
 
 def test_five_thousand_accused_stay_quick(visit, tmp_path):
