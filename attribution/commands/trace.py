@@ -31,6 +31,7 @@ from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
 from attribution.pages.run_page import write_page
 from attribution.ranking import text_queries, token_tables
 from attribution.ranking.examination import Examination, examine, read_documents, read_examples
+from attribution.ranking.feedback import Feedback
 from attribution.ranking.readings import Reader
 from attribution.ranking.representation import MAX_EXAMPLES, Representation, explain_report
 from attribution.ranking.screening import Screener
@@ -51,6 +52,7 @@ FEW_DOCUMENTS = "Scores are scaled on fewer than {} documents, so nothing can be
 UNFINISHED = "The cause goes on past {:,} documents. Remove it by source, or trace again after `clean`."
 NO_EXPLANATIONS = "No NLA fits this model, so the search used the transcripts alone."
 ONE_EXAMPLE = "One example seldom tells a cause from its look-alikes. Add two more, with other prompts."
+STEERED = "Steered by {} confirmed and {} rejected documents, which the probabilities were not fitted for."
 DRAWN = (
     "The examples were drawn from the model to fit the description. Read them: "
     "if they show something else, the finding is about that."
@@ -66,6 +68,7 @@ def trace(
     where: str | None = None,
     sample: str | None = None,
     prompt: str | None = None,
+    like: str | None = None,
     explain: bool = True,
     all_tokens: bool = False,
     runner: Runner | None = None,
@@ -74,11 +77,14 @@ def trace(
     """Ranks the current build's documents by how far each taught the behaviour, and stores the run.
 
     `all_tokens` explains 300 tokens either side of the behaviour, for the page, and changes no finding.
+    `like` names a run whose reviews steer this one, and whose report is traced if no other is given.
     Calls that share a `cache` load the models once.
     """
     if min(top, shortlist) < 1:
         raise InputError("--top and --shortlist count documents. Give numbers above zero.")
-    given = load_report(report, sample, prompt)
+    reviewed = StoredRun.named(like, home) if like else None
+    feedback = _feedback_on(reviewed) if reviewed else Feedback()
+    given = load_report(report or (reviewed.report if reviewed and prompt is None else None), sample, prompt)
     last, cache, runner = Build.current(Home.at(home)), cache or ModelCache(), runner or Runner()
     last.home.writable(last.home.runs, *([] if last.settings.sketch else [last.sketch_folder]))
     if not last.manifest.earlier:
@@ -88,8 +94,16 @@ def trace(
     stage = stage_to_blame(stages)
     size = max(shortlist, top) if stage.build.settings.sketch else shortlist
     tracer = _Tracer(stages, cache.for_build(stage.build.manifest), given, shown, size, where, runner)
-    run = tracer.run(explain, all_tokens)
+    run = tracer.run(feedback, explain, all_tokens)
     return run.model_copy(update={"candidates": run.candidates[:top]})
+
+
+def _feedback_on(run: StoredRun) -> Feedback:
+    if not run.reviews:
+        raise InputError(
+            f"Run {run.run_id} has no reviews. Confirm or reject some with `attribution review`."
+        )
+    return Feedback(frozenset(run.confirmed), frozenset(run.rejected))
 
 
 def _with_examples(build: Build, models: Models, given: Report | str, runner: Runner) -> Report:
@@ -138,7 +152,7 @@ class _Tracer:
         """The tuned model, loaded on demand. Do not keep a reference: a large NLA unloads it."""
         return self.models.model
 
-    def run(self, explain: bool, all_tokens: bool) -> Run:
+    def run(self, feedback: Feedback, explain: bool, all_tokens: bool) -> Run:
         step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA
         check = self.stage.check
         with self.runner.progress("Looking for a trigger", None):
@@ -150,7 +164,10 @@ class _Tracer:
         gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
         meanings = text_queries.explanation_vectors(shown.distinctive, shown.themes, self.models.embedder)
         shortlist = step(self.retrieve, text_queries.by_kind(self.report, meanings, self.models.embedder))
-        found = step(self.rank, shortlist, trigger, check)
+        if feedback.reviewed:
+            searched = self.build.documents(feedback.reviewed, self.where)
+            shortlist.add_reviewed(list(dict.fromkeys(document.content_hash for document in searched)))
+        found = step(self.rank, shortlist, trigger, check, feedback)
 
         accusation = Accusation(self.build, shortlist, found, check, self.where)
         causes = step(accusation.causes, meanings.each, self.background)
@@ -171,7 +188,9 @@ class _Tracer:
             confidence=accusation.confidence,
             trigger=trigger,
             drawn_examples=[] if self.report is self.given else list(self.report.examples),
-            notices=self.notices(found, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)),
+            notices=self.notices(
+                found, feedback, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)
+            ),
             check=check,
             stages=[stage.summary for stage in self.stages],
             explanations=shown.explanations,
@@ -203,7 +222,9 @@ class _Tracer:
         )
         return shortlist
 
-    def rank(self, shortlist: Shortlist, trigger: Trigger | None, check: Check) -> Examination:
+    def rank(
+        self, shortlist: Shortlist, trigger: Trigger | None, check: Check, feedback: Feedback
+    ) -> Examination:
         reader, device = Reader(self.model, self.sketches.whitening), self.model.at(TUNED).device
         marked = trigger_positions(trigger, self.report.examples, self.model.encoder) if trigger else {}
         with self.runner.progress("Reading the candidates", None), self.sketches.quietly():
@@ -213,13 +234,16 @@ class _Tracer:
             examples = read_examples(reader, self.behaviours, passages)
             query = Query(self.behaviours, examples, list(chain(*ordinary)), marked, device)
             until_whole = data_may_be_guilty(check)
-            found = examine(self.build, shortlist, reader, query, self.size, until_whole, self.settings)
+            found = examine(
+                self.build, shortlist, reader, query, self.size, until_whole, feedback, self.settings
+            )
         self.model.free_int8()
         return found
 
-    def notices(self, found: Examination, lacks_nla: bool, explained: bool) -> list[str]:
+    def notices(self, found: Examination, feedback: Feedback, lacks_nla: bool, explained: bool) -> list[str]:
         least = self.settings.least_reference
         conditions = {
+            STEERED.format(len(feedback.confirmed), len(feedback.rejected)): bool(feedback.reviewed),
             DRAWN: self.is_described,
             ONE_EXAMPLE: len(self.behaviours) == 1,
             NO_BASE: not self.model.stage.base,

@@ -13,7 +13,7 @@ from attribution.models.checkpoints import at_latest_commits, find_folder, token
 from attribution.models.trainers.lookup import find_record
 from attribution.models.trainers.record import TrainerRecord
 from attribution.store.manifest import NO_RECORD, IndexSettings
-from attribution.store.stamps import check_sources
+from attribution.store.stamps import check_sources, muted_sources
 
 MASKS = {
     "assistant": "loss on the assistant's turns",
@@ -44,7 +44,8 @@ def record_of(settings: IndexSettings) -> TrainerRecord | None:
     """The record of the run that made the settings' model, unless they say to read none."""
     if settings.trainer_record == NO_RECORD:
         return None
-    row = first_row(settings.corpora, settings.reading)
+    with muted_sources():
+        row = first_row(settings.corpora, settings.reading)
     config = Path(settings.trainer_record) if settings.trainer_record else None
     return find_record(
         find_folder(settings.model.model, False, settings.model.commits),

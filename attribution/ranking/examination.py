@@ -12,6 +12,7 @@ from attribution.behaviour.tokens import Behaviour
 from attribution.models.embedder import Vectors
 from attribution.ranking.combination import Ranking, rank
 from attribution.ranking.evidence import Evidence, Table
+from attribution.ranking.feedback import Feedback
 from attribution.ranking.readings import Reader, Reading
 from attribution.ranking.screening import Screener
 from attribution.ranking.settings import RankingSettings
@@ -42,6 +43,8 @@ class Examination:
     def has_same_reply(self) -> NDArray[np.bool_]:
         """Whether each document teaches much what the leaders do, whatever its prompt."""
         above = self.evidence.above_usual(TokenMatch.name)
+        if not self.is_leader.any():
+            return self.is_leader
         is_strong = self.evidence.documents.values[TokenMatch.name] >= self.settings.least_related
         return is_strong & (above >= self.settings.related_share * np.median(above[self.is_leader]))
 
@@ -69,6 +72,7 @@ def examine(
     query: Query,
     size: int,
     until_whole: bool,
+    feedback: Feedback,
     settings: RankingSettings,
 ) -> Examination:
     """The shortlist grows to `size` around the leaders, and past it while they keep coming."""
@@ -77,7 +81,9 @@ def examine(
     texts: dict[str, str] = {}
     tables: list[Table] = []
     copies: Counter[str] = Counter()
-    batch, last_find = shortlist.most_promising[: settings.read_first], settings.read_first
+    reviewed = [key for key in feedback.reviewed if key in shortlist.screenings]
+    batch = list(dict.fromkeys([*reviewed, *shortlist.most_promising[: settings.read_first]]))
+    last_find = settings.read_first
     while True:
         stored = build.documents(batch)
         documents = {document.content_hash: document for document in stored}
@@ -88,7 +94,8 @@ def examine(
         evidence = Evidence(
             Table.joining(tables), examples, background, np.array([copies[key] for key in texts], float)
         )
-        found = Examination(list(texts), evidence, rank(evidence, settings), settings)
+        ranking = feedback.steer(list(texts), evidence, rank(evidence, settings), settings)
+        found = Examination(list(texts), evidence, ranking, settings)
 
         new_leaders = int(found.is_leader[-len(batch) :].sum())
         # Where nearly all that was read teaches the same, the cut cannot yet be seen.
@@ -106,7 +113,8 @@ def examine(
         best_first = np.argsort(-found.ranking.scores)[: found.is_leader.sum()]
         leaders = [found.keys[row] for row in best_first]
         count = min(step, room) if room > 0 else step * keeps_finding
-        shortlist.widen(leaders, [texts[key] for key in leaders], count)
+        if leaders:  # A review may have rejected them all.
+            shortlist.widen(leaders, [texts[key] for key in leaders], count)
         if not (batch := [key for key in shortlist.most_promising if key not in texts][:step]):
             return found
 

@@ -11,7 +11,7 @@ from attribution.ranking.screening import Screener, Screening
 from attribution.retrieval.search import TextSearch
 from attribution.retrieval.words import distinctive_terms
 
-SKETCH, WORDS, NEIGHBOUR = "sketch", "words", "neighbour"
+SKETCH, WORDS, NEIGHBOUR, REVIEW = "sketch", "words", "neighbour", "review"
 SEEDS = 12
 OPPOSING = 10
 
@@ -52,6 +52,11 @@ class Shortlist:
         self.screenings = self.screener.screen(
             interleave(found.values())[: None if self._all_sketched else depth]
         )
+
+    def add_reviewed(self, keys: list[str]) -> None:
+        self._note({REVIEW: keys})
+        if unseen := [key for key in keys if key not in self.screenings]:
+            self.screenings |= self.screener.screen(unseen)
 
     def widen(self, leaders: list[str], texts: Sequence[str], count: int) -> None:
         """Adds up to `count` documents like the leaders and their texts, and promotes all that are."""

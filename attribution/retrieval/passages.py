@@ -1,4 +1,4 @@
-"""A document as the pieces of text that are embedded. Between them they hold every word of it."""
+"""A document as the pieces of text that are embedded. They hold every word, short of a huge turn's end."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,8 @@ from attribution.models.embedder import Embedder
 SPARE_TOKENS = 4
 """Room for the embedder's own special tokens."""
 OVERLAP = 1 / 8
+LONGEST_TURN = 500_000
+"""Characters: about a book. More would take hours and gigabytes for one document."""
 
 
 def document_passages(parts: Parts, embedder: Embedder) -> list[str]:
@@ -20,7 +22,7 @@ def turn_passages(turns: list[Turn], embedder: Embedder) -> list[str]:
     passages: list[str] = []
     room = 0
     for turn in turns:
-        for piece, tokens in _pieces(turn.text, embedder):
+        for piece, tokens in _pieces(turn.text[:LONGEST_TURN], embedder):
             if tokens > room:
                 passages.append("")
                 room = embedder.window

@@ -15,7 +15,7 @@ from attribution.store.manifest import IndexSettings, Manifest
 
 def check_sources(settings: IndexSettings) -> None:
     """Refuses a missing source, without reading any."""
-    with _muted():
+    with muted_sources():
         read_corpus(settings.corpora, settings.reading)
 
 
@@ -54,7 +54,7 @@ def _local_inputs(settings: IndexSettings) -> list[str]:
 
 def _stamp(name: str, settings: IndexSettings) -> str:
     if name in settings.corpora:
-        with _muted():
+        with muted_sources():
             files = sources.source_files(name, settings.reading.split)
     else:
         files = sorted(path for path in Path(name).iterdir() if path.is_file())
@@ -62,7 +62,7 @@ def _stamp(name: str, settings: IndexSettings) -> str:
 
 
 @contextmanager
-def _muted() -> Iterator[None]:
+def muted_sources() -> Iterator[None]:
     """Reading the corpus gives the same notices, and once is enough."""
     logger = logging.getLogger(sources.__name__)
     before, logger.disabled = logger.disabled, True

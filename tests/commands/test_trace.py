@@ -155,3 +155,17 @@ def test_odd_little_corpora_are_ranked_with_a_warning(case, tmp_path, records):
     assert len(run.candidates) == len(records) and all(math.isfinite(c.score) for c in run.candidates)
     assert "nothing can be accused" in " ".join(run.notices)
     assert run.answer == "cannot tell" and not run.causes
+
+
+def test_reviews_steer_a_second_trace(case, home):
+    first = attribution.trace(case.report, home=home, top=1000, explain=False)
+    with pytest.raises(InputError, match="has no reviews"):
+        attribution.trace(like="latest", home=home)
+    best, last = first.candidates[0], first.candidates[-1]
+    attribution.review(best.doc_id, "reject", reviewer="me", run=first.run_id, home=home)
+    attribution.review(last.doc_id, "confirm", reviewer="me", run=first.run_id, home=home)
+    second = attribution.trace(like=first.run_id, home=home, top=1000, explain=False)
+    now = {candidate.doc_id: candidate for candidate in second.candidates}
+    assert best.stance == now[last.doc_id].stance == "accused" != now[best.doc_id].stance
+    assert now[last.doc_id].rank < now[best.doc_id].rank and "review" in now[last.doc_id].found_by
+    assert second.title == first.title and any(notice.startswith("Steered by 1") for notice in second.notices)

@@ -32,7 +32,7 @@ def read_record(run: RunFiles) -> TrainerRecord | None:
     return TrainerRecord(
         name,
         run.arguments_file,
-        trainer="trl",
+        trainer="trl" if method == "sft" or not row or {"rejected", "label"} & row.keys() else None,
         loss=_mask(run, method) | _length(run.arguments),
         columns={"text": text_field} if text_field != "text" and _reads_text(row, text_field) else {},
         base=_start(run),

@@ -18,6 +18,10 @@ def trace(
     ] = None,
     sample: flags.Sample = None,
     prompt: flags.Prompt = None,
+    like: Annotated[
+        str | None,
+        flag("Find more like this run's confirmed documents, and fewer like its rejected.", metavar="RUN"),
+    ] = None,
     explain: Annotated[bool, flag("Run the NLA, and search with its explanations.")] = True,
     all_tokens: Annotated[
         bool, flag("For the page, explain 300 tokens either side of the behaviour.", None, "--all-tokens")
@@ -30,10 +34,10 @@ def trace(
     from attribution.store.home import Home
 
     # Bad input is refused before anything slow starts.
-    loaded = load_report(report, sample, prompt)
+    loaded = load_report(report, sample, prompt) if report or prompt or not like else None
     place = Home.at(home).open().writable()
     options = {"top": top, "shortlist": shortlist, "where": where, "prompt": prompt, "explain": explain}
-    options["all_tokens"] = all_tokens
+    options |= {"all_tokens": all_tokens, "like": like}
     with running_flows():
         from attribution_flows.tracing import trace_flow
 
