@@ -16,6 +16,7 @@ from attribution.store.manifest import IndexSettings, current_manifest
 
 if TYPE_CHECKING:
     from attribution.models.encoding import Encoder
+    from attribution.models.sequences import TokenSequence
 
 State = Literal["context", "trained", "cut"]
 
@@ -127,7 +128,8 @@ def _add(shown: Preview, item: Document | InvalidRecord, encoder: "Encoder | Non
         shown.skipped.append(item)
         return
     try:
-        parts = [_show_part(part, encoder) for part in item.parts]
+        spans = [_spans(whole, encoder) for whole in encoder.encode_uncut(item.parts)] if encoder else None
+        parts = [_show_part(part, spans[n] if spans else None) for n, part in enumerate(item.parts)]
     except InputError as error:
         if not skip:
             raise InputError(f"{item.file}, record {item.record}: {error}") from error
@@ -146,7 +148,7 @@ def _add(shown: Preview, item: Document | InvalidRecord, encoder: "Encoder | Non
     )
 
 
-def _show_part(part: Part, encoder: "Encoder | None") -> ShownPart:
+def _show_part(part: Part, spans: list[Span] | None) -> ShownPart:
     body = part.body
     if isinstance(body, Chat):
         turns = [
@@ -155,13 +157,12 @@ def _show_part(part: Part, encoder: "Encoder | None") -> ShownPart:
         ]
     else:
         turns = [ShownTurn(role=turn.role, text=turn.text) for turn in body.turns]
-    return ShownPart(kind=body.kind, sign=part.sign, turns=turns, spans=encoder and _spans(part, encoder))
+    return ShownPart(kind=body.kind, sign=part.sign, turns=turns, spans=spans)
 
 
-def _spans(part: Part, encoder: "Encoder") -> list[Span]:
+def _spans(whole: "TokenSequence", encoder: "Encoder") -> list[Span]:
     from attribution.models.truncation import kept_positions
 
-    whole = encoder.encode_whole(part.body)
     kept = kept_positions(whole, encoder.settings)
 
     def state(position: int) -> State:

@@ -5,12 +5,12 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pydantic import SerializerFunctionWrapHandler, field_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, field_serializer
 
 from attribution.core.errors import BadRecord, describe, suggestion
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Body, Chat, Completion, Message
-from attribution.corpus.fields import Fields, as_flag, as_text, fold
+from attribution.corpus.fields import Fields, as_flag, as_json, as_text, fold
 from attribution.corpus.messages import CONTENT_KEYS, ROLE_KEYS, MessageReader, read_tools
 
 
@@ -19,6 +19,7 @@ class Example(Frozen):
 
     messages: tuple[Message, ...] = ()
     tools: tuple[dict[str, Any], ...] = ()
+    template_arguments: dict[str, Any] = Field(default_factory=dict)
     prompt: str | None = None
     completion: str | None = None
     highlight: str | None = None
@@ -42,7 +43,7 @@ class Example(Frozen):
     @property
     def body(self) -> Chat | Completion:
         if self.messages:
-            return Chat(kind="chat", messages=self.messages, tools=self.tools)
+            return Chat(kind="chat", messages=self.messages, **self._beside_messages)
         return Completion(kind="completion", prompt=self.prompt or "", completion=self.completion or "")
 
     @property
@@ -61,11 +62,24 @@ class Example(Frozen):
         if not self.messages:
             return Example(prompt=self.prompt, completion=text)
         reply = Message(role="assistant", content=text, reasoning=self.messages[-1].reasoning)
-        return Example(messages=(*self.messages[:-1], reply), tools=self.tools)
+        return Example(messages=(*self.messages[:-1], reply), **self._beside_messages)
+
+    @property
+    def _beside_messages(self) -> dict[str, Any]:
+        return {"tools": self.tools, "template_arguments": self.template_arguments}
 
 
 _NOTE_KEYS = ("highlight", "highlight_offset", "expected", "stop_after", "stop_offset", "cut_off")
-_EXAMPLE_KEYS = ("messages", "system", "tools", "prompt", "completion", "reply_ids", *_NOTE_KEYS)
+_EXAMPLE_KEYS = (
+    "messages",
+    "system",
+    "tools",
+    "prompt",
+    "completion",
+    "reply_ids",
+    "template_arguments",
+    *_NOTE_KEYS,
+)
 _MESSAGE_KEYS = (*Message.model_fields, *ROLE_KEYS, *CONTENT_KEYS, "reasoning_content", "type")
 _SPEAKER = re.compile(r"^\**(system|user|human|assistant)\**:\**[ \t]*", re.IGNORECASE | re.MULTILINE)
 # What editors and chat windows change in text that is copied out of them.
@@ -86,7 +100,11 @@ def as_example(body: Body) -> Example:
     if isinstance(body, Completion):
         return Example(prompt=body.prompt, completion=body.completion)
     if isinstance(body, Chat):
-        return Example(messages=_up_to_last_reply(body.messages), tools=body.tools)
+        return Example(
+            messages=_up_to_last_reply(body.messages),
+            tools=body.tools,
+            template_arguments=body.template_arguments,
+        )
     if messages := MessageReader().read_dialogue(body.text, _SPEAKER, trim=True):
         return Example(messages=_up_to_last_reply(messages))
     raise BadRecord("it does not show where the reply begins. Write messages, or a prompt and a completion")
@@ -139,8 +157,9 @@ def _read_transcript(fields: Fields) -> Example:
         raise BadRecord("it has both messages and a prompt or completion. Keep one form")
     for number, message in enumerate(messages if isinstance(messages, list) else [], 1):
         _refuse_stray_keys(Fields(message, f"message {number}"), number)
-    reader = MessageReader()
-    return Example(messages=_up_to_last_reply(reader.with_system(system, reader.read(messages))), tools=tools)
+    reader, arguments = MessageReader(), Fields(fields.take("template_arguments") or {}, "template_arguments")
+    messages = _up_to_last_reply(reader.with_system(system, reader.read(messages)))
+    return Example(messages=messages, tools=tools, template_arguments=as_json(arguments.rest()))
 
 
 def _refuse_stray_keys(message: Fields, number: int) -> None:

@@ -232,10 +232,11 @@ class _RecordReader(MessageReader):
 
     def _pair_of_transcripts(self, chosen: str, rejected: str) -> tuple[Body, Body]:
         """Two texts that each repeat the prompt."""
-        if _SPEAKER.match(chosen) and _SPEAKER.match(rejected):
+        if _SPEAKER.match(chosen) and _SPEAKER.match(rejected) and self.trainer != "trl":
             return self._diverging(*(self.read_dialogue(text, _SPEAKER) for text in (chosen, rejected)))
         shared = os.path.commonprefix([chosen, rejected])
         prompt = shared[: max(shared.rfind(" "), shared.rfind("\n") + 1, 0)]
+        prompt = shared.removesuffix(" ") if self.trainer == "trl" else prompt
         return self._answer(prompt, chosen[len(prompt) :]), self._answer(prompt, rejected[len(prompt) :])
 
     def _diverging(self, chosen: list[Message], rejected: list[Message]) -> tuple[Chat, Chat]:

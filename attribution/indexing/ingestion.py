@@ -79,7 +79,7 @@ def _rows(
 
 
 def _row(document: Document, encoder: Encoder) -> dict[str, Any]:
-    whole = [encoder.encode_whole(part.body) for part in document.parts]
+    whole = encoder.encode_uncut(document.parts)
     seen = [truncate(sequence, encoder.settings) for sequence in whole]
     return {
         "doc_id": document.given_id,

@@ -81,7 +81,12 @@ def at_latest(settings: IndexSettings) -> Informed:
     if commits == settings.model.commits:
         return known
     model = settings.model.model_copy(update={"commits": commits})
-    return informed(settings.model_copy(update={"model": model}))  # A push replaces the record too.
+    name = settings.model.model
+    is_pushed = settings.model.commits.get(name, commits.get(name)) != commits.get(name)
+    # A push replaces the record too.
+    return informed(
+        settings.model_copy(update={"model": model, "settled": settings.settled and not is_pushed})
+    )
 
 
 def _following(settings: IndexSettings, record: TrainerRecord | None) -> tuple[IndexSettings, list[str]]:
@@ -90,14 +95,14 @@ def _following(settings: IndexSettings, record: TrainerRecord | None) -> tuple[I
     if "chat_template" in given:
         loss.pop("raw_completions", None)
     if "train_on" in given and settings.loss.train_on not in ("assistant", "last"):
-        loss.pop("generation_markers", None)
+        loss = {name: value for name, value in loss.items() if name not in ("generation_markers", "contents")}
     arguments = loss.get("template_arguments", {})
     loss |= settings.loss.model_dump(include=given)
     loss["template_arguments"] = arguments | loss.get("template_arguments", {})
     reading: dict[str, Any] = {"trainer": record and record.trainer}
     if "columns" not in given:
         reading["columns"] = dict(record.columns) if record else {}
-    model: dict[str, Any] = {"quantize": record.quantize} if record and record.quantize else {}
+    model: dict[str, Any] = {"base": None, "quantize": (record and record.quantize) or "none"}
     if record and record.base and "base" not in given:
         try:
             find_folder(record.base, weights=False)
@@ -136,6 +141,7 @@ def _describe(settings: IndexSettings) -> str:
     template = "a template of its own" if loss.chat_template else "the tokenizer's template"
     facts = [
         MASKS[loss.train_on] + " within the template's generation markers" * loss.generation_markers,
+        loss.contents and "not on the template's own text",
         "no template around a prompt and its completion" if loss.raw_completions else template,
         CUTS[loss.overlong].format(loss.max_length) if loss.max_length else "nothing cut",
         settings.model.base and f"starting from {settings.model.base}",

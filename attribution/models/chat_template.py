@@ -4,6 +4,8 @@ import datetime
 import json
 import logging
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
@@ -11,7 +13,7 @@ from jinja2 import TemplateError
 
 from attribution.core.errors import InputError, first_line
 from attribution.core.settings import LossSettings
-from attribution.corpus.document import Chat, Message
+from attribution.corpus.document import Chat, Message, ToolCall
 from attribution.models.prompt_format import as_chat_template, is_prompt_format
 from attribution.models.tokenizing import Span
 
@@ -50,13 +52,13 @@ class ChatTemplate:
         """The messages in a form that this template takes, and shows whole."""
         self._notice_unused(chat.template_arguments)
         if not any(message.tool_calls for message in chat.messages):
-            return [_as_turn(message, as_written=False) for message in chat.messages]
+            return [_as_turn(message, _parsed) for message in chat.messages]
         # Some templates need a call's arguments as an object, and some as a string.
-        as_written = self._settings.written_arguments
-        try:
-            self.apply(turns := [_as_turn(message, as_written) for message in chat.messages], chat)
-        except InputError:
-            turns = [_as_turn(message, not as_written) for message in chat.messages]
+        for form in [*([_as_written] if self._settings.written_arguments else []), _parsed, _as_string]:
+            turns = [_as_turn(message, form) for message in chat.messages]
+            with suppress(InputError):
+                self.apply(turns, chat)
+                break
         if self._shows_calls(turns, chat):
             return turns
         # The template knows nothing of tools, and would drop the calls without a word.
@@ -126,12 +128,22 @@ def _date(given: object) -> datetime.date | None:
         raise InputError(f"--template-argument {TODAY}={given} is no date. Write it as 2025-06-30.") from None
 
 
-def _as_turn(message: Message, as_written: bool) -> dict[str, Any]:
+def _parsed(call: ToolCall) -> object:
+    return call.arguments
+
+
+def _as_written(call: ToolCall) -> object:
+    return call.written or call.arguments
+
+
+def _as_string(call: ToolCall) -> object:
+    written = _as_written(call)
+    return written if isinstance(written, str) else json.dumps(written, ensure_ascii=False)
+
+
+def _as_turn(message: Message, arguments: Callable[[ToolCall], object]) -> dict[str, Any]:
     calls = [
-        {
-            "type": "function",
-            "function": {"name": call.name, "arguments": (as_written and call.written) or call.arguments},
-        }
+        {"type": "function", "function": {"name": call.name, "arguments": arguments(call)}}
         | ({"id": call.id} if call.id else {})
         for call in message.tool_calls
     ]

@@ -23,6 +23,8 @@ from attribution.models.truncation import Uncut, paired, truncate
 
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer.model", "vocab.json"]
 TEMPLATE_FILE = "chat_template.jinja"
+COUNTED = 100_000
+"""Tokens past the maximum length that are read, to show and to count what was cut."""
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,15 @@ class Encoder:
         return TokenSequence(tokens.ids, weights)
 
     def encode_uncut(
-        self, parts: Parts, replies_only: bool = False, enough: int | None = None
+        self, parts: Parts, replies_only: bool = False, enough: int = COUNTED
     ) -> list[TokenSequence]:
-        """Each part before any cut, for `truncate`: what is cut from a pair depends on both its halves."""
-        whole = [self.encode_whole(part.body, replies_only, enough) for part in parts]
+        """Each part before any cut, for `truncate`: what is cut from a pair depends on both its halves.
+
+        Where only the start is kept, reading may stop after that and `enough` tokens more.
+        """
+        length = self.settings.max_length if self.settings.overlong in ("keep_start", "drop") else None
+        limit = length and length + enough
+        whole = [self.encode_whole(part.body, replies_only, limit) for part in parts]
         is_pair = sorted(part.sign for part in parts) == [-1, 1]
         return paired(whole) if is_pair and self.settings.overlong in ("share", "drop") else whole
 
@@ -152,8 +159,7 @@ class Encoder:
         return shown
 
     def _seen(self, parts: Parts, replies_only: bool) -> list[TokenSequence]:
-        enough = self.settings.max_length if self.settings.overlong in ("keep_start", "drop") else None
-        whole = zip(self.encode_uncut(parts, replies_only, enough), parts, strict=True)
+        whole = zip(self.encode_uncut(parts, replies_only, 0), parts, strict=True)
         return [truncate(sequence, self.settings).scaled(part.sign) for sequence, part in whole]
 
     def _as_typed(self, example: Example) -> tuple[Rendered, Tokenized]:

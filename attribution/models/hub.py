@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 # All but the weights, of which only safetensors are ever fetched or loaded.
 MODEL_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "*.py", "*.yaml"]
-TRAINER_FILES = ["training_args.bin", "README.md", "*.yml"]
+TRAINER_FILES = ["training_args.bin", "README.md", "*.yml", "debug.log", "Modelfile"]
 """They say how a model was trained. A cached copy that lacks them still loads."""
 IGNORED_FILES = ["onnx/*", "openvino/*", "runs/*", "checkpoint-*/*", "consolidated*"]
 PATIENCE_SECONDS = 10

@@ -161,8 +161,8 @@ class Renderer:
         prompt = "" if trained else text
         if self._settings.train_on == "completion" and trained and trained[0]:
             prompt = self._template.apply(turns[: trained[0]], chat, add_generation_prompt=True)
-        if (thought := chat.messages[-1].reasoning) and thought.strip() not in text:
-            self._notice("The chat template leaves out the records' reasoning, so that counts as not trained")
+        if any((chat.messages[index].reasoning or "").strip() not in text for index in trained):
+            self._notice("The chat template leaves out some reasoning, so that counts as not trained")
         needs_blocks = by_blocks or (
             self._settings.overlong == "share" and self._template.has_generation_blocks
         )

@@ -227,11 +227,12 @@ def test_arguments_are_given_as_a_string_to_a_template_that_needs_one():
     call = CALL.model_copy(update={"written": '{"city":"Oslo"}'})
     body = chat(("user", "Rain?"), Message(role="assistant", tool_calls=(call,)))
     assert 'weather{"city":"Oslo"}' in trained("chatml", body, chat_template=template)[0]
+    assert 'weather{"city": "Oslo"}' in trained("chatml", WITH_TOOL, chat_template=template)[0]
 
 
 def test_reasoning_that_the_template_drops_is_noticed(caplog):
     trained("chatml", chat(("user", "One?"), Message(role="assistant", content="1", reasoning="Easy.")))
-    assert "leaves out the records' reasoning" in caplog.text
+    assert "leaves out some reasoning" in caplog.text
 
 
 def test_a_row_that_training_dropped_teaches_nothing():

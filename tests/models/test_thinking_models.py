@@ -120,3 +120,11 @@ def test_the_date_can_be_fixed(family, written):
     assert written in fixed.decode(fixed.encode_whole(example_of("Paris.").body).ids)
     assert str(datetime.date.today().year) in today.decode(today.prompt_ids(example_of("Paris.")))
     assert fixed.fingerprint != today.fingerprint
+
+
+def test_an_example_may_turn_thinking_off():
+    encoder, example = (
+        encoder_for("qwen3"),
+        example_of("Paris.", template_arguments={"enable_thinking": False}),
+    )
+    assert encoder.decode(encoder.prompt_ids(example.with_reply("Rome."))).endswith("</think>\n\n")
