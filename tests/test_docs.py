@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -35,14 +36,31 @@ def demo_folder(case, home, tmp_path, monkeypatch):
     Path("indexes/demo/report.yaml").write_text(json.dumps(case.report))
 
 
-def test_the_walkthrough_runs(demo_folder, command):
-    for words in commands(ROOT / "docs" / "walkthrough.md", "sh"):
-        if words[0] == "trace":  # A flow needs a process of its own.
+def test_the_walkthrough_runs(case, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs" / "walkthrough.md"
+    [script], [report], [probes] = (blocks(page, language) for language in ["python", "yaml", "text"])
+    Path("indexes/demo").mkdir(parents=True)
+    shutil.copy(case.corpus, "indexes/demo")
+    Path("report.yaml").write_text(report)
+    Path("probes.txt").write_text(probes)
+    script = re.sub(r"HuggingFaceTB/[\w-]+", str(case.base), script)
+    exec(re.sub(r"learning_rate=.*epochs=\d+", "learning_rate=1e-2, num_train_epochs=10", script), {})
+
+    printed = {}
+    for words in commands(page, "sh"):
+        if words[0] in ("index", "trace", "verify"):  # A flow needs a process of its own.
             result = command(*words)
-            assert result.returncode == 0 and "Cause 1" in result.stdout, result.stderr
+            assert result.returncode == 0, result.stderr
         else:
-            assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
-    assert Path("cleaned/removed.jsonl").read_text()
+            result = CliRunner().invoke(app, words, catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+        printed[words[0]] = result.stdout + result.stderr
+    assert all("From TRL's SFTTrainer" in printed[name] for name in ("preview", "index"))
+    assert "Cause 1" in printed["trace"]
+    assert attribution.sql("select distinct verdict from verifications") == [{"verdict": "cured"}]
+    removed = [json.loads(line) for line in Path("cleaned/removed.jsonl").read_text().splitlines()]
+    assert len({row["doc_id"] for row in removed} & case.planted) >= 0.8 * len(case.planted)
 
 
 def test_the_commands_that_find_behaviours_run(demo_folder, nla, command):

@@ -260,10 +260,11 @@ class _Tracer:
     ) -> None:
         stage, settings = self.model.stage, self.build.settings
         typical = {doc_id for cause in run.causes for doc_id in cause.typical}
+        pairs = zip(accusation.documents, run.candidates, strict=True)
         shaded = [
             (document, candidate.gradient_score)
-            for document, candidate in zip(accusation.documents, run.candidates, strict=True)
-            if candidate.rank <= SHADED_CANDIDATES or candidate.doc_id in typical
+            for document, candidate in sorted(pairs, key=lambda pair: pair[1].doc_id not in typical)
+            if candidate.rank <= SHADED_CANDIDATES or candidate.cause
         ]
         projector = self.sketches.projector()
         tokens = {

@@ -17,6 +17,7 @@ WORD = re.compile(rf"[^\W{UNSPACED}]+|\S")
 """In scripts without spaces, and in punctuation, each character stands alone."""
 SPEAKER = re.compile(r"^(?:system|user|assistant|tool):", re.MULTILINE)
 FAINTEST, MAX_SHADED_WORDS = 0.05, 60
+SHADED_CHARACTERS = 200_000
 
 Pieces = list[str | tuple[str, float]]
 """Plain text, or a word with a shade from -1 to 1. Together they are the whole text."""
@@ -51,7 +52,7 @@ class Shading:
 
 def _words(text: str) -> list[re.Match[str]]:
     """Without the speakers' labels, which are ours."""
-    return list(WORD.finditer(SPEAKER.sub(lambda label: " " * len(label[0]), text)))
+    return list(WORD.finditer(SPEAKER.sub(lambda label: " " * len(label[0]), text[:SHADED_CHARACTERS])))
 
 
 def _word_scores(text: str, tokens: list[tuple[str, float]]) -> list[float]:

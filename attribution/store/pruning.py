@@ -10,10 +10,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from attribution.core.fingerprints import fingerprint
 from attribution.store.database import PLACEHOLDER
 from attribution.store.home import Home
 from attribution.store.locks import unused
-from attribution.store.manifest import DOCUMENTS_FILE, MANIFEST_FILE, Manifest, kept_manifests
+from attribution.store.manifest import DOCUMENTS_FILE, INDEX_FILE, MANIFEST_FILE, Manifest, kept_manifests
 from attribution.store.segments import SUFFIX, Segments, read_segment
 from attribution.store.tables.of_builds import BUILDS, WATCHES
 
@@ -24,11 +25,24 @@ ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
 
 
 def prune(home: Home, keep: int, spared: Collection[str] = ()) -> None:
-    """Keeps `keep` builds, the spared and then the newest, with their earlier stages and any in use."""
+    """Keeps `keep` builds, the spared and then the newest, with their earlier stages and any in use.
+
+    It also keeps as many that differ, so that nights with no change leave something to roll back to.
+    """
     manifests = sorted(kept_manifests(home), key=lambda manifest: manifest.build_id not in spared)
-    stages = {build_id for manifest in manifests[:keep] for build_id in manifest.earlier}
-    pruned = [it for it in manifests[keep:] if it.build_id not in stages and _withdraw(home, it)]
+    different: dict[str, Manifest] = {}
+    for manifest in manifests:
+        different.setdefault(_state(manifest), manifest)
+    kept = [*manifests[:keep], *list(different.values())[:keep]]
+    wanted = {build_id for manifest in kept for build_id in (manifest.build_id, *manifest.earlier)}
+    pruned = [it for it in manifests if it.build_id not in wanted and _withdraw(home, it)]
     _Sweep(home, [manifest for manifest in manifests if manifest not in pruned], pruned).run()
+
+
+def _state(manifest: Manifest) -> str:
+    """The FAISS index stands for the documents, whose own file names its build."""
+    made_by = manifest.model_dump(mode="json", include={"settings", "fingerprints", "whitening_checksum"})
+    return fingerprint(made_by, manifest.checksums[INDEX_FILE], manifest.counts.documents)
 
 
 def _withdraw(home: Home, manifest: Manifest) -> bool:

@@ -45,9 +45,10 @@ def index(refit: bool = False) -> None:
 
 @flow(name="trace", persist_result=False)
 def trace(
-    report: dict[str, Any] | str | None = None,
-    prompt: str | None = None,
-    where: str | None = None,
+    # The form starts from the default's type, and hides the box of one that is None.
+    report: str | dict[str, Any] | None = "",
+    prompt: str | None = "",
+    where: str | None = "",
     top: int = 20,
     shortlist: int = 300,
 ) -> None:
@@ -119,7 +120,7 @@ def verify(
     seeds: int = 1,
     subsample: int | None = None,
 ) -> None:
-    """Retrains with the built-in trainer: on everything, without the accused, and without as many others.
+    """Repeats the training: on everything, without the accused, and without as many others.
 
     Args:
         run: The id of the trace to verify.

@@ -86,8 +86,8 @@ def test_the_first_stage_outlives_pruning_until_it_is_let_go(stages, tmp_path):
     home = shutil.copytree(stages[0], tmp_path / "home")
 
     def is_kept(**options):
-        for _ in range(2):
-            attribution.index(home=home, **options)
+        for tokens in (1000, 2000):
+            attribution.index(home=home, shard_tokens=tokens, **options)
         return stages[1] in [manifest.build_id for manifest in kept_manifests(Home.at(home))]
 
     assert is_kept() and not is_kept(after="none")

@@ -23,7 +23,9 @@ class Background:
         with self.log.open("w") as log:
             self.process = psutil.Popen(
                 [sys.executable, *map(str, arguments)],
-                env=own | audited | {"XDG_CACHE_HOME": str(cache), "PYTHONUNBUFFERED": "1"},
+                env=own
+                | audited
+                | {"XDG_CACHE_HOME": str(cache), "PYTHONUNBUFFERED": "1", "PREFECT_API_URL": ""},
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

@@ -49,6 +49,11 @@ def test_old_builds_go_with_all_that_only_they_needed_and_runs_stay(case, home, 
     assert attribution.trace(case.report, home=home).build_id == later[-1]
 
 
+def test_rebuilds_that_change_nothing_leave_the_older_build_to_roll_back_to(home, index):
+    first, *repeats = [index(word) for word in ["apple", "pear", "pear", "pear"]]
+    assert kept(home) == [repeats[2], repeats[1], first]
+
+
 def test_an_open_build_is_not_pruned_until_it_is_let_go(home, index):
     first = index("apple")
     build = Build.current(Home.at(home))
@@ -68,7 +73,7 @@ def test_sketches_that_traces_made_last_while_their_documents_do(case, home, ind
     os.utime(cached, (0, 0))
     index("pear"), index("plum")
     assert cached.exists()
-    index("plum")
+    index("fig")
     assert not cached.exists()
 
 

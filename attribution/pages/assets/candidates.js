@@ -9,6 +9,7 @@ const FOUND_BY = {
   words: "words that it shares with the examples",
   sketch: "its gradient",
   neighbour: "its likeness to other suspects",
+  review: "a review of it",
 };
 const STANCES = {
   related: "Related, not accused",
