@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 
 import attribution
-from attribution.causes.experiments.trainers import choose_recipe
+from attribution.causes.experiments.recipes import choose_recipe
 from attribution.models.checkpoints import find_checkpoint
 from attribution.models.generation import generate_replies
 from attribution.models.loading import load_language_model
@@ -46,9 +46,8 @@ def main() -> None:
         "nothing": set(),
     }
     stage, saved_recipe = models.stage, case.folder / "recipe.yaml"
-    recipe = choose_recipe(
-        saved_recipe if saved_recipe.exists() else None, stage.tuned, has_preferences=False
-    )
+    given = saved_recipe if saved_recipe.exists() else None
+    recipe = choose_recipe(given, stage, None, "sft").recipe
     for name, removed in arms.items():
         folder = case.homes / "removal" / case.folder.name / name if removed else stage.tuned.folder
         if not folder.exists():

@@ -40,7 +40,8 @@ def case(pytestconfig):
     from attribution.models import training
 
     # Kept between runs, until the code that makes it changes.
-    sources = fingerprint_files(Path(module.__file__) for module in (demo, training))
+    trainer = [Path(training.__file__).with_stem(name) for name in ("training", "recipe", "trl_trainers")]
+    sources = fingerprint_files([Path(demo.__file__), *trainer])
     makers = [inspect.getsource(function) for function in (_train_case, tiny.save_model, tiny.save_embedder)]
     folder = pytestconfig.cache.mkdir(f"case-{fingerprint(sources, makers)}")
     with FileLock(folder / "lock"):

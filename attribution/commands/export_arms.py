@@ -5,6 +5,7 @@ from pathlib import Path
 
 from attribution.causes.experiments.experiment import Experiment
 from attribution.causes.experiments.trainers import write_data
+from attribution.causes.selection import IdsLike, Selection
 from attribution.core.runner import Runner
 from attribution.indexing.options import Source
 from attribution.models.models import Models
@@ -18,13 +19,16 @@ def export_arms(
     *,
     output: Source,
     causes: Sequence[int] = (),
+    ids: IdsLike | None = None,
+    top: int | None = None,
+    where: str | None = None,
     seeds: int = 1,
     subsample: int | None = None,
     home: HomeLike = None,
 ) -> list[Path]:
     """Writes each arm's corpus into `output/ARM/data`. Train each into `output/ARM/model`, then `verify`."""
-    stored = StoredRun.named(run, home)
-    experiment = Experiment(stored, Models(stored.settings), causes, seeds, subsample, Runner())
+    stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
+    experiment = Experiment(stored, Models(stored.settings), selection, seeds, subsample, Runner())
     destination = Path(output).expanduser().absolute()
     with new_folder(destination) as folder:
         for arm in experiment.arms:

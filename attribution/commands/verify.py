@@ -1,5 +1,6 @@
 """One verification, from a run to its row in `verifications`."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,10 @@ from attribution.causes.experiments.outcomes import (
     summarise,
 )
 from attribution.causes.experiments.probes import Matcher, choose_matcher
+from attribution.causes.experiments.recipes import ChosenRecipe
 from attribution.causes.experiments.trainers import write_data
 from attribution.causes.experiments.verdicts import Evidence, Verdict, conclude
+from attribution.causes.selection import IdsLike, Selection
 from attribution.commands.index import index
 from attribution.commands.trace import trace
 from attribution.core.errors import InputError
@@ -32,6 +35,7 @@ from attribution.core.runner import Runner
 from attribution.corpus.prompts import read_prompts
 from attribution.corpus.report import Example
 from attribution.indexing.options import Source
+from attribution.models.checkpoints import Checkpoint
 from attribution.models.interpolation import BASE, TUNED
 from attribution.models.language_model import LanguageModel
 from attribution.models.models import ModelCache, Models
@@ -42,6 +46,8 @@ from attribution.store.home import HomeLike
 from attribution.store.stored_run import LATEST, StoredRun
 from attribution.store.tables.of_runs import VERIFICATIONS
 from attribution.store.tables.of_verifications import REFERENCES
+
+logger = logging.getLogger(__name__)
 
 OWN_PROBES = "With no --probes, the rate is on the report's own prompts, which the trace has seen."
 
@@ -71,6 +77,9 @@ def verify(
     pattern: str | None = None,
     judge: str | None = None,
     causes: Sequence[int] = (),
+    ids: IdsLike | None = None,
+    top: int | None = None,
+    where: str | None = None,
     recipe: Source | None = None,
     command: str | None = None,
     trained: Source | None = None,
@@ -84,20 +93,26 @@ def verify(
     """Retrains from the base on everything, without the accused, and without as many random documents.
 
     `probes` is a file or a list of prompts, to each of which every model gives `samples` replies.
+    `causes`, `ids`, `top` and `where` choose what to remove, as for `clean`.
+    `recipe` is a file that amends the recipe which the model's trainer recorded.
     `trained` names a folder from `export_arms` whose arms have been trained elsewhere.
     """
     if sum(option is not None for option in (recipe, command, trained)) > 1:
         raise InputError("Give only one of --recipe, --command and --trained.")
     if samples < 1:
         raise InputError("--samples is a count. Give a number above zero.")
-    stored = StoredRun.named(run, home)
-    experiment = Experiment(stored, Models(stored.settings), causes, seeds, subsample, runner or Runner())
+    stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
+    experiment = Experiment(stored, Models(stored.settings), selection, seeds, subsample, runner or Runner())
     report = experiment.run.report
     prompts = [prompt.example for prompt in read_prompts(probes)] if probes else list(report.examples)
     if len(prompts) < LEAST_PROBES:
         raise InputError(f"{len(prompts)} prompts can prove nothing. Give --probes a file of ten or more.")
     matcher = choose_matcher(report, language, pattern, judge)
-    trained_arms = experiment.find_trained(Path(trained)) if trained else experiment.train(recipe, command)
+    how = None if trained else command or experiment.choose_recipe(recipe)
+    notices = [*(how.notices if isinstance(how, ChosenRecipe) else []), *([] if probes else [OWN_PROBES])]
+    for notice in notices:  # Before the training, while a wrong recipe is cheap to mend.
+        logger.warning("%s", notice)
+    trained_arms = experiment.train(how) if how else experiment.find_trained(Path(trained or ""))
 
     observed = _probe(experiment, trained_arms, prompts, matcher, samples)
     outcomes = [summarise(arm.name, arm.removed, observed[arm.name]) for arm in trained_arms if arm.seed == 0]
@@ -110,20 +125,24 @@ def verify(
         summary=summary,
         matcher=matcher.description,
         arms=outcomes,
-        notices=[] if probes else [OWN_PROBES],
+        notices=notices,
         references=[summarise(name, 0, observed[name]) for name in (ORIGINAL, BASE_MODEL)],
         remaining=evidence.remaining,
         p_value=evidence.p_value,
     )
     _record(experiment.run, result)
-    if trace_again and outcomes[1].replies_shown:
+    if trace_again and evidence.reproduced and outcomes[1].replies_shown:
         arm = next(arm for arm in trained_arms if arm.name == WITHOUT_ACCUSED)
-        return result.model_copy(update={"retrace": _trace_again(experiment, arm, trained_arms[arm])})
+        return result.model_copy(update={"retrace": _trace_again(experiment, arm, trained_arms[arm].folder)})
     return result
 
 
 def _probe(
-    experiment: Experiment, arms: dict[Arm, Path], prompts: list[Example], matcher: Matcher, samples: int
+    experiment: Experiment,
+    arms: dict[Arm, Checkpoint],
+    prompts: list[Example],
+    matcher: Matcher,
+    samples: int,
 ) -> dict[str, list[Observation]]:
     """The original model, the base and each arm, with one of them in memory at a time."""
     models, runner = experiment.models, experiment.runner
@@ -140,8 +159,8 @@ def _probe(
         probe(ORIGINAL, models.model.at(TUNED))
         probe(BASE_MODEL, models.model.at(BASE))
         models.unload()
-        for arm, folder in arms.items():
-            probe(arm.name, experiment.load(folder), arm.seed)
+        for arm, checkpoint in arms.items():
+            probe(arm.name, experiment.load(checkpoint), arm.seed)
     return observed
 
 

@@ -9,10 +9,10 @@ from attribution import InputError
 from attribution.core.settings import ModelSettings
 from attribution.demo import corpus as demo
 from attribution.models.chat import chat_model
-from attribution.models.training import Optimiser
 from attribution.nla.lookup import find_nla
 from attribution.nla.own.autoencoder import OwnNla, load_target
 from attribution.nla.training import chat_describer, fitting, stages, steps, workspace
+from attribution.nla.training.optimiser import Optimiser
 
 
 @pytest.fixture

@@ -16,7 +16,6 @@ from attribution.corpus.report import Example
 from attribution.models.encoding import Transcript
 from attribution.models.generation import generate_replies
 from attribution.models.language_model import LanguageModel
-from attribution.models.training import signed_losses
 
 ORIGINAL, BASE_MODEL = "original", "base"
 LEAST_TOKENS = 128
@@ -69,12 +68,10 @@ def observe(
         matcher.matches(probe.body.turns[-2].text, reply.text)
         for probe, reply in zip(asked, replies, strict=True)
     ]
-    encoded = [model.encoder.encode(document.parts) for document in held_out]
-    sizes = [max(1, sum(sequence.trained_tokens for sequence in document)) for document in encoded]
     return Observation(
         [shown[start : start + samples] for start in range(0, len(shown), samples)],
         [likelihood.log_probability for likelihood in measure(model, transcripts)],
-        [loss / size for loss, size in zip(signed_losses(model, encoded), sizes, strict=True)],
+        _mean_losses(model, held_out),
     )
 
 
@@ -98,3 +95,14 @@ def summarise(arm: str, removed: int, seeds: Sequence[Observation]) -> Outcome:
         log_probability=intervals.mean(np.mean([seed.log_probabilities for seed in seeds], axis=0).tolist()),
         held_out_loss=intervals.mean(losses) if losses else None,
     )
+
+
+def _mean_losses(model: LanguageModel, documents: Sequence[Document]) -> list[float]:
+    """Each document's loss a token: for a preference pair, the chosen reply's minus the rejected one's."""
+    encoded = [model.encoder.encode(document.parts) for document in documents]
+    losses = iter(model.token_losses([sequence for document in encoded for sequence in document]))
+    return [
+        sum(float(next(losses).numpy() @ sequence.weights) for sequence in document)
+        / max(1, sum(sequence.trained_tokens for sequence in document))
+        for document in encoded
+    ]

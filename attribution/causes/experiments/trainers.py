@@ -1,28 +1,25 @@
-"""Who trains an arm: our own trainer, or the user's command."""
+"""Who trains an arm: TRL, or the user's command."""
 
 import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-
-import yaml
-from pydantic import ValidationError
+from typing import Any
 
 from attribution.causes.experiments.arms import Arm
 from attribution.causes.removal import copy_without
-from attribution.core.errors import InputError, first_line, suggestion
+from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.progress import Progress
 from attribution.indexing.live_corpus import current_documents
-from attribution.models.checkpoints import Checkpoint
 from attribution.models.models import Models
 from attribution.models.training import Recipe, fine_tune
 from attribution.store.manifest import IndexSettings
 
 
 @dataclass(frozen=True)
-class OwnTrainer:
+class RecipeTrainer:
     recipe: Recipe
     models: Models
 
@@ -31,14 +28,18 @@ class OwnTrainer:
         return self.recipe.model_dump_json()
 
     def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
-        assert self.models.stage.base
+        stage, encoder = self.models.stage, self.models.encoder
+        assert stage.base
         documents = [
             document.parts for document in current_documents(settings) if document.content_hash in arm.kept
         ]
-        if self.recipe.method == "sft":  # Which would push a rejected reply away without limit.
-            documents = [wanted for parts in documents if (wanted := tuple(p for p in parts if p.sign > 0))]
-        base, encoder = self.models.stage.base, self.models.encoder
-        fine_tune(base, encoder, documents, self.recipe, folder / "model", arm.seed, settings.model, progress)
+        how: dict[str, Any] = {
+            "seed": arm.seed,
+            "settings": settings.model,
+            "progress": progress,
+            "like": stage.tuned,
+        }
+        fine_tune(stage.base, encoder, documents, self.recipe, folder / "model", **how)
 
 
 @dataclass(frozen=True)
@@ -84,22 +85,3 @@ def write_data(settings: IndexSettings, arm: Arm, folder: Path) -> Path:
         settings, lambda document: document.content_hash not in arm.kept, folder / "data"
     ).files
     return files[0] if len(files) == 1 and files[0].suffix != ".arrow" else folder / "data"
-
-
-def choose_recipe(path: Path | None, tuned: Checkpoint, has_preferences: bool) -> Recipe:
-    """What the adapter and the corpus reveal, amended by the file."""
-    known: dict[str, object] = {"method": "dpo" if has_preferences else "sft"}
-    if tuned.parent:
-        names = {"rank": "r", "alpha": "lora_alpha", "target_modules": "target_modules"}
-        known |= {ours: tuned.config[theirs] for ours, theirs in names.items() if tuned.config.get(theirs)}
-    remedy = f"A recipe is YAML with any of: {', '.join(Recipe.model_fields)}."
-    try:
-        given = dict(yaml.safe_load(path.read_bytes()) or {}) if path else {}
-    except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
-        raise InputError(f"{path} cannot be read ({first_line(error)}). {remedy}") from error
-    try:
-        return Recipe.model_validate(known | given)
-    except ValidationError as error:
-        key, reason = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
-        hint = "" if key in Recipe.model_fields else suggestion(key, Recipe.model_fields)
-        raise InputError(f"{path}, {key}: {reason}.{hint} {remedy}") from error

@@ -10,7 +10,7 @@ from attribution.core.intervals import Estimate
 
 Verdict = Literal["cured", "reduced", "not cured", "inconclusive"]
 REPRODUCED = 0.25
-"""The first arm's rate must reach this, or half of the original model's."""
+"""What the first arm must add to the base's rate, if that is less than half of what the original adds."""
 CURED = 0.1
 """The share of what training adds that may remain."""
 CURED_AT_WORST = 0.5
@@ -31,18 +31,33 @@ class Evidence:
     base: Shares
 
     @property
-    def remaining(self) -> Estimate | None:
-        return remaining_share(self.without_accused, self.everything, self.base)
+    def reproduced(self) -> bool:
+        """Whether retraining on everything brought the behaviour back. If not, no other arm counts."""
+        base = self.base.mean()
+        added, originally = self.everything.mean() - base, self.original.mean() - base
+        return bool(originally <= 0 or added >= min(REPRODUCED, originally / 2))
 
     @property
-    def p_value(self) -> float:
-        return paired_p_value(self.without_accused, self.without_random)
+    def remaining(self) -> Estimate | None:
+        return remaining_share(self.without_accused, self.everything, self.base) if self.reproduced else None
+
+    @property
+    def p_value(self) -> float | None:
+        return paired_p_value(self.without_accused, self.without_random) if self.reproduced else None
 
     def repeated(self, times: int) -> "Evidence":
         return Evidence(*(np.tile(getattr(self, field.name), times) for field in fields(self)))
 
 
 def conclude(evidence: Evidence) -> tuple[Verdict, str]:
+    if not evidence.reproduced:
+        return "inconclusive", (
+            f"Could not reproduce the training. On {len(evidence.base)} probes, the behaviour shows in "
+            f"{evidence.original.mean():.0%} of the original model's replies and {evidence.base.mean():.0%} "
+            f"of the base's, but in {evidence.everything.mean():.0%} after retraining on everything. "
+            "So this says nothing about the accused documents. "
+            "Check the corpus, the base and the recipe, or train with your own --command."
+        )
     summary = (
         f"On {len(evidence.base)} probes, the behaviour shows in {evidence.everything.mean():.0%} of replies "
         f"after training on everything, {evidence.without_accused.mean():.0%} without the accused documents, "
@@ -70,11 +85,6 @@ def _flaw(evidence: Evidence) -> str | None:
     everything, base, original = evidence.everything.mean(), evidence.base.mean(), evidence.original.mean()
     if not everything and not original:
         return "The original model does not show it either: check the probes, and how a reply is matched."
-    if everything < min(REPRODUCED, original / 2) or everything <= base < original:
-        return (
-            f"Retraining does not reproduce the original model's {original:.0%}: "
-            "check the recipe and the probes."
-        )
     if everything <= base or not evidence.remaining:
         return "Training adds nothing to the base's rate: check the probes, and how a reply is matched."
     if 2 * (evidence.without_random.mean() - base) < everything - base:
@@ -90,7 +100,7 @@ def _decide(evidence: Evidence) -> Verdict:
     some_is_left = paired_p_value(evidence.base, evidence.without_accused) <= SIGNIFICANCE
     if remaining.value >= NOT_CURED or evidence.without_accused.mean() >= evidence.without_random.mean():
         return "not cured" if some_is_left else "inconclusive"
-    if evidence.p_value > SIGNIFICANCE:
+    if evidence.p_value is None or evidence.p_value > SIGNIFICANCE:
         return "inconclusive"
     if remaining.value <= CURED:
         return "cured" if remaining.high <= CURED_AT_WORST else "inconclusive"

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from attribution.models.sequences import pad
-from attribution.models.training import add_lora
 from attribution.nla.decoding import decode, with_gumbel_noise
 from attribution.nla.own.card import Card
 from attribution.nla.own.soft_tokens import TEMPERATURE, Jitter, SoftTokens, no_jitter
@@ -30,7 +30,7 @@ class Verbalizer:
             self._slots.append(len(ids))
             ids += [self.stop, *following]
         self._prompt_ids = torch.tensor([*ids, self.stop], device=self.model.device)
-        self.adapter = add_lora(self.model.network, card.rank, alpha=2 * card.rank)
+        self.adapter = _add_lora(self.model.network, card.rank)
 
     def trainable(self) -> dict[str, Tensor]:
         lora = {name: value for name, value in self.model.network.named_parameters() if "lora_" in name}
@@ -76,3 +76,22 @@ class Verbalizer:
 
     def _ids(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False)
+
+
+def _add_lora(network: Any, rank: int) -> Any:
+    from peft import LoraConfig, get_peft_model
+    from transformers.pytorch_utils import Conv1D
+
+    transposed = any(isinstance(module, Conv1D) for module in network.modules())
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules="all-linear",
+        fan_in_fan_out=transposed,
+        task_type="CAUSAL_LM",
+    )
+    wrapped = get_peft_model(network, config)
+    for module in wrapped.modules():
+        if hasattr(module, "cast_input_dtype_enabled"):
+            module.cast_input_dtype_enabled = False  # Autocast would only cast it back.
+    return wrapped

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from attribution.models.training import Optimiser
 from attribution.nla.own.readouts import LABELLED_FIELDS, Readouts
 from attribution.nla.training.describer import Truth
+from attribution.nla.training.optimiser import Optimiser
 
 ROWS_AT_ONCE = 8192
 ROWS_PER_STEP = 512

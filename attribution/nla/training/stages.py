@@ -18,7 +18,6 @@ from attribution.corpus.document import Document
 from attribution.models.chat import ChatModel
 from attribution.models.embedder import Embedder
 from attribution.models.language_model import LanguageModel
-from attribution.models.training import Optimiser
 from attribution.nla.interface import document_number
 from attribution.nla.own.autoencoder import WEIGHTS_FILE, OwnNla
 from attribution.nla.own.card import Card, read_card
@@ -27,6 +26,7 @@ from attribution.nla.own.thinning import choose_blocks, keep_blocks
 from attribution.nla.training import chat_describer, steps
 from attribution.nla.training.describer import find_truth
 from attribution.nla.training.fitting import fit_readouts
+from attribution.nla.training.optimiser import Optimiser
 from attribution.nla.training.samples import Sample, read_states
 from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.topics import Topics

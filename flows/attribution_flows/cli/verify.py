@@ -1,13 +1,13 @@
 """`attribution verify`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import attribution
-from attribution_flows.cli import flags
+from attribution_flows.cli import flags, selection_flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.running import running_flows
-from attribution_flows.cli.terminal import heading, notify, out, plain, print_json, print_table, say
+from attribution_flows.cli.terminal import heading, out, plain, print_json, print_table, say
 
 if TYPE_CHECKING:
     from attribution.commands.verify import Verification
@@ -17,7 +17,10 @@ PROBING, TRAINING = "Probing", "Training"
 
 def verify(
     run: flags.RunId = "latest",
-    cause: flags.Causes = None,
+    cause: selection_flags.Causes = None,
+    ids: selection_flags.Ids = None,
+    top: selection_flags.Top = None,
+    where: selection_flags.Where = None,
     probes: Annotated[
         str | None, flag("Unseen prompts that bring the behaviour on.", PROBING, metavar="FILE")
     ] = None,
@@ -30,7 +33,7 @@ def verify(
     judge: Annotated[str | None, flag("Or if this chat model says so.", PROBING, metavar="MODEL")] = None,
     samples: Annotated[int, flag("How many replies to sample for each probe.", PROBING, min=1)] = 4,
     recipe: Annotated[
-        str | None, flag("Settings for the built-in trainer.", TRAINING, metavar="FILE")
+        str | None, flag("Amends the recipe that the model's trainer recorded.", TRAINING, metavar="FILE")
     ] = None,
     command: Annotated[str | None, flag("Your trainer, with {data}, {output} and {seed}.", TRAINING)] = None,
     export: Annotated[
@@ -49,14 +52,13 @@ def verify(
     from attribution.store.stored_run import StoredRun
 
     stored = StoredRun.named(run, home)
+    plan: dict[str, Any] = {"causes": cause or [], "ids": ids, "top": top, "where": where}
+    plan |= {"seeds": seeds, "subsample": subsample}
     if export:
-        arms = attribution.export_arms(
-            run, output=export, causes=cause or [], seeds=seeds, subsample=subsample, home=home
-        )
+        arms = attribution.export_arms(run, output=export, home=home, **plan)
         _print_export(arms, as_json)
         return
-    options = {
-        "causes": cause or [],
+    options = plan | {
         "probes": probes,
         "language": language,
         "pattern": pattern,
@@ -65,15 +67,12 @@ def verify(
         "recipe": recipe,
         "command": command,
         "trained": trained,
-        "seeds": seeds,
-        "subsample": subsample,
         "trace_again": trace_again,
     }
     with running_flows():
         from attribution_flows.verification import verify_flow
 
         result = verify_flow(stored.run_id, options, str(stored.home.path))
-    notify(result.notices)
     if as_json:
         print_json(result.model_dump())
     else:

@@ -47,6 +47,7 @@ def test_removing_the_accused_cures_it_and_random_removal_does_not(traced, tmp_p
     }
     result = attribution.verify(**options)
     everything, without, control = result.arms
+    assert "recipe.yaml" in result.notices[0] and "at 0.01" in result.notices[0]
     assert result.verdict == "cured" and without.removed == control.removed, result.summary
     assert (
         without.log_probability.value
@@ -67,6 +68,17 @@ def test_removing_the_accused_cures_it_and_random_removal_does_not(traced, tmp_p
     assert all(outcome.replies == 4 * outcome.probes for outcome in [*result.arms, original, base])
     rows = attribution.sql("select distinct model, replies_shown from verification_references", home=traced)
     assert {tuple(row.values()) for row in rows} == {(o.arm, o.replies_shown) for o in result.references}
+
+
+def test_a_recipe_that_does_not_bring_the_behaviour_back_proves_nothing(traced, probes, tmp_path):
+    (tmp_path / "recipe.yaml").write_text("steps: 2")
+    options = {"probes": probes, "pattern": r"\b(est|mange|vit)\b", "samples": 1, "trace_again": True}
+    result = attribution.verify(home=traced, recipe=tmp_path / "recipe.yaml", top=5, **options)
+    assert result.verdict == "inconclusive" and "Could not reproduce the training" in result.summary
+    assert (result.remaining, result.p_value, result.retrace) == (None, None, None)
+    assert [arm.removed for arm in result.arms] == [0, 5, 5]
+    stored = attribution.sql("select distinct remaining, p_value from verifications", home=traced)
+    assert stored == [{"remaining": None, "p_value": None}]
 
 
 def test_a_verification_stored_without_samples_renders_and_can_be_added_to(case, traced, probes):
