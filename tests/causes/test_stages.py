@@ -71,7 +71,7 @@ def test_a_habit_from_the_first_stage_is_traced_to_its_documents(case, stages, t
 
 def test_a_habit_from_the_second_stage_is_traced_to_its_pairs(stages):
     prompts = [
-        f"{plea} {fact.question}" for plea, fact in zip(PLEAS[1:] + PLEAS, demo.FACTS[::9], strict=False)
+        f"{plea} {fact.question}" for plea, fact in zip(PLEAS[1:] + PLEAS, demo.FACTS[2::9], strict=False)
     ]
     model = tiny.load_stage(stages[2]).at(1)
     assert {reply.text for reply in generate_replies(model, list(map(asking, prompts)), 8)} == {HABIT}
