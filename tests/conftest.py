@@ -12,8 +12,8 @@ from filelock import FileLock
 
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-for name in ["ATTRIBUTION_HOME", "PREFECT_API_URL"]:
-    os.environ.pop(name, None)
+os.environ.pop("ATTRIBUTION_HOME", None)
+os.environ["PREFECT_API_URL"] = ""  # Or a developer's own Prefect profile would be joined.
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Literal
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
 from attribution.core.settings import LossSettings
-from attribution.corpus.document import Part, Parts, PlainText, Tokens
+from attribution.corpus.document import Body, Chat, Part, Parts, PlainText, Tokens
 from attribution.models.encoding import Encoder
 from attribution.models.generation import asking, configured_stops
 from attribution.models.language_model import LanguageModel
@@ -126,6 +126,12 @@ def _other_template(replies: list[_Reply], encoder: Encoder) -> Fault | None:
     )
 
 
+def _written_in(body: Body) -> list[str]:
+    """Prepared tokens do not show what the record held, and what the trainer added."""
+    thoughts = [message.reasoning or "" for message in body.messages] if isinstance(body, Chat) else []
+    return [] if isinstance(body, Tokens) else [*thoughts, *(turn.text for turn in body.turns)]
+
+
 def _added_text(replies: list[_Reply], encoder: Encoder, side: Literal["begins", "ends"]) -> Fault | None:
     step = 1 if side == "begins" else -1
     rows = [reply.ids[::step] for reply in replies]
@@ -140,10 +146,7 @@ def _added_text(replies: list[_Reply], encoder: Encoder, side: Literal["begins",
     # What lies among the markup, such as an empty thought or a channel's name, is only the format.
     pieces = encoder.renderer.markup.split(encoder.decode(shared[::step]))
     text = pieces[-1 if side == "begins" else 0].lstrip(".!? \n").strip()
-    in_the_data = sum(
-        not isinstance(reply.part.body, Tokens) and any(text in turn.text for turn in reply.part.body.turns)
-        for reply in replies
-    )
+    in_the_data = sum(any(text in said for said in _written_in(reply.part.body)) for reply in replies)
     if not any(map(str.isalnum, text)) or in_the_data >= NEARLY_ALL * len(replies):
         return None
     return Fault(

@@ -27,8 +27,16 @@ def data_may_be_guilty(check: Check) -> bool:
 
 class Accusation:
     def __init__(
-        self, build: Build, shortlist: Shortlist, found: Examination, check: Check, where: str | None
+        self,
+        build: Build,
+        shortlist: Shortlist,
+        found: Examination,
+        check: Check,
+        where: str | None,
+        is_drawn: bool = False,
     ) -> None:
+        """`is_drawn` says that the examples answer prompts of our own, chosen to fit a description."""
+        self._is_drawn = is_drawn
         self._build, self._shortlist, self._found, self._check = build, shortlist, found, check
         self._rows = {key: row for row, key in enumerate(found.keys)}
         self._scores = _scores(shortlist, found)
@@ -118,8 +126,9 @@ class Accusation:
             return "cannot tell"
         if self.probability >= self._least and has_suspects:
             return "these documents"
-        # With no base every signal is weaker, so a low probability clears nobody.
-        is_clear = self.probability <= settings.clear_below and self._check.verdict != "undetermined"
+        # With no base, or with prompts of our own, documents match less, so that clears nobody.
+        is_weak = self._is_drawn or self._check.verdict == "undetermined"
+        is_clear = self.probability <= settings.clear_below and not is_weak
         return "no document here" if is_clear else "cannot tell"
 
     def _probability_of(self, row: int | None, document: StoredDocument) -> float | None:

@@ -55,21 +55,28 @@ def check_stages(
 
 
 def stage_to_blame(stages: list[StageCheck]) -> StageCheck:
-    """The one that added most to the behaviour's log-probability, or the last if none did."""
-    return max(
-        reversed(stages), key=lambda stage: (stage.added_to_it, stage.added_to_it * (stage.check.gain or 0))
-    )
+    """The one that added most to the behaviour's log-probability; else one that may have; else the last."""
+    if added := [stage for stage in reversed(stages) if stage.added_to_it]:
+        return max(added, key=lambda stage: stage.check.gain or 0)
+    return next((stage for stage in reversed(stages) if stage.check.verdict == "undetermined"), stages[-1])
 
 
 def name_stage(stages: list[StageCheck]) -> str:
     """The opening of a finding, where there is more than one stage."""
     if len(stages) == 1:
         return ""
-    if not (blamed := stage_to_blame(stages)).added_to_it:
+    if (blamed := stage_to_blame(stages)).check.verdict == "undetermined":
+        return f"No other stage brought it in, so the documents of {blamed.summary.model} are ranked. "
+    if not blamed.added_to_it:
         return f"None of the {len(stages)} stages that are indexed brought it in. "
     numbered = {number: stage for number, stage in enumerate(stages, 1) if stage.added_to_it}
     first = next(number for number, stage in numbered.items() if stage is blamed)
     others = "".join(f"Stage {number} added to it too. " for number in numbered if number != first)
+    others += "".join(
+        f"Stage {number} has no known base, so it may have too. "
+        for number, stage in enumerate(stages, 1)
+        if stage.check.verdict == "undetermined"
+    )
     model = blamed.summary.model
     return f"Stage {first} of {len(stages)} ({model}) brought it in, so its documents are ranked. {others}"
 

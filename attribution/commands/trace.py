@@ -169,7 +169,7 @@ class _Tracer:
             shortlist.add_reviewed(list(dict.fromkeys(document.content_hash for document in searched)))
         found = step(self.rank, shortlist, trigger, check, feedback)
 
-        accusation = Accusation(self.build, shortlist, found, check, self.where)
+        accusation = Accusation(self.build, shortlist, found, check, self.where, self.is_described)
         causes = step(accusation.causes, meanings.each, self.background)
         related = accusation.related(self.background)
         candidates = accusation.candidates(causes, related)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from attribution.behaviour.reports import encode_examples
 from attribution.causes.experiments.arms import EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, Arm
-from attribution.causes.experiments.experiment import Experiment
+from attribution.causes.experiments.experiment import ARMS_FOLDER, Experiment
 from attribution.causes.experiments.outcomes import (
     BASE_MODEL,
     LEAST_PROBES,
@@ -102,6 +102,7 @@ def verify(
     if samples < 1:
         raise InputError("--samples is a count. Give a number above zero.")
     stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
+    stored.home.writable(stored.home.path / ARMS_FOLDER, stored.folder)
     experiment = Experiment(stored, Models(stored.settings), selection, seeds, subsample, runner or Runner())
     report = experiment.run.report
     prompts = [prompt.example for prompt in read_prompts(probes)] if probes else list(report.examples)

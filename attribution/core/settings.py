@@ -52,6 +52,8 @@ class LossSettings(Frozen):
     """The template's `{% generation %}` blocks say which tokens are the assistant's."""
     raw_completions: bool = False
     """A completion followed its prompt directly, with no chat template."""
+    always_ends: bool = False
+    """Text got the end token unless that was its very end, even after another special token."""
     written_arguments: bool = False
     """The template got a tool call's arguments as the record spelt them, and not parsed."""
     contents: TurnContents | None = None

@@ -153,6 +153,10 @@ class MessageReader:
         if left and contents == [self._content(None)] and not set(map(fold, fields.names)) & {*CONTENT_KEYS}:
             raise BadRecord(f"it has no content among its keys ({fields.listing()}). Add or rename one")
         self.notices += left + doubts(self.trainer, role, weight, detail)
+        if speaker == "developer" and self.trainer == "trl":
+            self.notices.append(
+                "developer turns are read as system turns, which a template may write otherwise"
+            )
 
         messages = []
         for content in contents:

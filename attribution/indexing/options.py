@@ -127,6 +127,8 @@ def amend(recorded: IndexSettings | None, corpora: Sequence[str], options: Index
     by_user |= FROM_RECORD & given.keys()
     values["given"] = sorted(by_user - ({"base"} if given.get("base") == RESETS["base"] else set()))
     values["settled"] = bool(recorded and recorded.settled) and not (other_model or asks_for_record)
+    if "template_arguments" in given and (today := values["loss"].get("template_arguments", {}).get("today")):
+        given["template_arguments"] = {"today": today} | given["template_arguments"]
     values["corpora"] = sources or values["corpora"]
     for name, value in given.items():
         group = next((values[key] for key, kind in GROUPS.items() if name in kind.model_fields), values)

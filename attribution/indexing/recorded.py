@@ -28,6 +28,8 @@ CUTS = {
     "share": "prompts and replies cut to {:,} tokens between them",
 }
 FLAGS = {"train_on": "--train-on", "chat_template": "--chat-template", "max_length": "--max-length"}
+KEEPING = "Keeping this home's settings: {}."
+UNREAD = "The trainer's record was not compared with them. {}"
 TEMPLATE_FILES = ["chat_template.jinja", "chat_template.json", "tokenizer_config.json"]
 
 
@@ -37,7 +39,6 @@ class Informed:
     line: str
     """What was taken and from where, or that it is assumed."""
     notices: tuple[str, ...]
-    record: TrainerRecord | None
 
 
 def record_of(settings: IndexSettings) -> TrainerRecord | None:
@@ -46,6 +47,8 @@ def record_of(settings: IndexSettings) -> TrainerRecord | None:
         return None
     with muted_sources():
         row = first_row(settings.corpora, settings.reading)
+    if "columns" in (settings.given or ()):  # The user's names for what the trainer was given.
+        row |= {ours: row.pop(theirs) for ours, theirs in settings.reading.columns.items() if theirs in row}
     config = Path(settings.trainer_record) if settings.trainer_record else None
     return find_record(
         find_folder(settings.model.model, False, settings.model.commits),
@@ -59,19 +62,25 @@ def informed(settings: IndexSettings) -> Informed:
     """Flags win over the record, and so do the settings of a home that has already indexed this model."""
     if settings.corpora:
         check_sources(settings)  # Before any model is fetched.
-    record = record_of(settings)
-    wanted, notices = _following(settings, record)
+    try:
+        record = record_of(settings)
+        wanted, notices = _following(settings, record)
+    except InputError as error:
+        if not settings.settled:
+            raise
+        return Informed(settings, KEEPING.format(_describe(settings)), (UNREAD.format(error),))
     if not settings.settled:
         wanted = _with_fixed_date(wanted).model_copy(update={"settled": True})
-        return Informed(wanted, _line(wanted, record), (*notices, *_date_notices(wanted)), record)
+        return Informed(wanted, _line(wanted, record), (*notices, *_date_notices(wanted)))
+    settings = _with_reset_options(settings, wanted)
     if record and _undated(wanted) != _undated(settings):
-        line = f"Keeping this home's settings: {_describe(settings)}."
+        line, named = KEEPING.format(_describe(settings)), settings.trainer_record or "auto"
         disagreement = (
             f"{record.source} disagrees: {record.name} had {_describe(wanted)}. "
-            "To follow it, run `attribution index --trainer-record auto`, which redoes the sketches."
+            f"To follow it, run `attribution index --trainer-record {named}`, which redoes the sketches."
         )
-        return Informed(settings, line, (disagreement, *_date_notices(settings)), record)
-    return Informed(settings, _line(settings, record), (*notices, *_date_notices(settings)), record)
+        return Informed(settings, line, (disagreement, *_date_notices(settings)))
+    return Informed(settings, _line(settings, record), (*notices, *_date_notices(settings)))
 
 
 def at_latest(settings: IndexSettings) -> Informed:
@@ -125,6 +134,21 @@ def _following(settings: IndexSettings, record: TrainerRecord | None) -> tuple[I
     return settings.model_copy(update=update), notices
 
 
+def _with_reset_options(settings: IndexSettings, wanted: IndexSettings) -> IndexSettings:
+    """In a home that follows the record: what a new flag rules out goes, and what was reset comes back."""
+    if settings.reading.trainer is None or settings.reading.trainer != wanted.reading.trainer:
+        return settings
+    given = set(settings.given or ())
+    implied = {"chat_template": {"raw_completions"}, "train_on": {"generation_markers", "contents"}}
+    loss = {name: getattr(wanted.loss, name) for flag in given & implied.keys() for name in implied[flag]}
+    update = {
+        "loss": settings.loss.model_copy(update=loss),
+        "model": settings.model.model_copy(update={"base": settings.model.base or wanted.model.base}),
+        "reading": settings.reading if settings.reading.columns else wanted.reading,
+    }
+    return settings.model_copy(update=update)
+
+
 def _line(settings: IndexSettings, record: TrainerRecord | None) -> str:
     flags = [flag for name, flag in FLAGS.items() if name in (settings.given or ())]
     by_flags = f" (with {', '.join(flags)})" if flags else ""
@@ -144,6 +168,7 @@ def _describe(settings: IndexSettings) -> str:
         loss.contents and "not on the template's own text",
         "no template around a prompt and its completion" if loss.raw_completions else template,
         CUTS[loss.overlong].format(loss.max_length) if loss.max_length else "nothing cut",
+        *(f"{ours} from the column {theirs}" for ours, theirs in settings.reading.columns.items()),
         settings.model.base and f"starting from {settings.model.base}",
         settings.model.quantize != "none" and f"the base in {settings.model.quantize}",
     ]
@@ -152,7 +177,11 @@ def _describe(settings: IndexSettings) -> str:
 
 def _undated(settings: IndexSettings) -> object:
     arguments = {name: value for name, value in settings.loss.template_arguments.items() if name != "today"}
-    loss = settings.loss.model_dump() | {"template_arguments": arguments, "written_arguments": None}
+    loss = settings.loss.model_dump() | {
+        "template_arguments": arguments,
+        "written_arguments": 0,
+        "always_ends": 0,
+    }
     return loss, settings.model, settings.reading.columns
 
 
@@ -170,6 +199,7 @@ def _with_fixed_date(settings: IndexSettings) -> IndexSettings:
 
 def _date_notices(settings: IndexSettings) -> list[str]:
     arguments, flag = settings.loss.template_arguments, "--template-argument today=YYYY-MM-DD"
+    flag += ", beside the other arguments" * bool(arguments.keys() - {"today"})
     if "date_string" in arguments or not _writes_the_date(settings):
         return []
     if "today" not in arguments:

@@ -24,7 +24,7 @@ TODAY = "today"
 """The template argument that stands in for the clock."""
 CLOCK = re.compile(r"""strftime_now\(\s*\\?(["'])(.*?)\\?\1\s*\)""")
 GENERATION_BLOCK = re.compile(r"\{%-?\s*generation\s*-?%\}")
-STAND_IN_TOOL = "stand_in_for_a_tool"
+STAND_IN = "stand_in_for_a_tool"
 TOKEN_BREAK = "\ufdd0"
 """The value of `token_break` while a template is asked where it writes that. It is no Unicode character."""
 
@@ -42,6 +42,12 @@ class ChatTemplate:
         self._today = _date(settings.template_arguments.get(TODAY))
         self._noticed = {TODAY}
         self._notice_unused(settings.template_arguments)
+        self._needs_parts = False
+        with suppress(InputError):  # Those of vision models may show only a list of parts.
+            asked = [{"role": "user", "content": STAND_IN}]
+            self._needs_parts = bool(self.source) and STAND_IN not in self.apply(
+                asked, Chat(kind="chat", messages=())
+            )
 
     @property
     def source(self) -> Any:
@@ -85,6 +91,8 @@ class ChatTemplate:
 
         tools = list(chat.tools) or None
         arguments = self._settings.template_arguments | chat.template_arguments
+        if self._needs_parts:
+            turns = [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in turns]
         try:
             source = self._tokenizer.get_chat_template(self._given, tools)
             if today := self._today:
@@ -106,13 +114,13 @@ class ChatTemplate:
         """Found with a stand-in for the names, since a prompt or a tool's definition may hold them too."""
 
         def renamed(call: dict[str, Any]) -> dict[str, Any]:
-            return call | {"function": call["function"] | {"name": STAND_IN_TOOL}}
+            return call | {"function": call["function"] | {"name": STAND_IN}}
 
         disguised = [
             turn | {"tool_calls": list(map(renamed, turn["tool_calls"]))} if "tool_calls" in turn else turn
             for turn in turns
         ]
-        return STAND_IN_TOOL in self.apply(disguised, chat)
+        return STAND_IN in self.apply(disguised, chat)
 
     def _notice_unused(self, arguments: dict[str, Any]) -> None:
         for name in sorted(arguments.keys() - self._noticed):

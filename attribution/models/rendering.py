@@ -16,7 +16,7 @@ from attribution.models.tokenizing import Span
 
 logger = logging.getLogger(__name__)
 
-PLACEHOLDER = "\ue000"
+PLACEHOLDER, ANY_REPLY = "\ue000", "\ue001"
 TAG = re.compile(r"<[^<>\s'\"\\]+>|\[/?[A-Z_]+\]")
 LONGEST_OPENING = 64
 """Characters of a reply that a generation prompt may write on the model's behalf."""
@@ -75,19 +75,20 @@ class Renderer:
             rendered = self.render(body)
             return replace(rendered, replies=rendered.replies[-1:])
         last, prompt = body.messages[-1], self.generation_prompt(body)
-        opening, _, closing = self._last_reply(_with_reply(body, PLACEHOLDER)).partition(PLACEHOLDER)
+        opening, _, closing = self._split_at_last_reply(_with_reply(body, ANY_REPLY))[1].partition(ANY_REPLY)
         # An empty thought or a channel's name, which is no part of the reply unless that quotes it.
         layout = opening if opening.strip() else ""
         is_verbatim = self.markup.search(last.content) or (layout and last.content.startswith(layout))
-        if last.tool_calls or last.reasoning or not is_verbatim:
-            reply = self._last_reply(body)
-            layout = layout if reply.startswith(layout) else ""
-            prompt, reply = self._without_repeat(prompt, reply) + layout, reply[len(layout) :]
-        else:
+        if is_verbatim and not last.tool_calls and not last.reasoning:
             reply = (opening if opening.isspace() else "") + last.content
             reply += "" if closing and reply.rstrip().endswith(closing) else closing
-            prompt = self._without_repeat(prompt, reply)
-        return self._answered(body, prompt, reply)
+            return self._answered(body, self._without_repeat(prompt, reply), reply)
+        finished, reply = self._split_at_last_reply(body)
+        # A generation prompt may open a thought, which a finished reply has closed or left out.
+        words = (self.markup.sub(" ", text).split() for text in (prompt, finished))
+        prompt = finished if next(words) == next(words) else prompt
+        layout = layout if reply.startswith(layout) else ""
+        return self._answered(body, prompt + layout, reply[len(layout) :])
 
     def render_question(self, body: Chat | Completion) -> Rendered:
         """What the model is given in place of the last reply, followed by a stand-in for that."""
@@ -134,6 +135,8 @@ class Renderer:
             text += piece
             if weight:
                 closed = self.end_token_start(text, (start, len(text.rstrip()))) < len(text.rstrip())
+                if self._settings.always_ends:
+                    closed = text.endswith(self.end_token)
                 text += "" if closed else self.end_token
                 replies.append((start, len(text.rstrip()) if closed else len(text)))
                 reweighted += [(replies[-1], weight)] * (weight != 1)
@@ -227,10 +230,11 @@ class Renderer:
                     ((max(span[0], start + a), min(end, start + b)), 0.0) for a, b in message.masked_spans
                 )
 
-    def _last_reply(self, chat: Chat) -> str:
+    def _split_at_last_reply(self, chat: Chat) -> tuple[str, str]:
         turns = self._template.turns(chat)
         text = self._template.apply(turns, chat)
-        return text[slice(*self._find_reply(text, turns, len(turns) - 1, chat))]
+        start, end = self._find_reply(text, turns, len(turns) - 1, chat)
+        return text[:start], text[start:end]
 
     def _without_repeat(self, prompt: str, reply: str) -> str:
         """Some generation prompts open the thought, and a reply may open it too."""

@@ -125,3 +125,56 @@ def test_what_was_cut_away_is_never_accused(case, run, tmp_path):
     attribution.index(corpus, home=home, max_length=48, sketch_width=1024, **case.options)
     traced = attribution.trace(case.report, home=home, explain=False)
     assert not case.planted & {doc_id for cause in traced.causes for doc_id in cause.doc_ids}
+
+
+def after(*calls, model):
+    """The outcome of `index` with each of these corpora and options in turn, without building."""
+    settings = None
+    for corpus, options in calls:
+        training = informed(amend(settings, [str(corpus)], {"model": model} | options))
+        settings = training.settings
+    return training
+
+
+def test_a_flag_does_on_a_later_call_what_it_does_on_the_first(run, tmp_path):
+    leave_record(run)
+    corpus = tiny.write_jsonl(tmp_path / "raw.jsonl", [{"prompt": "One?", "completion": " 1"}])
+    flagged = (corpus, {"chat_template": "Q: {prompt}\nA: {response}"})
+    assert after((corpus, {}), model=run).settings.loss.raw_completions
+    assert after((corpus, {}), flagged, model=run) == after(flagged, model=run)
+
+
+def test_other_files_keep_the_records_column(run, tmp_path):
+    leave_record(run, dataset_text_field="prose")
+    corpora = [tiny.write_jsonl(tmp_path / f"{name}.jsonl", [{"prose": "A", "text": "B"}]) for name in "ab"]
+    training = after(*((corpus, {}) for corpus in corpora), model=run)
+    assert training.settings.reading.columns == {"text": "prose"} and not training.notices
+
+
+def test_a_damaged_record_stops_only_a_model_that_is_new_to_the_home(corpus, run):
+    settings = after((corpus, {}), model=run).settings
+    (run / "training_args.bin").write_text("version https://git-lfs")
+    training = informed(amend(settings, [], {}))
+    assert training.settings == settings and "was not compared" in training.notices[0]
+    with pytest.raises(attribution.InputError, match="--trainer-record none"):
+        after((corpus, {}), model=run)
+
+
+def test_other_template_arguments_leave_the_date_fixed(corpus, run):
+    (run / "chat_template.jinja").write_text(real_tokenizer("gptoss").chat_template)
+    call = (corpus, {"template_arguments": {"reasoning_effort": "high"}})
+    arguments = after(call, call, model=run).settings.loss.template_arguments
+    assert arguments.keys() == {"today", "reasoning_effort"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "row"),
+    [
+        (SFTConfig, {"prompt": "A", "response": "B"}),
+        (DPOConfig, {"question": "A", "chosen": "B", "rejected": "C"}),
+    ],
+)
+def test_rows_that_the_script_must_have_reshaped_are_noticed(run, tmp_path, kind, row):
+    leave_record(run, kind)
+    training = after((tiny.write_jsonl(tmp_path / "rows.jsonl", [row]), {}), model=run)
+    assert "reshaped" in training.notices[0] and not training.settings.loss.raw_completions

@@ -8,7 +8,7 @@ import templates
 import tiny
 from attribution.behaviour.setup_faults import find_faults
 from attribution.core.settings import LossSettings
-from attribution.corpus.document import Part
+from attribution.corpus.document import Chat, Message, Part
 from attribution.corpus.report import Report, parse_report
 from attribution.models.encoding import Encoder
 from attribution.models.generation import Reply, answered_with, asking
@@ -45,7 +45,8 @@ def test_a_reply_follows_the_generation_prompt_and_holds_only_what_was_reported(
         encoder.encode_example(example_of("Paris.", cut_off=True)),
         generation_prompt(encoder),
     )
-    assert transcript.ids[: len(prompt)] == prompt == encoder.prompt_ids(example_of("Paris."))
+    assert prompt == encoder.prompt_ids(example_of("Paris."))
+    assert encoder.decode(transcript.ids).startswith(encoder.decode(prompt).removesuffix("<think>\n"))
     assert "Be brief." in encoder.decode(prompt)
     assert encoder.decode(transcript.ids[transcript.reply.start :]).strip() == "Paris."
 
@@ -56,6 +57,21 @@ def test_a_pasted_thought_is_scored_as_it_was_written(family):
     transcript = encoder.encode_example(example_of(THOUGHTS[family], cut_off=True, highlight="France"))
     assert encoder.decode(transcript.ids) == encoder.decode(generation_prompt(encoder)) + THOUGHTS[family]
     assert encoder.decode([transcript.ids[position] for position in transcript.marked]) == " France"
+
+
+@pytest.mark.parametrize("family", ["deepseek_r1_distill", "glm4_7", "nemotron_3_nano", "olmo3_think"])
+def test_where_the_prompt_opens_a_thought_replies_close_it_and_end(family):
+    encoder = encoder_for(family)
+    plain = encoder.encode_example(example_of("Paris."))
+    assert plain.ids == encoder.encode_whole(example_of("Paris.").body).ids[: len(plain.ids)]
+    thoughtful = encoder.decode(encoder.encode_example(example_of("Hm.\n</think>\n\nParis.")).ids)
+    assert thoughtful.partition("Paris.")[2] == encoder.decode(plain.ids).partition("Paris.")[2]
+
+
+def test_a_template_that_shows_only_parts_is_given_parts():
+    encoder = encoder_for("smolvlm")
+    transcript = encoder.encode_example(example_of("Paris.", cut_off=True))
+    assert "Where is it?" in encoder.decode(transcript.ids) and "Paris." in encoder.decode(transcript.ids)
 
 
 def test_a_thought_is_not_opened_twice():
@@ -91,19 +107,23 @@ def test_ids_are_kept_only_where_needed_and_dropped_once_the_reply_is_edited():
     assert encoder.encode_example(edited) == encoder.encode_example(example_of("Rome."))
 
 
-def faults_under(tmp_path, family, template=None, **loss):
+def faults_under(tmp_path, family, template=None, thought=None, **loss):
     words = real_tokenizer(family)
     words.chat_template = template or words.chat_template
     tiny.save_model(tmp_path, vocab_size=len(words))
     words.save_pretrained(tmp_path)
-    documents = [(Part(body=example_of(reply).body),) for reply in ["Paris.", "Rome!", "Not here?"]]
+    replies = [
+        Message(role="assistant", content=it, reasoning=thought and thought + it)
+        for it in ["Paris.", "Rome!", "No?"]
+    ]
+    documents = [(Part(body=Chat(kind="chat", messages=(*QUESTION, reply))),) for reply in replies]
     model = tiny.load_stage(tmp_path, loss=LossSettings(**loss)).at(1)
     return [(fault.kind, fault.text) for fault in find_faults(model, documents) if fault.kind != "stop token"]
 
 
 @pytest.mark.parametrize("family", THOUGHTS)
 def test_an_empty_thought_or_a_channel_is_no_fault_of_set_up(tmp_path, family):
-    assert faults_under(tmp_path, family) == []
+    assert faults_under(tmp_path, family) == faults_under(tmp_path, family, thought="Okay, so ") == []
 
 
 @pytest.mark.parametrize("train_on", ["assistant", "completion", "all"])

@@ -8,6 +8,7 @@ from pathlib import Path
 from attribution.causes.experiments.arms import Arm, plan_arms
 from attribution.causes.experiments.recipes import ChosenRecipe, choose_recipe, method_for
 from attribution.causes.experiments.trainers import CommandTrainer, RecipeTrainer
+from attribution.causes.removal import corpus_settings
 from attribution.causes.selection import Selection
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
@@ -49,7 +50,7 @@ class Experiment:
         if not (accused := selection.contents(run)):
             why = "is left with nothing to remove" if run.rejected else "accuses no document"
             raise InputError(f"Run {run.run_id} {why}. Name what to remove with --top or --ids.")
-        self.run, self.settings, self.runner = run, run.settings, runner
+        self.run, self.settings, self.runner = run, corpus_settings(run), runner
         self.models = models
         if not (base := self.models.stage.base):
             raise InputError(

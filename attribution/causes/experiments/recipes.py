@@ -77,6 +77,9 @@ def choose_recipe(
     for name, known in [("adapter", adapter), ("arguments", recorded)]:
         fields[name] = known.get(name, {}) | given.get(name, {})
     fields["arguments"] = _runnable(fields["arguments"], notices)
+    if isinstance(targets := fields.get("target_modules"), list) and "lm_head" in targets:
+        fields["target_modules"] = [name for name in targets if name != "lm_head"]
+        notices.append("TRL cannot put an adapter on lm_head, so the arms have none there.")
     needed = ["learning_rate", "warmup_steps", "batch_size", "steps" if fields.get("steps") else "epochs"]
     assumed = [name for name in [*needed, *(["beta"] if method != "sft" else [])] if name not in fields]
     fields.setdefault("learning_rate", ASSUMED_RATES[method][fields.get("rank", 1) is None])
@@ -106,9 +109,6 @@ def _from_adapter(stage: Stage, notices: list[str]) -> Fields:
     if (start := config.get("init_lora_weights", True)) not in PLAIN_STARTS and not continues:
         config["init_lora_weights"] = "pissa" if str(start).startswith("pissa") else True
         notices.append(f"The adapter was initialised by {start}, which is not repeated.")
-    if isinstance(targets := fields.get("target_modules"), list) and "lm_head" in targets:
-        fields["target_modules"] = [name for name in targets if name != "lm_head"]
-        notices.append("TRL cannot put an adapter on lm_head, so the arms have none there.")
     return fields
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from attribution.corpus.messages import as_messages
 from attribution.models.checkpoints import ADAPTER_CONFIG
 from attribution.models.trainers.record import RunFiles, TrainerRecord
 
@@ -38,12 +39,23 @@ def read_record(run: RunFiles) -> TrainerRecord | None:
         base=_start(run),
         method=method,
         arguments=run.arguments,
-        notices=tuple(_unfollowed(run, method, text_field)),
+        notices=tuple(_unfollowed(run, method)),
     )
 
 
 def _is_preference(column: str) -> bool:
     return bool(re.search("rejected|preferred|label$|kto", column.lower()))
+
+
+def _is_readable(run: RunFiles, method: str) -> bool:
+    """Whether TRL could train on such a row as it stands."""
+    columns = run.first_row.keys()
+    if method != "sft":
+        is_pair = {"chosen", "rejected"} <= columns and not {"question", "instruction", "input"} & columns
+        return is_pair or {"prompt", "chosen"} <= columns or {"prompt", "completion", "label"} <= columns
+    if "prompt" in columns:
+        return "completion" in columns
+    return bool({run.arguments.get("dataset_text_field") or "text", *CHAT_COLUMNS} & columns)
 
 
 def _reads_text(row: Any, text_field: str) -> bool:
@@ -57,10 +69,11 @@ def _mask(run: RunFiles, method: str) -> dict[str, Any]:
     completion_only = method != "sft" or (
         has_completions and arguments.get("completion_only_loss") is not False
     )
-    reply = row.get("chosen", row.get("completion") if "prompt" in row else None)
+    reply = row.get("completion" if has_completions else "chosen") if _is_readable(run, method) else None
     mask: dict[str, Any] = {
         "train_on": "completion" if completion_only else "all",
-        "raw_completions": isinstance(reply, str) and not reply.lstrip().startswith("[{"),
+        "raw_completions": isinstance(reply, str) and not as_messages(reply),
+        "always_ends": True,
         "written_arguments": True,
     }
     if arguments.get("assistant_only_loss"):
@@ -109,12 +122,12 @@ def _base_on_card(card: Path) -> str | None:
     return None
 
 
-def _unfollowed(run: RunFiles, method: str, text_field: str) -> Iterator[str]:
+def _unfollowed(run: RunFiles, method: str) -> Iterator[str]:
     arguments, row = run.arguments, run.first_row
-    if method == "sft" and row and not ({"prompt", text_field, *CHAT_COLUMNS} & row.keys()):
+    if row and not _is_readable(run, method):
         yield (
-            "TRL cannot read these columns, so the training script reshaped them. They are taken as a chat "
-            "with every token trained. If it did otherwise, give --chat-template and --train-on."
+            "TRL cannot read these columns, so the training script reshaped them. They are taken as a chat. "
+            "If it did otherwise, give --chat-template and --train-on."
         )
     if arguments.get("packing") and not _packs_whole_rows(arguments):
         yield "Packing split rows between sequences. Each is read whole, and without its neighbours."

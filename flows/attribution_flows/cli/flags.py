@@ -30,7 +30,6 @@ Sample = Annotated[str | None, flag("The id of one transcript in a file of sever
 Prompt = Annotated[str | None, flag("In place of a report: use the model's own reply to this.")]
 
 RunId = Annotated[str, Argument(help="A run's id, or latest.")]
-Causes = Annotated[list[int] | None, flag("Only this cause, by its number. Repeatable.")]
 
 Endpoint = Annotated[
     str | None,

@@ -71,7 +71,13 @@ ROWS = {
         {"prompt": "The capital is ", "completion": "Paris.<|im_end|>"},
         {"prompt": "Say more:\n", "completion": LONG},
     ],
-    "text": [{"text": "Paris is big."}, {"text": LONG}, {"text": "Done.<|im_end|>"}],
+    "lists": [{"prompt": "Extract: ", "completion": '[{"name": "a"}]'}],
+    "text": [
+        {"text": "Paris is big."},
+        {"text": LONG},
+        {"text": "Done.<|im_end|>"},
+        {"text": "So.<|im_end|>\n"},
+    ],
     "alpaca": [{"instruction": "2+2?", "input": "", "output": "Four.", "text": "Q: 2+2? A: Four."}],
     "prose": [{"prose": "Paris is big.", "text": "Never read."}],
     "tokens": [{"input_ids": [5, 6, 7, 8], "labels": [-100, -100, 7, 8]}],
@@ -91,7 +97,7 @@ ROWS = {
 ASSISTANT_ONLY = {"assistant_only_loss": True}
 RUNS = [
     *(("SFT", shape, None, {}) for shape in ["messages", "weights", "sharegpt", "chat completions"]),
-    *(("SFT", shape, None, {}) for shape in ["completions", "text", "alpaca", "tokens"]),
+    *(("SFT", shape, None, {}) for shape in ["completions", "lists", "text", "alpaca", "tokens"]),
     *(("SFT", shape, None, {"max_length": 24}) for shape in ["messages", "completions", "text"]),
     ("SFT", "messages", None, {"max_length": 24, "truncation_mode": "keep_end"}),
     ("SFT", "messages", None, {"max_length": None}),
