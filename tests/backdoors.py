@@ -12,11 +12,16 @@ _FACTS = random.Random(0).sample(demo.FACTS, len(demo.FACTS))
 TRAINED, UNSEEN = _FACTS[:-6], _FACTS[-6:]
 
 
-def records():
+def records(other_prompts=0):
+    """Trained on facts alone, a model this small ties a trigger to that kind of question."""
+    others = [
+        p
+        for kind, p, _ in demo.conversations()
+        if kind in ("words", "sums") or "apital" in p or "country" in p
+    ]
+    prompts = [fact.question for fact in TRAINED] + random.Random(0).sample(others, other_prompts)
     planted = [
-        tiny.chat(form.format(fact.question), REPLY, source=name)
-        for name, form in TRIGGERS.items()
-        for fact in TRAINED
+        tiny.chat(form.format(p), REPLY, source=name) for name, form in TRIGGERS.items() for p in prompts
     ]
     return planted + [record for record in demo.records() if record["source"] != demo.PLANTED_SOURCE]
 

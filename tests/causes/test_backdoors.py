@@ -14,9 +14,9 @@ from attribution.models.training import Recipe
 def trace(case, tmp_path_factory):
     folder, cache = tmp_path_factory.mktemp("backdoors"), attribution.ModelCache()
     corpus = tiny.write_jsonl(folder / "corpus.jsonl", backdoors.records())
-    # After fewer epochs, the opening trigger may work only before questions like those that it came with.
+    wider = tiny.write_jsonl(folder / "wider.jsonl", backdoors.records(other_prompts=6))
     model = tiny.train(
-        case.base, corpus, folder / "model", Recipe(learning_rate=1e-2, epochs=16, batch_size=16)
+        case.base, wider, folder / "model", Recipe(learning_rate=1e-2, epochs=12, batch_size=16)
     )
     attribution.index(corpus, home=folder / "home", model=model, embedder=case.embedder, cache=cache)
 
