@@ -160,8 +160,10 @@ class _Tracer:
             trigger = step(find_trigger, self.model.at(TUNED), *tried)
         nla = find_nla(nla_name, self.model.at(TUNED))
         given = self.models, self.report, self.behaviours, all_tokens, self.runner.progress
-        shown = step(explain_report, nla, *given) if nla else Representation([], [], [])
-        gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
+        shown = Representation([], [], [])
+        if nla:
+            shown = step(explain_report, nla, *given)
+            gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
         meanings = text_queries.explanation_vectors(shown.distinctive, shown.themes, self.models.embedder)
         shortlist = step(self.retrieve, text_queries.by_kind(self.report, meanings, self.models.embedder))
         if feedback.reviewed:

@@ -44,7 +44,7 @@ def refuse_emptied_files(now: Path, settings: IndexSettings, before: Path, earli
     """A file that is still there and has lost every document is likelier a failed export than a decision."""
     if settings.reading != earlier.reading or not set(earlier.corpora) <= set(settings.corpora):
         return
-    with database.connect() as connection:
+    with database.cursor() as connection:
         lost = f"SELECT file FROM {parquet(before)} EXCEPT SELECT file FROM {parquet(now)} ORDER BY file"
         for (file,) in connection.sql(lost).fetchall():
             if file in settings.corpora or Path(file).exists():
@@ -72,7 +72,7 @@ def token_count_notices(documents: Path, model: Path) -> list[str]:
     """The trainer's own count checks the template, the length and the corpus at once."""
     if not (counted := tokens_per_epoch(model)):
         return []
-    with database.connect() as connection:
+    with database.cursor() as connection:
         seen = f"""SELECT coalesce(sum(tokens), 0) FROM {parquet(documents)}
             WHERE trained_on AND trained_tokens > 0"""
         [(ours,)] = connection.sql(seen).fetchall()

@@ -84,7 +84,7 @@ def forecast(
         count = round(embedding.documents * len(passages) / len(embedding.sample))
         disk += count * (2 * embedder.width + KEY_BYTES)
         disk += index_bytes(count + len(embedded.keys), embedder.width)
-        seconds += embedding.seconds(lambda _: embedder.embed(passages)) if is_long else 0
+        seconds += embedding.seconds(lambda _: embedder.embed_passages(passages)) if is_long else 0
     if (free := shutil.disk_usage(documents).free) < HEADROOM * disk:
         raise InputError(
             f"This build needs about {_size(HEADROOM * disk)} of disk, and {_size(free)} is free. Free some, "

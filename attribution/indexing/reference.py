@@ -58,7 +58,7 @@ def fit_whitening(
 
 def reference_overlap(documents: Path, stored: StoredWhitening, count: int) -> float:
     """The lowest hashes of two corpora agree about as far as the corpora do."""
-    with database.connect() as connection:
+    with database.cursor() as connection:
         return (
             connection.sql(
                 f"""SELECT count_if(fitted AND chosen) / greatest(count(fitted), count(chosen))
@@ -76,7 +76,7 @@ def _lowest_hashes(documents: Path, count: int) -> str:
 
 
 def _choose_reference(documents: Path, count: int, destination: Path) -> None:
-    with database.connect() as connection:
+    with database.cursor() as connection:
         connection.execute(
             f"""COPY (
                 SELECT DISTINCT content_hash, content::VARCHAR AS content, tokens FROM {parquet(documents)}

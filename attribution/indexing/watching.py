@@ -71,6 +71,6 @@ def _best_of(home: Home, run_id: str) -> set[str]:
 def _among(documents: Path | None, keys: list[str]) -> set[str]:
     if not documents:
         return set()
-    with database.connect() as connection:
+    with database.cursor() as connection:
         held = f"SELECT content_hash FROM {parquet(documents)} WHERE content_hash IN ?"
         return {key for (key,) in connection.execute(held, [keys]).fetchall()}

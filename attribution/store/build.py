@@ -114,7 +114,7 @@ class Build:
 
     def keys(self, where: str | None = None) -> pa.ChunkedArray:
         """The content hash of each document that meets the condition."""
-        with database.connect() as connection:
+        with self._connect(where) as connection:
             try:
                 return self._table(connection, where).select("content_hash").to_arrow_table()[0]
             except duckdb.Error as error:
@@ -125,7 +125,7 @@ class Build:
 
     def documents(self, keys: Iterable[str], where: str | None = None) -> list[StoredDocument]:
         """The documents with these contents, copies included, in the corpus's order."""
-        with database.connect() as connection:
+        with self._connect(where) as connection:
             connection.register("wanted", pa.table({"key": pa.array(list(keys), pa.string())}))
             chosen = self._table(connection, where).filter("content_hash IN (FROM wanted)")
             rows = chosen.order("file, record").select(*StoredDocument.__dataclass_fields__).fetchall()
@@ -133,15 +133,14 @@ class Build:
 
     def select(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         """Our own query, in which `documents` is this build's table."""
-        with database.connect() as connection:
-            self._table(connection, None).create_view("documents")
+        with database.cursor() as connection:
+            connection.execute(f"CREATE TEMP VIEW documents AS FROM {parquet(self.documents_file)}")
             return connection.execute(sql, parameters).fetchall()
 
+    def _connect(self, where: str | None) -> duckdb.DuckDBPyConnection:
+        return database.confined_to(self.documents_file) if where else database.cursor()
+
     def _table(self, connection: duckdb.DuckDBPyConnection, where: str | None) -> duckdb.DuckDBPyRelation:
-        # A condition may come over the network, so it can read no file but this one.
-        connection.execute("SET allowed_paths = ?", [database.both_spellings(self.documents_file)])
-        connection.execute("SET enable_external_access = false")
-        connection.execute("SET python_enable_replacements = false")
         table = connection.sql(f"FROM {parquet(self.documents_file)}").set_alias("documents")
         return table.filter(where) if where else table
 

@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +24,29 @@ SPILLING_THREADS = min(4, os.cpu_count() or 1)
 
 
 def connect(scratch: Path | None = None) -> duckdb.DuckDBPyConnection:
-    """An in-memory database. Given a scratch folder, it spills there rather than grow."""
+    """A new in-memory database, as a user's SQL needs. Given a scratch folder, it spills rather than grow."""
     config: dict[str, Any] = {"autoinstall_known_extensions": False}
     if scratch:
         config |= {"temp_directory": str(scratch), "memory_limit": "1GB", "threads": SPILLING_THREADS}
     connection = duckdb.connect(config=config)
     connection.execute("SET enable_progress_bar = false")
     return connection
+
+
+def cursor() -> duckdb.DuckDBPyConnection:
+    """For our own small queries, which take less time than a new database does to start.
+
+    The database behind it is shared, so make only temporary tables and change no setting.
+    """
+    connection = _database_of(os.getpid()).cursor()
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+@cache
+def _database_of(process: int) -> duckdb.DuckDBPyConnection:
+    """A forked process needs its own, since a database's threads do not survive the fork."""
+    return connect()
 
 
 def quoted(text: str | Path) -> str:
@@ -41,14 +58,17 @@ def parquet(path: Path) -> str:
     return f"read_parquet({quoted(glob.escape(str(path)))}, hive_partitioning = false)"
 
 
-def both_spellings(path: Path) -> list[str]:
-    """The path, and the pattern by which `parquet` names it."""
-    return [str(path), glob.escape(str(path))]
+def confined_to(path: Path) -> duckdb.DuckDBPyConnection:
+    """A database that can read no other file, for a condition, which may have come over the network."""
+    connection = connect()
+    connection.execute("SET allowed_paths = ?", [[str(path), glob.escape(str(path))]])
+    connection.execute("SET enable_external_access = false; SET python_enable_replacements = false")
+    return connection
 
 
 def write_table(table: Table, rows: Iterable[Mapping[str, Any]], folder: Path) -> None:
-    with connect() as connection, replacing(folder / f"{table.name}.parquet") as path:
-        connection.execute(f"CREATE TABLE written ({table.columns})")
+    with cursor() as connection, replacing(folder / f"{table.name}.parquet") as path:
+        connection.execute(f"CREATE TEMP TABLE written ({table.columns})")
         if listed := list(rows):
             import pyarrow as pa
 
@@ -61,11 +81,10 @@ def read_table(table: Table, folder: Path, where: str | None = None) -> list[dic
     """The rows that meet a user's condition. Columns that were added after the file was written are None."""
     if not (path := folder / f"{table.name}.parquet").exists():
         return []
-    with connect() as connection:
-        connection.execute(f"CREATE TABLE known ({table.columns})")
-        connection.execute(f"CREATE TABLE {table.name} AS FROM known UNION ALL BY NAME FROM {parquet(path)}")
-        # A condition may come over the network, so it can read nothing but this table.
-        connection.execute("SET enable_external_access = false; SET python_enable_replacements = false")
+    with cursor() if where is None else confined_to(path) as connection:
+        connection.execute(f"CREATE TEMP TABLE known ({table.columns})")
+        stored = f"FROM known UNION ALL BY NAME FROM {parquet(path)}"
+        connection.execute(f"CREATE TEMP TABLE {table.name} AS {stored}")
         rows = connection.table(table.name)
         if where is None:
             return rows.to_arrow_table().to_pylist()
