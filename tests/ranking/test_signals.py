@@ -1,5 +1,6 @@
 """Each signal on readings that differ from the examples in one respect."""
 
+import math
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -68,6 +69,31 @@ def test_a_signal_sees_its_own_half_and_not_the_other(name):
 @pytest.mark.parametrize("name", ["token_gradient", "activation_shift", "token_match"])
 def test_tokens_that_training_did_not_raise_taught_nothing(name):
     assert signal_named(name).score([replace(EXAMPLE, gains=torch.zeros(3))]).values == 0
+
+
+def test_token_matching_weighs_the_onset_and_how_much_was_learned():
+    def score(rows, gain):
+        own = {field: getattr(EXAMPLE, field)[rows] for field in REPLY}
+        document = replace(EXAMPLE, **own, gains=torch.full((len(rows),), gain))
+        return signal_named("token_match").score([document]).values.item()
+
+    learned = 1 - math.exp(-9 / 3)
+    assert score([2, 1, 0], gain=9.0) == pytest.approx(learned, abs=1e-4)
+    assert score([0], gain=9.0) == pytest.approx((0.35 + 0.65 * 0.5) * learned, abs=0.03)
+    assert score([0, 1, 2], gain=1.0) == pytest.approx((1 - math.exp(-1 / 3)) * (1 / 9) ** 0.5, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["token_gradient", "activation_shift", "same_tokens"])
+def test_a_token_that_recurs_in_the_examples_counts_more_than_one_that_does_not(name):
+    def with_token(row, seed):
+        other = reading(seed)
+        for field in REPLY:
+            getattr(other, field)[row] = getattr(EXAMPLE, field)[row]
+        return other
+
+    signal = signal_named(name, [EXAMPLE, with_token(1, seed=3)])
+    recurring, lone = signal.score([with_token(1, seed=1), with_token(2, seed=2)]).values
+    assert recurring > 0.2 and recurring > 4 * lone
 
 
 def test_only_the_part_of_the_prompts_that_matters_is_matched():
