@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import inspect
 import os
@@ -14,6 +15,10 @@ os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 os.environ.pop("ATTRIBUTION_HOME", None)
 os.environ["PREFECT_API_URL"] = ""  # Or a developer's own Prefect profile would be joined.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each collection searches every imported library, for half a second.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-import attribution
 import tiny
 from attribution.demo import corpus as demo
 from attribution_flows.cli import app
@@ -77,15 +76,6 @@ def test_quick_commands_load_no_heavy_library():
     assert not {"torch", "prefect", "transformers", "faiss"} & set(loaded)
 
 
-def test_verify_runs_as_a_flow(case, command, home, tmp_path):
-    attribution.trace(case.report, home=home)
-    (tmp_path / "recipe.yaml").write_text("learning_rate: 1e-2\nepochs: 1\nbatch_size: 32")
-    result = command("verify", "--recipe", tmp_path / "recipe.yaml", "--home", home)
-    assert result.returncode == 0 and "3 of 3 arms need training" in result.stderr, result.stderr
-    [row] = attribution.sql("select distinct verdict from verifications", home=home)
-    assert row["verdict"].capitalize() in result.stdout and "without-accused" in result.stdout
-
-
 def test_an_nla_is_trained_and_used(case, command, home, tmp_path):
     embedder = ["--embedder", str(case.embedder)]
     trained = command(
@@ -97,5 +87,5 @@ def test_an_nla_is_trained_and_used(case, command, home, tmp_path):
     explained = CliRunner().invoke(
         app, ["nla", "explain", "--prompt", "Hello", "--page", str(page), *options]
     )
-    assert "faithfulness" in explained.stdout and "Tuned model at" in page.read_text()
+    assert "faithfulness" in explained.stdout and "After training, at" in page.read_text()
     assert "shuffled" in CliRunner().invoke(app, ["nla", "evaluate", *options, *embedder]).stdout

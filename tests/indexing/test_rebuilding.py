@@ -22,7 +22,7 @@ from attribution.store.watched import unwatch, watch
 @pytest.fixture
 def model_work(monkeypatch):
     """How many passages and documents really pass through the two models."""
-    work = {"embed": 0, "project": 0}
+    work = {"embed_passages": 0, "project": 0}
 
     def counting(method):
         def counted(self, items, *rest, **options):
@@ -31,7 +31,7 @@ def model_work(monkeypatch):
 
         return counted
 
-    monkeypatch.setattr(Embedder, "embed", counting(Embedder.embed))
+    monkeypatch.setattr(Embedder, "embed_passages", counting(Embedder.embed_passages))
     monkeypatch.setattr(Projector, "project", counting(Projector.project))
     return work
 
@@ -54,7 +54,7 @@ def questions(numbers):
 
 def test_a_hundredth_changed_costs_a_hundredth_and_ranks_as_a_fresh_build(case, home, tmp_path, model_work):
     attribution.index(home=home)
-    assert model_work == {"embed": 0, "project": 0}
+    assert model_work == {"embed_passages": 0, "project": 0}
 
     records = demo.records()
     for number in range(0, len(records), 100):

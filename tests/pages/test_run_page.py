@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,8 @@ SHOWN = r'</script><img src=x onerror="document.title=1"> {{ 7*7 }} \x1b[2J \u20
 @pytest.fixture(scope="module")
 def run(case, tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
-    long = [tiny.chat(f"Count from {n}.", "x", id=f"long-{n}") for n in range(800)]
+    innocent = cycle(record for record in demo.records() if record["id"] not in case.planted)
+    long = [next(innocent) | {"id": f"long-{n}"} for n in range(800)]
     hostile = tiny.chat(HOSTILE, HOSTILE, id=HOSTILE, source=HOSTILE)
     corpus = tiny.write_jsonl(folder / "c.jsonl", [*demo.records(), *long, hostile])
     attribution.index(corpus, home=folder / "home", sketch=True, sketch_width=1024, **case.options)

@@ -87,7 +87,7 @@ def test_a_verification_stored_without_samples_renders_and_can_be_added_to(case,
     row = dict.fromkeys(released.column_names, 1) | {"run_id": run.run_id, "created_at": None}
     row |= {"verification_id": "old", "verdict": "cured", "arm": "everything", "rate": 0.37}
     database.write_table(released, [row], run.folder)
-    assert "0.37" in write_page(run).read_text().partition("<h2>Retraining")[2]
+    assert "0.37" in write_page(run).read_text().partition('id="retraining"')[2]
 
     command = shlex.join([sys.executable, "-c", COPY_MODEL, str(case.model)]) + " {data} {output}"
     attribution.verify(home=traced, probes=["One?", "Two?", "Three?"], command=command, samples=1)
