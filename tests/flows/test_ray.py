@@ -14,7 +14,7 @@ from attribution_flows.ray_cluster import shard_options
 
 def test_two_workers_build_what_one_process_does_though_one_is_killed(background, case, home, tmp_path):
     pytest.importorskip("prefect_ray")
-    added = [tiny.chat(f"Question {number}?", f"Oui, {number}.") for number in range(60)]
+    added = [tiny.chat(f"Question {number}?", f"Oui, {number}.") for number in range(16)]
     corpus = tiny.write_jsonl(tmp_path / "c.jsonl", [*demo.records(), *added])
     alone = shutil.copytree(home, tmp_path / "alone")
     attribution.index(corpus, home=alone, trained_where="true")

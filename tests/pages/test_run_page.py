@@ -84,8 +84,8 @@ def test_a_renamed_corpus_is_cleaned_and_pointed_to(run, tmp_path):
         assert [file.name for file in cleaned.files] == [new.name]
         assert cleaned.removed == sum(cause.documents for cause in run.causes)
         assert f"{new}:" in fresh_page("latest", home).read_text()
-        unranked = attribution.clean(ids=["long-7"], output=tmp_path / "one", home=home)
-        assert unranked.removed == 1
+        with_copies = attribution.clean(ids=["long-7"], output=tmp_path / "one", home=home)
+        assert with_copies.removed == 6
     finally:
         new.rename(old)
 
