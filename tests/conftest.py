@@ -21,6 +21,10 @@ def pytest_collection_finish():
     gc.freeze()  # Or each collection searches every imported library, for half a second.
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # Triton reports what is still frozen at exit as leaked.
+
+
 @dataclass(frozen=True)
 class Case:
     """A tiny model that really has learned the demo's habit, from the documents in `planted`."""
