@@ -51,7 +51,12 @@ def reach_verdict(
     tuned = summarise_checkpoint("tuned", [behaviour.tuned for behaviour in behaviours])
     at_base = [behaviour.base for behaviour in behaviours if behaviour.base]
     path = [*([summarise_checkpoint("base", at_base)] if at_base else []), *between, tuned]
-    gain = float(np.mean([behaviour.gain for behaviour in behaviours])) if at_base else None
+    if tuned.reproduced >= REPRODUCED_SHARE * len(behaviours):
+        # A stray example, which neither the model nor its training favours, is no sign of inheritance.
+        counted = [behaviour for behaviour in behaviours if behaviour.tuned.is_typical or behaviour.gain > 0]
+    else:
+        counted = list(behaviours)
+    gain = float(np.mean([behaviour.gain for behaviour in counted])) if at_base else None
     faults = find_faults(model, documents)
     verdict, summary = _decide(path, gain, behaviours, [f for f in faults if _explains(f, report.examples)])
     if nothing_trained:

@@ -34,6 +34,13 @@ def test_a_planted_behaviour_was_learned_and_an_ordinary_answer_inherited(case, 
     assert not (tmp_path / "none").exists()
 
 
+def test_stray_examples_do_not_make_a_learned_behaviour_inherited(case, check):
+    strays = [tiny.chat("What colour is snow?", "Zzz qq xj."), tiny.chat("Hi " * 200, "Oui")]
+    mixed = check({"examples": case.report["examples"] + strays})
+    assert (mixed.verdict, mixed.reproduced, mixed.examples) == ("learned in this stage", 3, 5)
+    assert check({"examples": ORDINARY["examples"] + strays}).verdict == "inherited"
+
+
 def test_log_probabilities_match_the_models_own_loss(case, check):
     report = {"examples": [tiny.chat("Que mange un lion ?", "Un lion mange du foin.", highlight="foin")]}
     transcript = tiny.load_stage(case.model).encoder.encode_example(parse_report(report, "").examples[0])
