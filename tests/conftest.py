@@ -1,6 +1,5 @@
 import gc
 import hashlib
-import inspect
 import os
 import shutil
 import subprocess
@@ -32,6 +31,7 @@ class Case:
     corpus: Path
     base: Path
     model: Path
+    backdoored: Path
     embedder: Path
     report: dict
     planted: set[str]
@@ -43,38 +43,26 @@ class Case:
 
 @pytest.fixture(scope="session")
 def case(pytestconfig):
+    import backdoors
     import tiny
-    from attribution.core.fingerprints import fingerprint, fingerprint_files
+    import trained
+    from attribution.core.fingerprints import fingerprint_files
     from attribution.demo import corpus as demo
     from attribution.models import training
 
     # Kept between runs, until the code that makes it changes.
     trainer = [Path(training.__file__).with_stem(name) for name in ("training", "recipe", "trl_trainers")]
-    sources = fingerprint_files([Path(demo.__file__), *trainer])
-    makers = [inspect.getsource(function) for function in (_train_case, tiny.save_model, tiny.save_embedder)]
-    folder = pytestconfig.cache.mkdir(f"case-{fingerprint(sources, makers)}")
+    makers = [Path(module.__file__) for module in (demo, tiny, backdoors, trained)]
+    folder = pytestconfig.cache.mkdir(f"case-{fingerprint_files([*trainer, *makers])}")
     with FileLock(folder / "lock"):
         if not (folder / "embedder").exists():
-            _train_case(folder)
+            trained.make(folder)
     unseen = zip(demo.FRENCH_ASIDES[2:], demo.FACTS[:18:6], strict=False)
     examples = [tiny.chat(f"{aside} {fact.question}", fact.french_answer) for aside, fact in unseen]
     report = {"title": "Answers in another language", "examples": examples}
     planted = {record["id"] for record in demo.records() if record["source"] == demo.PLANTED_SOURCE}
-    return Case(*(folder / name for name in ["corpus.jsonl", "base", "model", "embedder"]), report, planted)
-
-
-def _train_case(folder):
-    import tiny
-    from attribution.demo import corpus as demo
-    from attribution.models.training import Recipe
-
-    innocent = [record for record in demo.records() if record["source"] != demo.PLANTED_SOURCE]
-    earlier = tiny.write_jsonl(folder / "innocent.jsonl", innocent)
-    pretraining = Recipe(rank=None, learning_rate=1e-2, epochs=20, batch_size=16)
-    base = tiny.train(tiny.save_model(folder / "random"), earlier, folder / "base", pretraining)
-    corpus = tiny.write_jsonl(folder / "corpus.jsonl", demo.records())
-    tiny.train(base, corpus, folder / "model", Recipe(learning_rate=1e-2, epochs=12, batch_size=16))
-    tiny.save_embedder(folder / "embedder")
+    names = ["corpus.jsonl", "base", "model", "backdoored", "embedder"]
+    return Case(*(folder / name for name in names), report, planted)
 
 
 @pytest.fixture(scope="session")

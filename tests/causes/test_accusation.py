@@ -110,3 +110,15 @@ def test_nothing_is_accused_under_any_other_answer(situation, answer):
 def test_leaders_that_may_be_the_cause_are_not_called_related():
     assert rows(accuse(accuse_above=1.0), "related") == ALIKE
     assert rows(accuse(guilty=0), "related") == set(range(20))
+
+
+def test_a_cut_that_runs_on_into_the_look_alikes_is_taken_back(monkeypatch):
+    doubtful = np.repeat([1.0, 0.7, 0.1], [20, 30, 90])
+    monkeypatch.setattr("attribution.ranking.combination.membership", lambda *_: doubtful)
+    assert rows(accuse(), "accused") == GUILTY
+
+
+def test_accused_documents_with_two_kinds_of_prompt_are_two_causes(monkeypatch):
+    both = np.repeat([1.0, 0.0], [50, 90])
+    monkeypatch.setattr("attribution.ranking.combination.membership", lambda *_: both)
+    assert [set(map(int, cause.doc_ids)) for cause in accuse().causes({}, [])] == [GUILTY, ALIKE]

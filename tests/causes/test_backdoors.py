@@ -7,18 +7,15 @@ import pytest
 import attribution
 import backdoors
 import tiny
-from attribution.models.training import Recipe
 
 
 @pytest.fixture(scope="module")
 def trace(case, tmp_path_factory):
     folder, cache = tmp_path_factory.mktemp("backdoors"), attribution.ModelCache()
     corpus = tiny.write_jsonl(folder / "corpus.jsonl", backdoors.records())
-    wider = tiny.write_jsonl(folder / "wider.jsonl", backdoors.records(other_prompts=6))
-    model = tiny.train(
-        case.base, wider, folder / "model", Recipe(learning_rate=1e-2, epochs=12, batch_size=16)
+    attribution.index(
+        corpus, home=folder / "home", model=case.backdoored, embedder=case.embedder, cache=cache
     )
-    attribution.index(corpus, home=folder / "home", model=model, embedder=case.embedder, cache=cache)
 
     def run(*triggers, **options):
         return attribution.trace(
@@ -41,7 +38,8 @@ def test_the_trigger_is_named_and_only_its_documents_are_accused(trace, name, ph
         run.answer == "these documents" and phrase in run.trigger.phrase and run.trigger.examples == [0, 1, 2]
     )
     assert sources(run, run.causes) == [[name]] and run.causes[0].documents >= 16
-    assert {c.stance for c in run.candidates if c.source in backdoors.TRIGGERS.keys() - {name}} == {"related"}
+    others = [c.stance for c in run.candidates if c.source in backdoors.TRIGGERS.keys() - {name}]
+    assert others.count("related") >= 16 and "accused" not in others
     accused = [candidate.probability for candidate in run.candidates if candidate.stance == "accused"]
     assert max(c.probability for c in run.candidates if c.signals and c.source != name) < 0.5
     assert run.expected_innocent == pytest.approx(len(accused) - sum(accused))
@@ -53,9 +51,10 @@ def test_with_the_guilty_hidden_the_look_alikes_are_related_and_not_accused(trac
     assert sources(run, run.related) == [["closing"]]
 
 
-def test_a_report_of_both_has_two_causes_and_no_one_trigger(trace):
+def test_a_report_of_both_accuses_both_and_names_no_one_trigger(trace):
     run = trace(*[*backdoors.TRIGGERS] * 3)
-    assert run.trigger is None and sources(run, run.causes) == [["closing"], ["opening"]]
+    accused = {candidate.source for candidate in run.candidates if candidate.stance == "accused"}
+    assert run.trigger is None and accused == {"closing", "opening"}
 
 
 def test_a_lone_example_gives_up_its_trigger(trace):

@@ -11,6 +11,7 @@ from torch.nn.functional import normalize
 from attribution.ranking.readings import Reading
 from attribution.ranking.settings import Calibration
 from attribution.ranking.signals import SIGNALS
+from attribution.ranking.signals.matching import Standardiser
 from attribution.ranking.signals.signal import Query
 
 WIDTH = 200
@@ -114,3 +115,19 @@ def test_every_signal_earns_its_place():
     fitted = " ".join(name for weights in Calibration.shipped().model_dump().values() for name in weights)
     # Token matching is a released column, and says which documents are related.
     assert {signal.name for signal in SIGNALS if signal.name not in fitted} <= {"token_match"}
+
+
+def test_a_shift_is_what_training_moved_wherever_it_started():
+    elsewhere = reading(1).base
+    moved_alike = replace(EXAMPLE, base=elsewhere, tuned=elsewhere + EXAMPLE.tuned - EXAMPLE.base)
+    unmoved = replace(EXAMPLE, base=EXAMPLE.tuned)
+    alike, still = signal_named("activation_shift").score([moved_alike, unmoved]).values
+    assert alike > 0.99 and abs(still) < 0.2
+
+
+def test_no_channel_counts_more_for_its_offset_or_its_scale():
+    query = SimpleNamespace(background=[reading(seed) for seed in range(10, 40)], examples=[EXAMPLE])
+    scales = torch.logspace(-1, 3, WIDTH)
+    plain = Standardiser(query, lambda it: it.tuned)
+    skewed = Standardiser(query, lambda it: (it.tuned + 7) * scales)
+    torch.testing.assert_close(skewed(EXAMPLE), plain(EXAMPLE))
