@@ -92,7 +92,7 @@ def _distinctive_words(
     def words(parts: Parts) -> set[str]:
         turns = [turn for part in parts if part.sign > 0 for turn in part.body.turns if turn.role in roles]
         return (
-            {word.lower() for turn in turns for word in WORD.findall(turn.text)}
+            {word[0].lower() for turn in turns for word in WORD.finditer(turn.text)}
             - ENGLISH_STOP_WORDS
             - {"does", "did"}
         )
