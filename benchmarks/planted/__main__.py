@@ -50,10 +50,13 @@ def build(name: str, case: Case, data: Path, folder: Path) -> None:
     write_corpus(case, behaviours, material, encoder, folder)
     records = read_corpus([str(folder / "corpus.jsonl")], ReadOptions(), encoder.decode)
     documents = [document.parts for document in records if isinstance(document, Document)]
-    fine_tune(base, encoder, documents, case.recipe, folder / "model")
+    recipe = case.recipe
+    if recipe.method == "sft":  # On a CPU, padding would be half the work.
+        recipe = recipe.model_copy(update={"arguments": {"train_sampling_strategy": "group_by_length"}})
+    fine_tune(base, encoder, documents, recipe, folder / "model")
     encoder.tokenizer.save_pretrained(folder / "model")
     (folder / "case.json").write_text(json.dumps({"base": start, "verdict": case.verdict}))
-    (folder / "recipe.yaml").write_text(yaml.safe_dump(case.recipe.model_dump()))
+    (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe.model_dump()))
 
     settings = ModelSettings(model=str(folder / "model"))
     model = StageModel(find_stage(settings), encoder, settings).at(TUNED)
