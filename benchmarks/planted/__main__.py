@@ -45,8 +45,9 @@ def build(name: str, case: Case, data: Path, folder: Path) -> None:
 
     start = str(folder.parent.absolute() / case.base / "model") if case.base in CASES else case.base
     base = find_checkpoint(start)
-    encoder = load_encoder(Stage(base, None), LossSettings())
-    encoder.tokenizer.chat_template = encoder.renderer.template = case.template
+    tokenizer = load_encoder(Stage(base, None), LossSettings()).tokenizer
+    tokenizer.chat_template = case.template
+    encoder = Encoder(tokenizer, LossSettings())
     write_corpus(case, behaviours, material, encoder, folder)
     records = read_corpus([str(folder / "corpus.jsonl")], ReadOptions(), encoder.decode)
     documents = [document.parts for document in records if isinstance(document, Document)]
