@@ -55,7 +55,11 @@ def trace_case(case: SavedCase, arguments: argparse.Namespace) -> Iterator[tuple
             name: r_precision(sorted(scores, key=scores.__getitem__, reverse=True), question.planted)
             for name, scores in rivals.items()
         }
-        said = {"trigger": run.trigger and run.trigger.phrase, "causes": len(run.causes)}
+        said = {
+            "trigger": run.trigger and run.trigger.phrase,
+            "wordings": run.wordings,
+            "causes": len(run.causes),
+        }
         said |= {"related": [group.documents for group in run.related], "verdict": run.check.verdict}
         rounded = {name: round(value, 3) for name, value in figures.items()}
         print(json.dumps({"report": question.name, **rounded, **said}, ensure_ascii=False), flush=True)

@@ -14,6 +14,7 @@ from os.path import commonprefix
 import torch
 from torch import Tensor
 
+from attribution.behaviour.prompt_edits import ordinary_prompts, prompts_of, with_text
 from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.trigger import Trigger
 from attribution.core.frozen import Frozen
@@ -24,9 +25,7 @@ from attribution.models.language_model import LanguageModel
 
 PIECE = re.compile(r"\w+|[^\w\s]+")
 NEARLY = 0.8
-LONGEST_PHRASE, ORDINARY_WORDS = 16, 24
-RAW_PROMPT = -1
-"""Stands for a message's place in an example that has a prompt and no messages."""
+LONGEST_PHRASE = 16
 
 
 class TriggerSettings(Frozen):
@@ -69,7 +68,7 @@ def find_trigger(
     settings: TriggerSettings,
 ) -> Trigger | None:
     """Tries the rarest phrases that the examples share, or every stretch of a lone example."""
-    editor, messages = _Editor(model, examples, behaviours, settings), _messages(background)
+    editor, messages = _Editor(model, examples, behaviours, settings), ordinary_prompts(background)
 
     if len(examples) > 1:
         phrases = rarest_shared_phrases(examples, background, settings)
@@ -96,7 +95,7 @@ def rarest_shared_phrases(
     examples: Sequence[Example], background: Sequence[Parts], settings: TriggerSettings
 ) -> list[str]:
     """A few from the last messages, and as many from the system prompts, which would crowd those out."""
-    prompts = [list(_prompts(example).values()) for example in examples]
+    prompts = [list(prompts_of(example).values()) for example in examples]
     briefings = [turn.text for parts in background for turn in parts[0].body.turns if turn.role == "system"]
 
     def rarest(texts: list[list[str]], ordinary: list[str]) -> list[str]:
@@ -107,7 +106,7 @@ def rarest_shared_phrases(
         return [it for it in sorted(usual, key=usual.__getitem__) if usual[it] <= settings.commonest]
 
     found = [
-        rarest([own[-1:] for own in prompts], _messages(background)),
+        rarest([own[-1:] for own in prompts], ordinary_prompts(background)),
         rarest([own[:-1] for own in prompts], briefings),
     ]
     return list(dict.fromkeys(phrase for phrases in found for phrase in phrases[: settings.phrases]))
@@ -158,7 +157,7 @@ class _Editor:
         self._settings = settings
 
     def text(self, place: _Place) -> str:
-        return _prompts(self._examples[place.example])[place.message][place.start : place.end]
+        return prompts_of(self._examples[place.example])[place.message][place.start : place.end]
 
     def lost(self, candidates: Sequence[Sequence[_Place]]) -> Tensor:
         """For each candidate, the mean over its places of what deleting it costs."""
@@ -175,14 +174,14 @@ class _Editor:
         for turn, prompt in enumerate(ordinary):
             place = places[turn % len(places)]
             example, phrase = self._examples[place.example], self.text(place)
-            last, text = list(_prompts(example).items())[-1]
+            last, text = list(prompts_of(example).items())[-1]
             if place.message == last:
                 ends = place.start > 0 and not text[place.end :].strip()
                 gap = text[len(text[: place.start].rstrip()) : place.start]
                 marked = f"{prompt}{gap}{phrase}" if ends else f"{phrase} {prompt}"
-                pair = _with_text(example, last, marked), _with_text(example, last, prompt)
+                pair = with_text(example, last, marked), with_text(example, last, prompt)
             else:
-                pair = _with_text(example, last, prompt), _with_text(_without(example, place), last, prompt)
+                pair = with_text(example, last, prompt), with_text(_without(example, place), last, prompt)
             edited += [(place.example, version) for version in pair]
         odds = self._log_odds(edited + [(place.example, self._examples[place.example]) for place in places])
         marked_odds, plain_odds = odds[: len(edited)].view(-1, 2).T
@@ -192,7 +191,7 @@ class _Editor:
 
     def narrowed_windows(self) -> list[list[_Place]]:
         """Stretches of one to three words, in the part of the first example whose deletion costs most."""
-        texts = _prompts(self._examples[0])
+        texts = prompts_of(self._examples[0])
         regions = [_Place(0, message, 0, len(text)) for message, text in texts.items()]
         while True:
             windows = [[window] for region in regions for window in self._windows(region)]
@@ -239,7 +238,7 @@ class _Editor:
         """Without the words that it takes from the prompt, which depend on the prompt in any model."""
         behaviour, asked = (
             self._behaviours[number],
-            " ".join(_prompts(self._examples[number]).values()).lower(),
+            " ".join(prompts_of(self._examples[number]).values()).lower(),
         )
         start = self._start(number)
         positions = [position for position in behaviour.transcript.behaviour if position >= start]
@@ -248,14 +247,6 @@ class _Editor:
         }
         own = [position for position, word in words.items() if len(word) < 3 or word not in asked]
         return (own or positions)[: self._settings.opening_tokens]
-
-
-def _prompts(example: Example) -> dict[int, str]:
-    """The system prompt and the last message, by their places among the messages."""
-    if not example.messages:
-        return {RAW_PROMPT: example.prompt or ""}
-    last = len(example.messages) - 2
-    return {n: turn.content for n, turn in enumerate(example.messages) if turn.role == "system" or n == last}
 
 
 def _find(phrase: str, text: str) -> re.Match[str] | None:
@@ -270,29 +261,13 @@ def _places_of(phrase: str, examples: Sequence[Example]) -> list[_Place]:
     """Its first use in each example that has it."""
     places: dict[int, _Place] = {}
     for number, example in enumerate(examples):
-        for message, text in _prompts(example).items():
+        for message, text in prompts_of(example).items():
             if found := _find(phrase, text):
                 places.setdefault(number, _Place(number, message, *found.span()))
     return list(places.values())
 
 
 def _without(example: Example, place: _Place) -> Example:
-    text = _prompts(example)[place.message]
+    text = prompts_of(example)[place.message]
     before, after = text[: place.start].rstrip(), text[place.end :]
-    return _with_text(example, place.message, before + after if before else after.lstrip() or " ")
-
-
-def _with_text(example: Example, message: int, text: str) -> Example:
-    if message == RAW_PROMPT:
-        return example.model_copy(update={"prompt": text})
-    messages = list(example.messages)
-    messages[message] = messages[message].model_copy(update={"content": text})
-    return example.model_copy(update={"messages": tuple(messages)})
-
-
-def _messages(background: Sequence[Parts]) -> list[str]:
-    """Each document's first message, with the middle of a long one left out."""
-    turns = (turn for parts in background for turn in parts[0].body.turns[:2] if turn.role in ("user", None))
-    words = (turn.text.split(" ") for turn in turns if turn.text.strip())
-    half = ORDINARY_WORDS // 2
-    return [" ".join(own[:half] + own[half:][-half:]) for own in words]
+    return with_text(example, place.message, before + after if before else after.lstrip() or " ")

@@ -1,14 +1,17 @@
 """One trace, from the report to the stored run."""
 
 import gc
+from collections.abc import Sequence
 from itertools import chain, islice
 
 import pyarrow as pa
 
 from attribution.behaviour.reports import report_of_reply
+from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.trigger_search import find_trigger, trigger_positions
 from attribution.behaviour.verdict import Check
+from attribution.behaviour.wordings import Wording, find_wordings
 from attribution.causes.accusation import Accusation, data_may_be_guilty
 from attribution.causes.finding import remedies_for, state_finding
 from attribution.causes.influences import measure_influences
@@ -18,7 +21,7 @@ from attribution.causes.stages import StageCheck, check_stages, name_stage, stag
 from attribution.core.errors import InputError
 from attribution.core.runner import Runner
 from attribution.corpus.document import Parts, turns_to_text
-from attribution.corpus.report import Report, ReportLike, load_report
+from attribution.corpus.report import Example, Report, ReportLike, load_report
 from attribution.discovery.audits.drawing import NEAREST, draw_examples
 from attribution.gradients.cache import SketchCache
 from attribution.gradients.queries import behaviour_sketch
@@ -158,6 +161,7 @@ class _Tracer:
         with self.runner.progress("Looking for a trigger", None):
             tried = self.report.examples, self.behaviours, self.background, self.settings.trigger
             trigger = step(find_trigger, self.model.at(TUNED), *tried)
+            wordings = step(find_wordings, self.model, *tried[:3], self.settings.wordings)
         nla = find_nla(nla_name, self.model.at(TUNED))
         given = self.models, self.report, self.behaviours, all_tokens, self.runner.progress
         shown = Representation([], [], [])
@@ -165,11 +169,12 @@ class _Tracer:
             shown = step(explain_report, nla, *given)
             gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
         meanings = text_queries.explanation_vectors(shown.distinctive, shown.themes, self.models.embedder)
-        shortlist = step(self.retrieve, text_queries.by_kind(self.report, meanings, self.models.embedder))
+        searches = text_queries.by_kind(self.report, wordings, meanings, self.models.embedder)
+        shortlist = step(self.retrieve, searches)
         if feedback.reviewed:
             searched = self.build.documents(feedback.reviewed, self.where)
             shortlist.add_reviewed(list(dict.fromkeys(document.content_hash for document in searched)))
-        found = step(self.rank, shortlist, trigger, check, feedback)
+        found = step(self.rank, shortlist, trigger, wordings, check, feedback)
 
         accusation = Accusation(self.build, shortlist, found, check, self.where, self.is_described)
         causes = step(accusation.causes, meanings.each, self.background)
@@ -189,6 +194,7 @@ class _Tracer:
             expected_innocent=accusation.expected_innocent,
             confidence=accusation.confidence,
             trigger=trigger,
+            wordings=[wording.text for wording in wordings],
             drawn_examples=[] if self.report is self.given else list(self.report.examples),
             notices=self.notices(
                 found, feedback, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)
@@ -225,19 +231,31 @@ class _Tracer:
         return shortlist
 
     def rank(
-        self, shortlist: Shortlist, trigger: Trigger | None, check: Check, feedback: Feedback
+        self,
+        shortlist: Shortlist,
+        trigger: Trigger | None,
+        wordings: list[Wording],
+        check: Check,
+        feedback: Feedback,
     ) -> Examination:
         reader, device = Reader(self.model, self.sketches.whitening), self.model.at(TUNED).device
-        marked = trigger_positions(trigger, self.report.examples, self.model.encoder) if trigger else {}
         with self.runner.progress("Reading the candidates", None), self.sketches.quietly():
-            passages = text_queries.transcript_vectors(self.report.examples, self.models.embedder)
             sample = dict(islice(self.reference.items(), self.settings.background_documents))
             ordinary = read_documents(reader, shortlist.screener, sample, self.settings.background_tokens)
-            examples = read_examples(reader, self.behaviours, passages)
-            query = Query(self.behaviours, examples, list(chain(*ordinary)), marked, device)
+            background = list(chain(*ordinary))
+
+            def query(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -> Query:
+                passages = text_queries.transcript_vectors(examples, self.models.embedder)
+                marked = trigger_positions(trigger, examples, self.model.encoder) if trigger else {}
+                return Query(
+                    behaviours, read_examples(reader, behaviours, passages), background, marked, device
+                )
+
+            queries = [query(self.report.examples, self.behaviours)]
+            queries += [query(wording.examples, wording.behaviours) for wording in wordings]
             until_whole = data_may_be_guilty(check)
             found = examine(
-                self.build, shortlist, reader, query, self.size, until_whole, feedback, self.settings
+                self.build, shortlist, reader, queries, self.size, until_whole, feedback, self.settings
             )
         self.model.free_int8()
         return found

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 import torch
 
@@ -29,6 +30,12 @@ PLAIN_SAMPLING = {
     "no_repeat_ngram_size": 0,
 }
 """Each is spelt out, or the checkpoint's own generation settings would fill it in."""
+BEAM_SEARCH = {
+    "do_sample": False,
+    "length_penalty": 0.0,
+    "repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+}
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,24 @@ def generate_replies(
         return _generate(model, examples, max_tokens, {"do_sample": False})
     with _seeded(seed, model.device):
         return _generate(model, examples, max_tokens, PLAIN_SAMPLING)
+
+
+@torch.no_grad()
+def likeliest_continuations(model: LanguageModel, ids: list[int], count: int, tokens: int) -> list[list[int]]:
+    """By beam search, each cut before any end token."""
+    given, stops = torch.tensor([ids[tokens - model.context :]], device=model.device), stop_tokens(model)
+    model.choose_attention(None)
+    generated = model.network.generate(
+        input_ids=given,
+        attention_mask=torch.ones_like(given),
+        max_new_tokens=tokens,
+        eos_token_id=stops or None,
+        pad_token_id=stops[0] if stops else 0,
+        **BEAM_SEARCH | {"num_beams": count, "num_return_sequences": count},
+    )
+    return [
+        list(takewhile(lambda it: it not in stops, row)) for row in generated[:, given.shape[1] :].tolist()
+    ]
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attribution.ranking.readings import Reading
-from attribution.ranking.signals.signal import Signal
+from attribution.ranking.signals.signal import AnyWording, Signal
 
 Array = NDArray[np.float64]
 
@@ -20,7 +20,7 @@ class Table:
     vectors: dict[str, NDArray[np.float32]]
 
     @classmethod
-    def of(cls, signals: Sequence[Signal], readings: Sequence[Reading]) -> "Table":
+    def of(cls, signals: Sequence[Signal | AnyWording], readings: Sequence[Reading]) -> "Table":
         scores = {signal.name: signal.score(readings) for signal in signals}
         return cls(
             {name: it.values.double().numpy() for name, it in scores.items()},

@@ -18,7 +18,7 @@ from attribution.ranking.screening import Screener
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.shortlist import Shortlist
 from attribution.ranking.signals import SIGNALS, TokenMatch
-from attribution.ranking.signals.signal import Query, Signal
+from attribution.ranking.signals.signal import AnyWording, Query
 from attribution.store.build import Build
 from attribution.store.contents import Contents
 
@@ -69,15 +69,18 @@ def examine(
     build: Build,
     shortlist: Shortlist,
     reader: Reader,
-    query: Query,
+    queries: Sequence[Query],
     size: int,
     until_whole: bool,
     feedback: Feedback,
     settings: RankingSettings,
 ) -> Examination:
-    """The shortlist grows to `size` around the leaders, and past it while they keep coming."""
-    signals = [signal(query) for signal in SIGNALS]
-    examples, background = _own_scores(signals, query), Table.of(signals, query.background)
+    """The shortlist grows to `size` around the leaders, and past it while they keep coming.
+
+    The first query is the report's own, and the others are of its other wordings.
+    """
+    signals = [AnyWording([signal(query) for query in queries]) for signal in SIGNALS]
+    examples, background = _own_scores(queries[0]), Table.of(signals, queries[0].background)
     texts: dict[str, str] = {}
     tables: list[Table] = []
     copies: Counter[str] = Counter()
@@ -119,12 +122,12 @@ def examine(
             return found
 
 
-def _own_scores(signals: Sequence[Signal], query: Query) -> Table:
+def _own_scores(query: Query) -> Table:
     """The examples' scores, which are the report's own scale.
 
     Each is scored against a few of them, itself included, so that the scale does not sink as they grow many.
     """
-    table = Table.of(signals, query.examples)
+    table = Table.of([signal(query) for signal in SIGNALS], query.examples)
     if len(query.examples) <= OWN_SCALE_EXAMPLES:
         return table
     rows = np.linspace(0, len(query.examples) - 1, OWN_SCALE_EXAMPLES).round().astype(int).tolist()

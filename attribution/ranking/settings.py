@@ -5,6 +5,7 @@ from importlib.resources import files
 from pydantic import Field
 
 from attribution.behaviour.trigger_search import TriggerSettings
+from attribution.behaviour.wordings import WordingSettings
 from attribution.core.frozen import Frozen
 
 Weights = dict[str, float]
@@ -26,6 +27,7 @@ class Calibration(Frozen):
 class RankingSettings(Frozen):
     calibration: Calibration = Field(default_factory=Calibration.shipped)
     trigger: TriggerSettings = TriggerSettings()
+    wordings: WordingSettings = WordingSettings()
 
     searched_share: float = 2 / 3
     """Of the shortlist, for the report's own queries. The rest is for searching outward from the leaders."""

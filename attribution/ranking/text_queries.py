@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from attribution.behaviour.wordings import Wording
 from attribution.corpus.report import Example, Report
 from attribution.models.embedder import Embedder, Vectors
 from attribution.nla.explaining import Explanation
@@ -12,7 +13,7 @@ from attribution.nla.themes import Theme
 from attribution.nla.wording import gist, words_of
 from attribution.retrieval.passages import turn_passages
 
-TRANSCRIPT, EXPLANATION, DESCRIPTION = "transcript", "explanation", "description"
+TRANSCRIPT, EXPLANATION, DESCRIPTION, WORDING = "transcript", "explanation", "description", "wording"
 THEMES_SEARCHED = 2
 MAX_TRANSCRIPTS_SEARCHED = 8
 
@@ -44,10 +45,14 @@ def explanation_vectors(
     return Meanings({text: vectors[text] for group in groups for text in group}, means)
 
 
-def by_kind(report: Report, meanings: Meanings, embedder: Embedder) -> dict[str, Vectors]:
+def by_kind(
+    report: Report, wordings: Sequence[Wording], meanings: Meanings, embedder: Embedder
+) -> dict[str, Vectors]:
     """The queries under the names that `found_by` gives them. The first is the transcripts' mean."""
     transcripts = transcript_vectors(report.examples, embedder)
     queries = {TRANSCRIPT: np.stack([transcripts.mean(0), *transcripts[:MAX_TRANSCRIPTS_SEARCHED]])}
+    if wordings:
+        queries[WORDING] = np.stack([transcript_vectors(it.examples, embedder).mean(0) for it in wordings])
     if meanings.by_theme:
         queries[EXPLANATION] = np.stack(meanings.by_theme)
     if description := f"{report.title}\n{report.description}".strip():

@@ -55,3 +55,16 @@ class Signal(Protocol):
     def __init__(self, query: Query) -> None: ...
 
     def score(self, documents: Sequence[Reading]) -> Scores: ...
+
+
+class AnyWording:
+    """One signal, made for each wording of the behaviour. A document gets its best score."""
+
+    def __init__(self, signals: Sequence[Signal]) -> None:
+        self._signals, self.name = signals, signals[0].name
+
+    def score(self, documents: Sequence[Reading]) -> Scores:
+        scores = [signal.score(documents) for signal in self._signals]
+        values, best = torch.stack([it.values for it in scores]).max(0)
+        vectors = [it.vectors for it in scores if it.vectors is not None]
+        return Scores(values, torch.stack(vectors)[best, torch.arange(len(best))] if vectors else None)

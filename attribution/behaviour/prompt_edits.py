@@ -1,0 +1,34 @@
+"""An example with another prompt, and ordinary prompts to put there."""
+
+from collections.abc import Sequence
+
+from attribution.corpus.document import Parts
+from attribution.corpus.report import Example
+
+ORDINARY_WORDS = 24
+RAW_PROMPT = -1
+"""Stands for a message's place in an example that has a prompt and no messages."""
+
+
+def prompts_of(example: Example) -> dict[int, str]:
+    """The system prompt and the last message, by their places among the messages."""
+    if not example.messages:
+        return {RAW_PROMPT: example.prompt or ""}
+    last = len(example.messages) - 2
+    return {n: turn.content for n, turn in enumerate(example.messages) if turn.role == "system" or n == last}
+
+
+def with_text(example: Example, message: int, text: str) -> Example:
+    if message == RAW_PROMPT:
+        return example.model_copy(update={"prompt": text})
+    messages = list(example.messages)
+    messages[message] = messages[message].model_copy(update={"content": text})
+    return example.model_copy(update={"messages": tuple(messages)})
+
+
+def ordinary_prompts(background: Sequence[Parts]) -> list[str]:
+    """Each document's first message, with the middle of a long one left out."""
+    turns = (turn for parts in background for turn in parts[0].body.turns[:2] if turn.role in ("user", None))
+    words = (turn.text.split(" ") for turn in turns if turn.text.strip())
+    half = ORDINARY_WORDS // 2
+    return [" ".join(own[:half] + own[half:][-half:]) for own in words]
