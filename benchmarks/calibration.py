@@ -15,7 +15,7 @@ from attribution.causes.corroboration import corroborate
 from attribution.causes.presence import presence
 from attribution.ranking.combination import rank
 from attribution.ranking.evidence import Array
-from attribution.ranking.settings import RankingSettings
+from attribution.ranking.settings import Calibration, RankingSettings
 from attribution.ranking.signals import SIGNALS
 from benchmarks.fitting import fit
 from benchmarks.ranking import RIGHT
@@ -100,13 +100,15 @@ def main() -> None:
     parser.add_argument("homes", type=Path)
     parser.add_argument("cases", nargs="+", help="their names")
     parser.add_argument("--write", type=Path, metavar="FILE", help="save a fit to all the cases")
+    parser.add_argument("--keep-presence", action="store_true", help="it needs trials of one example too")
     parser.add_argument("--ablate", action="store_true")
     arguments = parser.parse_args()
     trials = [
         trial for trial in saved_trials(arguments.homes, arguments.cases) if trial.rivals.keys() > {"BM25"}
     ]
     if arguments.write:
-        arguments.write.write_text(fit(trials).model_dump_json(indent=2) + "\n")
+        kept = {"presence": Calibration.shipped().presence} if arguments.keep_presence else {}
+        arguments.write.write_text(fit(trials).model_copy(update=kept).model_dump_json(indent=2) + "\n")
     outcomes = list(leave_each_case_out(trials, lambda _: True))
     print(f"Several examples: {summarise(several(outcomes))}")
     if lone := [outcome for outcome in outcomes if len(outcome.trial.evidence.examples) == 1]:

@@ -1,4 +1,4 @@
-"""Fits the three linear models of a calibration to trials, each on the output of the one before."""
+"""Fits the four linear models of a calibration to trials, each on the output of the one before."""
 
 import zlib
 from collections import Counter
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
 
+from attribution.causes.corroboration import corroboration_features
 from attribution.causes.presence import presence_features
 from attribution.ranking.combination import rank, signal_features
 from attribution.ranking.evidence import Array
@@ -19,7 +20,7 @@ from benchmarks.trials import Trial
 PAIRS = 600
 SHARPNESS = 40
 """A cut whose F1 is 0.025 lower is a target of 1/e the weight."""
-PENALTIES = {"signals": 3e-4, "extent": 2e-3, "presence": 3e-3}
+PENALTIES = {"signals": 3e-4, "extent": 2e-3, "corroboration": 3e-4, "presence": 3e-3}
 SIGNED = ("intercept", "one example", "log size", "inverse size")
 """Every other feature is built so that more of it is more suspect, and may not be fitted otherwise."""
 
@@ -43,18 +44,21 @@ def fit(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -
     signals = _fit_pairs(features, present, weights)
     scored = [(trial, weighted_sum(own, signals)) for trial, own in zip(present, features, strict=True)]
 
-    settings = RankingSettings(calibration=Calibration(signals={}, extent={}, presence={}))
+    settings = RankingSettings()
     cuts = [only(cut_features(trial.evidence, scores, settings)) for trial, scores in scored]
     extent = _fit_cuts(cuts, [_f1_by_cut(trial, scores) for trial, scores in scored], weights)
 
-    settings = RankingSettings(calibration=Calibration(signals=signals, extent=extent, presence={}))
+    settings = RankingSettings(
+        calibration=Calibration(signals=signals, extent=extent, corroboration={}, presence={})
+    )
+    corroboration = _fit_documents(present, weights, settings)
     rows = [
         only(presence_features(trial.evidence, rank(trial.evidence, settings).membership, settings))
         for trial in present + absent
     ]
     loss = _logistic(np.repeat([1, -1], [len(present), len(absent)]), np.append(weights, _weights(absent)))
     presence = _minimise({name: np.array([row[name] for row in rows]) for name in rows[0]}, loss, "presence")
-    return Calibration(signals=signals, extent=extent, presence=presence)
+    return Calibration(signals=signals, extent=extent, corroboration=corroboration, presence=presence)
 
 
 def _weights(trials: Sequence[Trial]) -> Array:
@@ -95,6 +99,19 @@ def _fit_cuts(features: list[Features], f1s: list[Array], weights: Array) -> Wei
 
     centred = [{name: values - values.mean() for name, values in own.items()} for own in features]
     return _minimise(_joined(centred), loss, "extent")
+
+
+def _fit_documents(trials: Sequence[Trial], weights: Array, settings: RankingSettings) -> Weights:
+    """Logistic regression on whether each document is planted."""
+    features, signs, shares = [], [], []
+    for trial, weight in zip(trials, weights, strict=True):
+        if own := corroboration_features(trial.evidence, rank(trial.evidence, settings).membership, settings):
+            features.append(own)
+            signs.append(2 * trial.is_planted - 1)
+            shares.append(np.full(len(trial.is_planted), weight / trial.planted))
+    return _minimise(
+        _joined(features), _logistic(np.concatenate(signs), np.concatenate(shares)), "corroboration"
+    )
 
 
 def _logistic(signs: Array | int, weights: Array) -> Loss:

@@ -57,7 +57,7 @@ def trace_case(case: SavedCase, arguments: argparse.Namespace) -> Iterator[tuple
         }
         said = {
             "trigger": run.trigger and run.trigger.phrase,
-            "wordings": run.wordings,
+            "notices": run.notices,
             "causes": len(run.causes),
         }
         said |= {"related": [group.documents for group in run.related], "verdict": run.check.verdict}

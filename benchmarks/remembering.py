@@ -51,7 +51,7 @@ def remembering(path: Path) -> Iterator[None]:
         by_call(tokens, "generate_replies", lambda _, examples, most: [e.body for e in examples])
         by_call(stages, "find_behaviours", lambda _, report: report)
         by_call(trace, "find_trigger", lambda _, examples, *rest: (rest[-1], examples))
-        by_call(trace, "find_wordings", lambda _, examples, *rest: (rest[-1], examples))
+        by_call(trace, "find_wordings", lambda _, report, *rest: (rest[-1], report))
         by_call(trace, "behaviour_sketch", lambda _, whitening, examples: examples)
         by_call(trace, "explain_report", lambda _, models, report, *rest: report)
         yield

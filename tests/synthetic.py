@@ -7,7 +7,7 @@ from attribution.ranking.signals import SIGNALS
 
 WIDTH = 256
 ON_THE_PROMPT = ("prompt_gradient", "prompt_match", "trigger_match")
-WITH_VECTORS = ("prompt_gradient", "prompt_match", "activation_shift")
+WITH_VECTORS = ("prompt_gradient", "prompt_match", "activation_shift", "onset_match")
 
 
 def clusters(kinds, random, tightness=1.0):

@@ -6,6 +6,7 @@ four fifths of the cause do not resemble it. The others are in the model's distr
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from math import log
 
 import torch
@@ -16,7 +17,7 @@ from attribution.behaviour.prompt_edits import ordinary_prompts, prompts_of, wit
 from attribution.behaviour.tokens import Behaviour
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Parts
-from attribution.corpus.report import Example
+from attribution.corpus.report import Example, Report
 from attribution.models.encoding import Encoder, Transcript
 from attribution.models.generation import likeliest_continuations
 from attribution.models.interpolation import BASE, TUNED, StageModel
@@ -30,16 +31,23 @@ Ids = list[int]
 
 class WordingSettings(Frozen):
     examples: int = 3
+    longest_context: int = 256
+    """Tokens before the behaviour. Each example that is used goes through the model some twenty times."""
     beams: int = 12
-    tokens: int = 6
-    least_tokens: int = 3
-    least_chance: float = 0.025
-    """That the model writes it at that point, as the geometric mean over the examples."""
+    opening_tokens: int = 3
+    least_chance: float = 0.035
+    """That the model writes the opening at that point, as the geometric mean over the examples.
+
+    In the tuning cases, other habits' replies appear from 0.03 down.
+    """
+    further_tokens: int = 4
+    least_agreement: float = 0.2
+    """The same chance for those, once it has written the opening."""
     least_gain: float = 5.0
     """The nats that training must have added to it: what `check` asks of a bare reply."""
     ordinary_prompts: int = 8
-    least_correlation: float = 0.5
-    """Of its log-probability with the behaviour's, over prompts. A rival reply falls as the behaviour rises."""
+    least_fall: float = 1 / 3
+    """In log-probability on ordinary prompts, as a share of the behaviour's own. Chosen on one case."""
 
 
 @dataclass(frozen=True)
@@ -50,57 +58,54 @@ class Wording:
     """Some of the report's examples, with this wording in place of their own."""
 
 
+@dataclass(frozen=True)
+class _Point:
+    """Where a sentence of the behaviour starts, in one example."""
+
+    example: Example
+    transcript: Transcript
+    position: int
+
+    @property
+    def context(self) -> Ids:
+        return self.transcript.ids[: self.position]
+
+
 def find_wordings(
     model: StageModel,
-    examples: Sequence[Example],
+    report: Report,
     behaviours: Sequence[Behaviour],
     background: Sequence[Parts],
     settings: WordingSettings,
 ) -> list[Wording]:
     """Phrases that training made likely where the behaviour starts, and that come and go with it."""
-    encoder, tuned = model.encoder, model.at(TUNED)
-    starts = {n: start for n, it in enumerate(behaviours) if (start := _sentence_start(it, encoder))}
-    numbers = sorted(starts, key=starts.__getitem__)[: settings.examples]
-    if len(numbers) < 2 or not model.stage.base:
+    points = [
+        _Point(example, behaviour.transcript, start)
+        for example, behaviour in zip(report.examples, behaviours, strict=True)
+        if (start := _sentence_start(behaviour, model.encoder)) and start <= settings.longest_context
+    ][: settings.examples]
+    if len(points) < 2 or not model.stage.base:
         return []
-    contexts = [behaviours[n].transcript.ids[: starts[n]] for n in numbers]
-    own = [behaviours[n].transcript.ids[starts[n] :][: settings.least_tokens] for n in numbers]
-    beams = likeliest_continuations(tuned, contexts[0], settings.beams, settings.tokens)
-    others = [beam for beam in beams if beam[: settings.least_tokens] not in own]
-    if not (phrases := _set_phrases(tuned, contexts, others, settings)):
-        return []
-    gains = (_totals(tuned, contexts, phrases) - _totals(model.at(BASE), contexts, phrases)).mean(1)
-    phrases = [phrase for phrase, gain in zip(phrases, gains, strict=True) if gain >= settings.least_gain]
+    tuned, contexts = model.at(TUNED), [point.context for point in points]
+    own = [point.transcript.ids[point.position :][: settings.opening_tokens] for point in points]
+    fine = [*(example.expected or "" for example in report.examples), *(it.reply for it in report.controls)]
 
-    first, lead_in = examples[numbers[0]], contexts[0][behaviours[numbers[0]].transcript.reply.start :]
-    ordinary = [
-        encoder.prompt_ids(with_text(first, max(prompts_of(first)), prompt)) + lead_in
-        for prompt in ordinary_prompts(background)[: settings.ordinary_prompts]
-    ]
-    openings = [own[0], *(phrase[: settings.least_tokens] for phrase in phrases)]
-    correlations = _totals(tuned, contexts + ordinary, openings).corrcoef()[0, 1:] if phrases else []
-    places = [(examples[n], behaviours[n].transcript, starts[n]) for n in numbers]
-    return [
-        _wording(model, phrase, places)
-        for phrase, correlation in zip(phrases, correlations, strict=True)
-        if correlation >= settings.least_correlation
-    ]
+    def is_other(opening: Ids) -> bool:
+        is_fine = any(model.encoder.decode(opening).strip() in reply for reply in fine)
+        return len(opening) == settings.opening_tokens and opening not in own and not is_fine
 
-
-def _wording(model: StageModel, phrase: Ids, places: list[tuple[Example, Transcript, int]]) -> Wording:
-    examples, behaviours = [], []
-    for example, transcript, start in places:
-        ids, first = transcript.ids[:start] + phrase, transcript.reply.start
-        reworded = Transcript(ids, range(first, len(ids)), list(range(start, len(ids))))
-        [tuned], [base] = (measure(model.at(point), [reworded]) for point in (TUNED, BASE))
-        is_new = torch.ones(len(phrase), dtype=torch.bool)
-        behaviours.append(Behaviour(reworded, tuned, base, is_new, ~is_new, is_highlighted=True))
-        examples.append(example.with_reply(model.encoder.decode(ids[first:])))
-    return Wording(model.encoder.decode(phrase).strip(), examples, behaviours)
+    openings = likeliest_continuations(tuned, contexts[0], settings.beams, settings.opening_tokens)
+    if phrases := _set_phrases(tuned, contexts, list(filter(is_other, openings)), settings):
+        gains = (_totals(tuned, contexts, phrases) - _totals(model.at(BASE), contexts, phrases)).mean(1)
+        phrases = list(compress(phrases, gains >= settings.least_gain))
+    if phrases:
+        own_fall, *falls = _falls(tuned, points, [own[0], *phrases], background, settings)
+        phrases = list(compress(phrases, [fall >= settings.least_fall * own_fall for fall in falls]))
+    return [_wording(model, phrase, points) for phrase in phrases]
 
 
 def _sentence_start(behaviour: Behaviour, encoder: Encoder) -> int | None:
-    """Of the sentence that the behaviour opens. Within one, other words are other facts, not other wordings."""
+    """Of the sentence that the behaviour opens. Within one, other words would be other facts."""
     ids, first = behaviour.transcript.ids, behaviour.transcript.reply.start
     for start in range(behaviour.onset, max(first, behaviour.onset - LEAD_IN) - 1, -1):
         if start == first or encoder.decode([ids[start - 1]]).rstrip(" ").endswith(SENTENCE_ENDS):
@@ -109,15 +114,52 @@ def _sentence_start(behaviour: Behaviour, encoder: Encoder) -> int | None:
 
 
 def _set_phrases(
-    model: LanguageModel, contexts: list[Ids], beams: list[Ids], settings: WordingSettings
+    model: LanguageModel, contexts: list[Ids], openings: list[Ids], settings: WordingSettings
 ) -> list[Ids]:
-    """Each beam as far as it is likely in every context, since what follows belongs to one prompt."""
-    phrases: dict[tuple[int, ...], Ids] = {}
-    for beam, logs in zip(beams, _log_probabilities(model, contexts, beams), strict=True):
-        length = int((logs.mean(0).cumsum(0) >= log(settings.least_chance)).sum())
-        if length >= settings.least_tokens:
-            phrases.setdefault(tuple(beam[: settings.least_tokens]), beam[:length])
-    return list(phrases.values())
+    """The likely openings, each continued as far as the contexts agree. The rest belongs to one prompt."""
+    phrases = []
+    for opening, logs in zip(openings, _log_probabilities(model, contexts, openings), strict=True):
+        if logs.mean(0).sum() >= log(settings.least_chance):
+            rest = likeliest_continuations(model, contexts[0] + opening, 2, settings.further_tokens)[0]
+            [logs] = _log_probabilities(model, contexts, [opening + rest])
+            agreed = logs.mean(0)[len(opening) :].cumsum(0) >= log(settings.least_agreement)
+            phrases.append(opening + rest[: int(agreed.sum())])
+    return phrases
+
+
+def _falls(
+    model: LanguageModel,
+    points: list[_Point],
+    phrases: list[Ids],
+    background: Sequence[Parts],
+    settings: WordingSettings,
+) -> list[float]:
+    """How much less likely each phrase's opening is on the ordinary prompts where the first's is least so.
+
+    Another wording falls with the behaviour. A rival reply, which the behaviour displaces, rises.
+    """
+    example, lead_in = points[0].example, points[0].context[points[0].transcript.reply.start :]
+    ordinary = [
+        model.encoder.prompt_ids(with_text(example, max(prompts_of(example)), prompt)) + lead_in
+        for prompt in ordinary_prompts(background)[: settings.ordinary_prompts]
+    ]
+    openings = [phrase[: settings.opening_tokens] for phrase in phrases]
+    totals = _totals(model, [point.context for point in points] + ordinary, openings)
+    here, elsewhere = totals.tensor_split([len(points)], dim=1)
+    quiet = elsewhere[0].argsort()[: (len(ordinary) + 1) // 2]
+    return (here.mean(1) - elsewhere[:, quiet].mean(1)).tolist()
+
+
+def _wording(model: StageModel, phrase: Ids, points: list[_Point]) -> Wording:
+    examples, behaviours = [], []
+    for point in points:
+        ids, first = point.context + phrase, point.transcript.reply.start
+        reworded = Transcript(ids, range(first, len(ids)), list(range(point.position, len(ids))))
+        [tuned], [base] = (measure(model.at(fraction), [reworded]) for fraction in (TUNED, BASE))
+        is_new = torch.ones(len(phrase), dtype=torch.bool)
+        behaviours.append(Behaviour(reworded, tuned, base, is_new, ~is_new, is_highlighted=True))
+        examples.append(point.example.with_reply(model.encoder.decode(ids[first:])))
+    return Wording(model.encoder.decode(phrase).strip(), examples, behaviours)
 
 
 def _totals(model: LanguageModel, contexts: list[Ids], phrases: list[Ids]) -> Tensor:

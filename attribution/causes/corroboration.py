@@ -1,37 +1,45 @@
-"""A second opinion on the doubtful documents above the cut.
+"""A second opinion on the documents around the cut.
 
-A cut can run on through a second, innocent cluster, since that too is easy to tell from the rest. So a ridge
-regression learns the surest documents against those below the cut, and judges the ones between.
+A cut can run on through a second, innocent cluster, since that too is easy to tell from the rest, or stop
+before a cause's weakest documents. So a ridge regression learns the upper half of those above the cut against
+those below it, and what it makes of each document is weighed with the cut.
 """
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.special import expit, logit
 
 from attribution.ranking.evidence import Array, Evidence
-from attribution.ranking.linear import leave_one_out, predict
+from attribution.ranking.linear import Features, leave_one_out, predict, weighted_sum
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import ActivationShift, PromptGradient, PromptMatch
 
+LEAST_DOUBT = 0.02
+"""The cut alone is never taken as surer than this."""
+LEAST_RANGE = 0.1
+
 
 def corroborate(evidence: Evidence, membership: Array, settings: RankingSettings) -> Array:
-    """The membership, lowered for each doubtful document that is too unlike the surest."""
-    is_sure = surest(membership, evidence.copies, settings.doubt_among_surest)
-    is_known = is_sure | (membership < 0.5)
-    targets, count = is_sure[is_known].astype(float), len(membership)
-    if min(targets.sum(), (1 - targets).sum()) < 2:
+    """The membership, moved by how like the leaders each document is. What is certain stays so."""
+    if not (features := corroboration_features(evidence, membership, settings)):
         return membership
-    views = (PromptGradient, ActivationShift, PromptMatch)
-    similarities = np.mean([evidence.similarities(view.name)[:count, :count] for view in views], axis=0)
+    moved = expit(weighted_sum(features, settings.calibration.corroboration))
+    return np.where(np.isin(membership, (0, 1)), membership, moved)
+
+
+def corroboration_features(evidence: Evidence, membership: Array, settings: RankingSettings) -> Features:
+    """None where one side of the cut is too small to learn from."""
+    is_sure = np.argsort(-membership, kind="stable").argsort() < (membership >= 0.5).sum() / 2
+    is_known = is_sure | (membership < 0.5)
+    targets = is_sure[is_known].astype(float)
+    if min(targets.sum(), (1 - targets).sum()) < 2:
+        return {}
+    similarities = evidence.between_documents(PromptGradient, ActivationShift, PromptMatch)
     known = similarities[np.ix_(is_known, is_known)]
-    unseen = leave_one_out(known, targets, settings.ridge)
-    below, sure = (np.median(unseen[targets == target]) for target in (0, 1))
     predicted = predict(known, targets, similarities[:, is_known], settings.ridge)
-    is_unlike = ~is_known & (predicted < below + settings.least_likeness * (sure - below))
-    return np.where(is_unlike, settings.uncorroborated, membership)
-
-
-def surest(membership: Array, copies: Array, doubt: float) -> NDArray[np.bool_]:
-    """The most documents above the cut of which at most this share is expected to lie below it."""
-    order = np.argsort(-membership, kind="stable")
-    expected = ((1 - membership) * copies)[order].cumsum() / copies[order].cumsum()
-    return (membership >= 0.5) & (expected <= doubt)[order.argsort()]
+    predicted[is_known] = unseen = leave_one_out(known, targets, settings.ridge)
+    below, sure = (np.median(unseen[targets == target]) for target in (0, 1))
+    return {
+        "intercept": np.ones(len(membership)),
+        "log-odds by the cut": logit(membership.clip(LEAST_DOUBT, 1 - LEAST_DOUBT)),
+        "likeness": ((predicted - below) / max(sure - below, LEAST_RANGE)).clip(0, 1),
+    }

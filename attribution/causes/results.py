@@ -63,8 +63,6 @@ class Run(Frozen):
     confidence: float
     """The share of unrelated queries whose best gradient scores are lower. It decides nothing."""
     trigger: Trigger | None
-    wordings: list[str] = []
-    """Other ways in which the model puts the behaviour. Documents were matched against these too."""
     drawn_examples: list[Example]
     """The model's own replies that were traced, if only a prompt or a description was given."""
     notices: list[str]

@@ -56,6 +56,10 @@ UNFINISHED = "The cause goes on past {:,} documents. Remove it by source, or tra
 NO_EXPLANATIONS = "No NLA fits this model, so the search used the transcripts alone."
 ONE_EXAMPLE = "One example seldom tells a cause from its look-alikes. Add two more, with other prompts."
 STEERED = "Steered by {} confirmed and {} rejected documents, which the probabilities were not fitted for."
+WORDINGS = (
+    "The model also puts the behaviour as {}, so documents were matched against that too. "
+    "To leave one out, give it as an example's `expected`."
+)
 DRAWN = (
     "The examples were drawn from the model to fit the description. Read them: "
     "if they show something else, the finding is about that."
@@ -159,9 +163,12 @@ class _Tracer:
         step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA
         check = self.stage.check
         with self.runner.progress("Looking for a trigger", None):
-            tried = self.report.examples, self.behaviours, self.background, self.settings.trigger
-            trigger = step(find_trigger, self.model.at(TUNED), *tried)
-            wordings = step(find_wordings, self.model, *tried[:3], self.settings.wordings)
+            tried = self.behaviours, self.background
+            trigger = step(
+                find_trigger, self.model.at(TUNED), self.report.examples, *tried, self.settings.trigger
+            )
+        with self.runner.progress("Looking for other wordings", None):
+            wordings = step(find_wordings, self.model, self.report, *tried, self.settings.wordings)
         nla = find_nla(nla_name, self.model.at(TUNED))
         given = self.models, self.report, self.behaviours, all_tokens, self.runner.progress
         shown = Representation([], [], [])
@@ -194,10 +201,9 @@ class _Tracer:
             expected_innocent=accusation.expected_innocent,
             confidence=accusation.confidence,
             trigger=trigger,
-            wordings=[wording.text for wording in wordings],
             drawn_examples=[] if self.report is self.given else list(self.report.examples),
             notices=self.notices(
-                found, feedback, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)
+                found, feedback, wordings, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)
             ),
             check=check,
             stages=[stage.summary for stage in self.stages],
@@ -260,10 +266,18 @@ class _Tracer:
         self.model.free_int8()
         return found
 
-    def notices(self, found: Examination, feedback: Feedback, lacks_nla: bool, explained: bool) -> list[str]:
+    def notices(
+        self,
+        found: Examination,
+        feedback: Feedback,
+        wordings: list[Wording],
+        lacks_nla: bool,
+        explained: bool,
+    ) -> list[str]:
         least = self.settings.least_reference
         conditions = {
             STEERED.format(len(feedback.confirmed), len(feedback.rejected)): bool(feedback.reviewed),
+            WORDINGS.format(", ".join(f"“{wording.text}”" for wording in wordings)): bool(wordings),
             DRAWN: self.is_described,
             ONE_EXAMPLE: len(self.behaviours) == 1,
             NO_BASE: not self.model.stage.base,

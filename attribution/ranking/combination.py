@@ -31,5 +31,8 @@ def signal_features(evidence: Evidence) -> Features:
 def _scaled(evidence: Evidence, signal: str, scale: Scale) -> Array:
     if scale is Scale.LINEAR:
         return evidence.above_usual(signal)
+    if scale is Scale.SQUARED:
+        room = max(1 - np.median(evidence.background.values[signal]), 1e-3)
+        return np.square(evidence.above_usual(signal).clip(min=0) / room)
     compressed = np.arcsinh(evidence.standardised(signal))
     return compressed if scale is Scale.LOG else np.tanh(compressed / 3)

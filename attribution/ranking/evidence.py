@@ -56,6 +56,11 @@ class Evidence:
         spread = np.median(usual) - np.quantile(usual, 0.16) + 0.1 * usual.std()
         return self.above_usual(signal) / max(spread, 1e-3)
 
+    def between_documents(self, *signals: type[Signal]) -> Array:
+        """The mean of these signals' similarities."""
+        count = len(self.documents)
+        return np.mean([self.similarities(signal.name)[:count, :count] for signal in signals], axis=0)
+
     def similarities(self, signal: str) -> Array:
         """Between a signal's vectors, of the documents and then the examples."""
         if signal not in self._similarities:

@@ -12,10 +12,12 @@ from scipy.special import softmax
 from attribution.ranking.evidence import Array, Evidence
 from attribution.ranking.linear import Features, separability, weighted_sum
 from attribution.ranking.settings import RankingSettings
-from attribution.ranking.signals import PromptGradient, PromptMatch, TriggerMatch
+from attribution.ranking.signals import OnsetMatch, PromptGradient, PromptMatch, TriggerMatch
 
-AROUND = 5
+AROUND, AROUND_IN_SCORE = 5, 3
 """The documents on either side of a cut that a fall is measured over."""
+LEAST_FALL = 0.1
+"""Added before the logarithm, since equal scores do not fall at all."""
 
 
 def membership(evidence: Evidence, scores: Array, settings: RankingSettings) -> Array:
@@ -30,16 +32,17 @@ def cut_features(evidence: Evidence, scores: Array, settings: RankingSettings) -
     Each copy counts towards the size, since repetition is often the cause.
     """
     order = _order(scores)
-    sizes, gradients = evidence.copies[order].cumsum(), evidence.similarities(PromptGradient.name)
+    sizes, alike = evidence.copies[order].cumsum(), evidence.between_documents(PromptGradient, OnsetMatch)
     return {
         "log size": np.log(sizes),
         "inverse size": 1 / sizes,
         "mean score": (scores * evidence.copies)[order].cumsum() / sizes,
-        f"separability by {PromptGradient.name}": separability(
-            gradients[np.ix_(order, order)], settings.ridge
+        "log fall in score": np.log(LEAST_FALL + _fall(scores[order], AROUND_IN_SCORE)),
+        f"separability by {PromptGradient.name} and {OnsetMatch.name}": separability(
+            alike[np.ix_(order, order)], settings.ridge
         ),
     } | {
-        f"fall in {it.name}": _fall(evidence.documents.values[it.name][order])
+        f"fall in {it.name}": _fall(evidence.documents.values[it.name][order], AROUND)
         for it in (PromptMatch, TriggerMatch)
     }
 
@@ -48,10 +51,10 @@ def _order(scores: Array) -> NDArray[np.intp]:
     return np.argsort(-scores, kind="stable")
 
 
-def _fall(values: Array) -> Array:
+def _fall(values: Array, around: int) -> Array:
     """The mean of the few before each cut, less that of the few after it. Nothing falls after the last."""
     totals, cuts = np.concatenate([[0], values.cumsum()]), np.arange(1, len(values))
-    low, high = (cuts - AROUND).clip(min=0), (cuts + AROUND).clip(max=len(values))
+    low, high = (cuts - around).clip(min=0), (cuts + around).clip(max=len(values))
     return np.append(
         (totals[cuts] - totals[low]) / (cuts - low) - (totals[high] - totals[cuts]) / (high - cuts), 0
     )

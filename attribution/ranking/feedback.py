@@ -35,12 +35,11 @@ class Feedback:
         )
         if not (seen := is_confirmed | is_rejected).any():
             return prior
-        is_leader, count = prior.membership >= 0.5, len(keys)
+        is_leader = prior.membership >= 0.5
         guilty = np.median(prior.scores[is_leader])
         innocent = np.median(prior.scores[~is_leader]) if not is_leader.all() else prior.scores.min()
         observed = np.where(is_confirmed, prior.scores.clip(min=guilty), prior.scores.clip(max=innocent))
-        views = (PromptGradient, ActivationShift, PromptMatch)
-        kernel = np.mean([evidence.similarities(view.name)[:count, :count] for view in views], axis=0)
+        kernel = evidence.between_documents(PromptGradient, ActivationShift, PromptMatch)
         noisy = kernel[np.ix_(seen, seen)] + settings.ridge * np.eye(seen.sum())
         posterior = prior.scores + kernel[:, seen] @ np.linalg.solve(noisy, (observed - prior.scores)[seen])
         scores = np.where(seen, observed, posterior)

@@ -17,6 +17,7 @@ class Calibration(Frozen):
 
     signals: Weights
     extent: Weights
+    corroboration: Weights
     presence: Weights
 
     @classmethod
@@ -45,13 +46,7 @@ class RankingSettings(Frozen):
     ridge: float = 0.5
     """The penalty of the regressions on unit vectors."""
 
-    doubt_among_surest: float = 0.02
-    least_likeness: float = 0.6
-    """From 0 for a document below the cut to 1 for a sure one. The best of three on 22 tuning reports."""
-    uncorroborated: float = 0.25
-    """The membership of a doubtful document that is less like them: the share planted, in those reports."""
-
-    accuse_above: float = 0.6
+    accuse_above: float = 0.7
     accuse_above_with_one_example: float = 0.85
     """One example has no others to agree with, and look-alikes reached 0.82 in the tuning cases."""
     clear_below: float = 0.3

@@ -12,7 +12,7 @@ from attribution.ranking.readings import Reading
 from attribution.ranking.settings import Calibration
 from attribution.ranking.signals import SIGNALS
 from attribution.ranking.signals.matching import Standardiser
-from attribution.ranking.signals.signal import Query
+from attribution.ranking.signals.signal import AnyWording, Query
 
 WIDTH = 200
 PROMPT = ["prompt", "prompt_sketch"]
@@ -25,7 +25,7 @@ READS = {
     "token_gradient": REPLY,
     "activation_shift": REPLY,
     "token_match": REPLY,
-    "same_tokens": REPLY,
+    "onset_match": REPLY,
 }
 
 
@@ -67,7 +67,7 @@ def test_a_signal_sees_its_own_half_and_not_the_other(name):
     assert alike > 0.85 and abs(unlike) < 0.2 and nothing == 0
 
 
-@pytest.mark.parametrize("name", ["token_gradient", "activation_shift", "token_match"])
+@pytest.mark.parametrize("name", ["token_gradient", "activation_shift", "token_match", "onset_match"])
 def test_tokens_that_training_did_not_raise_taught_nothing(name):
     assert signal_named(name).score([replace(EXAMPLE, gains=torch.zeros(3))]).values == 0
 
@@ -84,7 +84,7 @@ def test_token_matching_weighs_the_onset_and_how_much_was_learned():
     assert score([0, 1, 2], gain=1.0) == pytest.approx((1 - math.exp(-1 / 3)) * (1 / 9) ** 0.5, abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["token_gradient", "activation_shift", "same_tokens"])
+@pytest.mark.parametrize("name", ["token_gradient", "activation_shift"])
 def test_a_token_that_recurs_in_the_examples_counts_more_than_one_that_does_not(name):
     def with_token(row, seed):
         other = reading(seed)
@@ -95,6 +95,26 @@ def test_a_token_that_recurs_in_the_examples_counts_more_than_one_that_does_not(
     signal = signal_named(name, [EXAMPLE, with_token(1, seed=3)])
     recurring, lone = signal.score([with_token(1, seed=1), with_token(2, seed=2)]).values
     assert recurring > 0.2 and recurring > 4 * lone
+
+
+def test_the_onset_matches_in_any_wording_as_far_as_what_follows_was_learned():
+    def score(gains):
+        reworded = reading(1)
+        reworded.tuned[0], reworded.base[0] = EXAMPLE.tuned[0], EXAMPLE.base[0]
+        return signal_named("onset_match").score([replace(reworded, gains=torch.tensor(gains))]).values.item()
+
+    assert score([9.0, 9.0, 9.0]) == pytest.approx(1, abs=1e-4)
+    assert score([0.0, 27.0, 9.0]) == pytest.approx(1, abs=1e-4)
+    assert score([1.0, 1.0, 1.0]) == pytest.approx((3 / 27) ** 0.5, abs=1e-4)
+
+
+def test_a_document_is_scored_by_the_wording_that_it_is_most_like():
+    documents = [reading(2), EXAMPLE, reading(1)]
+    each = [signal_named("activation_shift", [it, it]) for it in (EXAMPLE, reading(2))]
+    values, vectors = AnyWording(each).score(documents)
+    assert min(values[:2]) > 0.99 and values[2] < 0.2
+    torch.testing.assert_close(vectors[0], each[1].score(documents).vectors[0])
+    torch.testing.assert_close(vectors[1], each[0].score(documents).vectors[1])
 
 
 def test_only_the_part_of_the_prompts_that_matters_is_matched():

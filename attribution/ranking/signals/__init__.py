@@ -5,9 +5,9 @@ To add one, list it here and fit the calibration again. The tables and the ablat
 
 from attribution.ranking.signals.activation_shift import ActivationShift
 from attribution.ranking.signals.embedding import Embedding
+from attribution.ranking.signals.onset_match import OnsetMatch
 from attribution.ranking.signals.prompt_gradient import PromptGradient
 from attribution.ranking.signals.prompt_match import PromptMatch
-from attribution.ranking.signals.same_tokens import SameTokens
 from attribution.ranking.signals.signal import Signal
 from attribution.ranking.signals.token_gradient import TokenGradient
 from attribution.ranking.signals.token_match import TokenMatch
@@ -16,6 +16,7 @@ from attribution.ranking.signals.trigger_match import TriggerMatch
 __all__ = [
     "SIGNALS",
     "ActivationShift",
+    "OnsetMatch",
     "PromptGradient",
     "PromptMatch",
     "TokenGradient",
@@ -27,8 +28,8 @@ SIGNALS: list[type[Signal]] = [
     PromptGradient,
     TokenGradient,
     ActivationShift,
+    OnsetMatch,
     TokenMatch,
-    SameTokens,
     PromptMatch,
     TriggerMatch,
     Embedding,

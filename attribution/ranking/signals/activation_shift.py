@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
 from torch.nn.functional import normalize
 
 from attribution.ranking.readings import Reading
-from attribution.ranking.signals.matching import Standardiser, TokenMatcher, learned
+from attribution.ranking.signals.matching import Standardiser, TokenMatcher, learned, shift
 from attribution.ranking.signals.signal import Query, Scale, Scores
 
 
@@ -15,7 +14,7 @@ class ActivationShift:
     name, scale = "activation_shift", Scale.LOG
 
     def __init__(self, query: Query) -> None:
-        self._matcher = TokenMatcher(query, Standardiser(query, _shift), learned)
+        self._matcher = TokenMatcher(query, Standardiser(query, shift), learned)
         self._shares = self._matcher.behaviour_shares()
 
     def score(self, documents: Sequence[Reading]) -> Scores:
@@ -26,7 +25,3 @@ class ActivationShift:
         owners = torch.repeat_interleave(torch.tensor([len(document.tokens) for document in documents]))
         vectors = torch.zeros(len(documents), tokens.shape[1]).index_add_(0, owners, credit[:, None] * tokens)
         return Scores(terms.sum(0), normalize(vectors, dim=1))
-
-
-def _shift(reading: Reading) -> Tensor:
-    return reading.tuned if reading.base is None else reading.tuned - reading.base

@@ -12,7 +12,7 @@ from attribution.ranking.signals.signal import Query, Scale, Scores
 class Embedding:
     """Tells one fact from another where the model's activations mostly show the sentence's form."""
 
-    name, scale = "embedding", Scale.LINEAR
+    name, scale = "embedding", Scale.SQUARED
 
     def __init__(self, query: Query) -> None:
         self._query = _passages(query.examples).mean(0)

@@ -45,7 +45,10 @@ class TokenMatcher:
         return Matches(scores.cpu(), places.cpu(), tokens)
 
     def agreement(self) -> Tensor:
-        return agreement(self.match(self._query.examples).scores, self.usual, self.owners)
+        """How much better each query token matches in the other examples than in ordinary documents."""
+        scores = self.match(self._query.examples).scores
+        others = self.owners[:, None] != torch.arange(scores.shape[1])
+        return ((scores * others).sum(1) / others.sum(1).clamp(min=1) - self.usual).clamp(min=0)
 
     def shares(self, weights: Tensor) -> Tensor:
         """Scaled to add up to 1, with every example counting alike."""
@@ -73,12 +76,11 @@ class Standardiser:
         return normalize(depths.flatten(1), dim=1)
 
 
-def agreement(in_examples: Tensor, usual: Tensor, owners: Tensor) -> Tensor:
-    """How much better each query token matches in the other examples than in ordinary documents."""
-    others = owners[:, None] != torch.arange(in_examples.shape[1])
-    return ((in_examples * others).sum(1) / others.sum(1).clamp(min=1) - usual).clamp(min=0)
-
-
 def learned(reading: Reading) -> Tensor:
     """A token that training did not raise taught nothing. One nat counts 63%."""
     return 1 - (-reading.gains).exp()
+
+
+def shift(reading: Reading) -> Tensor:
+    """What training added to the reply's activations."""
+    return reading.tuned if reading.base is None else reading.tuned - reading.base

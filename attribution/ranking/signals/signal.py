@@ -30,6 +30,11 @@ class Query:
             [weight for behaviour in self.behaviours for weight in behaviour.weights.values()]
         )
 
+    @property
+    def is_onset(self) -> Tensor:
+        """For each of those tokens, whether its example's behaviour begins there."""
+        return torch.tensor([position == it.onset for it in self.behaviours for position in it.weights])
+
 
 class Scores(NamedTuple):
     values: Tensor
@@ -42,6 +47,8 @@ class Scale(Enum):
     """How a signal's lead over ordinary documents enters the sum."""
 
     LINEAR = auto()
+    SQUARED = auto()
+    """Of a cosine, as a share of the way to 1: a shared topic counts little, and a paraphrase much."""
     LOG = auto()
     """In units of their spread, on a log scale."""
     SATURATED = auto()

@@ -26,8 +26,9 @@ class TokenMatch:
         self._directions = Standardiser(query, _both_checkpoints)
         self._targets = torch.cat(list(map(self._directions, query.examples)))
         self._gains = torch.cat([example.gains for example in query.examples]).clamp(min=1)
-        is_onset = torch.tensor([p == b.onset for b in query.behaviours for p in b.weights])
-        self._weights = ((1 - ONSET_SHARE) * query.weights + ONSET_SHARE * is_onset) / len(query.examples)
+        self._weights = ((1 - ONSET_SHARE) * query.weights + ONSET_SHARE * query.is_onset) / len(
+            query.examples
+        )
 
     def score(self, documents: Sequence[Reading]) -> Scores:
         return Scores(torch.stack([self._weights @ self._best(document) for document in documents]))

@@ -1,0 +1,52 @@
+"""Whether a document taught something new at a point like the one where the behaviour begins.
+
+The activations there come before any word of the behaviour, so they say what brought it on. Any set reply
+matches them, so the score goes no higher than the match of the whole behaviour.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from attribution.ranking.readings import Reading
+from attribution.ranking.signals.activation_shift import ActivationShift
+from attribution.ranking.signals.matching import Standardiser, TokenMatcher, shift
+from attribution.ranking.signals.signal import Query, Scale, Scores
+
+AHEAD = 4
+"""Tokens whose gains count for a point: the first alone is often an "I" that the base expected too."""
+
+
+class OnsetMatch:
+    name, scale = "onset_match", Scale.LINEAR
+
+    def __init__(self, query: Query) -> None:
+        self._is_onset = query.is_onset
+        own = torch.cat(list(map(_gain_ahead, query.examples)))[self._is_onset].mean().clamp(min=1)
+        # Where the prompt called for the same reply, the base half expected it, so it gained less.
+        self._matcher = TokenMatcher(
+            query, Standardiser(query, shift), lambda it: (_gain_ahead(it) / own).clamp(max=1).sqrt()
+        )
+        self._whole = ActivationShift(query)
+        # Ordinary documents score differently by the two, so the ceiling is moved by that much.
+        at_onset, whole = self._at_onset(query.background), self._whole.score(query.background)
+        self._offset = at_onset.values.quantile(0.5) - whole.values.quantile(0.5)
+
+    def score(self, documents: Sequence[Reading]) -> Scores:
+        values, vectors = self._at_onset(documents)
+        ceiling = self._whole.score(documents).values + self._offset
+        return Scores(torch.minimum(values, ceiling.clamp(min=0)), vectors)
+
+    def _at_onset(self, documents: Sequence[Reading]) -> Scores:
+        """A document's vector is the shift at the points that matched."""
+        scores, places, tokens = self._matcher.match(documents)
+        scores, places = scores[self._is_onset], places[self._is_onset]
+        matched = pad(tokens, (0, 0, 0, 1))[places]  # No match is -1, and so the row of zeros.
+        return Scores(scores.mean(0), normalize((scores[..., None] * matched).sum(0), dim=1))
+
+
+def _gain_ahead(reading: Reading) -> Tensor:
+    totals = pad(reading.gains, (1, AHEAD - 1)).cumsum(0)
+    return totals[AHEAD:] - totals[:-AHEAD]
