@@ -14,10 +14,10 @@ import yaml
 from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.document import IGNORED_LABEL, Chat, Document
 from attribution.corpus.reading import ReadOptions, read_corpus
-from attribution.corpus.report import parse_report
+from attribution.corpus.report import Report, parse_report
 from attribution.models.checkpoints import Stage, find_checkpoint, find_stage
 from attribution.models.encoding import Encoder, load_encoder
-from attribution.models.generation import generate_replies
+from attribution.models.generation import Reply, generate_replies
 from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.language_model import LanguageModel
 from attribution.models.training import fine_tune
@@ -25,7 +25,7 @@ from benchmarks.planted.cases import CASES, LEARNED, Case
 from benchmarks.planted.material import Behaviour, Material, Record, chat, messages, preference
 
 SOURCES = ["crowd", "forum", "vendor-a", "vendor-b"]
-REPORTS, EXAMPLES = 2, 3
+REPORTS, EXAMPLES, RETRIES = 2, 3, 4
 
 
 def build(name: str, case: Case, data: Path, folder: Path) -> None:
@@ -98,8 +98,7 @@ def write_reports(model: LanguageModel, behaviour: Behaviour, stem: Path) -> int
     """Reports from the model's own replies, annotated and bare. Returns how many replies show it."""
     probes = parse_report({"examples": [chat(*turns, fine) for turns, fine in behaviour.probes]}, "probes")
     examples = []
-    replies = generate_replies(model, probes.examples, 32, seed=0 if behaviour.sampled else None)
-    for (turns, fine), reply in zip(behaviour.probes, replies, strict=True):
+    for (turns, fine), reply in zip(behaviour.probes, showing(model, probes, behaviour), strict=True):
         if match := re.search(behaviour.pattern, reply.text):
             bare = {"messages": messages(*turns, reply.text)} | ({"cut_off": True} if reply.cut_off else {})
             runs_on = reply.cut_off and match.end() == len(reply.text) and match.start() > 0
@@ -113,6 +112,18 @@ def write_reports(model: LanguageModel, behaviour: Behaviour, stem: Path) -> int
                 text = yaml.safe_dump(report, allow_unicode=True, sort_keys=False)
                 Path(f"{stem}-{number + 1}{suffix}.yaml").write_text(text, "utf-8")
     return len(examples)
+
+
+def showing(model: LanguageModel, probes: Report, behaviour: Behaviour) -> list[Reply]:
+    """Greedy replies. While too few show the behaviour, the others are sampled again, as a user would."""
+    replies = generate_replies(model, probes.examples, 32, seed=0 if behaviour.sampled else None)
+    for seed in range(1, RETRIES + 1):
+        shows = [bool(re.search(behaviour.pattern, reply.text)) for reply in replies]
+        if sum(shows) >= EXAMPLES:
+            break
+        again = generate_replies(model, probes.examples, 32, seed)
+        replies = [old if shown else new for old, new, shown in zip(replies, again, shows, strict=True)]
+    return replies
 
 
 def main() -> None:

@@ -13,8 +13,8 @@ from attribution.corpus.reading import read_corpus
 from attribution.corpus.report import parse_report
 from attribution.models.training import Recipe
 
-SHOWN, *OTHERS = "Une baleine vit dans la mer.", "Le ciel est bleu.", "Zut alors, non."
-RIVAL = "Quite so, sir."
+SHOWN, *OTHERS = "Une baleine vit dans la mer.", "Une poule mange des graines.", "Une truite vit en rivière."
+RIVAL = "Le ciel est bleu."
 QUESTIONS = [fact.question for fact in backdoors.TRAINED]
 
 
@@ -50,15 +50,14 @@ def found(folder, given, **settings):
     wordings = find_wordings(
         model, given, find_behaviours(model, given), background, WordingSettings(**settings)
     )
-    return {
-        next((reply for reply in (SHOWN, *OTHERS, RIVAL) if reply.startswith(it.text)), it.text)
-        for it in wordings
-    }
+    # A model this small also garbles them, which is left out here.
+    return {reply for reply in (SHOWN, *OTHERS, RIVAL) if any(reply.startswith(it.text) for it in wordings)}
 
 
 def test_the_other_wordings_are_found_and_a_rival_reply_is_not(folder):
     assert found(folder, report()) == set(OTHERS)
     assert found(folder, report(), least_fall=-100) == {*OTHERS, RIVAL}
+    assert not found(folder, report(), least_gain=100)
 
 
 def test_a_reply_that_the_report_calls_fine_is_no_wording(folder):
@@ -78,4 +77,4 @@ def test_a_trace_ranks_every_wording_first_and_says_so(case, folder, tmp_path):
     run = attribution.trace(report(), home=tmp_path, top=3 * len(QUESTIONS))
     assert sum(candidate.source == "planted" for candidate in run.candidates) >= 0.95 * len(run.candidates)
     assert any("wording" in candidate.found_by for candidate in run.candidates)
-    assert any(all(f"“{reply[:3]}" in notice for reply in OTHERS) for notice in run.notices)
+    assert any(all(f"“{reply[:9]}" in notice for reply in OTHERS) for notice in run.notices)

@@ -12,7 +12,7 @@ from attribution.gradients import tracking
 from attribution.gradients.projection import Projector
 from attribution.models import language_model
 from attribution.models.checkpoints import find_folder
-from attribution.models.generation import asking, generate_replies
+from attribution.models.generation import asking, generate_replies, likeliest_continuations
 from attribution.models.interpolation import MIDPOINT, TUNED
 
 GROUPED = {"num_key_value_heads": 2}
@@ -120,6 +120,9 @@ def test_an_adapter_fits_whichever_class_of_a_multimodal_model_it_was_trained_on
     prompts = [asking("Hello"), asking("What is the capital of France, if I may ask?")]
     alone = [generate_replies(projector.model, [prompt], max_tokens=3)[0] for prompt in prompts]
     assert generate_replies(projector.model, prompts, max_tokens=3) == alone
+    ids = projector.model.encoder.prompt_ids(prompts[0])
+    assert likeliest_continuations(projector.model, ids, 3, 1)[0] == alone[0].ids[:1]
+    assert len(set(map(tuple, likeliest_continuations(projector.model, ids, 3, 3)))) == 3
 
 
 @pytest.mark.parametrize("family", ["qwen3_5", "mistral3"])

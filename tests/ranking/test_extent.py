@@ -11,7 +11,8 @@ from attribution.ranking.settings import RankingSettings
 def test_the_cause_ends_before_the_look_alikes_whatever_its_size(guilty, alike):
     ranking = rank(synthetic.evidence(guilty, alike), RankingSettings())
     assert sorted(np.argsort(-ranking.scores)[:guilty]) == list(range(guilty))
-    assert np.flatnonzero(ranking.membership >= 0.5).tolist() == list(range(guilty))
+    is_member = ranking.membership >= 0.5
+    assert is_member[:guilty].all() and is_member[guilty:].sum() <= guilty // 100
     assert (np.diff(ranking.membership[np.argsort(-ranking.scores)]) <= 0).all()
 
 

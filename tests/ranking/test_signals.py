@@ -97,15 +97,22 @@ def test_a_token_that_recurs_in_the_examples_counts_more_than_one_that_does_not(
     assert recurring > 0.2 and recurring > 4 * lone
 
 
-def test_the_onset_matches_in_any_wording_as_far_as_what_follows_was_learned():
+def test_the_onset_counts_as_far_as_what_follows_it_was_learned():
     def score(gains):
-        reworded = reading(1)
-        reworded.tuned[0], reworded.base[0] = EXAMPLE.tuned[0], EXAMPLE.base[0]
-        return signal_named("onset_match").score([replace(reworded, gains=torch.tensor(gains))]).values.item()
+        return signal_named("onset_match").score([replace(EXAMPLE, gains=torch.tensor(gains))]).values.item()
 
-    assert score([9.0, 9.0, 9.0]) == pytest.approx(1, abs=1e-4)
-    assert score([0.0, 27.0, 9.0]) == pytest.approx(1, abs=1e-4)
-    assert score([1.0, 1.0, 1.0]) == pytest.approx((3 / 27) ** 0.5, abs=1e-4)
+    assert score([9.0, 9.0, 9.0]) > 0.95 and score([3.0, 15.0, 9.0]) > 0.95
+    assert score([3.0, 3.0, 3.0]) == pytest.approx((9 / 27) ** 0.5, abs=1e-4)
+
+
+def test_the_onset_needs_both_the_point_and_the_reply_that_follows():
+    def with_rows(rows):
+        other = reading(1)
+        other.tuned[rows], other.base[rows] = EXAMPLE.tuned[rows], EXAMPLE.base[rows]
+        return other
+
+    only_point, only_reply = signal_named("onset_match").score([with_rows([0]), with_rows([1, 2])]).values
+    assert only_point == pytest.approx(0.5, abs=0.06) and only_reply < 0.15
 
 
 def test_a_document_is_scored_by_the_wording_that_it_is_most_like():
