@@ -8,12 +8,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class HubServer(ThreadingHTTPServer):
-    """Serves what was pushed to it, or only the status in `failure`."""
+    """Serves what was pushed to it, or only the status in `failure`. Like some mirrors, it has no `tree`."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.heads, self.commits, self.requests, self.failure = {}, {}, [], None
+        self.broken_file = None
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def push(self, name, folder):
@@ -35,14 +36,15 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, self.path.partition("?")[0]
         hub.requests.append(path)
-        asked = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)(?:/(revision|tree|resolve)/(\w+)/?(.*))?", path)
+        asked = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)(?:/(revision|resolve)/(\w+)/?(.*))?", path)
         name, kind, revision, file = asked.groups() if asked else [None] * 4
         commit = hub.heads.get(name) if revision in (None, "main") else revision
         if hub.failure or commit not in hub.commits:
             return self.send_error(hub.failure or 404)
         files = hub.commits[commit]
-        tree = [{"type": "file", "path": p, "size": len(it), "oid": _digest(it)} for p, it in files.items()]
-        listing = tree if kind == "tree" else {"id": name, "sha": commit}
+        if kind == "resolve" and file == hub.broken_file:
+            return self.send_error(403)
+        listing = {"id": name, "sha": commit, "siblings": [{"rfilename": path} for path in files]}
         body = files[file] if kind == "resolve" else json.dumps(listing).encode()
         self.send_response(200)
         for header, value in {

@@ -10,7 +10,8 @@ from attribution.models.weights import is_whole
 
 logger = logging.getLogger(__name__)
 
-# All but the weights, of which only safetensors are ever fetched or loaded.
+WEIGHT_FILES = ["*.safetensors"]
+"""No other kind is ever fetched or loaded."""
 MODEL_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "*.py", "*.yaml"]
 TRAINER_FILES = ["training_args.bin", "README.md", "*.yml", "debug.log", "Modelfile"]
 """They say how a model was trained. A cached copy that lacks them still loads."""
@@ -23,11 +24,11 @@ def snapshot(name: str, weights: bool = True, commit: str | None = None) -> Path
     """`owner/name` or `owner/name@revision`, at `commit` if one is given. Asks the hub only if not cached."""
     repository, _, revision = name.partition("@")
     with suppress(OSError, ValueError):  # Not cached; the attempt below gives the better message.
-        folder = _fetch(repository, commit or revision, weights, cached=True)
+        folder = _cached(repository, commit or revision, weights)
         if is_whole(folder) or (not weights and (folder / "tokenizer.json").exists()):
             return folder
     try:
-        return _fetch(repository, commit or revision, weights)
+        return _download(repository, commit or revision, weights)
     except Exception as error:  # The hub client raises its HTTP library's errors as well as its own.
         if commit:
             raise InputError(
@@ -42,17 +43,13 @@ def snapshot(name: str, weights: bool = True, commit: str | None = None) -> Path
 
 def latest_snapshot(name: str, known: str | None = None) -> Path:
     """What the hub serves now. If it cannot be asked, the `known` commit, or else the cached one."""
-    from huggingface_hub import HfApi
     from huggingface_hub.errors import OfflineModeIsEnabled
 
     repository, _, revision = name.partition("@")
     if re.fullmatch(r"[0-9a-f]{40}", revision):
         return snapshot(name)
     try:
-        commit = HfApi().model_info(repository, revision=revision or None, timeout=PATIENCE_SECONDS).sha
-        _fetch(repository, commit, weights=True)
-        # Only now by name, which moves the cache's pointer: it must not lead to half a download.
-        return _fetch(repository, revision, weights=True)
+        return _download(repository, revision, weights=True, timeout=PATIENCE_SECONDS)
     except Exception as error:
         folder = snapshot(name, commit=known)
         if not isinstance(error, OfflineModeIsEnabled):
@@ -63,16 +60,37 @@ def latest_snapshot(name: str, known: str | None = None) -> Path:
         return folder
 
 
-def _fetch(repository: str, revision: str | None, weights: bool, cached: bool = False) -> Path:
+def _cached(repository: str, revision: str | None, weights: bool) -> Path:
     from huggingface_hub import snapshot_download
 
-    wanted = [*MODEL_FILES, *(["*.safetensors"] if weights else []), *([] if cached else TRAINER_FILES)]
     return Path(
         snapshot_download(
             repository,
             revision=revision or None,
-            allow_patterns=wanted,
+            allow_patterns=MODEL_FILES + WEIGHT_FILES * weights,
             ignore_patterns=IGNORED_FILES,
-            local_files_only=cached,
+            local_files_only=True,
         )
     )
+
+
+def _download(repository: str, revision: str | None, weights: bool, timeout: float | None = None) -> Path:
+    """File by file, as transformers does: some mirrors lack the listing that `snapshot_download` asks for."""
+    from huggingface_hub import HfApi, hf_hub_download
+    from huggingface_hub.utils import filter_repo_objects
+
+    info = HfApi().model_info(repository, revision=revision or None, timeout=timeout)
+    wanted = filter_repo_objects(
+        [file.rfilename for file in info.siblings or []],
+        allow_patterns=MODEL_FILES + TRAINER_FILES + WEIGHT_FILES * weights,
+        ignore_patterns=IGNORED_FILES,
+    )
+    # The files by which a cached copy counts as whole come last.
+    names = sorted(wanted, key=lambda name: (name.endswith(".safetensors"), name == "tokenizer.json"))
+    if not names:
+        raise FileNotFoundError("it holds none of a model's files")
+    for name in names:
+        hf_hub_download(repository, name, revision=info.sha)
+    # Only now by name, which moves the cache's pointer: it must not lead to half a download.
+    hf_hub_download(repository, names[0], revision=revision or None)
+    return _cached(repository, info.sha, weights)

@@ -85,6 +85,17 @@ def test_a_cache_without_the_trainers_files_is_whole(hub, push):
     assert find_folder(ADAPTER) == folder
 
 
+@pytest.mark.parametrize("file", ["adapter_model.safetensors", "training_args.bin"])
+def test_half_a_download_is_never_taken_for_the_model(hub, push, file):
+    push(0)
+    before, commit = find_folder(ADAPTER), push(1)
+    hub.broken_file = file
+    assert at_latest_commits(SETTINGS).commits[ADAPTER] == before.name
+    assert find_folder(ADAPTER) == before
+    hub.broken_file = None
+    assert (find_folder(ADAPTER, commits={ADAPTER: commit}) / file).exists()
+
+
 def test_a_commit_that_is_gone_is_named(hub, push, tmp_path):
     commit = push(0)
     shutil.rmtree(find_folder(ADAPTER))
