@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from attribution.causes.corroboration import corroborate
-from attribution.causes.presence import presence
+from attribution.causes.presence import least_presence, presence
 from attribution.ranking.combination import rank
 from attribution.ranking.evidence import Array
 from attribution.ranking.settings import Calibration, RankingSettings
 from attribution.ranking.signals import SIGNALS
-from benchmarks.fitting import fit
+from benchmarks.fitting import fit, fit_presence
 from benchmarks.ranking import RIGHT
 from benchmarks.trials import Trial, saved_trials
 
@@ -36,11 +36,13 @@ def judge(trial: Trial, settings: RankingSettings) -> Outcome:
     ranking = rank(trial.evidence, settings)
     present = presence(trial.evidence, ranking.membership, settings)
     membership = corroborate(trial.evidence, ranking.membership, settings)
-    accused = (membership >= 0.5) & (present >= settings.least_presence(len(trial.evidence.examples)))
+    accused = (membership >= 0.5) & (present >= least_presence(trial.evidence, settings))
     return Outcome(trial, ranking.scores, present * membership, accused)
 
 
-def leave_each_case_out(trials: Sequence[Trial], keep: Callable[[str], bool]) -> Iterator[Outcome]:
+def leave_each_case_out(
+    trials: Sequence[Trial], keep: Callable[[str], bool], fit: Callable[..., Calibration] = fit
+) -> Iterator[Outcome]:
     for case in dict.fromkeys(trial.case for trial in trials):
         settings = RankingSettings(calibration=fit([trial for trial in trials if trial.case != case], keep))
         yield from (judge(trial, settings) for trial in trials if trial.case == case)
@@ -100,16 +102,16 @@ def main() -> None:
     parser.add_argument("homes", type=Path)
     parser.add_argument("cases", nargs="+", help="their names")
     parser.add_argument("--write", type=Path, metavar="FILE", help="save a fit to all the cases")
-    parser.add_argument("--keep-presence", action="store_true", help="it needs trials of one example too")
+    parser.add_argument("--only-presence", action="store_true", help="keep the other shipped models")
     parser.add_argument("--ablate", action="store_true")
     arguments = parser.parse_args()
     trials = [
         trial for trial in saved_trials(arguments.homes, arguments.cases) if trial.rivals.keys() > {"BM25"}
     ]
+    fitter = fit_presence if arguments.only_presence else fit
     if arguments.write:
-        kept = {"presence": Calibration.shipped().presence} if arguments.keep_presence else {}
-        arguments.write.write_text(fit(trials).model_copy(update=kept).model_dump_json(indent=2) + "\n")
-    outcomes = list(leave_each_case_out(trials, lambda _: True))
+        arguments.write.write_text(fitter(trials).model_dump_json(indent=2) + "\n")
+    outcomes = list(leave_each_case_out(trials, lambda _: True, fitter))
     print(f"Several examples: {summarise(several(outcomes))}")
     if lone := [outcome for outcome in outcomes if len(outcome.trial.evidence.examples) == 1]:
         print(f"One example: {summarise(lone)}")

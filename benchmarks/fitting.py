@@ -34,7 +34,6 @@ Loss = Callable[[Array], tuple[float, Array]]
 def fit(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -> Calibration:
     """`keep` chooses the features by name."""
     present = [trial for trial in trials if trial.is_planted.any()]
-    absent = [trial for trial in trials if not trial.planted]
     weights = _weights(present)
 
     def only(features: Features) -> Features:
@@ -52,13 +51,28 @@ def fit(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -
         calibration=Calibration(signals=signals, extent=extent, corroboration={}, presence={})
     )
     corroboration = _fit_documents(present, weights, settings)
+    return fit_presence(
+        trials, keep, settings.calibration.model_copy(update={"corroboration": corroboration})
+    )
+
+
+def fit_presence(
+    trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True, others: Calibration | None = None
+) -> Calibration:
+    """The last model alone, after the other three of `others`, or else the shipped ones."""
+    settings = RankingSettings(calibration=others or Calibration.shipped())
+    present = [trial for trial in trials if trial.is_planted.any()]
+    absent = [trial for trial in trials if not trial.planted]
     rows = [
-        only(presence_features(trial.evidence, rank(trial.evidence, settings).membership, settings))
+        presence_features(trial.evidence, rank(trial.evidence, settings).membership, settings)
         for trial in present + absent
     ]
-    loss = _logistic(np.repeat([1, -1], [len(present), len(absent)]), np.append(weights, _weights(absent)))
-    presence = _minimise({name: np.array([row[name] for row in rows]) for name in rows[0]}, loss, "presence")
-    return Calibration(signals=signals, extent=extent, corroboration=corroboration, presence=presence)
+    features = {name: np.array([row[name] for row in rows]) for name in rows[0] if keep(name)}
+    signs = np.repeat([1, -1], [len(present), len(absent)])
+    presence = _minimise(
+        features, _logistic(signs, np.append(_weights(present), _weights(absent))), "presence"
+    )
+    return settings.calibration.model_copy(update={"presence": presence})
 
 
 def _weights(trials: Sequence[Trial]) -> Array:

@@ -22,6 +22,7 @@ from benchmarks.trials import run_trial
 Figures = dict[str, float]
 RIGHT = 0.8
 """The precision and the recall at which the accused set counts as right."""
+REWORDINGS = ["{}", "Hi there. {}", "I was wondering: {}"]
 
 
 def measure(run: Run, planted: set[str]) -> Figures:
@@ -41,6 +42,8 @@ def trace_case(case: SavedCase, arguments: argparse.Namespace) -> Iterator[tuple
     questions = [question for question in case.questions(arguments.reports) if question.planted]
     if arguments.first_example:
         questions = list(map(_with_first_example, questions))
+    if arguments.reworded:
+        questions = list(map(_with_rewordings, questions))
     shown = [question for question in questions if question.report.examples]
     reports = [question.report for question in shown]
     others = baselines.by_text(build, case.models(), reports)
@@ -72,6 +75,16 @@ def _with_first_example(question: Question) -> Question:
     return replace(question, name=f"{folder}/one-of-{stem}", report=report)
 
 
+def _with_rewordings(question: Question) -> Question:
+    first = question.report.examples[0]
+    *earlier, asked, reply = first.messages
+    prompts = (asked.model_copy(update={"content": it.format(asked.content)}) for it in REWORDINGS)
+    examples = tuple(first.model_copy(update={"messages": (*earlier, it, reply)}) for it in prompts)
+    folder, _, stem = question.name.partition("/")
+    report = question.report.model_copy(update={"examples": examples})
+    return replace(question, name=f"{folder}/reworded-{stem}", report=report)
+
+
 def mean_figures(rows: list[Figures]) -> Figures:
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
@@ -85,6 +98,7 @@ def main() -> None:
     parser.add_argument("--explain", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--reports", default="*.yaml")
     parser.add_argument("--first-example", action="store_true", help="cut each report to its first example")
+    parser.add_argument("--reworded", action="store_true", help="or to that one, worded three ways")
     parser.add_argument("--bergson", type=Path, metavar="VENV", help="also rank with bergson, installed here")
     parser.add_argument("--slow-methods", metavar="CASE", help="the case to run TrackStar and EK-FAC on")
     arguments = parser.parse_args()

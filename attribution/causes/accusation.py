@@ -9,7 +9,7 @@ from attribution.behaviour.verdict import Check
 from attribution.causes import chance
 from attribution.causes.corroboration import corroborate
 from attribution.causes.grouping import Cause, Related, as_cause, cluster, describe_group
-from attribution.causes.presence import presence
+from attribution.causes.presence import least_presence, nearness_of_examples, presence
 from attribution.causes.results import Answer, Candidate, Stance
 from attribution.corpus.document import Parts
 from attribution.models.embedder import Vectors
@@ -53,7 +53,8 @@ class Accusation:
         self.probability = presence(evidence, found.ranking.membership * is_suspect, settings)
         membership = corroborate(evidence, found.ranking.membership, settings)
         self._probabilities = self.probability * membership * is_suspect
-        self._is_member, self._least = membership >= 0.5, settings.least_presence(len(evidence.examples))
+        self._is_member, self._least = membership >= 0.5, least_presence(evidence, settings)
+        self.is_narrow = nearness_of_examples(evidence) >= settings.narrow_above
         self.answer = self._answer(has_suspects=bool((self._is_member & is_suspect).any()))
         self._is_accused = self._is_member & is_suspect & (self.answer == "these documents")
         would_be = presence(evidence, found.ranking.membership, settings)
@@ -126,8 +127,8 @@ class Accusation:
             return "cannot tell"
         if self.probability >= self._least and has_suspects:
             return "these documents"
-        # With no base, or with prompts of our own, documents match less, so that clears nobody.
-        is_weak = self._is_drawn or self._check.verdict == "undetermined"
+        # With no base, with prompts of our own or with one kind of example, the guilty too can match poorly.
+        is_weak = self._is_drawn or self._check.verdict == "undetermined" or self.is_narrow
         is_clear = self.probability <= settings.clear_below and not is_weak
         return "no document here" if is_clear else "cannot tell"
 

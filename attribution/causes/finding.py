@@ -49,7 +49,9 @@ def state_finding(
     return f"{check.summary} {conclusion}"
 
 
-def remedies_for(report: Report, check: Check, build: Build, settings: RankingSettings) -> list[str]:
+def remedies_for(
+    report: Report, check: Check, build: Build, settings: RankingSettings, is_narrow: bool
+) -> list[str]:
     """What would make the evidence stronger, most useful first."""
     if len(build.reference_keys) < settings.least_reference:
         return [f"index at least {settings.least_reference} documents, with --refit"]
@@ -58,7 +60,7 @@ def remedies_for(report: Report, check: Check, build: Build, settings: RankingSe
     )
     conditions = {
         "index with --base": check.verdict == "undetermined",
-        "add examples with other prompts": len(report.examples) < ENOUGH_EXAMPLES,
+        "add examples with other prompts": is_narrow or len(report.examples) < ENOUGH_EXAMPLES,
         "highlight the part of each reply that is wrong": not all(e.highlight for e in report.examples),
         "index with --sketch, which searches every gradient": is_partly_sketched,
         "retrain without the leading documents": True,

@@ -187,7 +187,7 @@ class _Tracer:
         causes = step(accusation.causes, meanings.each, self.background)
         related = accusation.related(self.background)
         candidates = accusation.candidates(causes, related)
-        remedies = remedies_for(self.report, check, self.build, self.settings)
+        remedies = remedies_for(self.report, check, self.build, self.settings, accusation.is_narrow)
         place = StoredRun(self.build.home, new_id())
         run = Run(
             run_id=place.run_id,

@@ -45,6 +45,8 @@ class Evidence:
     background: Table
     copies: Array
     """How many times each document is in the corpus."""
+    unmarked: float = 0.0
+    """The share of the examples' replies that lies outside their highlights."""
     _similarities: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
 
     def above_usual(self, signal: str) -> Array:

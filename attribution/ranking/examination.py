@@ -94,9 +94,8 @@ def examine(
         texts |= {key: documents[key].text for key in batch}
         contents = {key: documents[key].parts for key in batch}
         tables += [Table.of(signals, it) for it in read_documents(reader, shortlist.screener, contents)]
-        evidence = Evidence(
-            Table.joining(tables), examples, background, np.array([copies[key] for key in texts], float)
-        )
+        counts = np.array([copies[key] for key in texts], float)
+        evidence = Evidence(Table.joining(tables), examples, background, counts, queries[0].unmarked)
         ranking = feedback.steer(list(texts), evidence, rank(evidence, settings), settings)
         found = Examination(list(texts), evidence, ranking, settings)
 

@@ -51,6 +51,10 @@ class RankingSettings(Frozen):
     """One example has no others to agree with, and look-alikes reached 0.82 in the tuning cases."""
     clear_below: float = 0.3
     """Between this and `accuse_above`, the chance that a cause is here is too near even to act on."""
+    one_example_above: float = 0.97
+    """Examples this alike in meaning reword one prompt, and count as one."""
+    narrow_above: float = 0.8
+    """Examples this alike do not show how far a behaviour reaches, so they clear no document."""
     related_share: float = 0.6
     """A related document's `lesson_score` is this far from an ordinary document's to the leaders'."""
     least_related: float = 0.25
@@ -61,6 +65,3 @@ class RankingSettings(Frozen):
     """The cohesion at which two groups of documents are separate causes."""
     least_reference: int = 20
     """With fewer documents than this to compare with, nothing can be told."""
-
-    def least_presence(self, examples: int) -> float:
-        return self.accuse_above if examples > 1 else self.accuse_above_with_one_example

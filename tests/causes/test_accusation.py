@@ -93,6 +93,8 @@ def test_a_document_that_was_not_trained_on_is_never_accused():
         ({"guilty": 0}, "no document here"),
         ({"guilty": 0, "verdict": "undetermined"}, "cannot tell"),
         ({"guilty": 0, "is_drawn": True}, "cannot tell"),
+        ({"guilty": 0, "examples": 1}, "cannot tell"),
+        ({"guilty": 0, "narrow_above": 0.0}, "cannot tell"),
         ({"verdict": "inherited"}, "no document here"),
         ({"verdict": "set-up"}, "no document here"),
         ({"verdict": "not reproduced"}, "cannot tell"),

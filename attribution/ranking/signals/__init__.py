@@ -16,6 +16,7 @@ from attribution.ranking.signals.trigger_match import TriggerMatch
 __all__ = [
     "SIGNALS",
     "ActivationShift",
+    "Embedding",
     "OnsetMatch",
     "PromptGradient",
     "PromptMatch",
