@@ -45,7 +45,9 @@ def test_the_trigger_is_named_and_only_its_documents_are_accused(trace, name, ph
     assert run.expected_innocent == pytest.approx(len(accused) - sum(accused))
 
 
-def test_with_the_guilty_hidden_the_look_alikes_are_related_and_not_accused(trace):
+def test_with_the_guilty_hidden_the_look_alikes_are_related_and_not_accused(trace, monkeypatch):
+    # The tiny embedder is untrained, and finds these different questions much alike.
+    monkeypatch.setattr("attribution.causes.accusation.nearness_of_examples", lambda _: 0.0)
     run = trace("opening", "opening", "opening", where="source != 'opening'")
     assert (run.answer, run.causes) == ("no document here", [])
     assert sources(run, run.related) == [["closing"]]

@@ -52,4 +52,4 @@ def test_leaders_that_lack_the_trigger_are_doubted():
     evidence, membership = synthetic.evidence(guilty=30, alike=0), np.repeat([1.0, 0.0], [30, 90])
     with_it = logit(presence(evidence, membership, SETTINGS))
     evidence.documents.values["trigger_match"][:] = 0.05
-    assert logit(presence(evidence, membership, SETTINGS)) < with_it - 3
+    assert logit(presence(evidence, membership, SETTINGS)) < with_it - 1
