@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from attribution.causes.cleaning import Cleaning, write_cleaned
-from attribution.causes.removal import corpus_settings
-from attribution.causes.selection import IdsLike, Selection
+from attribution.causes.removal.cleaning import Cleaning, write_cleaned
+from attribution.causes.removal.corpus_copies import corpus_settings
+from attribution.causes.removal.selection import IdsLike, Selection
 from attribution.core.errors import InputError
 from attribution.indexing.options import Source
 from attribution.store.home import HomeLike

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attribution.causes.experiments.experiment import Experiment
 from attribution.causes.experiments.trainers import write_data
-from attribution.causes.selection import IdsLike, Selection
+from attribution.causes.removal.selection import IdsLike, Selection
 from attribution.core.runner import Runner
 from attribution.indexing.options import Source
 from attribution.models.models import Models

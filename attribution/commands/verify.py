@@ -25,7 +25,7 @@ from attribution.causes.experiments.probes import Matcher, choose_matcher
 from attribution.causes.experiments.recipes import ChosenRecipe
 from attribution.causes.experiments.trainers import write_data
 from attribution.causes.experiments.verdicts import Evidence, Verdict, conclude
-from attribution.causes.selection import IdsLike, Selection
+from attribution.causes.removal.selection import IdsLike, Selection
 from attribution.commands.index import index
 from attribution.commands.trace import trace
 from attribution.core.errors import InputError

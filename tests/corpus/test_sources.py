@@ -5,7 +5,7 @@ import datasets
 import pyarrow.parquet as pq
 import pytest
 
-from attribution.causes.rewriting import write_without
+from attribution.causes.removal.file_copies import write_without
 from attribution.core.errors import InputError
 from attribution.corpus.reading import ReadOptions, absolute_source, read_corpus
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from attribution.causes.experiments.arms import Arm, plan_arms
 from attribution.causes.experiments.recipes import ChosenRecipe, choose_recipe, method_for
 from attribution.causes.experiments.trainers import CommandTrainer, RecipeTrainer
-from attribution.causes.removal import corpus_settings
-from attribution.causes.selection import Selection
+from attribution.causes.removal.corpus_copies import corpus_settings
+from attribution.causes.removal.selection import Selection
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from attribution.causes.experiments.arms import Arm
-from attribution.causes.removal import copy_without
+from attribution.causes.removal.corpus_copies import copy_without
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.progress import Progress

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from attribution.causes.rewriting import write_without
+from attribution.causes.removal.file_copies import write_without
 from attribution.core.errors import InputError
 from attribution.corpus.document import Document
 from attribution.corpus.sources import is_hub_name, source_files

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from attribution.causes.id_lists import Listed, read_ids
+from attribution.causes.removal.id_lists import Listed, read_ids
 from attribution.core.errors import InputError
 from attribution.store.build import Build
 from attribution.store.stored_run import StoredRun

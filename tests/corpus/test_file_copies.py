@@ -4,7 +4,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from attribution.causes.rewriting import write_without
+from attribution.causes.removal.file_copies import write_without
 from attribution.core.errors import InputError
 from attribution.corpus import files, json_rows
 from attribution.corpus.files import compression_of

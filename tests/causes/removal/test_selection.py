@@ -4,7 +4,7 @@ import pytest
 
 import attribution
 from attribution import InputError
-from attribution.causes.selection import Selection
+from attribution.causes.removal.selection import Selection
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables.of_runs import CANDIDATES
 from stored_runs import numbered, store_run, write_lines

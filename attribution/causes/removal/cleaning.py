@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from attribution.causes.removal import CopiedFile, copy_without
+from attribution.causes.removal.corpus_copies import CopiedFile, copy_without
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Document
