@@ -11,8 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from attribution.causes.corroboration import corroborate
-from attribution.causes.presence import least_presence, presence
+from attribution.causes.decision import decide
 from attribution.ranking.combination import rank
 from attribution.ranking.evidence import Array
 from attribution.ranking.settings import Calibration, RankingSettings
@@ -34,10 +33,8 @@ class Outcome:
 
 def judge(trial: Trial, settings: RankingSettings) -> Outcome:
     ranking = rank(trial.evidence, settings)
-    present = presence(trial.evidence, ranking.membership, settings)
-    membership = corroborate(trial.evidence, ranking.membership, settings)
-    accused = (membership >= 0.5) & (present >= least_presence(trial.evidence, settings))
-    return Outcome(trial, ranking.scores, present * membership, accused)
+    decision = decide(trial.evidence, ranking.membership, settings)
+    return Outcome(trial, ranking.scores, decision.probabilities, decision.is_accused)
 
 
 def leave_each_case_out(

@@ -1,18 +1,18 @@
-"""Where a document is accused. A false accusation is the worst result of all."""
+"""A decision about the examined documents, as a run's answer, causes and candidates."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from attribution.behaviour.verdict import Check
 from attribution.causes import chance
-from attribution.causes.corroboration import corroborate
+from attribution.causes.decision import decide
 from attribution.causes.grouping import Cause, Related, as_cause, cluster, describe_group
-from attribution.causes.presence import least_presence, nearness_of_examples, presence
+from attribution.causes.presence import nearness_of_examples
 from attribution.causes.results import Answer, Candidate, Stance
 from attribution.corpus.document import Parts
 from attribution.models.embedder import Vectors
+from attribution.ranking.evidence import Mask
 from attribution.ranking.examination import Examination
 from attribution.ranking.shortlist import OPPOSING, Shortlist
 from attribution.ranking.signals import PromptGradient, PromptMatch, TokenMatch
@@ -50,16 +50,14 @@ class Accusation:
         ]
         evidence, settings = found.evidence, found.settings
         is_suspect = np.isin(found.keys, trained) & data_may_be_guilty(check)
-        self.probability = presence(evidence, found.ranking.membership * is_suspect, settings)
-        membership = corroborate(evidence, found.ranking.membership, settings)
-        self._probabilities = self.probability * membership * is_suspect
-        self._is_member, self._least = membership >= 0.5, least_presence(evidence, settings)
+        self._decision = decide(evidence, found.ranking.membership, settings, is_suspect)
+        self.probability = self._decision.presence
         self.is_narrow = nearness_of_examples(evidence) >= settings.narrow_above
-        self.answer = self._answer(has_suspects=bool((self._is_member & is_suspect).any()))
-        self._is_accused = self._is_member & is_suspect & (self.answer == "these documents")
-        would_be = presence(evidence, found.ranking.membership, settings)
-        self._is_upcoming = self._is_member & (would_be >= self._least)
-        self.is_mostly_upcoming = 2 * (self._is_upcoming & is_suspect).sum() < self._is_upcoming.sum()
+        self.answer = self._answer()
+        self._is_accused = self._decision.is_accused & (self.answer == "these documents")
+        if_trained = decide(evidence, found.ranking.membership, settings).is_accused
+        self._accused_if_trained = if_trained
+        self.is_mostly_upcoming = 2 * (if_trained & is_suspect).sum() < if_trained.sum()
 
         gradients = {key: screening.gradient for key, screening in shortlist.screenings.items()}
         by_chance = chance.levels_of(build)
@@ -70,7 +68,7 @@ class Accusation:
     @property
     def expected_innocent(self) -> float:
         rows = (self._rows[document.content_hash] for document in self._trained(self._is_accused))
-        return float(sum(1 - self._probabilities[row] for row in rows))
+        return float(sum(1 - self._decision.probabilities[row] for row in rows))
 
     def causes(self, explanations: dict[str, Vectors], background: Sequence[Parts]) -> list[Cause]:
         causes = []
@@ -81,7 +79,7 @@ class Accusation:
 
     def related(self, background: Sequence[Parts]) -> list[Related]:
         """Where it cannot be told, the leaders may be the cause itself, so they are not called related."""
-        ruled_out = ~self._is_member | (self.answer == "no document here")
+        ruled_out = ~self._decision.is_member | (self.answer == "no document here")
         rows = self._found.has_same_reply & ruled_out & data_may_be_guilty(self._check)
         return [group for group, _ in self._groups(rows, background) if group.documents >= SMALLEST_RELATED]
 
@@ -95,7 +93,7 @@ class Accusation:
             signals = {} if row is None else {name: float(column[row]) for name, column in values.items()}
             stances: dict[Stance, bool] = {
                 "accused": document.doc_id in numbers,
-                "upcoming": row is not None and self._is_upcoming[row] and not document.trained_on,
+                "upcoming": row is not None and self._accused_if_trained[row] and not document.trained_on,
                 "related": document.doc_id in alike,
                 "opposing": key in self._opposing,
             }
@@ -119,13 +117,13 @@ class Accusation:
             )
         return candidates
 
-    def _answer(self, has_suspects: bool) -> Answer:
+    def _answer(self) -> Answer:
         settings = self._found.settings
         if not data_may_be_guilty(self._check):
             return "cannot tell" if self._check.verdict == "not reproduced" else "no document here"
         if len(self._build.reference_keys) < settings.least_reference:
             return "cannot tell"
-        if self.probability >= self._least and has_suspects:
+        if self._decision.is_accused.any():
             return "these documents"
         # With no base, with prompts of our own or with one kind of example, the guilty too can match poorly.
         is_weak = self._is_drawn or self._check.verdict == "undetermined" or self.is_narrow
@@ -135,14 +133,14 @@ class Accusation:
     def _probability_of(self, row: int | None, document: StoredDocument) -> float | None:
         if row is None or self._check.verdict == "not reproduced":
             return None
-        return self._probabilities[row] * document.trained_on
+        return self._decision.probabilities[row] * document.trained_on
 
-    def _trained(self, chosen: NDArray[np.bool_]) -> list[StoredDocument]:
+    def _trained(self, chosen: Mask) -> list[StoredDocument]:
         keys = {key for key, row in self._rows.items() if chosen[row]}
         return [it for it in self.documents if it.trained_on and it.content_hash in keys]
 
     def _groups(
-        self, chosen: NDArray[np.bool_], background: Sequence[Parts]
+        self, chosen: Mask, background: Sequence[Parts]
     ) -> Iterator[tuple[Related, list[StoredDocument]]]:
         documents = self._trained(chosen)
         keys = list(dict.fromkeys(document.content_hash for document in documents))

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from attribution.ranking.evidence import Array, Evidence
+from attribution.ranking.extent import is_member
 from attribution.ranking.linear import Features, leave_one_out, predict, weighted_sum
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import ActivationShift, PromptGradient, PromptMatch
@@ -28,8 +29,8 @@ def corroborate(evidence: Evidence, membership: Array, settings: RankingSettings
 
 def corroboration_features(evidence: Evidence, membership: Array, settings: RankingSettings) -> Features:
     """None where one side of the cut is too small to learn from."""
-    is_sure = np.argsort(-membership, kind="stable").argsort() < (membership >= 0.5).sum() / 2
-    is_known = is_sure | (membership < 0.5)
+    is_sure = np.argsort(-membership, kind="stable").argsort() < is_member(membership).sum() / 2
+    is_known = is_sure | ~is_member(membership)
     targets = is_sure[is_known].astype(float)
     if min(targets.sum(), (1 - targets).sum()) < 2:
         return {}

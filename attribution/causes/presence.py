@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from attribution.ranking.evidence import Array, Evidence
 from attribution.ranking.examination import OWN_SCALE_EXAMPLES
+from attribution.ranking.extent import is_member
 from attribution.ranking.linear import Features, leave_one_out, weighted_sum
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import (
@@ -30,14 +31,14 @@ LARGEST_SHORTFALL = 0.2
 
 def presence(evidence: Evidence, membership: Array, settings: RankingSettings) -> float:
     """The probability that the documents with this membership taught the behaviour."""
-    if membership.max() < 0.5:
+    if not is_member(membership).any():
         return 0.0
     features = presence_features(evidence, membership, settings)
     return float(expit(weighted_sum(features, settings.calibration.presence)))
 
 
-def least_presence(evidence: Evidence, settings: RankingSettings) -> float:
-    """What it takes to accuse."""
+def accusation_threshold(evidence: Evidence, settings: RankingSettings) -> float:
+    """The least presence at which documents are accused."""
     is_lone = _is_one_example(evidence, settings)
     return settings.accuse_above_with_one_example if is_lone else settings.accuse_above
 
@@ -76,7 +77,8 @@ def _is_one_example(evidence: Evidence, settings: RankingSettings) -> bool:
 
 def _shortfall_in_meaning(evidence: Evidence, membership: Array) -> float:
     """How much further the nearest leaders are from the examples than those are apart, as a negative."""
-    leaders = evidence.documents.values[Embedding.name][membership >= min(0.5, membership.max())]
+    is_first = membership == membership.max()  # Fitting also meets rankings with no member.
+    leaders = evidence.documents.values[Embedding.name][is_member(membership) | is_first]
     nearest = _nearness(evidence, np.sort(leaders)[-NEAREST:].mean())
     # Squared, since a few examples are often a little nearer to each other by chance.
     return -float(np.clip(nearness_of_examples(evidence) - nearest, 0, LARGEST_SHORTFALL) ** 2)
@@ -94,8 +96,8 @@ def _log_ratio(level: float, scale: float) -> float:
 def _fit_of_examples(evidence: Evidence, membership: Array) -> float:
     """How much further the examples are from their nearest leaders than the leaders are, as a negative."""
     similarities, count = evidence.similarities(PromptGradient.name), len(membership)
-    to_leaders = (similarities * (1 - np.eye(len(similarities))))[:, :count] * (membership >= 0.5)
+    to_leaders = (similarities * (1 - np.eye(len(similarities))))[:, :count] * is_member(membership)
     # A leader has only the other leaders to be near to.
-    nearest = np.clip((membership >= 0.5).sum() - 1, 1, NEAREST)
+    nearest = np.clip(is_member(membership).sum() - 1, 1, NEAREST)
     nearness = np.sort(to_leaders, axis=1)[:, -nearest:].mean(1)
     return min(0.0, _log_ratio(nearness[count:].mean(), np.average(nearness[:count], weights=membership)))

@@ -96,11 +96,11 @@ def trace(
     last.home.writable(last.home.runs, *([] if last.settings.sketch else [last.sketch_folder]))
     if not last.manifest.earlier:
         _eligible(last, where)  # Refused before any model is loaded.
-    shown = _with_examples(last, cache.for_build(last.manifest), given or prompt or "", runner)
-    stages = check_stages(last, shown, shown is not given and given is not None, cache, runner)
+    traced = _with_examples(last, cache.for_build(last.manifest), given or prompt or "", runner)
+    stages = check_stages(last, traced, _is_only_described(given), cache, runner)
     stage = stage_to_blame(stages)
     size = max(shortlist, top) if stage.build.settings.sketch else shortlist
-    tracer = _Tracer(stages, cache.for_build(stage.build.manifest), given, shown, size, where, runner)
+    tracer = _Tracer(stages, cache.for_build(stage.build.manifest), given, traced, size, where, runner)
     run = tracer.run(feedback, explain, all_tokens)
     return run.model_copy(update={"candidates": run.candidates[:top]})
 
@@ -111,6 +111,10 @@ def _feedback_on(run: StoredRun) -> Feedback:
             f"Run {run.run_id} has no reviews. Confirm or reject some with `attribution review`."
         )
     return Feedback(frozenset(run.confirmed), frozenset(run.rejected))
+
+
+def _is_only_described(given: Report | None) -> bool:
+    return given is not None and not given.examples
 
 
 def _with_examples(build: Build, models: Models, given: Report | str, runner: Runner) -> Report:
@@ -152,7 +156,7 @@ class _Tracer:
         self.reference = read_contents(build.whitening.reference)
         self.background = list(self.reference.values())
         self.given, self.report = given, report
-        self.is_described = given is not None and not given.examples
+        self.is_described = _is_only_described(given)
 
     @property
     def model(self) -> StageModel:
@@ -161,21 +165,29 @@ class _Tracer:
 
     def run(self, feedback: Feedback, explain: bool, all_tokens: bool) -> Run:
         step, nla_name = self.runner.step, self.build.settings.nla if explain else NO_NLA
-        check = self.stage.check
+        check, report = self.stage.check, self.report
+        behaviours, background = self.behaviours, self.background
         with self.runner.progress("Looking for a trigger", None):
-            tried = self.behaviours, self.background
             trigger = step(
-                find_trigger, self.model.at(TUNED), self.report.examples, *tried, self.settings.trigger
+                find_trigger,
+                self.model.at(TUNED),
+                report.examples,
+                behaviours,
+                background,
+                self.settings.trigger,
             )
         with self.runner.progress("Looking for other wordings", None):
-            wordings = step(find_wordings, self.model, self.report, *tried, self.settings.wordings)
+            wordings = step(find_wordings, self.model, report, behaviours, background, self.settings.wordings)
         nla = find_nla(nla_name, self.model.at(TUNED))
-        given = self.models, self.report, self.behaviours, all_tokens, self.runner.progress
-        shown = Representation([], [], [])
+        explained = Representation([], [], [])
         if nla:
-            shown = step(explain_report, nla, *given)
+            explained = step(
+                explain_report, nla, self.models, report, behaviours, all_tokens, self.runner.progress
+            )
             gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
-        meanings = text_queries.explanation_vectors(shown.distinctive, shown.themes, self.models.embedder)
+        meanings = text_queries.explanation_vectors(
+            explained.distinctive, explained.themes, self.models.embedder
+        )
         searches = text_queries.by_kind(self.report, wordings, meanings, self.models.embedder)
         shortlist = step(self.retrieve, searches)
         if feedback.reviewed:
@@ -184,7 +196,7 @@ class _Tracer:
         found = step(self.rank, shortlist, trigger, wordings, check, feedback)
 
         accusation = Accusation(self.build, shortlist, found, check, self.where, self.is_described)
-        causes = step(accusation.causes, meanings.each, self.background)
+        causes = step(accusation.causes, meanings.by_text, self.background)
         related = accusation.related(self.background)
         candidates = accusation.candidates(causes, related)
         remedies = remedies_for(self.report, check, self.build, self.settings, accusation.is_narrow)
@@ -207,8 +219,8 @@ class _Tracer:
             ),
             check=check,
             stages=[stage.summary for stage in self.stages],
-            explanations=shown.explanations,
-            themes=shown.themes,
+            explanations=explained.explanations,
+            themes=explained.themes,
             candidates=candidates,
             causes=causes,
             related=related,
@@ -259,9 +271,9 @@ class _Tracer:
 
             queries = [query(self.report.examples, self.behaviours)]
             queries += [query(wording.examples, wording.behaviours) for wording in wordings]
-            until_whole = data_may_be_guilty(check)
+            may_read_on = data_may_be_guilty(check)
             found = examine(
-                self.build, shortlist, reader, queries, self.size, until_whole, feedback, self.settings
+                self.build, shortlist, reader, queries, self.size, may_read_on, feedback, self.settings
             )
         self.model.free_int8()
         return found

@@ -10,6 +10,7 @@ from attribution.ranking.readings import Reading
 from attribution.ranking.signals.signal import AnyWording, Signal
 
 Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from attribution.behaviour.tokens import Behaviour
 from attribution.models.embedder import Vectors
 from attribution.ranking.combination import Ranking, rank
-from attribution.ranking.evidence import Evidence, Table
+from attribution.ranking.evidence import Evidence, Mask, Table
+from attribution.ranking.extent import is_member
 from attribution.ranking.feedback import Feedback
 from attribution.ranking.readings import Reader, Reading
 from attribution.ranking.screening import Screener
@@ -36,11 +36,11 @@ class Examination:
     """Reading reached its limit while it was still finding more."""
 
     @property
-    def is_leader(self) -> NDArray[np.bool_]:
-        return self.ranking.membership >= 0.5
+    def is_leader(self) -> Mask:
+        return is_member(self.ranking.membership)
 
     @property
-    def has_same_reply(self) -> NDArray[np.bool_]:
+    def has_same_reply(self) -> Mask:
         """Whether each document teaches much what the leaders do, whatever its prompt."""
         above = self.evidence.above_usual(TokenMatch.name)
         if not self.is_leader.any():
@@ -71,16 +71,17 @@ def examine(
     reader: Reader,
     queries: Sequence[Query],
     size: int,
-    until_whole: bool,
+    may_read_on: bool,
     feedback: Feedback,
     settings: RankingSettings,
 ) -> Examination:
-    """The shortlist grows to `size` around the leaders, and past it while they keep coming.
+    """Reads and ranks the shortlist, which grows to `size` around the leaders.
 
+    With `may_read_on`, reading goes on, past `size` too, for as long as it finds more leaders.
     The first query is the report's own, and the others are of its other wordings.
     """
     signals = [AnyWording([signal(query) for query in queries]) for signal in SIGNALS]
-    examples, background = _own_scores(queries[0]), Table.of(signals, queries[0].background)
+    examples, background = _self_similarity(queries[0]), Table.of(signals, queries[0].background)
     texts: dict[str, str] = {}
     tables: list[Table] = []
     copies: Counter[str] = Counter()
@@ -101,8 +102,8 @@ def examine(
 
         new_leaders = int(found.is_leader[-len(batch) :].sum())
         # Where nearly all that was read teaches the same, the cut cannot yet be seen.
-        in_the_thick = found.has_same_reply[-len(batch) :].mean() > 0.5
-        if until_whole and (new_leaders or in_the_thick):
+        is_saturated = found.has_same_reply[-len(batch) :].mean() > 0.5
+        if may_read_on and (new_leaders or is_saturated):
             last_find = max(last_find, len(texts))
         if len(texts) >= last_find + settings.patience:
             return found
@@ -111,7 +112,7 @@ def examine(
 
         step = min(max(settings.read_at_once, len(texts) // 4), settings.read_at_most - len(texts))
         room = size - len(shortlist.screenings)
-        keeps_finding = until_whole and bool(in_the_thick or 8 * new_leaders >= len(batch))
+        keeps_finding = may_read_on and bool(is_saturated or 8 * new_leaders >= len(batch))
         best_first = np.argsort(-found.ranking.scores)[: found.is_leader.sum()]
         leaders = [found.keys[row] for row in best_first]
         count = min(step, room) if room > 0 else step * keeps_finding
@@ -121,8 +122,8 @@ def examine(
             return found
 
 
-def _own_scores(query: Query) -> Table:
-    """The examples' scores, which are the report's own scale.
+def _self_similarity(query: Query) -> Table:
+    """The examples' scores against each other, which presence compares the leaders' scores with.
 
     Each is scored against a few of them, itself included, so that the scale does not sink as they grow many.
     """

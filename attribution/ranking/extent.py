@@ -1,18 +1,18 @@
 """Where in a ranking the cause ends.
 
 Scores say little about that: a varied cause fades out, and look-alikes score nearly as well as a uniform one.
-But documents that taught one thing can be told from the rest by their gradients, and half of them cannot. So
-every cut is scored, as in a sweep cut for local graph clustering, and a softmax makes that a distribution.
+But the whole of a cause is separable from the rest by its gradients, and a part of it is not. So every cut
+is scored, as in a sweep cut for local graph clustering, and a softmax makes that a distribution.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from attribution.ranking.evidence import Array, Evidence
+from attribution.ranking.evidence import Array, Evidence, Mask
 from attribution.ranking.linear import Features, separability, weighted_sum
 from attribution.ranking.settings import RankingSettings
-from attribution.ranking.signals import OnsetMatch, PromptGradient, PromptMatch, TriggerMatch
+from attribution.ranking.signals import OnsetMatch, PromptGradient, PromptMatch
 
 AROUND, AROUND_IN_SCORE = 5, 3
 """The documents on either side of a cut that a fall is measured over."""
@@ -24,6 +24,11 @@ def membership(evidence: Evidence, scores: Array, settings: RankingSettings) -> 
     """For each document, the probability that the cut lies below it."""
     cuts = softmax(weighted_sum(cut_features(evidence, scores, settings), settings.calibration.extent))
     return cuts[::-1].cumsum()[::-1].clip(max=1)[_order(scores).argsort()]
+
+
+def is_member(membership: Array) -> Mask:
+    """The documents that are above the cut more likely than not. These are the leaders."""
+    return membership >= 0.5
 
 
 def cut_features(evidence: Evidence, scores: Array, settings: RankingSettings) -> Features:
@@ -41,9 +46,7 @@ def cut_features(evidence: Evidence, scores: Array, settings: RankingSettings) -
         f"separability by {PromptGradient.name} and {OnsetMatch.name}": separability(
             alike[np.ix_(order, order)], settings.ridge
         ),
-    } | {
-        f"fall in {it.name}": _fall(evidence.documents.values[it.name][order], AROUND)
-        for it in (PromptMatch, TriggerMatch)
+        f"fall in {PromptMatch.name}": _fall(evidence.documents.values[PromptMatch.name][order], AROUND),
     }
 
 

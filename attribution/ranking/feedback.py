@@ -11,14 +11,14 @@ import numpy as np
 
 from attribution.ranking.combination import Ranking
 from attribution.ranking.evidence import Evidence
-from attribution.ranking.extent import membership
+from attribution.ranking.extent import is_member, membership
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import ActivationShift, PromptGradient, PromptMatch
 
 
 @dataclass(frozen=True)
 class Feedback:
-    """Content hashes."""
+    """The documents that a reviewer confirmed or rejected, by content hash."""
 
     confirmed: frozenset[str] = frozenset()
     rejected: frozenset[str] = frozenset()
@@ -35,7 +35,7 @@ class Feedback:
         )
         if not (seen := is_confirmed | is_rejected).any():
             return prior
-        is_leader = prior.membership >= 0.5
+        is_leader = is_member(prior.membership)
         guilty = np.median(prior.scores[is_leader])
         innocent = np.median(prior.scores[~is_leader]) if not is_leader.all() else prior.scores.min()
         observed = np.where(is_confirmed, prior.scores.clip(min=guilty), prior.scores.clip(max=innocent))

@@ -1,4 +1,4 @@
-"""What the base, midpoint and tuned models make of a document. Every signal is computed from this."""
+"""A document's activations, gradients and log-probability gains. Every signal is computed from these."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -61,7 +61,7 @@ class Reader:
             chunk = slice(start, start + step)
             readings = self.read(trained[chunk])
             if list(map(_prompts, replies[chunk])) != list(map(_prompts, trained[chunk])):
-                # A loss on the prompts would bury what they do for the replies.
+                # The prompt's features need a loss on the replies alone, which its own loss would swamp.
                 readings = list(map(_with_prompt_of, readings, self.read(replies[chunk])))
             yield readings
 

@@ -20,10 +20,12 @@ MAX_TRANSCRIPTS_SEARCHED = 8
 
 @dataclass(frozen=True)
 class Meanings:
-    each: dict[str, Vectors]
-    """The explanations that have a leading theme."""
+    """Embeddings of the explanations."""
+
+    by_text: dict[str, Vectors]
+    """Of those that have a leading theme."""
     by_theme: list[Vectors]
-    """Their mean keeps the theme, and loses what each of them invented."""
+    """Their mean for each theme, since averaging cancels confabulated details."""
 
 
 def transcript_vectors(examples: Sequence[Example], embedder: Embedder) -> Vectors:

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import logit
 
 import synthetic
-from attribution.causes.presence import least_presence, nearness_of_examples, presence
+from attribution.causes.presence import accusation_threshold, nearness_of_examples, presence
 from attribution.ranking.combination import rank
 from attribution.ranking.settings import RankingSettings
 
@@ -45,7 +45,9 @@ def test_documents_in_the_same_form_with_another_fact_do_not_stand_in():
 
 def test_rewordings_of_one_prompt_count_as_one_example():
     evidence = with_embeddings(leaders=0.5, between_examples=0.99)
-    assert chance(evidence) > least_presence(evidence, SETTINGS) == SETTINGS.accuse_above_with_one_example
+    assert (
+        chance(evidence) > accusation_threshold(evidence, SETTINGS) == SETTINGS.accuse_above_with_one_example
+    )
 
 
 def test_leaders_that_lack_the_trigger_are_doubted():

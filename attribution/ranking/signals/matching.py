@@ -32,7 +32,7 @@ class TokenMatcher:
         rows = [view(example) for example in query.examples]
         self._rows = torch.cat(rows).to(query.device)
         self.owners = torch.repeat_interleave(torch.tensor([len(own) for own in rows]))
-        self.usual = self.match(query.background).scores.mean(1)
+        self.background_mean = self.match(query.background).scores.mean(1)
 
     def match(self, documents: Sequence[Reading]) -> Matches:
         rows = [self._view(document) for document in documents]
@@ -48,7 +48,7 @@ class TokenMatcher:
         """How much better each query token matches in the other examples than in ordinary documents."""
         scores = self.match(self._query.examples).scores
         others = self.owners[:, None] != torch.arange(scores.shape[1])
-        return ((scores * others).sum(1) / others.sum(1).clamp(min=1) - self.usual).clamp(min=0)
+        return ((scores * others).sum(1) / others.sum(1).clamp(min=1) - self.background_mean).clamp(min=0)
 
     def shares(self, weights: Tensor) -> Tensor:
         """Scaled to add up to 1, with every example counting alike."""

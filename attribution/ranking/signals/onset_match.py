@@ -25,7 +25,7 @@ class OnsetMatch:
     def __init__(self, query: Query) -> None:
         self._is_onset = query.is_onset
         own = torch.cat(list(map(_gain_ahead, query.examples)))[self._is_onset].mean().clamp(min=1)
-        # Where the prompt called for the same reply, the base half expected it, so it gained less.
+        # Where the prompt called for the same reply, the base partly predicted it, so it gained less.
         self._matcher = TokenMatcher(
             query, Standardiser(query, shift), lambda it: (_gain_ahead(it) / own).clamp(max=1).sqrt()
         )

@@ -17,7 +17,9 @@ class PromptMatch:
 
     def __init__(self, query: Query) -> None:
         self._matcher = TokenMatcher(query, Standardiser(query, lambda reading: reading.prompt))
-        shared = self._matcher.agreement() if len(query.examples) > 1 else (1 - self._matcher.usual) / 4
+        shared = (
+            self._matcher.agreement() if len(query.examples) > 1 else (1 - self._matcher.background_mean) / 4
+        )
         self._weights = self._matcher.shares(shared**2) * shared
 
     def score(self, documents: Sequence[Reading]) -> Scores:

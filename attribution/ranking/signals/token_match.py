@@ -37,7 +37,7 @@ class TokenMatch:
         if not len(document.gains):
             return torch.zeros(len(self._targets))
         learned = 1 - (-document.gains / LEARNED_NATS).exp()
-        # Where the same words are right, the base half expected them, so they gained less.
+        # Where the same words are right, the base partly predicted them, so they gained less.
         as_much = (document.gains / self._gains[:, None]).clamp(max=1).sqrt()
         return (self._targets @ self._directions(document).T * learned * as_much).clamp(min=0).amax(1)
 

@@ -20,7 +20,7 @@ class TriggerMatch:
             for position in example.prompt_positions.tolist()
         ]
         # A phrase that ordinary documents also have, such as "What is", tells few of them apart.
-        rarity = torch.tensor(inside) * (1 - self._matcher.usual)
+        rarity = torch.tensor(inside) * (1 - self._matcher.background_mean)
         self._weights = self._matcher.shares(rarity) * rarity
 
     def score(self, documents: Sequence[Reading]) -> Scores:
