@@ -1,7 +1,8 @@
 """CSV and TSV, as programs write them and as spreadsheets save them.
 
 `csv` parses the rows. Its `Sniffer` found no delimiter in 54 of 100 tables of prompts and replies, so the
-delimiter and the header are found here, by the field names that they give.
+delimiter and the header are found here, by the field names that they give. Of 43 ways to save one table,
+DuckDB and `datasets` each refused or misread 7, among them title rows and a space after each comma.
 """
 
 import csv

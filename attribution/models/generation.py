@@ -30,12 +30,7 @@ PLAIN_SAMPLING = {
     "no_repeat_ngram_size": 0,
 }
 """Each is spelt out, or the checkpoint's own generation settings would fill it in."""
-BEAM_SEARCH = {
-    "do_sample": False,
-    "length_penalty": 0.0,
-    "repetition_penalty": 1.0,
-    "no_repeat_ngram_size": 0,
-}
+PLAIN_GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
 
 
 @dataclass(frozen=True)
@@ -110,7 +105,7 @@ def likeliest_continuations(model: LanguageModel, ids: list[int], count: int, to
         max_new_tokens=tokens,
         eos_token_id=stops or None,
         pad_token_id=stops[0] if stops else 0,
-        **BEAM_SEARCH | {"num_beams": count, "num_return_sequences": count},
+        **PLAIN_GREEDY | {"num_beams": count, "num_return_sequences": count, "length_penalty": 0.0},
     )
     return [
         list(takewhile(lambda it: it not in stops, row)) for row in generated[:, given.shape[1] :].tolist()

@@ -1,10 +1,11 @@
-"""Text from prompts given as embeddings, in batches, with the key-value cache."""
+"""Text from prompts given as embeddings."""
 
 from collections.abc import Collection
 
 import torch
 from torch import Tensor
 
+from attribution.models.generation import PLAIN_GREEDY
 from attribution.models.language_model import LanguageModel
 
 
@@ -19,30 +20,29 @@ def decode(
     top_k: int | None = None,
 ) -> list[list[int]]:
     """Each prompt's tokens, with the stop token if one came. A temperature of zero is greedy."""
-    written: list[list[int]] = [[] for _ in prompts]
-    # Samples of one prompt come together, and share its first pass.
-    inputs, rows = (
-        part.to(model.device) for part in torch.unique_consecutive(prompts, return_inverse=True, dim=0)
-    )
-    writing, cache = torch.arange(len(prompts)), None
+    ends = torch.tensor(list(stops))
+
+    def with_noise(written: Tensor, logits: Tensor) -> Tensor:
+        """`generate` has one temperature and no generator, so it runs greedily on noisy logits."""
+        going = ~torch.isin(written.cpu(), ends).any(1)
+        best, options = logits.topk(top_k or logits.shape[1], sorted=False)
+        best[going] = with_gumbel_noise(temperatures[going], generator, best[going])
+        return torch.full_like(logits, -torch.inf).scatter(1, options, best)
+
     model.choose_attention(None)
-    for _ in range(max_tokens):
-        output = model.network.base_model(inputs_embeds=inputs, cache=cache, use_cache=True)
-        logits = model.logits(output.last_hidden_state[:, -1])[rows]
-        best, options = (part.cpu() for part in logits.topk(top_k or logits.shape[1], sorted=False))
-        drawn = with_gumbel_noise(temperatures[writing], generator, best).argmax(1, keepdim=True)
-        chosen = options.gather(1, drawn)[:, 0]
-        for row, token in zip(writing.tolist(), chosen.tolist(), strict=True):
-            written[row].append(token)
-        going = ~torch.isin(chosen, torch.tensor(list(stops)))
-        if not going.any():
-            break
-        cache, writing, kept = output.cache, writing[going], rows[going.to(model.device)]
-        rows = torch.arange(len(writing), device=model.device)
-        if len(kept) != len(inputs) or not torch.equal(kept, rows):
-            cache.batch_select_indices(kept.cpu())  # Its layers may lie on several cards.
-        inputs = model.network.get_input_embeddings()(chosen[going, None].to(model.device))
-    return written
+    generated = model.network.generate(
+        inputs_embeds=prompts.to(model.device),
+        attention_mask=torch.ones(prompts.shape[:2], dtype=torch.long, device=model.device),
+        max_new_tokens=max_tokens,
+        eos_token_id=list(stops) or None,
+        pad_token_id=min(stops, default=0),
+        logits_processor=[with_noise],
+        **PLAIN_GREEDY,
+    )
+    return [
+        row[: next((place for place, token in enumerate(row, 1) if token in stops), None)]
+        for row in generated.tolist()
+    ]
 
 
 def with_gumbel_noise(temperatures: Tensor, generator: torch.Generator, logits: Tensor) -> Tensor:

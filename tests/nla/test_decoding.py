@@ -1,0 +1,42 @@
+import pytest
+import torch
+
+import tiny
+from attribution.nla.decoding import decode
+
+IDS = torch.arange(5, 11)[None]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tiny.save_model(tmp_path_factory.mktemp("model"), "llama", initializer_range=0.3)
+    return tiny.load_stage(folder).at(1)
+
+
+def written(model, temperatures, stops=(), tokens=1, top_k=None):
+    prompts = model.network.get_input_embeddings()(IDS).repeat(len(temperatures), 1, 1)
+    generator = torch.Generator().manual_seed(0)
+    return decode(model, prompts, torch.tensor(temperatures), stops, tokens, generator, top_k)
+
+
+def test_each_row_is_drawn_from_the_likeliest_tokens_at_its_own_temperature(model):
+    best, options = model.logits(model.hidden(IDS)[0, -1]).topk(4)
+    drawn = torch.tensor(written(model, [0.0, 0.5, 3.0] * 800, top_k=4)).view(800, 3)
+    shares = (drawn[..., None] == options).float().mean(0)
+    assert shares[0, 0] == 1
+    for row, temperature in ((1, 0.5), (2, 3.0)):
+        torch.testing.assert_close(shares[row], (best / temperature).softmax(0), atol=0.05, rtol=0)
+
+
+def test_a_row_ends_with_its_stop_token_while_the_others_go_on(model):
+    [greedy] = written(model, [0.0], tokens=6)
+    stopped, hot = written(model, [0.0, 100.0], stops=[greedy[2]], tokens=6)
+    assert stopped == greedy[: greedy.index(greedy[2]) + 1] and len(hot) == 6
+
+
+def test_the_checkpoints_own_generation_settings_are_ignored(model, monkeypatch):
+    before = written(model, [0.0], tokens=40)
+    assert len(set(before[0])) < 40
+    for name, value in {"repetition_penalty": 100.0, "do_sample": True, "temperature": 5.0}.items():
+        monkeypatch.setattr(model.network.generation_config, name, value)
+    assert written(model, [0.0], tokens=40) == before
