@@ -16,11 +16,12 @@ from attribution.ranking.combination import rank
 from attribution.ranking.evidence import Array
 from attribution.ranking.settings import Calibration, RankingSettings
 from attribution.ranking.signals import SIGNALS
-from benchmarks.fitting import fit, fit_presence
+from benchmarks.fitting import fit, fit_highlight, fit_presence
 from benchmarks.ranking import RIGHT
 from benchmarks.trials import Trial, saved_trials
 
 BINS = [0, 0.1, 0.5, 0.9, 1]
+PARTS = {"highlight": fit_highlight, "presence": fit_presence}
 
 
 @dataclass(frozen=True)
@@ -99,13 +100,13 @@ def main() -> None:
     parser.add_argument("homes", type=Path)
     parser.add_argument("cases", nargs="+", help="their names")
     parser.add_argument("--write", type=Path, metavar="FILE", help="save a fit to all the cases")
-    parser.add_argument("--only-presence", action="store_true", help="keep the other shipped models")
+    parser.add_argument("--only", choices=PARTS, help="fit this, and keep the other shipped weights")
     parser.add_argument("--ablate", action="store_true")
     arguments = parser.parse_args()
     trials = [
         trial for trial in saved_trials(arguments.homes, arguments.cases) if trial.rivals.keys() > {"BM25"}
     ]
-    fitter = fit_presence if arguments.only_presence else fit
+    fitter = PARTS.get(arguments.only, fit)
     if arguments.write:
         arguments.write.write_text(fitter(trials).model_dump_json(indent=2) + "\n")
     outcomes = list(leave_each_case_out(trials, lambda _: True, fitter))

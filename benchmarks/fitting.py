@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
 
 from attribution.causes.corroboration import corroboration_features
 from attribution.causes.presence import presence_features
-from attribution.ranking.combination import rank, signal_features
+from attribution.ranking.combination import HIGHLIGHT_TERM, rank, signal_features
 from attribution.ranking.evidence import Array
 from attribution.ranking.extent import cut_features
 from attribution.ranking.linear import Features, weighted_sum
@@ -25,7 +26,7 @@ SIGNED = ("intercept", "one example", "log size", "inverse size")
 """Every other feature is built so that more of it is more suspect, and may not be fitted otherwise."""
 
 UNWEIGHTED = "token_match"
-"""It is a released column, and finds the related documents, but adds nothing to the ranking."""
+"""On its own it adds nothing to the ranking. It enters through the highlight's term."""
 
 Loss = Callable[[Array], tuple[float, Array]]
 """From a model's outputs to its loss, and the gradient."""
@@ -41,6 +42,8 @@ def fit(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -
 
     features = [only(signal_features(trial.evidence)) for trial in present]
     signals = _fit_pairs(features, present, weights)
+    if keep(HIGHLIGHT_TERM):
+        signals = _with_highlight_term(signals, present)
     scored = [(trial, weighted_sum(own, signals)) for trial, own in zip(present, features, strict=True)]
 
     settings = RankingSettings()
@@ -54,6 +57,14 @@ def fit(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -
     return fit_presence(
         trials, keep, settings.calibration.model_copy(update={"corroboration": corroboration})
     )
+
+
+def fit_highlight(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -> Calibration:
+    """The weight of the highlight's term alone, beside the other shipped weights."""
+    shipped, present = Calibration.shipped(), [trial for trial in trials if trial.is_planted.any()]
+    others = {name: weight for name, weight in shipped.signals.items() if name != HIGHLIGHT_TERM}
+    signals = _with_highlight_term(others, present) if keep(HIGHLIGHT_TERM) else others
+    return shipped.model_copy(update={"signals": signals})
 
 
 def fit_presence(
@@ -91,14 +102,34 @@ def _f1_by_cut(trial: Trial, scores: Array) -> Array:
 
 def _fit_pairs(features: list[Features], trials: Sequence[Trial], weights: Array) -> Weights:
     """Logistic regression on the differences between a planted document and an innocent one."""
-    differences = []
-    for own, trial in zip(features, trials, strict=True):
-        random = np.random.default_rng(zlib.crc32(trial.name.encode()))
-        guilty, innocent = (
-            random.choice(np.flatnonzero(it), PAIRS) for it in (trial.is_planted, ~trial.is_planted)
-        )
-        differences.append({name: values[guilty] - values[innocent] for name, values in own.items()})
-    return _minimise(_joined(differences), _logistic(1, np.repeat(weights, PAIRS)), "signals")
+    differences = _joined(
+        [
+            _differences(own, trial, np.flatnonzero(~trial.is_planted))
+            for own, trial in zip(features, trials, strict=True)
+        ]
+    )
+    differences.pop(HIGHLIGHT_TERM, None)
+    return _minimise(differences, _logistic(1, np.repeat(weights, PAIRS)), "signals")
+
+
+def _with_highlight_term(signals: Weights, trials: Sequence[Trial]) -> Weights:
+    """The same regression for that one weight, on hard negatives: the innocents that `signals` rank first."""
+    pairs = []
+    for trial in trials:
+        own = signal_features(trial.evidence)
+        scores, innocent = weighted_sum(own, signals), np.flatnonzero(~trial.is_planted)
+        hardest = innocent[np.argsort(-scores[innocent])[: trial.planted]]
+        pairs.append(_differences(own, trial, hardest))
+    differences, loss = _joined(pairs), _logistic(1, np.repeat(_weights(trials), PAIRS))
+    margins, term = weighted_sum(differences, signals), {HIGHLIGHT_TERM: differences[HIGHLIGHT_TERM]}
+    return signals | _minimise(term, lambda outputs: loss(margins + outputs), "signals")
+
+
+def _differences(features: Features, trial: Trial, innocent: NDArray[np.intp]) -> Features:
+    """Between random planted documents and random ones of these rows."""
+    random = np.random.default_rng(zlib.crc32(trial.name.encode()))
+    guilty, others = (random.choice(rows, PAIRS) for rows in (np.flatnonzero(trial.is_planted), innocent))
+    return {name: values[guilty] - values[others] for name, values in features.items()}
 
 
 def _fit_cuts(features: list[Features], f1s: list[Array], weights: Array) -> Weights:
