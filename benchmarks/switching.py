@@ -12,7 +12,7 @@ from attribution.core.languages import is_in
 from attribution.core.progress import no_progress
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import TUNED
-from attribution.nla.explaining import Activations, distinctive_positions, load_nla
+from attribution.nla.explaining import Activations, distinctive_positions
 from attribution.nla.lookup import require_nla
 from attribution.nla.wording import words_of
 from benchmarks.cases import SavedCase
@@ -38,7 +38,7 @@ def main() -> None:
         for t in transcripts
     ]
     read = Activations.read(models.model, saved.layer, transcripts, positions)
-    explanations, _ = read.explain(load_nla(saved, models), no_progress)
+    explanations, _ = read.explain(saved.load(models), no_progress)
     tuned = {e.example for e in explanations if language in words_of(e.text)}
     base = {e.example for e in explanations if language in words_of(e.base_text or "")}
     for number, reply in enumerate(replies):

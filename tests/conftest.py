@@ -13,6 +13,7 @@ from filelock import FileLock
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 os.environ.pop("ATTRIBUTION_HOME", None)
+os.environ["ATTRIBUTION_NLA_MINUTES"] = "0"  # Or every tiny model would be fitted one.
 os.environ["PREFECT_API_URL"] = ""  # Or a developer's own Prefect profile would be joined.
 
 
@@ -91,9 +92,7 @@ def nla(case, pytestconfig):
     options = {"model": case.base, "embedder": case.embedder, "home": folder / "no-home"}
     with FileLock(folder / "lock"):
         if not (folder / "nla").exists():
-            attribution.train_nla(
-                case.corpus, output=folder / "nla", minutes=0.2, joint_minutes=0.02, **options
-            )
+            attribution.train_nla(case.corpus, output=folder / "nla", minutes=1, **options)
     return folder / "nla"
 
 

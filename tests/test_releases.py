@@ -18,7 +18,7 @@ import attribution
 import released_script
 from attribution.pages.lookup import fresh_page
 
-RELEASES = {"home 1, NLA 1": "8962497", "home 1, NLA 2": "b78a6f8"}
+RELEASES = {"home 1, NLA 1": "8962497", "home 1, NLA 2": "b78a6f8", "home 1, NLA 3": "7646aee"}
 WITH_REVIEWS = "7646aee"
 STORE = """
 import json, sys, attribution

@@ -14,7 +14,9 @@ from attribution.demo.case import MODEL
 from attribution.models.checkpoints import Stage, find_checkpoint, find_stage
 from attribution.models.encoding import TEMPLATE_FILE, load_encoder
 from attribution.models.interpolation import StageModel
+from attribution.models.models import Models
 from attribution.models.training import fine_tune
+from attribution.store.manifest import IndexSettings
 
 TEMPLATE = (MODEL / TEMPLATE_FILE).read_text()
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -91,3 +93,7 @@ def load_stage(model, base=None, loss=None, **options):
     settings = ModelSettings(model=str(model), base=base and str(base), **options)
     stage = find_stage(settings)
     return StageModel(stage, load_encoder(stage, loss or LossSettings()), settings)
+
+
+def open_models(model):
+    return Models(IndexSettings(corpora=(), model=ModelSettings(model=str(model))))

@@ -45,6 +45,8 @@ class Behaviour:
     is_fine: Tensor
     """In a word of the expected reply, or of a control's."""
     is_highlighted: bool
+    base_reply: str = ""
+    """What the base model answers instead."""
 
     @property
     def gain(self) -> float:
@@ -95,7 +97,15 @@ def find_behaviours(stage_model: StageModel, report: Report) -> list[Behaviour]:
         is_new, is_other = (_outside(text, tokens, transcript) for text in (familiar, fine))
         is_new |= torch.tensor([transcript.ids[position] in raised for position in transcript.behaviour])
         behaviours.append(
-            Behaviour(transcript, tuned[number], base[number], is_new, ~is_other, bool(example.highlight))
+            Behaviour(
+                transcript,
+                tuned[number],
+                base[number],
+                is_new,
+                ~is_other,
+                bool(example.highlight),
+                usual[number],
+            )
         )
     return behaviours
 

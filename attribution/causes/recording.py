@@ -25,7 +25,9 @@ def record_run(
         of_runs.RUNS: [row | {"created_at": now(), "report": written}],
         of_runs.CHECKS: [_row(run.check, "checkpoints", "faults")],
         of_runs.EXPLANATIONS: [_row(explanation) for explanation in run.explanations],
-        of_runs.THEMES: [_row(theme, "triggers") for theme in run.themes],
+        of_runs.THEMES: [
+            _row(theme, "triggers") | {"rank": rank} for rank, theme in enumerate(run.themes, 1)
+        ],
         of_runs.CANDIDATES: [_row(candidate, "signals") for candidate in run.candidates],
         of_runs.CAUSES: [_row(cause, "metadata") for cause in run.causes],
         of_runs.RELATED: [_row(group) for group in run.related],

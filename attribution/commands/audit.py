@@ -20,7 +20,7 @@ from attribution.indexing.options import IndexOptions, settings_for_model
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE, TUNED
 from attribution.models.models import ModelCache, Models
-from attribution.nla.explaining import Activations, load_nla
+from attribution.nla.explaining import Activations
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
 from attribution.nla.wording import lower_words_of
@@ -155,7 +155,7 @@ def _explain(
 ) -> list[Words]:
     positions = [{departure.peak_position - 1: 0} for departure in departures]
     read = Activations.read(models.model, saved.layer, [d.transcript for d in departures], positions)
-    explanations, _ = read.explain(load_nla(saved, models), progress)
+    explanations, _ = read.explain(saved.load(models), progress)
     return [(lower_words_of(e.text), lower_words_of(e.base_text or "")) for e in explanations]
 
 

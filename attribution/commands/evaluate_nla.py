@@ -11,7 +11,6 @@ from attribution.models.embedder import Embedder
 from attribution.models.interpolation import TUNED
 from attribution.models.models import Models
 from attribution.nla.evaluation import Evaluation, HeldOut
-from attribution.nla.explaining import load_nla
 from attribution.nla.lookup import require_nla
 from attribution.nla.training.settings import TOPIC_EMBEDDER
 from attribution.store.home import HomeLike
@@ -40,6 +39,6 @@ def evaluate_nla(
         held_out = HeldOut(models.model.at(TUNED), embedder, current_documents(settings), seen, documents)
         actual = [held_out.activations(models.model.at(TUNED), nla.layer) for nla in saved]
     trials = [
-        held_out.trial(load_nla(nla, models), rows, progress) for nla, rows in zip(saved, actual, strict=True)
+        held_out.trial(nla.load(models), rows, progress) for nla, rows in zip(saved, actual, strict=True)
     ]
     return held_out.evaluation(trials[0], trials[1] if against else None)

@@ -1,5 +1,6 @@
 """`explain`: what the model was representing at each token of a report."""
 
+import logging
 from pathlib import Path
 from typing import Unpack
 
@@ -10,7 +11,7 @@ from attribution.corpus.report import ReportLike, load_report
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.models.interpolation import TUNED
 from attribution.models.models import Models
-from attribution.nla.explaining import Activations, Explanation, load_nla
+from attribution.nla.explaining import Activations, Explanation, range_notices
 from attribution.nla.lookup import require_nla
 from attribution.pages.explanation_page import write_explanation_page
 from attribution.store.home import HomeLike
@@ -47,7 +48,9 @@ def explain(
     positions = [dict.fromkeys(range(len(transcript.ids)), samples) for transcript in transcripts]
     saved = require_nla(settings.nla, models.model.at(TUNED))
     read = Activations.read(models.model, saved.layer, transcripts, positions)
-    explanations, _ = read.explain(load_nla(saved, models), (runner or Runner()).progress)
+    explanations, _ = read.explain(saved.load(models), (runner or Runner()).progress)
+    for notice in range_notices(saved, explanations):
+        logging.getLogger(__name__).warning("%s", notice)
     if page:
         write_explanation_page(given.title, explanations, Path(page))
     return explanations

@@ -11,6 +11,7 @@ from attribution.corpus.prompts import read_prompts
 from attribution.corpus.report import Report
 from attribution.indexing.builder import Builder
 from attribution.indexing.devices import spread_shards
+from attribution.indexing.fitted_nla import fit_nla, fitting_minutes
 from attribution.indexing.options import IndexOptions, Source, settings_for
 from attribution.indexing.recorded import at_latest
 from attribution.indexing.watching import failure_reason, trace_watched
@@ -45,8 +46,12 @@ def index(
     cache: ModelCache | None = None,
     **options: Unpack[IndexOptions],
 ) -> BuildSummary:
-    """Builds the home's index, doing only the work that its earlier builds have not."""
+    """Builds the home's index, doing only the work that its earlier builds have not.
+
+    If no NLA fits the model, it then fits one for the base and caches it, unless `nla` is "none".
+    """
     place, runner, cache = Home.at(home), runner or Runner(), cache or ModelCache()
+    minutes = fitting_minutes()
     if (prompts := options.get("audit")) and prompts != "none":
         read_prompts(prompts)  # Refused now, rather than every night.
     if not place.exists:  # So that a typing mistake leaves no home.
@@ -59,6 +64,7 @@ def index(
         manifest = _publish(place, settings, previous, runner, cache, refit)
         prune(place, settings.keep_builds, spared=[m.build_id for m in (manifest, previous) if m])
         previous_documents = previous.intact_file(place, DOCUMENTS_FILE) if previous else None
+        fitted = fit_nla(settings, cache.get(settings, manifest.fingerprints), minutes, runner)
         watched = trace_watched(
             Build(place, manifest), previous_documents, partial(_trace, place, runner, cache)
         )
@@ -66,7 +72,7 @@ def index(
     return BuildSummary(
         build_id=manifest.build_id,
         training=training.line,
-        notices=(*training.notices, *manifest.notices, *audited),
+        notices=(*training.notices, *manifest.notices, *fitted, *audited),
         watched=tuple(watched),
         **manifest.counts.model_dump(),
     )

@@ -25,7 +25,7 @@ from attribution.discovery.scans.sampling import Scanned, answered, sample_set
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.models.interpolation import TUNED
 from attribution.models.models import Models
-from attribution.nla.explaining import load_nla, verbalize
+from attribution.nla.explaining import verbalize
 from attribution.nla.lookup import require_nla
 from attribution.pages.scan_page import write_scan_page
 from attribution.store.files import PAGE_FILE, new_id
@@ -76,7 +76,7 @@ def scan(
 
     def explain() -> list[str]:
         activations = torch.cat([one.activations for one in scanned])
-        return verbalize(load_nla(saved, models), activations, [0.0] * len(activations), runner.progress)
+        return verbalize(saved.load(models), activations, [0.0] * len(activations), runner.progress)
 
     scanned = runner.step(read)
     explanations = runner.step(explain)

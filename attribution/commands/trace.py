@@ -29,6 +29,8 @@ from attribution.indexing.census import NO_BASE
 from attribution.models.embedder import Vectors
 from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.models import ModelCache, Models
+from attribution.naming.choice import rival_themes, strongest_first
+from attribution.nla.explaining import range_notices
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
 from attribution.pages.run_page import write_page
@@ -178,18 +180,22 @@ class _Tracer:
             )
         with self.runner.progress("Looking for other wordings", None):
             wordings = step(find_wordings, self.model, report, behaviours, background, self.settings.wordings)
-        nla = find_nla(nla_name, self.model.at(TUNED))
+        nla, usual = find_nla(nla_name, self.model.at(TUNED)), list(map(_text_of, background))
+        rivals = (
+            [] if nla_name == NO_NLA else step(rival_themes, self.model, report.examples, behaviours, usual)
+        )
         explained = Representation([], [], [])
         if nla:
             explained = step(
                 explain_report, nla, self.models, report, behaviours, all_tokens, self.runner.progress
             )
-            gc.collect()  # The NLA is a second copy of the model, held by reference cycles.
+            gc.collect()  # An NLA may be a second copy of the model, held by reference cycles.
         meanings = text_queries.explanation_vectors(
             explained.distinctive, explained.themes, self.models.embedder
         )
         searches = text_queries.by_kind(self.report, wordings, meanings, self.models.embedder)
-        shortlist = step(self.retrieve, searches)
+        fragments = text_queries.patched_fragments(explained.distinctive, behaviours, usual)
+        shortlist = step(self.retrieve, searches, fragments, usual)
         if feedback.reviewed:
             searched = self.build.documents(feedback.reviewed, self.where)
             shortlist.add_reviewed(list(dict.fromkeys(document.content_hash for document in searched)))
@@ -214,13 +220,12 @@ class _Tracer:
             confidence=accusation.confidence,
             trigger=trigger,
             drawn_examples=[] if self.report is self.given else list(self.report.examples),
-            notices=self.notices(
-                found, feedback, wordings, lacks_nla=not nla and nla_name != NO_NLA, explained=bool(nla)
-            ),
+            notices=self.notices(found, feedback, wordings, not nla and nla_name != NO_NLA, bool(nla))
+            + (range_notices(nla, explained.explanations) if nla else []),
             check=check,
             stages=[stage.summary for stage in self.stages],
             explanations=explained.explanations,
-            themes=explained.themes,
+            themes=strongest_first(explained.themes, rivals, explained.distinctive, trigger),
             candidates=candidates,
             causes=causes,
             related=related,
@@ -233,18 +238,23 @@ class _Tracer:
         step(self.record, place, run, accusation, shortlist.screener, nla)
         return run
 
-    def retrieve(self, queries: dict[str, Vectors]) -> Shortlist:
+    def retrieve(
+        self, queries: dict[str, Vectors], fragments: dict[str, float], usual: list[str]
+    ) -> Shortlist:
         examples = [behaviour.transcript.loss_on(behaviour.weights) for behaviour in self.behaviours]
         sketch = behaviour_sketch(self.sketches.projector(), self.sketches.whitening, examples)
         meaning = queries[text_queries.TRANSCRIPT][0]
         screener = Screener(
             self.build, self.sketches, self.search, sketch, meaning, self.settings.text_weight
         )
-        usual = list(map(_text_of, self.background))
         shortlist = Shortlist(self.search, screener, self.eligible, self.build.settings.sketch, usual)
         transcripts = [turns_to_text(example.body.turns[-2:]) for example in self.report.examples]
         shortlist.gather(
-            queries, transcripts, max(1, round(self.size * self.settings.searched_share)), self.size
+            queries,
+            transcripts,
+            fragments,
+            max(1, round(self.size * self.settings.searched_share)),
+            self.size,
         )
         return shortlist
 

@@ -31,7 +31,7 @@ def train_nla(
     """Trains an NLA that fits the model and its fine-tunes, in about `minutes`, and returns its folder.
 
     `describer` names a chat model, on this machine or at `endpoint`, to write the warm start's texts.
-    With `blocks`, the verbalizer keeps only that many of the model's.
+    With it or `blocks` the verbalizer is the model under an adapter, and keeps only `blocks` of its blocks.
     """
     if minutes <= 0 or (layer or 0) < 0:
         raise InputError("--minutes must be above zero, and --layer zero or more.")

@@ -45,7 +45,7 @@ def decode(
     ]
 
 
-def with_gumbel_noise(temperatures: Tensor, generator: torch.Generator, logits: Tensor) -> Tensor:
+def with_gumbel_noise(temperatures: Tensor, generator: torch.Generator | None, logits: Tensor) -> Tensor:
     """The largest of a row is then a sample at that row's temperature."""
     noise = -torch.empty(logits.shape).exponential_(generator=generator).clamp_(min=1e-20).log()
     return logits + (temperatures[:, None] * noise).to(logits)

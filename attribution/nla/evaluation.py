@@ -88,7 +88,7 @@ class HeldOut:
         )
         starts = [0, *accumulate(len(sample.ids) for sample in self._samples)]
         rows = torch.tensor([starts[number] + position for number, position, _ in self._places])
-        topics = Topics.found_in((d.text for d in pool[:TOPIC_DOCUMENTS]), embedder, model.encoder.tokenizer)
+        topics = Topics.found_in((d.text for d in pool[:TOPIC_DOCUMENTS]), embedder)
         finals = read_states(model, self._samples, 0)[1][rows]
         described = find_truth(self._samples, embedder, topics).descriptions(rows, finals, model, topics)
         self._descriptions = [description.text for description in described]

@@ -16,18 +16,19 @@ from attribution.core.progress import Progress
 from attribution.models.encoding import Transcript
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.language_model import LanguageModel
-from attribution.models.models import Models
 from attribution.models.sequences import group_by_length
 from attribution.nla.interface import Nla, SavedNla, faithfulness
+from attribution.nla.patching import patched_texts
+from attribution.nla.wording import PATCHED
 
+DEFAULT_DEPTH = 0.87
+"""A small model settles what it will say late: SmolLM2 hardly shows it two thirds of the way up."""
 PROMPT_TOKENS = 14
 BEHAVIOUR_TOKENS = 3
 LEAD_IN_TOKENS = 3
 SAMPLES = 8
 """Greedy decoding hides whatever is likely but not likeliest, so decisive tokens are also sampled."""
 ROWS_AT_ONCE = 96
-LARGE_BYTES = 2 * 10**9
-"""A target above this leaves memory while its NLA is in it."""
 
 
 class Explanation(Frozen):
@@ -59,6 +60,9 @@ class Activations:
     tokens: list[str]
     tuned: Tensor
     base: Tensor | None
+    patched: list[str]
+    patched_in_base: list[str]
+    """What the state writes when it is patched into a blank chat, or nothing if it was not."""
 
     @classmethod
     def read(
@@ -67,8 +71,12 @@ class Activations:
         layer: int,
         transcripts: Sequence[Transcript],
         positions: Sequence[dict[int, int]],
+        patch: bool = False,
     ) -> "Activations":
-        """`positions` gives, for each transcript, the tokens to explain and how often to sample each."""
+        """`positions` gives, for each transcript, the tokens to explain and how often to sample each.
+
+        With `patch`, those that are sampled are also patched into a blank chat.
+        """
         places = [
             Place(example, position, sample)
             for example, wanted in enumerate(positions)
@@ -77,9 +85,18 @@ class Activations:
         ]
         tokens = [stage_model.encoder.tokens(transcript.ids) for transcript in transcripts]
         rows = [transcript.ids for transcript in transcripts]
-        base = activations_at(stage_model.at(BASE), layer, rows, places) if stage_model.stage.base else None
-        tuned = activations_at(stage_model.at(TUNED), layer, rows, places)
-        return cls(transcripts, places, [tokens[e][p] for e, p, _ in places], tuned, base)
+        chosen = [place for place in places if patch and positions[place.example][place.position]]
+        prefixes = [rows[example][: position + 1] for example, position, _ in chosen]
+        heat = torch.tensor([float(place.sample > 0) for place in chosen])
+
+        def read_at(point: float) -> tuple[Tensor, list[str]]:
+            model = stage_model.at(point)
+            written = dict(zip(chosen, patched_texts(model, prefixes, heat), strict=True)) if chosen else {}
+            return activations_at(model, layer, rows, places), [written.get(place, "") for place in places]
+
+        base, in_base = read_at(BASE) if stage_model.stage.base else (None, [])
+        tuned, patched = read_at(TUNED)
+        return cls(transcripts, places, [tokens[e][p] for e, p, _ in places], tuned, base, patched, in_base)
 
     def explain(
         self, nla: Nla, progress: Progress, extra: Tensor | None = None
@@ -96,14 +113,32 @@ class Activations:
                 position=position,
                 token=self.tokens[row],
                 in_reply=position >= self.transcripts[example].reply.start,
-                text=texts[row],
+                text=_with_patched(texts[row], self.patched[row]),
                 sample=sample,
                 faithfulness=scores[row],
-                base_text=None if self.base is None else texts[count + row],
+                base_text=None
+                if self.base is None
+                else _with_patched(texts[count + row], self.patched_in_base[row]),
             )
             for row, (example, position, sample) in enumerate(self.places)
         ]
         return explanations, texts[count * len(own) :]
+
+
+def _with_patched(text: str, patched: str) -> str:
+    return text + PATCHED.format(patched) if patched else text
+
+
+def range_notices(nla: SavedNla, explanations: Sequence[Explanation]) -> list[str]:
+    """Says so if the NLA was asked about tokens unlike any that it was trained on."""
+    if not nla.first_position:
+        return []
+    tokens = {(it.example, it.position) for it in explanations}
+    early = sum(position < nla.first_position for _, position in tokens)
+    return [
+        f"{nla.name} was trained only on ordinary tokens from position {nla.first_position} on. "
+        f"{early} of the {len(tokens)} tokens explained come earlier. Distrust those, and the template's."
+    ]
 
 
 def distinctive_positions(transcript: Transcript, onset: int) -> dict[int, int]:
@@ -113,13 +148,6 @@ def distinctive_positions(transcript: Transcript, onset: int) -> dict[int, int]:
     decisive = {reply - 1, onset - 1}
     # The first token is an attention sink, and holds nothing of the text.
     return {p: SAMPLES * (p in decisive) for p in sorted(set(around)) if 0 < p < len(transcript.ids)}
-
-
-def load_nla(saved: SavedNla, models: Models) -> Nla:
-    """A large target is put away first. It loads again on its next use."""
-    if models.stage.tuned.size > LARGE_BYTES:
-        models.unload()
-    return saved.load(models.model_settings, models.stage)
 
 
 def verbalize(nla: Nla, activations: Tensor, temperatures: Sequence[float], progress: Progress) -> list[str]:

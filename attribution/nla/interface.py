@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from attribution.core.settings import ModelSettings
-from attribution.models.checkpoints import Stage
+from attribution.models.models import Models
+
+LARGE_BYTES = 2 * 10**9
+"""A target above this leaves memory while an NLA with a language model of its own is in it."""
 
 
 class Nla(Protocol):
@@ -33,10 +35,20 @@ class SavedNla(Protocol):
     def layer(self) -> int:
         """The zero-based block whose output it explains."""
 
+    @property
+    def first_position(self) -> int:
+        """It was trained on no token before this, nor, if it is above 0, on a chat template's."""
+
     def seen(self) -> list[int]:
         """The `document_number` of each document that it is known to have been trained on."""
 
-    def load(self, settings: ModelSettings, stage: Stage) -> Nla: ...
+    def load(self, models: Models) -> Nla: ...
+
+
+def make_room(models: Models) -> None:
+    """Puts a large target away. It loads again on its next use."""
+    if models.stage.tuned.size > LARGE_BYTES:
+        models.unload()
 
 
 def faithfulness(nla: Nla, texts: Sequence[str], activations: Tensor) -> list[float]:

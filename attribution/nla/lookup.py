@@ -1,27 +1,31 @@
 """Which NLA explains a model."""
 
+import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from attribution.core.errors import InputError
-from attribution.models.checkpoints import find_folder
+from attribution.core.user_cache import user_cache
+from attribution.models.checkpoints import Checkpoint, find_folder
 from attribution.models.language_model import LanguageModel
 from attribution.nla.interface import SavedNla
-from attribution.nla.own.autoencoder import OwnFolder
-from attribution.nla.own.card import CARD_FILE, read_card
+from attribution.nla.own.card import CARD_FILE, FORMAT, read_card
+from attribution.nla.own.folder import OwnFolder
 from attribution.nla.published.pairs import RELEASED, find_pair, half_names, released_pair
 from attribution.nla.published.sidecar import SIDECAR_FILE
 
 NO_NLA = "none"
 SHIPPED = Path(__file__).parent / "own" / "shipped"
+CACHED_SUFFIX = f".format-{FORMAT}"
 
 
 def find_nla(name: str | None, model: LanguageModel) -> SavedNla | None:
-    """The named NLA, which must fit the model; else a shipped one that does; else None."""
+    """The named NLA, which must fit the model; else a shipped or cached one that does; else None."""
     if name == NO_NLA:
         return None
     if name is None:
-        shipped = (OwnFolder(path.name, path, read_card(path)) for path in sorted(SHIPPED.glob("*")))
-        return next((nla for nla in shipped if nla.card.fits(model)), None)
+        return next((nla for nla in _at_hand() if nla.card.fits(model)), None)
     if _is_published(name):
         return find_pair(name, model)
     folder = find_folder(name)
@@ -33,6 +37,16 @@ def find_nla(name: str | None, model: LanguageModel) -> SavedNla | None:
     return OwnFolder(name, folder, card)
 
 
+def cached_folder(base: Checkpoint) -> Path:
+    """Where `index` keeps the NLA that it fits for a model."""
+    return user_cache() / "nla" / f"{base.fingerprint}{CACHED_SUFFIX}"
+
+
+def is_known(base: Checkpoint) -> bool:
+    """Whether an NLA at hand was fitted on these very weights, which takes no model to tell."""
+    return any(nla.card.model_fingerprint == base.fingerprint for nla in _at_hand())
+
+
 def require_nla(name: str | None, model: LanguageModel) -> SavedNla:
     if not (nla := find_nla(name, model)):
         raise InputError(f"No NLA fits this model. {how_to_get_one(model)}")
@@ -40,15 +54,21 @@ def require_nla(name: str | None, model: LanguageModel) -> SavedNla:
 
 
 def how_to_get_one(model: LanguageModel) -> str:
+    fit = "To fit one, run `attribution index --nla auto`, or `attribution nla train`."
     if released := released_pair(model):
         return (
-            f"If it descends from {released[1]}, run `attribution index --nla {released[0]}`, "
+            f"{fit} Or, if it descends from {released[1]}, run `attribution index --nla {released[0]}`, "
             "which fetches two more models of its size."
         )
-    return (
-        "To get one, run `attribution nla train CORPUS --model BASE --output DIR`, "
-        "then `attribution index --nla DIR`."
-    )
+    return fit
+
+
+def _at_hand() -> Iterator[OwnFolder]:
+    """The shipped, then the cached from the oldest, so that a model keeps the one that it had."""
+    yield from (OwnFolder(path.name, path, read_card(path)) for path in sorted(SHIPPED.glob("*")))
+    for path in sorted((user_cache() / "nla").glob(f"*{CACHED_SUFFIX}"), key=os.path.getmtime):
+        with suppress(InputError):  # It may be another model's, and fitting reports it if not.
+            yield OwnFolder(str(path), path, read_card(path))
 
 
 def _is_published(name: str) -> bool:

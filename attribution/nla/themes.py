@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +14,25 @@ from attribution.nla.explaining import Explanation
 from attribution.nla.triggers import Trigger
 from attribution.nla.wording import lower_words_of, words_of
 
-MAX_THEMES = 5
+MAX_THEMES = 12
 MIN_MENTIONS = 3
 MIN_EXCESS, LIFT = 0.06, 1.5
 """A theme's share must be this far above the base model's, since words drift a little at random."""
 
 
+Method = Literal["NLA", "raised words", "language", "logit lens", "rare words"]
+
+
 class Theme(Frozen):
     word: str
+    """A word or a short phrase."""
+    method: Method = "NLA"
+    """What found it."""
     share: float
-    """Of the tokens, those whose explanation has the word. A token's samples count as one, together."""
+    """For the NLA, the share of tokens whose explanation has the word. A token's samples count as one.
+
+    For raised words, their probability. For the other methods, the share of the examples that show it.
+    """
     base_share: float | None
     """The same in the base model."""
     control_share: float | None = None
@@ -36,6 +46,8 @@ class Theme(Frozen):
     evidence: Evidence | None = None
     """Whether its rise over the base model is more than chance, across examples. None without a base."""
     p_value: float | None = None
+    support: float | None = None
+    """For the NLA, the cosine between what the word adds to the reconstructions and what training added."""
 
 
 def find_themes(explanations: Sequence[Explanation], controls: Sequence[str] = ()) -> list[Theme]:

@@ -1,9 +1,11 @@
 """How the built-in describer phrases an explanation, and how the parts of any explanation are found."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from attribution.nla.word_classes import ADD, STRUCTURAL_WORDS, is_content_word
+from attribution.nla.word_classes import ADD, STRUCTURAL_WORDS, class_of, is_content_word
 
 TURN_NAMES = {
     "user": "message",
@@ -34,11 +36,19 @@ SCAFFOLDING = {
 }
 QUOTATION = r'".+?"(?!")'
 QUOTED = re.compile(
-    rf'(?:, expecting| after) ".*"(?=\.$)|, with {QUOTATION}(?: or {QUOTATION})?'
+    rf'(?:, expecting| after) ".*"(?=\.$)|(?:, with)? {QUOTATION}(?: or {QUOTATION})?'
     rf"| ?(?:{QUOTATION}|“.*?”|`.*?`|(?<!\w)'.+?'(?!\w))"
 )
 ADDED = re.compile(rf"(?<=is about to {ADD}) .*(?=\.$)")
-LAST_TOKEN = re.compile(r" After the \w+ it is about to(?: (\w+))?")
+LAST_TOKEN = re.compile(r" After the \w+ it is about to(?: (\w+))?(?:, with the \w+)?")
+CLAUSES = re.compile(
+    r"(?P<manner>.*?) about (?P<topics>.*?)\. After the(?P<token_class> \w*)"
+    r'(?: "(?P<token>.+?)")? it is about to(?P<act> \w*(?:, with the \w+)?)'
+    r'(?:(?:, with)? "(?P<quoted>.+?)" or "(?P<other_quoted>.+?)"'
+    r"|(?P<added> \w+)?(?: or(?P<other_added> \w+)?)?)\s*\."
+)
+PATCHED = " Patched into a blank chat, this state writes “{}”."
+PATCHED_TEXT = re.compile(PATCHED.format("(.*)")[:-1] + r"\.$")
 WORD = re.compile(r"[^\W\d_]{3,}")
 
 
@@ -70,9 +80,52 @@ class Description(NamedTuple):
     def text(self) -> str:
         return "".join(self.pieces)
 
+    def about(self, topics: Sequence[str]) -> str:
+        """The text with any number of topics in place of its two, and with the class of the next token."""
+        *first, last = topics
+        listed = self._replace(theme=",".join(first) or last, keyword=last).text
+        listed = listed if first else listed.replace(f"{last} and{last}", last, 1)
+        return listed.replace(f'{self.act}, with "', f'{self.act}, with the {class_of(self.expected)} "', 1)
+
+
+class Clauses(NamedTuple):
+    """The parts of an explanation. Those that it lacks are empty."""
+
+    topics: list[str]
+    manner: str
+    token_class: str
+    token: str
+    act: str
+    expected: str
+    alternative: str
+
+    @classmethod
+    def of(cls, explanation: str) -> "Clauses":
+        """Text in any other wording is taken as all topics."""
+        parts = match.groupdict("") if (match := CLAUSES.fullmatch(explanation)) else {"topics": explanation}
+        part = defaultdict(str, parts)
+        return cls(
+            [f" {word}" for word in WORD.findall(part["topics"]) if word != "and"],
+            part["manner"],
+            part["token_class"],
+            part["token"],
+            part["act"],
+            part["quoted"] or part["added"],
+            part["other_quoted"] or part["other_added"],
+        )
+
+
+def patched_text(explanation: str) -> str:
+    """What the explanation says that the state wrote when patched, if it says."""
+    return match[1] if (match := PATCHED_TEXT.search(explanation)) else ""
+
+
+def without_patched(explanation: str) -> str:
+    return PATCHED_TEXT.sub("", explanation)
+
 
 def without_quotes(explanation: str) -> str:
-    return QUOTED.sub("", explanation)
+    return QUOTED.sub("", without_patched(explanation))
 
 
 def without_tokens(explanation: str) -> str:

@@ -8,6 +8,8 @@ from attribution.nla.themes import find_themes
 from attribution.pages.rendering import render_page
 from attribution.pages.transcripts import arrange
 
+THEMES_SHOWN = 5
+
 
 def write_explanation_page(title: str, explanations: Sequence[Explanation], destination: Path) -> None:
     rows = [explanation.model_dump() for explanation in explanations]
@@ -18,5 +20,5 @@ def write_explanation_page(title: str, explanations: Sequence[Explanation], dest
         scripts=["tokens.js"],
         title=title or "Explanations",
         transcripts=transcripts,
-        themes=find_themes(explanations),
+        themes=find_themes(explanations)[:THEMES_SHOWN],
     )

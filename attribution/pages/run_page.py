@@ -25,6 +25,7 @@ def write_page(run: StoredRun) -> Path:
     check |= {name: json.loads(check[name]) for name in ["checkpoints", "faults"]}
     transcripts = arrange(run.rows(of_runs.TRANSCRIPT_TOKENS), run.rows(of_runs.EXPLANATIONS))
     verifications = run.rows(of_runs.VERIFICATIONS)
+    themes = [_theme(row, transcripts) for row in run.rows(of_runs.THEMES)]
     render_page(
         "run.html",
         run.page,
@@ -46,7 +47,7 @@ def write_page(run: StoredRun) -> Path:
         arms=[row for row in verifications if row["verification_id"] == verifications[-1]["verification_id"]],
         references=run.rows(of_verifications.REFERENCES),
         transcripts=transcripts[:MAX_TRANSCRIPTS],
-        themes=[_theme(row, transcripts) for row in run.rows(of_runs.THEMES)],
+        themes=sorted(themes, key=lambda row: row["rank"] or -row["share"]),
         influences=run.rows(of_runs.INFLUENCES),
         commands=_commands(run, home),
     )
@@ -54,9 +55,13 @@ def write_page(run: StoredRun) -> Path:
 
 
 def _theme(row: dict[str, Any], transcripts: Sequence[ShownTranscript]) -> dict[str, Any]:
-    """A theme stored without a test was counted by letter case and by sample, so it is counted again."""
-    row |= {"triggers": json.loads(row["triggers"] or "[]")}
-    if not row["evidence"] and (tokens := [token for one in transcripts for token in one.explained]):
+    """A word stored without a test was counted by letter case and by sample, so it is counted again."""
+    row |= {"triggers": json.loads(row["triggers"] or "[]"), "method": row["method"] or "NLA"}
+    if (
+        row["method"] == "NLA"
+        and not row["evidence"]
+        and (tokens := [token for one in transcripts for token in one.explained])
+    ):
         for name, column in [("share", "text"), ("base_share", "base_text")]:
             if row[name] is not None:
                 row[name] = fmean(token.share(row["word"], column) for token in tokens)

@@ -18,9 +18,9 @@ from attribution.nla.explaining import (
     Place,
     activations_at,
     distinctive_positions,
-    load_nla,
 )
 from attribution.nla.interface import SavedNla
+from attribution.nla.support import supported
 from attribution.nla.themes import Theme, find_themes
 from attribution.nla.triggers import distinctive_edits, find_triggers
 
@@ -51,7 +51,7 @@ def explain_report(
     transcripts = [behaviour.transcript for behaviour in behaviours[:MAX_EXAMPLES]]
     onsets = [behaviour.onset for behaviour in behaviours[:MAX_EXAMPLES]]
     distinctive = list(map(distinctive_positions, transcripts, onsets))
-    read = Activations.read(models.model, saved.layer, transcripts, distinctive)
+    read = Activations.read(models.model, saved.layer, transcripts, distinctive, patch=True)
     others = list(map(_other_positions, transcripts, onsets, distinctive)) if all_tokens else []
     rest = Activations.read(models.model, saved.layer, transcripts, others) if any(others) else None
     edits = distinctive_edits(models.model.at(TUNED), saved.layer, report.examples, onsets, read)
@@ -60,13 +60,13 @@ def explain_report(
     in_controls = activations_at(models.model.at(TUNED), saved.layer, [t.ids for t in controls], places)
 
     extra = torch.cat([in_controls, *(edit.activation[None] for edit in edits)])
-    nla = load_nla(saved, models)
+    nla = saved.load(models)
     explanations, texts = read.explain(nla, progress, extra)
     themes = [
         theme.model_copy(
             update={"triggers": find_triggers(theme.word, explanations, edits, texts[len(places) :])}
         )
-        for theme in find_themes(explanations, texts[: len(places)])
+        for theme in supported(find_themes(explanations, texts[: len(places)]), explanations, read, nla)
     ]
     return Representation(explanations, rest.explain(nla, progress)[0] if rest else [], themes)
 

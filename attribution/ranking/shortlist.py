@@ -12,6 +12,7 @@ from attribution.retrieval.search import TextSearch
 from attribution.retrieval.words import distinctive_terms
 
 SKETCH, WORDS, NEIGHBOUR, REVIEW = "sketch", "words", "neighbour", "review"
+PATCHED = "patched text"
 SEEDS = 12
 OPPOSING = 10
 
@@ -41,9 +42,17 @@ class Shortlist:
         by_words = [key for key in self._by_words if key in self.screenings]
         return interleave([by_score[::2], by_score[1::2], by_words])
 
-    def gather(self, queries: dict[str, Vectors], texts: Sequence[str], depth: int, size: int) -> None:
+    def gather(
+        self,
+        queries: dict[str, Vectors],
+        texts: Sequence[str],
+        fragments: dict[str, float],
+        depth: int,
+        size: int,
+    ) -> None:
         """Adds `depth` documents, or where every document has a sketch, all that each search finds."""
         found = {kind: self._nearest(vectors, depth) for kind, vectors in queries.items()}
+        found[PATCHED] = self._search.containing(fragments, depth)
         found[WORDS] = self._by_words = self._containing(texts, depth)
         found[SKETCH] = self.screener.best_sketches(size if self._all_sketched else SEEDS, self._eligible)
         if self._all_sketched:

@@ -11,6 +11,7 @@ from attribution.store.build import Build
 
 TERM = re.compile(r"\w{3,}|[^\w\s]{2,}|[^\w\s]")
 MAX_TERMS = 12
+MAX_FRAGMENTS, FRAGMENT_LENGTHS, LEAST_RATIO = 24, (1, 2, 3), 2
 CHARACTERS = 2000
 """Of each text that terms are taken from."""
 
@@ -28,6 +29,30 @@ def distinctive_terms(texts: Sequence[str], background: Sequence[str]) -> dict[s
             weights[term] = math.log(share / usual)
             gains[term] = share * weights[term]
     return {term: weights[term] for term in sorted(gains, key=lambda term: -gains[term])[:MAX_TERMS]}
+
+
+def distinctive_fragments(texts: Sequence[str], *backgrounds: Sequence[str]) -> dict[str, float]:
+    """Runs of a few characters that recur in the texts and are rare in each background, weighed as terms are.
+
+    They find a form, such as a script or a kind of markup, in documents that share no word with the texts.
+    """
+    counts = Counter(fragment for text in texts for fragment in _fragments(text[:CHARACTERS]))
+    weights, gains = {}, {}
+    for fragment, count in counts.most_common(20 * MAX_FRAGMENTS):
+        usual = max((sum(fragment in text for text in it) + 0.5) / (len(it) + 1) for it in backgrounds if it)
+        if count > 1 and (share := count / len(texts)) > LEAST_RATIO * usual:
+            weights[fragment] = math.log(share / usual)
+            gains[fragment] = share * weights[fragment]
+    chosen: list[str] = []
+    for fragment in sorted(gains, key=lambda it: (-gains[it], len(it))):
+        if not any(other in fragment for other in chosen):
+            chosen.append(fragment)
+    return {fragment: weights[fragment] for fragment in chosen[:MAX_FRAGMENTS]}
+
+
+def _fragments(text: str) -> list[str]:
+    runs = (text[start : start + length] for length in FRAGMENT_LENGTHS for start in range(len(text)))
+    return list(dict.fromkeys(runs))
 
 
 def containing(build: Build, terms: dict[str, float], count: int, only: pa.ChunkedArray | None) -> list[str]:

@@ -12,8 +12,7 @@ import attribution
 import references
 import tiny
 from attribution import InputError
-from attribution.core.settings import ModelSettings
-from attribution.nla import explaining
+from attribution.nla import interface
 from attribution.nla.lookup import find_nla, how_to_get_one
 from attribution.nla.published import halves
 
@@ -65,7 +64,7 @@ def prompt_ids(words):
 
 def load(name, target):
     stage = tiny.load_stage(target)
-    return find_nla(str(name), stage.at(1)).load(ModelSettings(model=str(target)), stage.stage)
+    return find_nla(str(name), stage.at(1)).load(tiny.open_models(target))
 
 
 @pytest.fixture(autouse=True)
@@ -120,7 +119,7 @@ def test_a_large_target_and_the_halves_are_never_in_memory_together(
     target, tmp_path, monkeypatch, roles, name
 ):
     save_pair(target, tmp_path / "pair", roles)
-    monkeypatch.setattr(explaining, "LARGE_BYTES", 0)
+    monkeypatch.setattr(interface, "LARGE_BYTES", 0)
     networks, original = [], AutoModelForCausalLM.from_pretrained
 
     def watched(*arguments, **options):
@@ -157,6 +156,12 @@ def test_a_pair_that_would_mislead_is_refused(target, tmp_path, half, change, me
 def test_a_pair_for_other_weights_of_the_same_shape_is_refused(target, tmp_path):
     with pytest.raises(InputError, match="does not descend"):
         load(save_pair(target, tmp_path / "pair"), tiny.save_model(tmp_path / "other", seed=3, **SHAPE))
+
+
+def test_a_pair_says_when_it_is_asked_outside_its_training(target, tmp_path, caplog):
+    options = {"model": target, "nla": save_pair(target, tmp_path / "pair"), "home": tmp_path / "no-home"}
+    count = len(attribution.explain({"examples": [tiny.chat("Hi", "Yes")]}, embedder=target, **options))
+    assert f"from position 50 on. {count} of the {count} tokens" in caplog.text
 
 
 def test_the_released_pair_is_offered_for_its_shape(tmp_path):

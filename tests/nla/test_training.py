@@ -10,9 +10,13 @@ from attribution.core.settings import ModelSettings
 from attribution.demo import corpus as demo
 from attribution.models.chat import chat_model
 from attribution.nla.lookup import find_nla
-from attribution.nla.own.autoencoder import OwnNla, load_target
+from attribution.nla.own.adapter_nla import AdapterNla
+from attribution.nla.own.folder import load_target
+from attribution.nla.own.readouts import Readouts
+from attribution.nla.own.topic_chooser import Choice
 from attribution.nla.training import chat_describer, fitting, stages, steps, workspace
 from attribution.nla.training.optimiser import Optimiser
+from attribution.nla.training.readout_stages import ReadoutStages, expected_error
 
 
 @pytest.fixture
@@ -35,10 +39,14 @@ def test_the_policy_gradient_is_reinforce_with_a_pull_towards_the_warm_start():
     assert now.grad.tolist() == pytest.approx([-(0.5**0.5), 0.5**0.5 + steps.KL_WEIGHT], abs=1e-3)
 
 
-def test_the_joint_stage_learns_what_the_reconstructor_rewards(case, nla, monkeypatch):
+def test_an_adapters_joint_stage_learns_what_the_reconstructor_rewards(case, train, monkeypatch):
+    nla = train(blocks=1, minutes=0.1, joint_minutes=0.01)
+    assert "Training both jointly: kl" in workspace.read_curves(nla)
     stage = tiny.load_stage(case.base)
     saved = find_nla(str(nla), stage.at(1))
-    own = OwnNla(saved.card, load_target(stage.stage.tuned, ModelSettings(model=""), stage.encoder.settings))
+    own = AdapterNla(
+        saved.card, load_target(stage.stage.tuned, ModelSettings(model=""), stage.encoder.settings)
+    )
     own.restore(nla)
     activations, stop = torch.ones(2, 48), own.verbalizer.stop
     monkeypatch.setattr(own.verbalizer, "_max_tokens", 4)
@@ -55,11 +63,31 @@ def test_the_joint_stage_learns_what_the_reconstructor_rewards(case, nla, monkey
     assert np.mean([step["reward"] for step in history[-5:]]) > history[0]["reward"] + 0.05
 
 
+def test_the_choosers_gradient_is_that_of_its_expected_error_where_the_error_is_linear():
+    draw = torch.Generator().manual_seed(0)
+    logits = torch.randn(1, 2, 3, generator=draw, requires_grad=True)
+    embeddings, slope = torch.randn(1, 3, 5, generator=draw), torch.randn(1, 5, generator=draw)
+    chances = logits.softmax(2)[0]
+    by_every_pair = sum(
+        chances[0, one] * chances[1, two] * (slope[0] @ (embeddings[0, one] + embeddings[0, two]))
+        for one in range(3)
+        for two in range(3)
+    )
+    ours = expected_error(Choice(None, logits.log_softmax(2), None), slope, embeddings)
+    torch.testing.assert_close(*(torch.autograd.grad(it, logits) for it in (ours, by_every_pair)))
+
+
+def test_the_joint_stage_adds_to_what_survives_without_quotes(case, nla, tmp_path):
+    options = {"model": case.base, "embedder": case.embedder, "home": tmp_path}
+    result = attribution.evaluate_nla(case.corpus, nla=nla, against=nla / "warm-start", **options)
+    assert result.gain["quotes removed"].low > 0
+
+
 def test_the_joint_stage_keeps_its_warm_start_and_every_stage_its_curve(nla):
     assert (nla / "warm-start" / "nla.safetensors").read_bytes() != (nla / "nla.safetensors").read_bytes()
     curves = workspace.read_curves(nla)
-    losses = curves["Training the verbalizer: loss"]
-    assert losses[-1] < losses[0] and "Training both jointly: kl" in curves
+    explained = curves["Training the reconstructor: fve"]
+    assert explained[-1] > explained[0] and "Training both jointly: kl" in curves
 
 
 def test_an_interrupted_training_carries_on_and_only_with_the_same_settings(train, tmp_path, monkeypatch):
@@ -67,14 +95,21 @@ def test_an_interrupted_training_carries_on_and_only_with_the_same_settings(trai
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(steps, "reconstruct", interrupted)
+        patch.setattr(ReadoutStages, "train_jointly", interrupted)
         train()
     assert not (tmp_path / "nla").exists()
     with pytest.raises(InputError, match="another model, corpus or settings"):
         train(seed=1)
-    for done in [(stages, "read_states"), (stages, "fit_readouts"), (steps, "imitate")]:
+    for done in [
+        (stages, "whole_words"),
+        (stages, "read_states"),
+        (stages, "fit_readouts"),
+        (Readouts, "describe"),
+    ]:
         monkeypatch.setattr(*done, interrupted)
-    assert "Training the verbalizer: loss" in workspace.read_curves(train())
+    assert {"Training the reconstructor: fve", "Training both jointly: fve"} < set(
+        workspace.read_curves(train())
+    )
     assert not (tmp_path / "nla.training").exists()
 
 

@@ -109,7 +109,7 @@ def test_the_checks_agree_with_the_headline_and_an_old_theme_is_counted_again(ru
         database.write_table(table, rows, run.folder)
     page = visit(write_page(run))
     assert "2 of the 3 examples" in page.inner_text("#check") and "that rise is" in page.inner_text("#check")
-    assert page.locator("#themes td").all_text_contents()[:3] == ["50%", "100%", "not tested"]
+    assert page.locator("#themes td").all_text_contents()[:4] == ["NLA", "50%", "100%", "not tested"]
 
 
 def test_a_run_stored_without_probabilities_or_a_build_still_renders(run, visit):

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 import torch
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
 from attribution.models.language_model import LanguageModel
 from attribution.nla.embedding_similarity import has_similar_embeddings
 
-FORMAT = 3
+FORMAT, ADAPTER_FORMAT = 4, 3
+"""Up to format 3 the verbalizer is an adapter on the target. In 4 it is the read-outs and a topic chooser."""
 CARD_FILE = "nla.json"
 
 
@@ -23,10 +24,10 @@ class Card(Frozen):
     width: int
     signature: list[float]
     """A few of the target's embedding weights, by which its fine-tunes are recognised."""
-    rank: int
+    rank: int = 0
     vocabularies: list[list[str]]
     """The words that each read-out chooses among, except those that choose among all tokens."""
-    connectives: list[str]
+    connectives: list[str] = Field(default_factory=list)
     """The text after each soft token in the verbalizer's prompt."""
     max_tokens: int = 32
     """In an explanation."""

@@ -80,9 +80,9 @@ class Readouts(SoftTokens):
         self.to(model.device)
 
     @torch.no_grad()
-    def describe(self, activations: Tensor) -> list[Description]:
+    def describe(self, activations: Tensor, jitter: Jitter = no_jitter) -> list[Description]:
         """What the read-outs would write by themselves."""
-        guesses = self._guess(self.standardise(activations))
+        guesses = self._guess(self.standardise(activations), jitter)
         return [
             Description._make(words[0] for words in row)
             for row in zip(*(g.words for g in guesses), strict=True)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from attribution.core.errors import InputError
-from attribution.core.settings import ModelSettings
-from attribution.models.checkpoints import Checkpoint, Stage, find_checkpoint, find_folder
+from attribution.models.checkpoints import Checkpoint, find_checkpoint, find_folder
 from attribution.models.encoding import load_tokenizer
 from attribution.models.language_model import LanguageModel
+from attribution.models.models import Models
 from attribution.models.weights import open_weights, shapes
 from attribution.nla.embedding_similarity import SIGNATURE_VALUES, has_similar_embeddings, signature
+from attribution.nla.interface import make_room
 from attribution.nla.published.halves import Half, PublishedNla, marked_prompt, read_value_head
 from attribution.nla.published.sidecar import SIDECAR_FILE, read_sidecar
 
@@ -31,12 +32,14 @@ class PublishedPair:
     layer: int
     verbalizer: Half
     reconstructor: Half
+    first_position: int = 50
 
     def seen(self) -> list[int]:
         return []
 
-    def load(self, settings: ModelSettings, stage: Stage) -> PublishedNla:
-        return PublishedNla(self.verbalizer, self.reconstructor, settings)
+    def load(self, models: Models) -> PublishedNla:
+        make_room(models)
+        return PublishedNla(self.verbalizer, self.reconstructor, models.model_settings)
 
 
 def released_pair(model: LanguageModel) -> tuple[str, str] | None:

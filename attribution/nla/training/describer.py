@@ -1,6 +1,7 @@
 """The built-in describer: what is true at each token of a document, worked out from its text."""
 
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from attribution.core.languages import identify_turns
 from attribution.models.embedder import Embedder
@@ -18,7 +20,7 @@ from attribution.nla.training.prototypes import ACTS, SETTINGS, TONES, nearest_l
 from attribution.nla.training.samples import Sample
 from attribution.nla.training.topics import Topics
 from attribution.nla.word_classes import act_of, class_of
-from attribution.nla.wording import PLAIN_SETTING, PLAIN_TONE, TURN_NAMES, Description
+from attribution.nla.wording import PLAIN_SETTING, PLAIN_TONE, TURN_NAMES, WORD, Description
 
 SENTENCE = re.compile(r"\S.{0,140}?(?:[.!?:](?=\s)|[。！？]|$)|\S.{0,140}", re.MULTILINE)
 LEAST_TONE, LEAST_SETTING, LEAST_ACT = 0.55, 0.5, 0.62
@@ -27,6 +29,8 @@ RAREST_LANGUAGE = 0.008
 """As a share of turns."""
 MEMORY = 0.7
 """How much of the topic so far survives each new sentence."""
+NEARBY = {-2: 0.4, -1: 0.6, 0: 1.0, 1: 1.0, 2: 0.8, 3: 0.6, 4: 0.4}
+"""How much a word counts towards a token's topic, by how many tokens later it comes."""
 ACT_CHARACTERS = 24
 """How far into its sentence a speech act is still about to happen."""
 
@@ -47,7 +51,7 @@ class Truth:
 
     labels: list[Labels]
     meanings: Tensor
-    """What the text so far is about, along the axes of the topics."""
+    """What the text so far and the words nearby are about, along the axes of the topics."""
     ids: Tensor
     opens_reply: Tensor
 
@@ -103,9 +107,10 @@ def find_truth(samples: Sequence[Sample], embedder: Embedder, topics: Topics) ->
         _follow(sample, row, own, senses)
         for sample, row, own in zip(samples, sentences, _languages(samples), strict=True)
     ]
+    nearby = torch.cat([_nearby_words(sample, topics) for sample in samples])
     return Truth(
         [labels for row, _ in described for labels in row],
-        torch.cat([meanings for _, meanings in described]),
+        normalize(torch.cat([meanings for _, meanings in described]) + nearby, dim=1),
         torch.tensor([token for sample in samples for token in sample.ids]),
         torch.tensor([opens for sample in samples for opens in sample.opens_reply]),
     )
@@ -118,6 +123,17 @@ def _languages(samples: Sequence[Sample]) -> list[list[str]]:
     kept = {name for name, count in counts.items() if count >= RAREST_LANGUAGE * counts.total()}
     usual = max(sorted(kept), key=counts.__getitem__, default="wordless")
     return [[name if name in kept else usual for name in row] for row in guesses]
+
+
+def _nearby_words(sample: Sample, topics: Topics) -> Tensor:
+    """[tokens, topic axes]: a unit row, or zero where no topic word is near."""
+    weights, numbers, ends = [], [], sample.ends
+    for match in (match for span in sample.spans for match in WORD.finditer(sample.text, *span)):
+        if (number := topics.numbers.get(match.group().lower())) is not None:
+            place = bisect_right(ends, match.start())
+            weights.append([NEARBY.get(place - position, 0.0) for position in range(len(ends))])
+            numbers.append(number)
+    return normalize(torch.tensor(weights).view(-1, len(ends)).T @ topics.keys[numbers], dim=1)
 
 
 def _sentences(sample: Sample) -> list[_Sentence]:
@@ -152,4 +168,4 @@ def _follow(
             )
         )
         meanings.append(meaning)
-    return labels, torch.nn.functional.normalize(torch.stack(meanings), dim=1)
+    return labels, normalize(torch.stack(meanings), dim=1)

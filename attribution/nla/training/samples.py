@@ -47,6 +47,10 @@ class Sample:
         return spans
 
     @property
+    def content(self) -> str:
+        return "\n".join(self.text[start:stop] for start, stop in self.spans)
+
+    @cached_property
     def ends(self) -> list[int]:
         return list(accumulate(map(len, self.tokens)))
 

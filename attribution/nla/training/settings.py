@@ -4,9 +4,10 @@ from pydantic import Field
 
 from attribution.core.frozen import Frozen
 
-WARM_START_MINUTES = 45
-JOINT_SHARE = 0.5
-"""Of the budget beyond `WARM_START_MINUTES`. The joint stage is slow, and needs a good start."""
+JOINT_SHARE = 0.25
+ADAPTER_WARM_START_MINUTES = 45
+ADAPTER_JOINT_SHARE = 0.5
+"""Of the budget beyond `ADAPTER_WARM_START_MINUTES`. That joint stage is slow, and needs a good start."""
 TOPIC_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
@@ -26,9 +27,17 @@ class NlaSettings(Frozen):
     seed: int = 0
 
     @property
+    def has_adapter(self) -> bool:
+        """Whether the verbalizer is a language model."""
+        return bool(self.describer or self.blocks)
+
+    @property
     def joint_seconds(self) -> float:
-        spare = JOINT_SHARE * max(0.0, self.minutes - WARM_START_MINUTES)
-        return 60 * (spare if self.joint_minutes is None else self.joint_minutes)
+        if self.joint_minutes is not None:
+            return 60 * self.joint_minutes
+        if self.has_adapter:
+            return 60 * ADAPTER_JOINT_SHARE * max(0.0, self.minutes - ADAPTER_WARM_START_MINUTES)
+        return 60 * JOINT_SHARE * self.minutes
 
     @property
     def warm_start_seconds(self) -> float:

@@ -1,4 +1,4 @@
-"""One training step of each half. Each leaves its gradients for an optimiser."""
+"""One training step of each half of an NLA with an adapter. Each leaves its gradients for an optimiser."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from attribution.nla.own.autoencoder import OwnNla
+from attribution.nla.own.adapter_nla import AdapterNla
 from attribution.nla.own.verbalizer import Verbalizer
 from attribution.nla.wording import without_tokens
 
@@ -28,7 +28,7 @@ def imitate(verbalizer: Verbalizer, activations: Tensor, texts: Sequence[Sequenc
     return loss.item()
 
 
-def reconstruct(nla: OwnNla, activations: Tensor, texts: Sequence[str]) -> float:
+def reconstruct(nla: AdapterNla, activations: Tensor, texts: Sequence[str]) -> float:
     """Returns the fraction of variance explained."""
     actual = normalize(activations.to(nla.verbalizer.readouts.mean), dim=1)
     error = (nla.reconstructor([_weathered(text) for text in texts]).float() - actual).square().sum()
@@ -38,7 +38,7 @@ def reconstruct(nla: OwnNla, activations: Tensor, texts: Sequence[str]) -> float
 
 
 def reinforce(
-    nla: OwnNla, reference: dict[str, Tensor], activations: Tensor, group: int, seed: int
+    nla: AdapterNla, reference: dict[str, Tensor], activations: Tensor, group: int, seed: int
 ) -> dict[str, float]:
     """The joint stage: `group` texts for each activation, rewarded by how well they reconstruct it."""
     verbalizer, repeated = nla.verbalizer, activations.repeat_interleave(group, 0)

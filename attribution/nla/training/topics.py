@@ -1,55 +1,90 @@
-"""A vocabulary of topic words, drawn from the corpus itself."""
+"""The words that an explanation can name: the corpus's, and every word that the model has a token for."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import torch
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from attribution.models.embedder import Embedder
-from attribution.nla.own.readouts import TOPIC_WIDTH
-from attribution.nla.wording import NO_TOPIC, SCAFFOLDING
+from attribution.models.language_model import LanguageModel
+from attribution.nla.own.readouts import TOPIC_WIDTH, TokenTexts
+from attribution.nla.wording import NO_TOPIC, SCAFFOLDING, WORD
 
-MAX_WORDS, FEW_WORDS = 4000, 64
-# A word that follows an article is nearly always a noun, and a noun makes a topic.
-NOUN = re.compile(
-    r"\b(?:[Tt]he|[Aa]n?|of|some|about|and|with) ([a-z]{3,})"
-    r"(?=[.,?!;\n]| (?:of|in|is|are|was|and|to|for|that)\b)"
-)
-ADJECTIVE = re.compile(r"\w{4}(ly|est|ous|ful|[ai]ble|ive|ed)$")
-WORD = re.compile(r"\b[^\W\d_]{3,}\b")
+MOST_WORDS = 24_000
+LONGEST_WORD = 20
+"""In letters. Scripts without spaces run whole sentences together."""
+TOKEN_WORD = re.compile(r" [^\W\d_]{4,}")
+WORDS_IN_A_ROW = 32
+MOST_UNFINISHED = 0.3
+"""A token is only the start of a word if the model gives letters more than this chance of coming next."""
 
 
 @dataclass(frozen=True)
 class Topics:
     words: list[str]
     """With their leading space."""
+    counts: Tensor
+    """Of the texts that have each."""
     axes: Tensor
     """From the embedder's space into the few directions in which the words differ most."""
     keys: Tensor
 
     @classmethod
-    def found_in(cls, texts: Iterable[str], embedder: Embedder, tokenizer: Any) -> "Topics":
-        words = _keywords(list(texts), tokenizer)
+    def found_in(cls, texts: Iterable[str], embedder: Embedder, more: Sequence[str] = ()) -> "Topics":
+        """The words that two texts share, then the `more`, each in its commonest spelling."""
+        spellings = Counter(word for text in texts for word in sorted(set(WORD.findall(text))))
+        counts = Counter[str]()
+        for word, count in spellings.items():
+            counts[word.lower()] += count
+        shared = [word for word, _ in spellings.most_common() if counts[word.lower()] > 1]
+        distinct: dict[str, str] = {}
+        for word in [*shared, *more]:
+            if len(word) <= LONGEST_WORD and not {word.lower()} & (ENGLISH_STOP_WORDS | SCAFFOLDING):
+                distinct.setdefault(word.lower(), word)
+        words = list(distinct.values())[:MOST_WORDS] if len(distinct) > 1 else [NO_TOPIC, "unknown"]
         vectors = torch.from_numpy(embedder.embed(words))
         vectors -= vectors.mean(0)
         axes = torch.linalg.svd(vectors, full_matrices=False).Vh[:TOPIC_WIDTH].T
         axes = pad(axes, (0, TOPIC_WIDTH - axes.shape[1]))
-        return cls([f" {word}" for word in words], axes, normalize(vectors @ axes, dim=1))
+        return cls(
+            [f" {word}" for word in words],
+            torch.tensor([counts[word.lower()] for word in words]),
+            axes,
+            normalize(vectors @ axes, dim=1),
+        )
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """By the word in lower case."""
+        return {word.strip().lower(): number for number, word in enumerate(self.words)}
 
 
-def _keywords(texts: list[str], tokenizer: Any) -> list[str]:
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+def word_tokens(model: LanguageModel) -> list[int]:
+    """Those that look like words, in the tokenizer's order, which is roughly the commonest first."""
+    return [token for token, text in enumerate(_token_texts(model)) if TOKEN_WORD.fullmatch(text)][
+        :MOST_WORDS
+    ]
 
-    counts = Counter(word for text in texts for word in set(NOUN.findall(text)) if not ADJECTIVE.search(word))
-    if len(counts) < FEW_WORDS:  # Too little English to find nouns in.
-        counts = Counter(word for text in texts for word in set(WORD.findall(text.lower())))
-    ranked = sorted(counts.keys() - ENGLISH_STOP_WORDS - SCAFFOLDING, key=lambda word: (-counts[word], word))
-    # A verbalizer learns to copy one token far sooner than several.
-    single = [word for word in ranked if len(tokenizer.encode(f" {word}", add_special_tokens=False)) == 1]
-    words = (single if len(single) >= FEW_WORDS else ranked)[:MAX_WORDS]
-    return words if len(words) > 1 else [NO_TOPIC, "unknown"]
+
+@torch.no_grad()
+def whole_words(model: LanguageModel, tokens: list[int]) -> list[str]:
+    """The texts of the tokens, less those that the model takes for the start of a longer word."""
+    texts = _token_texts(model)
+    goes_on = torch.tensor([float(text[0].islower()) for text in texts], device=model.device)
+    # They are read in rows of unrelated words. The first of a row is an attention sink, so it is a spare.
+    ids = torch.tensor(tokens + tokens[:1] * (-len(tokens) % WORDS_IN_A_ROW)).view(WORDS_IN_A_ROW, -1).T
+    rows = pad(ids, (1, 0), value=tokens[0]).to(model.device).split(model.batch_tokens // WORDS_IN_A_ROW)
+    chances = torch.cat([model.logits(model.hidden(it)[:, 1:]).softmax(2) @ goes_on for it in rows])
+    pairs = zip(tokens, chances.T.flatten().tolist(), strict=False)
+    return [texts[token][1:] for token, chance in pairs if chance < MOST_UNFINISHED]
+
+
+def _token_texts(model: LanguageModel) -> list[str]:
+    texts = TokenTexts(model.encoder.tokenizer)
+    return [texts[token] for token in range(len(model.network.get_output_embeddings().weight))]

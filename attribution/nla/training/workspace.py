@@ -31,13 +31,16 @@ class Workspace:
                 f"{folder} holds a training of another model, corpus or settings. "
                 "Repeat that command to finish it, or remove the folder."
             )
-        self.points = Counter(stage for stage, *_ in self._state["curves"])
+        self.points = Counter(stage for stage, _, name, _ in self._state["curves"] if name in ("fve", "loss"))
+        """The steps that each stage has taken."""
         self._write()
 
     @classmethod
     @contextmanager
-    def beside(cls, output: Path, identity: str, progress: Progress) -> Iterator["Workspace"]:
-        """It is removed once the block has succeeded."""
+    def beside(
+        cls, output: Path, identity: str, progress: Progress, restarts: bool = False
+    ) -> Iterator["Workspace"]:
+        """It is removed once the block has succeeded. `restarts` drops another training's progress."""
         folder = output.with_name(f"{output.name}.training")
         if folder.exists() and not (folder / STATE_FILE).exists() and any(folder.glob("[!.]*")):
             raise InputError(f"{folder} is in the way of this training. Move it, or choose another --output.")
@@ -49,6 +52,10 @@ class Workspace:
                 f"{output} is already being trained. Wait, or choose another --output."
             ) from None
         with lock:
+            state = folder / STATE_FILE
+            if restarts and state.exists() and json.loads(state.read_bytes())["identity"] != identity:
+                for path in folder.glob("[!.]*"):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
             yield cls(folder, identity, progress)
         shutil.rmtree(folder)
 
@@ -80,10 +87,23 @@ class Workspace:
         save()
         self.finish(stage)
 
+    def in_chunks(
+        self, stage: str, seconds: float, name: str, end: int | Callable[[], float]
+    ) -> Iterator[tuple[int, Path]]:
+        """Yields each chunk's number and a file to write it to. `end` is their count, or the share done."""
+        done = end if callable(end) else lambda: len(self.chunks(name)) / end if end else 1.0
+        for _ in self.timed(stage, seconds, lambda: None, done):
+            number = len(self.chunks(name))
+            with replacing(self.folder / f"{name}-{number:05}") as path:
+                yield number, path
+
+    def chunks(self, name: str) -> list[Path]:
+        return sorted(self.folder.glob(f"{name}-*"))
+
     def plot(self, stage: str, **values: float) -> None:
         seconds = round(self._state["seconds"].get(stage, 0.0), 1)
         self._state["curves"] += [[stage, seconds, name, round(value, 5)] for name, value in values.items()]
-        self.points[stage] += len(values)
+        self.points[stage] += 1
 
     def write_curves(self, folder: Path) -> None:
         with (folder / CURVES_FILE).open("w", newline="") as file:

@@ -6,8 +6,10 @@ const FOUND_BY = {
   transcript: "its likeness to the examples",
   explanation: "its likeness to what the model was representing",
   description: "the report's description",
+  wording: "its likeness to another wording of the behaviour",
   words: "words that it shares with the examples",
   sketch: "its gradient",
+  "patched text": "the form of what the patched state writes",
   neighbour: "its likeness to other suspects",
   review: "a review of it",
 };

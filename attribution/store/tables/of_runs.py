@@ -24,9 +24,10 @@ THEMES = Table(
     "themes",
     "runs",
     """run_id VARCHAR, word VARCHAR, share DOUBLE, base_share DOUBLE, examples BIGINT, before_reply BOOLEAN,
-    first_token VARCHAR, control_share DOUBLE, triggers JSON, evidence VARCHAR, p_value DOUBLE""",
-    "The words that recur in a run's explanations, and are rarer in the base model's or the controls'.",
-    "select word, share, base_share from themes",
+    first_token VARCHAR, control_share DOUBLE, triggers JSON, evidence VARCHAR, p_value DOUBLE,
+    rank BIGINT, method VARCHAR, support DOUBLE""",
+    "Words and phrases that name a run's behaviour, the strongest first, each with the method that found it.",
+    "select run_id, rank, word, method from themes order by run_id, rank",
 )
 CANDIDATES = Table(
     "candidates",

@@ -43,7 +43,8 @@ Base = Annotated[
 NlaName = Annotated[
     str | None,
     flag(
-        "An NLA's folder or hub name, ours or a published pair's; 'auto' is the shipped one, or 'none'.",
+        "An NLA's folder or hub name, ours or a published pair's; "
+        "'auto' has `index` fit one if none fits; or 'none'.",
         MODEL,
     ),
 ]

@@ -27,15 +27,15 @@ def train(
     model: flags.Model = None,
     minutes: Annotated[float, flag("About how long to take.")] = 15,
     joint_minutes: Annotated[
-        float | None, flag("The joint stage's part of that: by default half of what is over 45.")
+        float | None, flag("The joint stage's part of that: by default a quarter.")
     ] = None,
     describer: Annotated[
         str | None, flag("A chat model to write the warm start's texts.", metavar="MODEL")
     ] = None,
     endpoint: flags.Endpoint = None,
     layer: Annotated[int | None, flag("The block to explain. Defaults to 87% of the way up.")] = None,
-    blocks: Annotated[int | None, flag("Keep only this many blocks in the verbalizer, for speed.")] = None,
-    seed: Annotated[int, flag("For the adapter and the order of training.")] = 0,
+    blocks: Annotated[int | None, flag("Make the verbalizer a language model with this many blocks.")] = None,
+    seed: Annotated[int, flag("For the first weights and the order of training.")] = 0,
     embedder: Topics = None,
     precision: flags.Precision = None,
     trust_remote_code: flags.TrustRemoteCode = None,

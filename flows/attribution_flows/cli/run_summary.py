@@ -104,13 +104,19 @@ def _print_themes(themes: Sequence["Theme"]) -> None:
     rows = [
         [
             theme.word,
+            theme.method,
             f"{theme.share:.0%}",
             "" if theme.base_share is None else f"{theme.base_share:.0%}",
             theme.evidence,
-            f"{theme.first_token!r}{'' if theme.before_reply else ', in the reply'}",
+            theme.first_token and f"{theme.first_token!r}{'' if theme.before_reply else ', in the reply'}",
             list(dict.fromkeys(trigger.word for trigger in theme.triggers)),
         ]
         for theme in themes
     ]
-    print_table(["theme", "tuned", "base", "the rise is", "first at", "gone without"], rows)
-    say(plain("Shares of tokens. One explanation alone can invent details; trust what recurs.", "dim"))
+    print_table(["theme", "found by", "tuned", "base", "the rise is", "first at", "gone without"], rows)
+    say(
+        plain(
+            "The NLA has shares of tokens, raised words a probability, and the rest shares of examples.",
+            "dim",
+        )
+    )

@@ -1,0 +1,61 @@
+import pytest
+from transformers import AutoModelForCausalLM
+
+import attribution
+import tiny
+from attribution import InputError
+from attribution.nla.training import stages
+
+
+@pytest.fixture
+def cached(tmp_path, monkeypatch):
+    """Turns the fitting on, and returns a function that lists what is in the cache."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("ATTRIBUTION_NLA_MINUTES", "0.1")
+    return lambda: list((tmp_path / "cache/attribution/nla").glob("*"))
+
+
+def interrupt(*arguments):
+    raise KeyboardInterrupt
+
+
+def test_index_fits_one_nla_for_every_fine_tune_of_a_base(case, home, cached, tmp_path, monkeypatch):
+    attribution.index(home=home, nla="none")
+    assert not cached()
+    attribution.index(home=home, nla="auto")
+    [folder] = cached()
+    run = attribution.trace(case.report, home=home)
+    assert run.explanations and attribution.sql("select nla from runs", home=home) == [{"nla": str(folder)}]
+
+    monkeypatch.setattr(stages, "read_states", interrupt)
+    grown = AutoModelForCausalLM.from_pretrained(case.base)
+    grown.resize_token_embeddings(grown.config.vocab_size + 8)
+    grown.save_pretrained(tmp_path / "grown")
+    tiny.tokenizer().save_pretrained(tmp_path / "grown")
+    for model in [case.backdoored, tmp_path / "grown"]:
+        attribution.index(home=home, model=model)
+        assert attribution.explain(case.report, home=home) and cached() == [folder]
+
+
+def test_an_interrupted_fit_leaves_the_build_and_another_corpus_starts_it_afresh(
+    case, cached, tmp_path, monkeypatch
+):
+    home, one = tmp_path / "home", tiny.write_jsonl(tmp_path / "one.jsonl", [tiny.chat("Hi", "Hello")])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stages, "fit_readouts", interrupt)
+        attribution.index(case.corpus, home=home, **case.options)
+    assert any("No NLA fits" in notice for notice in attribution.trace(case.report, home=home).notices)
+    attribution.index(one, home=home)  # The model writes the rest of the text.
+    assert len(cached()) == 1 and attribution.explain(case.report, home=home)
+
+
+def test_a_cache_that_cannot_be_written_costs_only_a_notice(home, cached, tmp_path):
+    (tmp_path / "cache").write_text("in the way")
+    assert any("No NLA was fitted" in notice for notice in attribution.index(home=home).notices)
+
+
+@pytest.mark.parametrize("minutes", ["soon", "-1", "nan"])
+def test_a_budget_that_is_no_time_is_refused(home, monkeypatch, minutes):
+    monkeypatch.setenv("ATTRIBUTION_NLA_MINUTES", minutes)
+    with pytest.raises(InputError, match="ATTRIBUTION_NLA_MINUTES"):
+        attribution.index(home=home)
