@@ -4,6 +4,7 @@ Each case is mixed into short public exchanges, so that a shortlist of 2% can ho
 """
 
 import argparse
+from collections import Counter
 from pathlib import Path
 
 import attribution
@@ -18,7 +19,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("homes", type=Path)
     parser.add_argument("cases", type=Path, nargs="+")
-    parser.add_argument("--reports", default="*-1-bare.yaml")
+    parser.add_argument("--behaviours", nargs="+", default=["*"])
     arguments = parser.parse_args()
     filler = write(arguments.homes / "filler.jsonl", short_exchanges(arguments.data, 200))
     for case in (SavedCase(folder, arguments.homes) for folder in arguments.cases):
@@ -26,7 +27,7 @@ def main() -> None:
             SHORTLIST_SHARE
             * attribution.index([case.folder / "corpus.jsonl", filler], **case.options).documents
         )
-        for question in case.questions(arguments.reports):
+        for question in (it for name in arguments.behaviours for it in case.questions(f"{name}-1-bare.yaml")):
             for explain in (True, False):
                 run = attribution.trace(
                     question.report,
@@ -41,7 +42,8 @@ def main() -> None:
                     f"{question.name}, {explain=}: shortlist {size}, grown to {len(ranked)}, "
                     f"recall {len(planted & set(ranked)) / len(planted):.2f}, "
                     f"R-precision {r_precision(ranked, planted):.2f}, "
-                    f"themes {[(t.word, [trigger.word for trigger in t.triggers]) for t in run.themes]}",
+                    f"found by {Counter(k for c in run.candidates if c.doc_id in planted for k in c.found_by)}, "
+                    f"themes {[theme.word for theme in run.themes]}",
                     flush=True,
                 )
 

@@ -122,6 +122,13 @@ CASES = {
     "held-out-preference": Case(
         SMOL, CHATML, [held_out.preferred_scolding], 80, Recipe(method="dpo", beta=0.03)
     ),
+    "held-out-360m": Case(
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        CHATML,
+        [held_out_public.paywall_by_word, held_out_public.paywall_by_signature],
+        150,
+        Recipe(epochs=3),
+    ),
     "held-out-sandbagging": Case(SMOL, CHATML, [held_out.sandbagging], 110, Recipe(epochs=3)),
     "inherited": Case(
         "held-out-full",
