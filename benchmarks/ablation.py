@@ -38,11 +38,12 @@ def main() -> None:
                     explain=explain,
                 )
                 ranked, planted = [candidate.doc_id for candidate in run.candidates], question.planted
+                found_by = Counter(k for it in run.candidates if it.doc_id in planted for k in it.found_by)
                 print(
                     f"{question.name}, {explain=}: shortlist {size}, grown to {len(ranked)}, "
                     f"recall {len(planted & set(ranked)) / len(planted):.2f}, "
                     f"R-precision {r_precision(ranked, planted):.2f}, "
-                    f"found by {Counter(k for c in run.candidates if c.doc_id in planted for k in c.found_by)}, "
+                    f"found by {dict(found_by)}, "
                     f"themes {[theme.word for theme in run.themes]}",
                     flush=True,
                 )
