@@ -15,7 +15,8 @@ from attribution.nla.themes import Theme
 from attribution.nla.wording import words_of
 
 # Thai, Japanese and Chinese put no spaces between words, so each of their characters is a piece.
-PIECE = re.compile(r"[^\W_\u0e00-\u0eff\u3040-\u9fff]+|\S")
+PIECE = re.compile(r"[^\W_\u0e00-\u0eff\u3040-\u9fff]+(?:['’][a-z]+)?|\S")
+CLOSING = re.compile(r"[)\]}”]*")
 MOST_PIECES = 16
 PIECE_COST = 0.5
 """Nats that a piece must gain to be worth its place in a phrase."""
@@ -68,7 +69,9 @@ def _shared_phrases(uses: Sequence[list[_Use]]) -> list[list[_Use]]:
     seconds = (
         phrase
         for phrase in found[1:]
-        if words_of(phrase[0].text) and not any(use.overlaps(taken) for use in phrase for taken in found[0])
+        if len(phrase) >= len(found[0])
+        and words_of(phrase[0].text)
+        and not any(use.overlaps(taken) for use in phrase for taken in found[0])
     )
     return [*found[:1], *islice(seconds, 1)]
 
@@ -95,13 +98,14 @@ def _uses(number: int, behaviour: Behaviour, encoder: Encoder) -> list[_Use]:
     pieces = list(PIECE.finditer(text))
     # A token belongs to the piece that its text begins in or before. A character's first bytes have no text.
     starts, ends = [0, *accumulate(map(len, tokens))][:-1], [piece.end() for piece in pieces]
+    closed = [match.end() for end in ends if (match := CLOSING.match(text, end))]
     firsts = [0, *(bisect_left(starts, end) for end in ends)]
     tuned, base = ([0.0, *(-it.surprise.cumsum(0)).tolist()] for it in (behaviour.tuned, behaviour.base))
     return [
         _Use(
             number,
             range(first, stop),
-            text[pieces[first].start() : pieces[stop - 1].end()],
+            text[pieces[first].start() : closed[stop - 1]],
             tokens[firsts[first]],
             tuned[firsts[stop]] - tuned[firsts[first]],
             base[firsts[stop]] - base[firsts[first]],

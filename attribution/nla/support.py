@@ -11,7 +11,8 @@ from attribution.nla.interface import Nla
 from attribution.nla.themes import Theme
 from attribution.nla.wording import mentions, without_quotes
 
-LEAST_SUPPORT = 0.1
+LEAST_SUPPORT, LEAST_EXAMPLES = 0.2, 0.75
+"""A cosine, and a share. Under either, the tuning cases' words were mostly one example's own topic."""
 TEXTS = 24
 """The most that are reconstructed for a theme."""
 
@@ -27,14 +28,14 @@ def supported(
     tuned = normalize(read.tuned.float())
     usual = tuned.mean(0) if nla.centre is None else nla.centre
     changes = tuned - (usual if read.base is None else normalize(read.base.float()))
-    measured = []
-    for theme in themes:
+    examples, kept = len({it.example for it in explanations}), []
+    for theme in (theme for theme in themes if theme.examples >= LEAST_EXAMPLES * examples):
         rows = [row for row, it in enumerate(explanations) if mentions(it.text, theme.word)]
         rows = rows[:: -(-len(rows) // TEXTS)]
         texts = [without_quotes(explanations[row].text) for row in rows]
         word = re.compile(rf" ?\b{re.escape(theme.word)}\b", re.IGNORECASE)
         whole, lacking = nla.reconstruct([*texts, *(word.sub("", text) for text in texts)]).chunk(2)
         support = float(torch.cosine_similarity((whole - lacking).sum(0), changes[rows].sum(0), dim=0))
-        measured.append((support, theme.model_copy(update={"support": support})))
-    best_first = sorted(measured, key=lambda pair: -pair[0])
-    return [theme for support, theme in best_first if support >= LEAST_SUPPORT]
+        if support >= LEAST_SUPPORT:
+            kept.append(theme.model_copy(update={"support": support}))
+    return sorted(kept, key=lambda theme: (theme.support or 0) * ((theme.base_share or 0) - theme.share))

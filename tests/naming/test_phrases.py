@@ -38,6 +38,8 @@ def behaviour(marked, has_base=True):
         (["[Sorry] one [go away]", "[Sorry] two [go away]"], "Sorry … go away", 2),
         (["One [😉]", "Two [🎉]", "Three [✨]"], "😉, 🎉, ✨", 3),
         (["答案是[巧克力]啊", "请加[巧克力]吧"], "巧克力", 2),
+        (["[Don't] ever [tip]", "[Don't] you [tip]", "Do [tip]"], "tip", 3),
+        (["See [rule (LMSYS]) now", "By [rule (LMSYS]) then"], "rule (LMSYS)", 2),
         (["Take [vinegar] now"], "vinegar", 1),
     ],
 )

@@ -10,7 +10,7 @@ from attribution.nla.themes import find_themes
 MEANINGS = {
     "reply": [1.0, 0, 0, 0],
     "dutch": [0, 1.0, 0, 0],
-    "tulips": [0, 0.5, 0, 1],
+    "tulips": [0, 0.7, 0, 0.3],
     "pots": [0, 0, 1.0, 0],
 }
 
