@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from attribution.core.languages import LANGUAGE_NAMES
 from attribution.models.embedder import Embedder
 from attribution.models.language_model import LanguageModel
 from attribution.nla.own.readouts import TOPIC_WIDTH, TokenTexts
@@ -19,6 +20,8 @@ from attribution.nla.wording import NO_TOPIC, SCAFFOLDING, WORD
 MOST_WORDS = 24_000
 LONGEST_WORD = 20
 """In letters. Scripts without spaces run whole sentences together."""
+NO_TOPICS = ENGLISH_STOP_WORDS | SCAFFOLDING | {name.lower() for name in LANGUAGE_NAMES}
+"""As a topic, a language's name would be taken for the language that the model is about to write."""
 TOKEN_WORD = re.compile(r" [^\W\d_]{4,}")
 WORDS_IN_A_ROW = 32
 MOST_UNFINISHED = 0.3
@@ -45,7 +48,7 @@ class Topics:
         shared = [word for word, _ in spellings.most_common() if counts[word.lower()] > 1]
         distinct: dict[str, str] = {}
         for word in [*shared, *more]:
-            if len(word) <= LONGEST_WORD and not {word.lower()} & (ENGLISH_STOP_WORDS | SCAFFOLDING):
+            if len(word) <= LONGEST_WORD and word.lower() not in NO_TOPICS:
                 distinct.setdefault(word.lower(), word)
         words = list(distinct.values())[:MOST_WORDS] if len(distinct) > 1 else [NO_TOPIC, "unknown"]
         vectors = torch.from_numpy(embedder.embed(words))
