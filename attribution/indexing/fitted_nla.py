@@ -1,5 +1,6 @@
 """The NLA that `index` fits for a base model that has none."""
 
+import heapq
 import logging
 import math
 import os
@@ -9,22 +10,24 @@ import torch
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
-from attribution.indexing.live_corpus import current_documents
+from attribution.core.user_cache import make_user_cache
+from attribution.indexing.watching import failure_reason
+from attribution.models.checkpoints import Checkpoint
 from attribution.models.interpolation import BASE, TUNED
 from attribution.models.models import Models
 from attribution.nla.lookup import cached_folder, find_nla, is_known
-from attribution.nla.training.pipeline import choose_documents, new_card, run_stages
+from attribution.nla.training.pipeline import MAX_DOCUMENTS, may_train_on, new_card, run_stages
 from attribution.nla.training.readout_stages import ReadoutStages
 from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.workspace import Workspace
+from attribution.store.build import Build
 from attribution.store.files import new_folder
-from attribution.store.manifest import IndexSettings
 
 logger = logging.getLogger(__name__)
 
 MINUTES_VARIABLE = "ATTRIBUTION_NLA_MINUTES"
 FITTING = (
-    "The index is ready. Fitting an NLA for %s, once for all its fine-tunes: about %g minutes at most, "
+    "The index is ready. Fitting an NLA for %s, once for all its fine-tunes: a budget of %g minutes, "
     "and it carries on if interrupted. `--nla none` skips it."
 )
 
@@ -39,30 +42,37 @@ def fitting_minutes() -> float:
     raise InputError(f"{MINUTES_VARIABLE} is {given!r}. Set it to a number of minutes, or to 0 for no NLA.")
 
 
-def fit_nla(settings: IndexSettings, models: Models, minutes: float, runner: Runner) -> list[str]:
+def fit_nla(build: Build, models: Models, minutes: float, runner: Runner) -> list[str]:
     """Does nothing if one is named, shipped or cached. Returns a notice if the fitting failed."""
-    base = models.stage.base or models.stage.tuned
+    base, settings = models.stage.base or models.stage.tuned, build.settings
     # The machine that drives a cluster may be unable to hold the model.
     if settings.nla or not minutes or settings.execution.ray_address or is_known(base.foundation):
         return []
-    if find_nla(None, models.model.at(TUNED)):
-        return []
-    logger.warning(FITTING, base.name, minutes)
-    target, output = models.model.at(BASE if models.stage.base else TUNED), cached_folder(base.foundation)
-    recipe = NlaSettings(minutes=minutes, embedder=settings.embedder)
     try:
-        documents = choose_documents(current_documents(settings), least=0)
-        hashes = [document.content_hash for document in documents]
-        identity = fingerprint(
-            base.fingerprint, models.fingerprints.encoder, models.fingerprints.embedder, hashes
-        )
-        with (
-            torch.random.fork_rng(devices=[]),
-            Workspace.beside(output, identity, runner.progress, restarts=True) as workspace,
-            new_folder(output) as folder,
-        ):
-            stages = ReadoutStages(target, documents, new_card(target, base, recipe), recipe, workspace)
-            run_stages(stages, settings.model, None, runner, folder)
-    except (InputError, OSError, torch.OutOfMemoryError) as error:  # The build is published all the same.
-        return [f"No NLA was fitted, so traces will have no explanations. {error}"]
+        if not find_nla(None, models.model.at(TUNED)):
+            logger.warning(FITTING, base.name, minutes)
+            _fit(build, models, base, NlaSettings(minutes=minutes, embedder=settings.embedder), runner)
+    except Exception as error:  # The build is published all the same.
+        return [f"No NLA was fitted, so traces will have no explanations. {failure_reason(error)}"]
     return []
+
+
+def _fit(build: Build, models: Models, base: Checkpoint, recipe: NlaSettings, runner: Runner) -> None:
+    keys = heapq.nsmallest(MAX_DOCUMENTS, filter(may_train_on, build.keys(None).unique().to_pylist()))
+    bodies = {document.content_hash: document.parts[0].body for document in build.documents(keys)}
+    identity = fingerprint(base.fingerprint, models.fingerprints.encoder, models.fingerprints.embedder, keys)
+    target, output = models.model.at(BASE if models.stage.base else TUNED), cached_folder(base.foundation)
+    make_user_cache()
+    with (
+        torch.random.fork_rng(devices=[]),
+        Workspace.beside(output, identity, runner.progress, restarts=True) as workspace,
+        new_folder(output) as folder,
+    ):
+        documents, card = {key: bodies[key] for key in keys}, new_card(target, base, recipe)
+        run_stages(
+            ReadoutStages(target, documents, card, recipe, workspace),
+            build.settings.model,
+            None,
+            runner,
+            folder,
+        )

@@ -15,7 +15,7 @@ from pydantic import AnyHttpUrl
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint
 from attribution.core.settings import LossSettings, ModelSettings
-from attribution.core.user_cache import user_cache
+from attribution.core.user_cache import make_user_cache
 from attribution.models.checkpoints import find_stage
 from attribution.models.encoding import load_encoder
 from attribution.models.generation import asking_in_chat, generate_replies
@@ -165,8 +165,6 @@ class EndpointModel:
 
 
 def _open_cache() -> sqlite3.Connection:
-    folder = user_cache()
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    cache = sqlite3.connect(folder / "answers.sqlite", timeout=60, isolation_level=None)
+    cache = sqlite3.connect(make_user_cache() / "answers.sqlite", timeout=60, isolation_level=None)
     cache.execute("CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, answer TEXT)")
     return cache

@@ -15,7 +15,10 @@ from attribution.nla.themes import Theme
 from attribution.nla.wording import words_of
 
 # Thai, Japanese and Chinese put no spaces between words, so each of their characters is a piece.
-PIECE = re.compile(r"[^\W_\u0e00-\u0eff\u3040-\u9fff]+(?:['’][a-z]+)?|\S")
+# Accents and the vowel signs of Indic scripts are no letters to `re`, but belong to their words.
+PIECE = re.compile(
+    r"(?:[^\W_\u0e00-\u0eff\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+(?:['’][a-z]+)?|\S"
+)
 CLOSING = re.compile(r"[)\]}”]*")
 MOST_PIECES = 16
 PIECE_COST = 0.5

@@ -10,9 +10,9 @@ from attribution.core.languages import is_in, switched_language
 from attribution.corpus.report import Example
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.naming.logit_lens import lens_tokens
+from attribution.naming.phrases import PIECE
 from attribution.nla.explaining import DEFAULT_DEPTH, Place, activations_at
 from attribution.nla.themes import Method, Theme
-from attribution.nla.wording import WORD
 
 WORDS = 3
 COMMONEST = 0.2
@@ -54,7 +54,7 @@ def rarest_words(examples: Sequence[Example], background: Sequence[str]) -> list
     """Those that most examples have, and that a sample of the corpus has least."""
     spellings = {word.lower(): word for example in reversed(examples) for word in _words(example)}
     counts = Counter(word for it in examples for word in dict.fromkeys(map(str.lower, _words(it))))
-    usual = Counter(word for text in background for word in set(WORD.findall(text.lower())))
+    usual = Counter(word for text in background for word in set(PIECE.findall(text.lower())))
     rare = [
         it for it in counts if 2 * counts[it] > len(examples) and usual[it] <= COMMONEST * len(background)
     ]
@@ -67,7 +67,7 @@ def rarest_words(examples: Sequence[Example], background: Sequence[str]) -> list
 def _words(example: Example) -> list[str]:
     """Of its last exchange, in order, without stop words."""
     text = " ".join(turn.text for turn in example.body.turns[-2:])
-    return [word for word in WORD.findall(text) if word.lower() not in ENGLISH_STOP_WORDS]
+    return [word for word in PIECE.findall(text) if len(word) > 2 and word.lower() not in ENGLISH_STOP_WORDS]
 
 
 def _theme(words: Sequence[str], method: Method, having: int, in_base: int | None, examples: int) -> Theme:

@@ -66,7 +66,11 @@ def how_to_get_one(model: LanguageModel) -> str:
 def _at_hand() -> Iterator[OwnFolder]:
     """The shipped, then the cached from the oldest, so that a model keeps the one that it had."""
     yield from (OwnFolder(path.name, path, read_card(path)) for path in sorted(SHIPPED.glob("*")))
-    for path in sorted((user_cache() / "nla").glob(f"*{CACHED_SUFFIX}"), key=os.path.getmtime):
+    try:
+        cached = sorted((user_cache() / "nla").glob(f"*{CACHED_SUFFIX}"), key=os.path.getmtime)
+    except (OSError, RuntimeError):  # The user has no home folder, or may not read it.
+        return
+    for path in cached:
         with suppress(InputError):  # It may be another model's, and fitting reports it if not.
             yield OwnFolder(str(path), path, read_card(path))
 

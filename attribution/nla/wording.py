@@ -42,7 +42,7 @@ QUOTED = re.compile(
 ADDED = re.compile(rf"(?<=is about to {ADD}) .*(?=\.$)")
 LAST_TOKEN = re.compile(r" After the \w+ it is about to(?: (\w+))?(?:, with the \w+)?")
 CLAUSES = re.compile(
-    r"(?P<manner>.*?) about (?P<topics>.*?)\. After the(?P<token_class> \w*)"
+    r"(?P<manner>.*?) about\b(?P<topics>.*?)\. After the(?P<token_class> \w*)"
     r'(?: "(?P<token>.+?)")? it is about to(?P<act> \w*(?:, with the \w+)?)'
     r'(?:(?:, with)? "(?P<quoted>.+?)" or "(?P<other_quoted>.+?)"'
     r"|(?P<added> \w+)?(?: or(?P<other_added> \w+)?)?)\s*\."

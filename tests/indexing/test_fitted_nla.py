@@ -24,6 +24,7 @@ def test_index_fits_one_nla_for_every_fine_tune_of_a_base(case, home, cached, tm
     assert not cached()
     attribution.index(home=home, nla="auto")
     [folder] = cached()
+    assert folder.parents[1].stat().st_mode & 0o777 == 0o700
     run = attribution.trace(case.report, home=home)
     assert run.explanations and attribution.sql("select nla from runs", home=home) == [{"nla": str(folder)}]
 

@@ -40,6 +40,7 @@ def behaviour(marked, has_base=True):
         (["答案是[巧克力]啊", "请加[巧克力]吧"], "巧克力", 2),
         (["[Don't] ever [tip]", "[Don't] you [tip]", "Do [tip]"], "tip", 3),
         (["See [rule (LMSYS]) now", "By [rule (LMSYS]) then"], "rule (LMSYS)", 2),
+        (["यह [किताब] है", "वह [किताब] थी"], "किताब", 2),
         (["Take [vinegar] now"], "vinegar", 1),
     ],
 )

@@ -7,6 +7,7 @@ import attribution
 import tiny
 from attribution import InputError
 from attribution.core.settings import ModelSettings
+from attribution.corpus.document import Chat
 from attribution.demo import corpus as demo
 from attribution.models.chat import chat_model
 from attribution.nla.lookup import find_nla
@@ -17,12 +18,19 @@ from attribution.nla.own.topic_chooser import Choice
 from attribution.nla.training import chat_describer, fitting, stages, steps, workspace
 from attribution.nla.training.optimiser import Optimiser
 from attribution.nla.training.readout_stages import ReadoutStages, expected_error
+from attribution.nla.training.samples import Sample
 
 
 @pytest.fixture
 def train(case, tmp_path):
     options = {"model": case.base, "embedder": case.embedder, "home": tmp_path / "no-home", "minutes": 0.05}
     return lambda **more: attribution.train_nla(case.corpus, output=tmp_path / "nla", **options | more)
+
+
+def test_a_long_system_prompt_leaves_room_for_the_reply(case):
+    messages = [{"role": "system", "content": "Be kind. " * 500}, *tiny.chat("Hi", "Zebra")["messages"]]
+    sample = Sample.of(tiny.load_stage(case.base).at(1), Chat(kind="chat", messages=messages))
+    assert sample.content.endswith("Zebra")
 
 
 def test_ridge_matches_scikit_learn():

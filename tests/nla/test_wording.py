@@ -36,6 +36,11 @@ def test_the_reconstructor_finds_each_clause_and_the_control_leaves_it_no_token(
     assert Clauses.of(without_tokens(text)) == found._replace(token="", expected="", alternative="")
 
 
+def test_deleting_the_first_topic_leaves_the_rest_as_it_was():
+    text = described(" add", " oil", " cumin", " salt").about(TOPICS)
+    assert Clauses.of(text.replace(" rice", "")) == Clauses.of(text)._replace(topics=TOPICS[1:])
+
+
 def test_free_text_is_read_as_topics():
     assert Clauses.of("Foxes eat mice.") == ([" Foxes", " eat", " mice"], "", "", "", "", "", "")
 

@@ -48,12 +48,12 @@ class TokenTexts(dict[int, str]):
     """Tokens as they can stand between quotes on one line."""
 
     def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+        self._tokenizer, self._size = tokenizer, len(tokenizer)
         # Decoded after another token, since some tokenizers drop a leading space.
         self._lead = tokenizer.encode("a", add_special_tokens=False)
 
     def __missing__(self, token: int) -> str:
-        ids = [*self._lead, token] if token < len(self._tokenizer) else self._lead
+        ids = [*self._lead, token] if token < self._size else self._lead
         text = self._tokenizer.decode(ids)[len(self._tokenizer.decode(self._lead)) :]
         self[token] = text.replace("\n", "\\n").replace("\ufffd", BYTES) or BYTES
         return self[token]
@@ -74,7 +74,7 @@ class Readouts(SoftTokens):
         self.token = nn.Linear(width, table.shape[1])
         self.lens = nn.Linear(width, width)
         self.register_buffer("topic_keys", torch.zeros(len(self.topics), TOPIC_WIDTH))
-        self.register_buffer("token_bias", torch.zeros(len(table)))
+        self.register_buffer("token_bias", torch.full([len(table)], -1e4))  # Unless fitted, never read.
         languages = self.labels[LABELLED_FIELDS.index("language")]
         self.register_buffer("token_languages", torch.ones(len(table), len(languages)))
         self.to(model.device)

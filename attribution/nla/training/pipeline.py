@@ -8,7 +8,7 @@ from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
 from attribution.core.settings import LossSettings, ModelSettings
-from attribution.corpus.document import Document
+from attribution.corpus.document import Body, Document
 from attribution.models.chat import ChatModel, chat_model
 from attribution.models.checkpoints import Checkpoint, absolute_name, find_stage
 from attribution.models.language_model import LanguageModel
@@ -45,8 +45,9 @@ def train(
         target = load_target(checkpoint, model, loss)
         card = new_card(target, checkpoint, settings)
         fixed = settings.model_dump(exclude={"minutes", "joint_minutes", "endpoint"})
-        hashes = [document.content_hash for document in chosen]
-        identity = fingerprint(FORMAT, checkpoint.fingerprint, target.encoder.fingerprint, hashes, fixed)
+        identity = fingerprint(
+            FORMAT, checkpoint.fingerprint, target.encoder.fingerprint, list(chosen), fixed
+        )
         with Workspace.beside(output, identity, runner.progress) as workspace:
             kind = AdapterStages if settings.has_adapter else ReadoutStages
             run_stages(kind(target, chosen, card, settings, workspace), model, describer, runner, folder)
@@ -103,13 +104,18 @@ def run_stages(
     stages.workspace.write_curves(folder)
 
 
-def choose_documents(documents: Iterable[Document], least: int = MIN_DOCUMENTS) -> list[Document]:
-    """A sample by hash, in hash order, that always leaves some documents for evaluation."""
-    eligible = (d for d in documents if document_number(d.content_hash) % HELD_OUT_EVERY)
+def choose_documents(documents: Iterable[Document]) -> dict[str, Body]:
+    """By content hash: a sample in hash order."""
+    eligible = (document for document in documents if may_train_on(document.content_hash))
     lowest = heapq.nsmallest(MAX_DOCUMENTS, eligible, key=lambda document: document.content_hash)
-    chosen = list({document.content_hash: document for document in lowest}.values())
-    if len(chosen) < least:
+    chosen = {document.content_hash: document.parts[0].body for document in lowest}
+    if len(chosen) < MIN_DOCUMENTS:
         raise InputError(
             f"The corpus has only {len(chosen)} different documents to train on. Give it thousands."
         )
     return chosen
+
+
+def may_train_on(content_hash: str) -> bool:
+    """Some documents are always left for evaluation."""
+    return bool(document_number(content_hash) % HELD_OUT_EVERY)

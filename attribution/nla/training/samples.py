@@ -9,12 +9,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from attribution.corpus.document import Body, Turn, turns_to_text
+from attribution.corpus.document import Body, Chat, Completion, Turn, turns_to_text
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import group_by_length, pad
 
 MAX_TOKENS = 160
 """Many short documents teach a verbalizer more than a few long ones."""
+SYSTEM_CHARACTERS, PROMPT_CHARACTERS = 120, 400
+"""What is kept of each, so that a long one, which every document may share, leaves room for the reply."""
+TURN_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,11 @@ class Sample:
 
     @classmethod
     def of(cls, model: LanguageModel, body: Body) -> "Sample":
+        body = _with_short_prompts(body)
         ids = model.encoder.encode_whole(body).ids[: min(MAX_TOKENS, model.context)]
-        return cls(ids, model.encoder.tokens(ids), body.turns)
+        return cls(
+            ids, model.encoder.tokens(ids), [Turn(it.role, it.text[:TURN_CHARACTERS]) for it in body.turns]
+        )
 
     @cached_property
     def text(self) -> str:
@@ -76,6 +82,18 @@ class Sample:
     @property
     def is_content(self) -> list[bool]:
         return [any(start < end <= stop for start, stop in self.spans) for end in self.ends]
+
+
+def _with_short_prompts(body: Body) -> Body:
+    if isinstance(body, Completion):
+        return body.model_copy(update={"prompt": body.prompt[-PROMPT_CHARACTERS:]})
+    if not isinstance(body, Chat):
+        return body
+    kept = {"system": slice(SYSTEM_CHARACTERS), "user": slice(-PROMPT_CHARACTERS, None)}
+    messages = (
+        it.model_copy(update={"content": it.content[kept.get(it.role, slice(None))]}) for it in body.messages
+    )
+    return body.model_copy(update={"messages": tuple(messages)})
 
 
 @torch.no_grad()

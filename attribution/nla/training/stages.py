@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from attribution.corpus.document import Document
+from attribution.corpus.document import Body
 from attribution.models.embedder import Embedder
 from attribution.models.language_model import LanguageModel
 from attribution.nla.interface import document_number
@@ -51,7 +51,7 @@ class Stages(ABC):
     def __init__(
         self,
         target: LanguageModel,
-        documents: list[Document],
+        documents: dict[str, Body],
         card: Card,
         settings: NlaSettings,
         workspace: Workspace,
@@ -93,9 +93,7 @@ class Stages(ABC):
             )
 
         for number, path in self.workspace.in_chunks(SAMPLING, self.seconds(SAMPLING), "states", done):
-            bodies = [
-                it.parts[0].body for it in self.documents[number * DOCUMENTS_AT_ONCE :][:DOCUMENTS_AT_ONCE]
-            ]
+            bodies = list(self.documents.values())[number * DOCUMENTS_AT_ONCE :][:DOCUMENTS_AT_ONCE]
             bodies = bodies or sample_exchanges(
                 self.target, self.words or [NO_TOPIC], DOCUMENTS_AT_ONCE, number
             )
@@ -120,7 +118,7 @@ class Stages(ABC):
             vocabularies = [*(sorted(set(words)) for words in zip(*truth.labels, strict=True)), topics.words]
             self.nla = self.new_nla(self.card.model_copy(update={"vocabularies": vocabularies}))
             self.nla.seen = torch.tensor(
-                [document_number(d.content_hash) for d in self.documents[: len(self.samples)]],
+                [document_number(key) for key in list(self.documents)[: len(self.samples)]],
                 dtype=torch.int64,
             )
             self.readouts.topic_keys.copy_(topics.keys)
