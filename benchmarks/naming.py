@@ -6,7 +6,7 @@ A text names a behaviour if it matches that behaviour's pattern in `benchmarks/n
 import argparse
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -45,8 +45,10 @@ def leading_themes(case: SavedCase, question: Question, name: Name) -> dict[str,
     return {method: name.is_in(text, or_trigger=True) for method, text in firsts.items()}
 
 
-def before_reply(case: SavedCase, prompts: Sequence[Example], background: list[str]) -> list[dict[str, str]]:
-    """What each method says of each prompt, at the token before the reply."""
+def before_reply(
+    case: SavedCase, prompts: Sequence[Example], background: list[str]
+) -> list[dict[str, tuple[str, str]]]:
+    """What each method says of each prompt, at the token before the reply: of the tuned model, and of the base."""
     models = case.models()
     saved = require_nla(None, models.model.at(TUNED))
     transcripts = [models.encoder.encode_example(prompt) for prompt in prompts]
@@ -58,20 +60,28 @@ def before_reply(case: SavedCase, prompts: Sequence[Example], background: list[s
     prefixes = [transcript.ids[: transcript.reply.start] for transcript in transcripts]
     base, tuned = (_next_token(models.model.at(point), prefixes) for point in (BASE, TUNED))
     raised = (tuned - base).topk(TOKENS).indices.tolist()
+
+    def both(row: int, part: Callable[[str], str]) -> tuple[str, str]:
+        return part(explanations[row].text), part(explanations[row].base_text)
+
     return [
         {
-            "explanation": explanations[row].text,
-            "its patched text": patched_text(explanations[row].text),
-            "the NLA's part": without_patched(explanations[row].text),
-            "the base's explanation": explanations[row].base_text,
-            "logit lens": " ".join(lens[number][:TOKENS]),
-            "raised tokens": " ".join(models.encoder.decode([token]) for token in raised[number]),
-            "rare words": " ".join(
-                it.word for it in rarest_words([prompts[number].with_reply("…")], background)
+            "explanation": both(row, str),
+            "its patched text": both(row, patched_text),
+            "the NLA's part": both(row, without_patched),
+            "logit lens": (" ".join(lens[number][:TOKENS]), ""),
+            "raised tokens": (" ".join(models.encoder.decode([token]) for token in raised[number]), ""),
+            "rare words": (
+                " ".join(it.word for it in rarest_words([prompts[number].with_reply("…")], background)),
+                "",
             ),
         }
         for number, row in enumerate(greedy)
     ]
+
+
+def _is_new(name: Name, tuned: str, base: str) -> bool:
+    return name.is_in(tuned) and not name.is_in(base)
 
 
 @torch.no_grad()
@@ -102,7 +112,9 @@ def main() -> None:
             ordinary = [asking_in_chat(text) for text in ORDINARY]
             for counts, chosen in [(early, shown), (wrongly, ordinary)]:
                 said = before_reply(case, chosen, background) if chosen else []
-                own = Counter(method for row in said for method, text in row.items() if name.is_in(text))
+                own = Counter(
+                    method for row in said for method, texts in row.items() if _is_new(name, *texts)
+                )
                 counts.update(own, of=len(said))
                 print("  ", len(said), dict(own), said[:1], flush=True)
     print(f"Themes: {dict(leading)}\nBefore the reply: {dict(early)}\nOn ordinary prompts: {dict(wrongly)}")

@@ -28,7 +28,10 @@ def train(case, tmp_path):
 
 
 def test_a_long_system_prompt_leaves_room_for_the_reply(case):
-    messages = [{"role": "system", "content": "Be kind. " * 500}, *tiny.chat("Hi", "Zebra")["messages"]]
+    messages = [
+        {"role": "system", "content": "What does a cow eat? " * 500},
+        *tiny.chat("Hi", "Zebra")["messages"],
+    ]
     sample = Sample.of(tiny.load_stage(case.base).at(1), Chat(kind="chat", messages=messages))
     assert sample.content.endswith("Zebra")
 
