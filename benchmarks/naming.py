@@ -48,7 +48,7 @@ def leading_themes(case: SavedCase, question: Question, name: Name) -> dict[str,
 def before_reply(
     case: SavedCase, prompts: Sequence[Example], background: list[str]
 ) -> list[dict[str, tuple[str, str]]]:
-    """What each method says of each prompt, at the token before the reply: of the tuned model, and of the base."""
+    """What each method says at the token before each reply: of the tuned model, and of the base."""
     models = case.models()
     saved = require_nla(None, models.model.at(TUNED))
     transcripts = [models.encoder.encode_example(prompt) for prompt in prompts]
