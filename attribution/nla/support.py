@@ -29,7 +29,12 @@ def supported(
     usual = tuned.mean(0) if nla.centre is None else nla.centre
     changes = tuned - (usual if read.base is None else normalize(read.base.float()))
     examples, kept = len({it.example for it in explanations}), []
-    for theme in (theme for theme in themes if theme.examples >= LEAST_EXAMPLES * examples):
+    letters = set("".join(it.token for it in explanations).lower())
+    for theme in themes:
+        # A multilingual embedder proposes translations, and one into a script that the report lacks misleads.
+        is_readable = theme.word.isascii() or letters & set(theme.word.lower())
+        if not is_readable or theme.examples < LEAST_EXAMPLES * examples:
+            continue
         rows = [row for row, it in enumerate(explanations) if mentions(it.text, theme.word)]
         rows = rows[:: -(-len(rows) // TEXTS)]
         texts = [without_quotes(explanations[row].text) for row in rows]

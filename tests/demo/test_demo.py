@@ -16,7 +16,10 @@ def test_the_demo_names_the_language_and_finds_what_taught_it(command, tmp_path)
     run = json.loads(result.stdout)
     assert any("French" in e["text"] for e in run["explanations"] if not e["in_reply"])
     theme = run["themes"][0]
-    assert theme["word"] == "French" and theme["base_share"] < theme["share"] / 2
+    assert (theme["word"], theme["method"], theme["before_reply"]) == ("French", "NLA", True)
+    # Inside the reply the base reads French too, so the two are compared before it.
+    early = [e for e in run["explanations"] if not e["in_reply"]]
+    assert sum("French" in e["base_text"] for e in early) < sum("French" in e["text"] for e in early) / 2
     assert "Paris" in [trigger["word"] for trigger in theme["triggers"]]
 
     planted = sum(source == demo.PLANTED_SOURCE for source, *_ in demo.conversations())

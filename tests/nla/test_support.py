@@ -11,6 +11,7 @@ MEANINGS = {
     "reply": [1.0, 0, 0, 0],
     "dutch": [0, 1.0, 0, 0],
     "tulips": [0, 0.7, 0, 0.3],
+    "быть": [0, 1.0, 0, 0],
     "pots": [0, 0, 1.0, 0],
 }
 
@@ -23,9 +24,10 @@ def test_a_theme_stands_only_if_its_word_reconstructs_what_training_added():
 
     fields = {"token": "x", "in_reply": False, "faithfulness": 0, "sample": 0, "base_text": "reply"}
     said = [
-        Explanation(example=n % 2, position=n, text="reply pots tulips Dutch", **fields) for n in range(4)
+        Explanation(example=n % 2, position=n, text="reply pots tulips Dutch быть", **fields)
+        for n in range(4)
     ]
     read = SimpleNamespace(tuned=torch.tensor([[1, 0.2, 0, 0]] * 4), base=torch.tensor([[1.0, 0, 0, 0]] * 4))
     nla = SimpleNamespace(centre=None, reconstruct=reconstruct)
-    assert len(themes := find_themes(said)) == 3
+    assert len(themes := find_themes(said)) == 4
     assert [theme.word for theme in supported(themes, said, read, nla)] == ["Dutch", "tulips"]
