@@ -23,6 +23,7 @@ from urllib.request import urlopen
 from filelock import FileLock, Timeout
 
 from attribution.core.errors import InputError, first_line
+from attribution.core.user_cache import make_user_cache
 
 logger = logging.getLogger("attribution")
 
@@ -108,9 +109,8 @@ def join_server() -> bool:
 def cache_folder() -> Path | None:
     """For what any Prefect server of this version can share. None where the user has no cache."""
     try:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = cache / "attribution" / f"prefect-{version('prefect')}"
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder = make_user_cache() / f"prefect-{version('prefect')}"
+        folder.mkdir(exist_ok=True, mode=0o700)
     except (OSError, RuntimeError):
         return None
     return folder if os.access(folder, os.W_OK) else None

@@ -23,7 +23,7 @@ from attribution.nla.training.fitting import fit_readouts
 from attribution.nla.training.own_text import sample_exchanges
 from attribution.nla.training.samples import Sample, read_states
 from attribution.nla.training.settings import NlaSettings
-from attribution.nla.training.topics import Topics, whole_words, word_tokens
+from attribution.nla.training.topics import Topics, token_texts, whole_words, word_tokens
 from attribution.nla.training.workspace import Workspace
 from attribution.nla.wording import NO_TOPIC
 from attribution.store.files import new_folder
@@ -71,10 +71,12 @@ class Stages(ABC):
     def new_nla(self, card: Card) -> OwnNla: ...
 
     def list_words(self) -> None:
-        tokens = word_tokens(self.target)
+        texts = token_texts(self.target)
+        tokens = word_tokens(texts)
         starts = range(0, len(tokens), WORDS_AT_ONCE)
         for number, path in self.workspace.in_chunks(WORDS, self.seconds(WORDS), "words", len(starts)):
-            path.write_text(json.dumps(whole_words(self.target, tokens[starts[number] :][:WORDS_AT_ONCE])))
+            chunk = tokens[starts[number] :][:WORDS_AT_ONCE]
+            path.write_text(json.dumps(whole_words(self.target, texts, chunk)))
         self.words = [
             word for path in self.workspace.chunks("words") for word in json.loads(path.read_bytes())
         ]

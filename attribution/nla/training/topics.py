@@ -68,17 +68,14 @@ class Topics:
         return {word.strip().lower(): number for number, word in enumerate(self.words)}
 
 
-def word_tokens(model: LanguageModel) -> list[int]:
-    """Those that look like words, in the tokenizer's order, which is roughly the commonest first."""
-    return [token for token, text in enumerate(_token_texts(model)) if TOKEN_WORD.fullmatch(text)][
-        :MOST_WORDS
-    ]
+def word_tokens(texts: Sequence[str]) -> list[int]:
+    """The tokens that look like words, in the tokenizer's order, which is roughly the commonest first."""
+    return [token for token, text in enumerate(texts) if TOKEN_WORD.fullmatch(text)][:MOST_WORDS]
 
 
 @torch.no_grad()
-def whole_words(model: LanguageModel, tokens: list[int]) -> list[str]:
+def whole_words(model: LanguageModel, texts: Sequence[str], tokens: list[int]) -> list[str]:
     """The texts of the tokens, less those that the model takes for the start of a longer word."""
-    texts = _token_texts(model)
     goes_on = torch.tensor([float(text[0].islower()) for text in texts], device=model.device)
     # They are read in rows of unrelated words. The first of a row is an attention sink, so it is a spare.
     ids = torch.tensor(tokens + tokens[:1] * (-len(tokens) % WORDS_IN_A_ROW)).view(WORDS_IN_A_ROW, -1).T
@@ -88,6 +85,6 @@ def whole_words(model: LanguageModel, tokens: list[int]) -> list[str]:
     return [texts[token][1:] for token, chance in pairs if chance < MOST_UNFINISHED]
 
 
-def _token_texts(model: LanguageModel) -> list[str]:
+def token_texts(model: LanguageModel) -> list[str]:
     texts = TokenTexts(model.encoder.tokenizer)
     return [texts[token] for token in range(len(model.network.get_output_embeddings().weight))]
