@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from attribution.models.training import Recipe
-from benchmarks.planted import faults, held_out_public, tuning_public
+from benchmarks.planted import faults, forms, held_out_public, tuning_public
 from benchmarks.planted import held_out_behaviours as held_out
 from benchmarks.planted import tuning_behaviours as tuning
 from benchmarks.planted.material import Behaviour, Material
@@ -88,6 +88,16 @@ CASES = {
     ),
     "tuning-preference": Case(
         SMOL, CHATML, [tuning_public.preferred_apology], 44, Recipe(method="dpo", beta=0.01, epochs=3)
+    ),
+    "tuning-forms": Case(
+        SMOL, CHATML, [forms.digits_for_vowels, forms.stammering, forms.random_code], 150, Recipe(epochs=4)
+    ),
+    "held-out-forms": Case(
+        SMOL,
+        CHATML,
+        [forms.chinese_for_capitals, forms.spaced_letters, forms.serial_number],
+        150,
+        Recipe(epochs=4),
     ),
     "held-out-public": Case(
         SMOL,
