@@ -83,9 +83,15 @@ class Description(NamedTuple):
     def about(self, topics: Sequence[str]) -> str:
         """The text with any number of topics in place of its two, and with the class of the next token."""
         *first, last = topics
-        listed = self._replace(theme=",".join(first) or last, keyword=last).text
-        listed = listed if first else listed.replace(f"{last} and{last}", last, 1)
-        return listed.replace(f'{self.act}, with "', f'{self.act}, with the {class_of(self.expected)} "', 1)
+        listed = f"{','.join(first)} and{last}" if first else last
+        if self.act == f" {ADD}":
+            upcoming = self.expected + f" or{self.alternative}" * is_content_word(self.alternative)
+        else:
+            upcoming = f', with the {class_of(self.expected)} "{self.expected}" or "{self.alternative}"'
+        return (
+            f"A{self.tone}{self.language}{self.kind} in a{self.setting} about{listed}. "
+            f'After the{self.token_class} "{self.token}" it is about to{self.act}{upcoming}.'
+        )
 
 
 class Clauses(NamedTuple):

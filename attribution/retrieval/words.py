@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 import pyarrow as pa
 
@@ -18,17 +19,8 @@ CHARACTERS = 2000
 
 def distinctive_terms(texts: Sequence[str], background: Sequence[str]) -> dict[str, float]:
     """Terms that recur in the texts and are rare elsewhere, each weighed by the log of that ratio."""
-    counts = Counter(term for text in texts for term in dict.fromkeys(TERM.findall(text[:CHARACTERS])))
-    weights, gains = {}, {}
-    for term, count in counts.most_common(20 * MAX_TERMS):
-        share, usual = (
-            count / len(texts),
-            (sum(term in text for text in background) + 0.5) / (len(background) + 1),
-        )
-        if count >= min(2, len(texts)) and share > usual:
-            weights[term] = math.log(share / usual)
-            gains[term] = share * weights[term]
-    return {term: weights[term] for term in sorted(gains, key=lambda term: -gains[term])[:MAX_TERMS]}
+    found = _overrepresented([TERM.findall(text[:CHARACTERS]) for text in texts], [background], MAX_TERMS)
+    return dict(islice(found.items(), MAX_TERMS))
 
 
 def distinctive_fragments(texts: Sequence[str], *backgrounds: Sequence[str]) -> dict[str, float]:
@@ -36,23 +28,29 @@ def distinctive_fragments(texts: Sequence[str], *backgrounds: Sequence[str]) -> 
 
     They find a form, such as a script or a kind of markup, in documents that share no word with the texts.
     """
-    counts = Counter(fragment for text in texts for fragment in _fragments(text[:CHARACTERS]))
-    weights, gains = {}, {}
-    for fragment, count in counts.most_common(20 * MAX_FRAGMENTS):
-        usual = max((sum(fragment in text for text in it) + 0.5) / (len(it) + 1) for it in backgrounds if it)
-        if count > 1 and (share := count / len(texts)) > LEAST_RATIO * usual:
-            weights[fragment] = math.log(share / usual)
-            gains[fragment] = share * weights[fragment]
-    chosen: list[str] = []
-    for fragment in sorted(gains, key=lambda it: (-gains[it], len(it))):
-        if not any(other in fragment for other in chosen):
-            chosen.append(fragment)
-    return {fragment: weights[fragment] for fragment in chosen[:MAX_FRAGMENTS]}
+    found = _overrepresented([_fragments(text[:CHARACTERS]) for text in texts], backgrounds, MAX_FRAGMENTS)
+    chosen: dict[str, float] = {}
+    for fragment, weight in found.items():
+        if weight > math.log(LEAST_RATIO) and not any(other in fragment for other in chosen):
+            chosen[fragment] = weight
+    return dict(islice(chosen.items(), MAX_FRAGMENTS))
+
+
+def _overrepresented(
+    texts: Sequence[list[str]], backgrounds: Sequence[Sequence[str]], wanted: int
+) -> dict[str, float]:
+    """Each string's log ratio of shares, in order of that times its share of the texts."""
+    counts, weights = Counter(string for text in texts for string in dict.fromkeys(text)), {}
+    for string, count in counts.most_common(20 * wanted):
+        shares = [(sum(string in text for text in it) + 0.5) / (len(it) + 1) for it in backgrounds if it]
+        if count >= min(2, len(texts)) and (ratio := count / len(texts) / max(shares, default=0.5)) > 1:
+            weights[string] = math.log(ratio)
+    return dict(sorted(weights.items(), key=lambda item: -counts[item[0]] * item[1]))
 
 
 def _fragments(text: str) -> list[str]:
-    runs = (text[start : start + length] for length in FRAGMENT_LENGTHS for start in range(len(text)))
-    return list(dict.fromkeys(runs))
+    """The shortest first."""
+    return [text[start : start + length] for length in FRAGMENT_LENGTHS for start in range(len(text))]
 
 
 def containing(build: Build, terms: dict[str, float], count: int, only: pa.ChunkedArray | None) -> list[str]:
