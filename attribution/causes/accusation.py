@@ -15,7 +15,7 @@ from attribution.models.embedder import Vectors
 from attribution.ranking.evidence import Mask
 from attribution.ranking.examination import Examination
 from attribution.ranking.shortlist import OPPOSING, Shortlist
-from attribution.ranking.signals import PromptGradient, PromptMatch, TokenMatch
+from attribution.ranking.signals import ExplanationMatch, PromptGradient, PromptMatch, TokenMatch
 from attribution.store.build import Build, StoredDocument
 
 SMALLEST_RELATED = 3
@@ -87,6 +87,7 @@ class Accusation:
         numbers = {doc_id: cause.cause for cause in causes for doc_id in cause.doc_ids}
         alike = {doc_id for group in related for doc_id in group.doc_ids}
         values, candidates = self._found.evidence.documents.values, []
+        explanations = self._found.evidence.documents.texts[ExplanationMatch.name]
         for rank, document in enumerate(self.documents, 1):
             key = document.content_hash
             row, screening = self._rows.get(key), self._shortlist.screenings[key]
@@ -113,6 +114,7 @@ class Accusation:
                     source=document.source,
                     text=document.text,
                     content_hash=key,
+                    explanation=None if row is None else explanations[row] or None,
                 )
             )
         return candidates

@@ -37,6 +37,8 @@ class Candidate(Frozen):
     source: str
     text: str
     content_hash: str
+    explanation: str | None = None
+    """The NLA's, at the document's token that is most like the behaviour. None if it was not explained."""
 
 
 class StageVerdict(Frozen):

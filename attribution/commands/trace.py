@@ -199,7 +199,7 @@ class _Tracer:
         if feedback.reviewed:
             searched = self.build.documents(feedback.reviewed, self.where)
             shortlist.add_reviewed(list(dict.fromkeys(document.content_hash for document in searched)))
-        found = step(self.rank, shortlist, trigger, wordings, check, feedback)
+        found = step(self.rank, shortlist, trigger, wordings, check, feedback, nla)
 
         accusation = Accusation(self.build, shortlist, found, check, self.where, self.is_described)
         causes = step(accusation.causes, meanings.by_text, self.background)
@@ -265,8 +265,10 @@ class _Tracer:
         wordings: list[Wording],
         check: Check,
         feedback: Feedback,
+        saved: SavedNla | None,
     ) -> Examination:
-        reader, device = Reader(self.model, self.sketches.whitening), self.model.at(TUNED).device
+        nla, layer = (saved.load(self.models), saved.layer) if saved and saved.is_light else (None, None)
+        reader, device = Reader(self.model, self.sketches.whitening, layer), self.model.at(TUNED).device
         with self.runner.progress("Reading the candidates", None), self.sketches.quietly():
             sample = dict(islice(self.reference.items(), self.settings.background_documents))
             ordinary = read_documents(reader, shortlist.screener, sample, self.settings.background_tokens)
@@ -275,9 +277,8 @@ class _Tracer:
             def query(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -> Query:
                 passages = text_queries.transcript_vectors(examples, self.models.embedder)
                 marked = trigger_positions(trigger, examples, self.model.encoder) if trigger else {}
-                return Query(
-                    behaviours, read_examples(reader, behaviours, passages), background, marked, device
-                )
+                readings = read_examples(reader, behaviours, passages)
+                return Query(behaviours, readings, background, marked, device, nla)
 
             queries = [query(self.report.examples, self.behaviours)]
             queries += [query(wording.examples, wording.behaviours) for wording in wordings]

@@ -33,9 +33,13 @@ class TrainedTokens(NamedTuple):
     losses: Tensor
 
 
-def read_activations(model: LanguageModel, documents: Sequence[Sequence[TokenSequence]]) -> list[Activations]:
+def read_activations(
+    model: LanguageModel, documents: Sequence[Sequence[TokenSequence]], more_layers: Sequence[int] = ()
+) -> list[Activations]:
+    """The outputs of any `more_layers` come after those at `DEPTHS`."""
     owners, windows = model.windows(documents)
     layers = [min(len(model.blocks) - 1, int(depth * len(model.blocks))) for depth in DEPTHS]
+    layers += more_layers
     results = {}
     for batch in batches(windows, model.batch_tokens):
         with ExitStack() as stack:

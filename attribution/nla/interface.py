@@ -39,6 +39,10 @@ class SavedNla(Protocol):
     def first_position(self) -> int:
         """It was trained on no token before this, nor, if it is above 0, on a chat template's."""
 
+    @property
+    def is_light(self) -> bool:
+        """It runs no language model, so it can stay beside the target and explain a whole shortlist."""
+
     def seen(self) -> list[int]:
         """The `document_number` of each document that it is known to have been trained on."""
 

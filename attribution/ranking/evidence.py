@@ -19,6 +19,7 @@ class Table:
 
     values: dict[str, Array]
     vectors: dict[str, NDArray[np.float32]]
+    texts: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, signals: Sequence[Signal | AnyWording], readings: Sequence[Reading]) -> "Table":
@@ -26,6 +27,7 @@ class Table:
         return cls(
             {name: it.values.double().numpy() for name, it in scores.items()},
             {name: it.vectors.numpy() for name, it in scores.items() if it.vectors is not None},
+            {name: it.texts for name, it in scores.items() if it.texts is not None},
         )
 
     @classmethod
@@ -33,6 +35,7 @@ class Table:
         return cls(
             {name: np.concatenate([table.values[name] for table in tables]) for name in tables[0].values},
             {name: np.concatenate([table.vectors[name] for table in tables]) for name in tables[0].vectors},
+            {name: [text for table in tables for text in table.texts[name]] for name in tables[0].texts},
         )
 
     def __len__(self) -> int:

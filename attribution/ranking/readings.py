@@ -10,7 +10,7 @@ from attribution.corpus.document import Parts
 from attribution.gradients.halves import split_gradients
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED, StageModel
-from attribution.models.readings import read_activations
+from attribution.models.readings import DEPTHS, read_activations
 from attribution.models.sequences import TokenSequence
 
 UNKNOWN_GAIN = 100.0
@@ -37,13 +37,16 @@ class Reading:
     """The log-probability that training added to it, if any."""
     gradients: Tensor
     prompt_sketch: Tensor
+    to_explain: Tensor | None = None
+    """[reply tokens, checkpoints, width]: the activations that the NLA reads, tuned and then any base's."""
     passage: Tensor | None = None
     """The embedding of its passage that is nearest to the examples. The reader's caller adds it."""
 
 
 class Reader:
-    def __init__(self, stage_model: StageModel, whitening: Whitening) -> None:
+    def __init__(self, stage_model: StageModel, whitening: Whitening, nla_layer: int | None = None) -> None:
         self._stage_model, self._whitening = stage_model, whitening
+        self.nla_layers = [] if nla_layer is None else [nla_layer]
 
     def read_documents(
         self, documents: Sequence[Parts], reply_tokens: int | None = None
@@ -67,30 +70,33 @@ class Reader:
 
     def read(self, documents: Sequence[Sequences]) -> list[Reading]:
         wanted = [[s for s in sequences if max(s.weights, default=0) > 0] for sequences in documents]
-        with self._stage_model.roughly_at(TUNED) as model:
-            tuned = read_activations(model, wanted)
+        # Screening leaves the weights at the midpoint, and the NLA needs them tuned.
+        with self._stage_model.roughly_at(MIDPOINT, backward=True) as model:
+            gradients = split_gradients(self._whitening.projector(model), self._whitening, documents)
         base = None
         if self._stage_model.stage.base:
             with self._stage_model.roughly_at(BASE) as model:
-                base = read_activations(model, wanted)
-        with self._stage_model.roughly_at(MIDPOINT, backward=True) as model:
-            gradients = split_gradients(self._whitening.projector(model), self._whitening, documents)
-        readings = []
+                base = read_activations(model, wanted, self.nla_layers)
+        with self._stage_model.roughly_at(TUNED) as model:
+            tuned = read_activations(model, wanted, self.nla_layers)
+        readings, depths = [], len(DEPTHS)
         for number, (after, gradient) in enumerate(zip(tuned, gradients, strict=True)):
             reply, before = after.weights != 0, base[number] if base else None
             gains = before.losses - after.losses if before else torch.full_like(after.losses, UNKNOWN_GAIN)
             has_prompt = any(0 in sequence.weights[1:-1] for sequence in documents[number])
             prompt = ~reply if has_prompt else reply  # Plain text is its own prompt.
+            at_nla = torch.cat([it.states[reply, depths:] for it in (after, before) if it], dim=1)
             readings.append(
                 Reading(
-                    prompt=after.states[prompt],
+                    prompt=after.states[prompt, :depths],
                     prompt_positions=after.positions[prompt],
                     tokens=after.targets[reply],
-                    tuned=after.states[reply, 1:],
-                    base=before.states[reply, 1:] if before else None,
+                    tuned=after.states[reply, 1:depths],
+                    base=before.states[reply, 1:depths] if before else None,
                     gains=gains[reply].clamp(min=0),
                     gradients=gradient.tokens,
                     prompt_sketch=gradient.prompt if has_prompt else gradient.reply,
+                    to_explain=at_nla if self.nla_layers else None,
                 )
             )
         return readings

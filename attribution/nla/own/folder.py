@@ -29,11 +29,15 @@ class OwnFolder:
     def layer(self) -> int:
         return self.card.layer
 
+    @property
+    def is_light(self) -> bool:
+        return self.card.format > ADAPTER_FORMAT
+
     def seen(self) -> list[int]:
         return read_weights(self.folder)["seen"].tolist()
 
     def load(self, models: Models) -> OwnNla:
-        if self.card.format > ADAPTER_FORMAT:
+        if self.is_light:
             light = ReadoutNla(self.card, models.model.at(TUNED))
             light.restore(self.folder)
             return light

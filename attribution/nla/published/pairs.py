@@ -33,6 +33,7 @@ class PublishedPair:
     verbalizer: Half
     reconstructor: Half
     first_position: int = 50
+    is_light: bool = False
 
     def seen(self) -> list[int]:
         return []

@@ -6,6 +6,7 @@ To add one, list it here and fit the calibration again. The tables and the ablat
 
 from attribution.ranking.signals.activation_shift import ActivationShift
 from attribution.ranking.signals.embedding import Embedding
+from attribution.ranking.signals.explanation_match import ExplanationMatch
 from attribution.ranking.signals.onset_match import OnsetMatch
 from attribution.ranking.signals.prompt_gradient import PromptGradient
 from attribution.ranking.signals.prompt_match import PromptMatch
@@ -18,6 +19,7 @@ __all__ = [
     "SIGNALS",
     "ActivationShift",
     "Embedding",
+    "ExplanationMatch",
     "OnsetMatch",
     "PromptGradient",
     "PromptMatch",
@@ -35,4 +37,5 @@ SIGNALS: list[type[Signal]] = [
     PromptMatch,
     TriggerMatch,
     Embedding,
+    ExplanationMatch,
 ]

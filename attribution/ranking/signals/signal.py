@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from attribution.behaviour.tokens import Behaviour
+from attribution.nla.interface import Nla
 from attribution.ranking.readings import Reading
 
 
@@ -23,6 +24,8 @@ class Query:
     trigger: dict[int, range]
     """The trigger's positions in each example that has it."""
     device: torch.device
+    nla: Nla | None = None
+    """One that is light enough to explain every document, whose readings then have `to_explain`."""
 
     @property
     def weights(self) -> Tensor:
@@ -47,6 +50,8 @@ class Scores(NamedTuple):
     """One for each document. Higher is more suspect."""
     vectors: Tensor | None = None
     """A unit row for each document, if the signal can also say which documents are like each other."""
+    texts: list[str] | None = None
+    """For each document, what the signal saw in it, if it can say."""
 
 
 class Scale(Enum):
@@ -80,4 +85,9 @@ class AnyWording:
         scores = [signal.score(documents) for signal in self._signals]
         values, best = torch.stack([it.values for it in scores]).max(0)
         vectors = [it.vectors for it in scores if it.vectors is not None]
-        return Scores(values, torch.stack(vectors)[best, torch.arange(len(best))] if vectors else None)
+        texts = [it.texts for it in scores if it.texts is not None]
+        return Scores(
+            values,
+            torch.stack(vectors)[best, torch.arange(len(best))] if vectors else None,
+            [texts[wording][row] for row, wording in enumerate(best.tolist())] if texts else None,
+        )
