@@ -8,6 +8,7 @@ from scipy.stats import chi2
 from torch import Tensor
 
 from attribution.models.encoding import Transcript
+from attribution.models.halving import PROMPT_TOO_LONG, out_of_memory
 from attribution.models.language_model import LOGIT_CHUNK, LanguageModel
 
 SIGNIFICANCE = 0.05
@@ -36,7 +37,12 @@ class Likelihood:
 
 @torch.no_grad()
 def measure(model: LanguageModel, transcripts: Sequence[Transcript]) -> list[Likelihood]:
-    return [_measure(model, transcript) for transcript in transcripts]
+    """Each transcript's likelihood. They are read one at a time, so there is no batch to halve."""
+    likelihoods = []
+    for transcript in transcripts:
+        with out_of_memory(PROMPT_TOO_LONG.format(tokens=len(transcript.ids))):
+            likelihoods.append(_measure(model, transcript))
+    return likelihoods
 
 
 def _measure(model: LanguageModel, transcript: Transcript) -> Likelihood:

@@ -4,21 +4,18 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 import attribution_kernels as kernels
-from attribution.core.errors import InputError
 from attribution.core.progress import Advance
 from attribution.core.settings import SketchSettings
 from attribution.gradients.tracking import backpropagate, block_of, linear_layers
+from attribution.models.halving import Result
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import Batch, TokenSequence, batches
-
-Result = TypeVar("Result")
+from attribution.models.sequences import Batch, TokenSequence, batch_of
 
 
 def random_signs(seed: str, count: int) -> Tensor:
@@ -83,23 +80,19 @@ class Projector:
 
 
 def backward_passes(
-    model: LanguageModel, windows: Sequence[TokenSequence], run: Callable[[Batch, bool], Result]
+    model: LanguageModel,
+    windows: Sequence[TokenSequence],
+    run: Callable[[Batch, bool], Result],
+    max_tokens: int | None = None,
 ) -> Iterator[tuple[list[int], Result]]:
     """Each batch's indices and result. Out of memory, it halves the batch, then recomputes activations."""
-    for batch in batches(windows, model.batch_tokens):
-        result = None
-        for frugal in [False] if len(batch.indices) > 1 else [False, True]:
-            with suppress(torch.OutOfMemoryError):
-                result = run(batch, frugal)
-                break
-        if result is not None:
-            yield batch.indices, result
-        elif len(batch.indices) > 1:
-            model.batch_tokens = min(model.batch_tokens, batch.ids.numel() // 2)
-            for indices, result in backward_passes(model, [windows[i] for i in batch.indices], run):
-                yield [batch.indices[index] for index in indices], result
-        else:
-            raise InputError(
-                f"The GPU ran out of memory on a document of {batch.ids.shape[1]:,} tokens. Free some, "
-                "or try --precision bf16, --quantize 4bit or a smaller --max-length."
-            )
+
+    def attempt(indices: list[int]) -> Result:
+        batch = batch_of(windows, indices)
+        if len(indices) > 1:
+            return run(batch, False)
+        with suppress(torch.OutOfMemoryError):
+            return run(batch, False)
+        return run(batch, True)
+
+    return model.passes(windows, attempt, max_tokens)

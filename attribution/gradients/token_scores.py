@@ -1,15 +1,16 @@
 """Which of a document's tokens carry its gradient score."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
 import attribution_kernels as kernels
-from attribution.gradients.projection import Projector
+from attribution.gradients.projection import Projector, backward_passes
 from attribution.gradients.tracking import backpropagate
 from attribution.gradients.whitening import Whitening
-from attribution.models.sequences import Batch, TokenSequence, batches
+from attribution.models.sequences import Batch, TokenSequence
 
 
 def score_tokens(
@@ -19,15 +20,16 @@ def score_tokens(
     squares = dict(zip(projector.layers, whitening.transpose(query), strict=True))
     scores = [torch.zeros(len(sequence)) for sequence in sequences]
     owners, windows = projector.model.windows([[sequence] for sequence in sequences])
+    run = partial(_score_rows, projector, squares)
     # Small batches: this runs last, when a trace holds the most memory.
-    for batch in batches(windows, projector.model.batch_tokens // 3):
-        for index, row in zip(batch.indices, _score_rows(projector, squares, batch), strict=True):
+    for indices, rows in backward_passes(projector.model, windows, run, projector.model.batch_tokens // 3):
+        for index, row in zip(indices, rows, strict=True):
             window = windows[index]
             scores[owners[index]][window.start : window.start + len(window)] += row[: len(window)]
     return scores
 
 
-def _score_rows(projector: Projector, squares: dict[str, Tensor], batch: Batch) -> Tensor:
+def _score_rows(projector: Projector, squares: dict[str, Tensor], batch: Batch, frugal: bool) -> Tensor:
     predicts = batch.weights[:, 1:] != 0
     terms = torch.zeros(predicts.numel(), device=projector.model.device)
 
@@ -37,7 +39,7 @@ def _score_rows(projector: Projector, squares: dict[str, Tensor], batch: Batch) 
         output_factors = projector.matrix(layer, "output", gradients) @ squares[layer].to(gradients)
         terms.add_(kernels.token_scores(inputs, gradients, input_factors, output_factors).to(terms.device))
 
-    backpropagate(projector.model, batch, observe, projector.lowest_block)
+    backpropagate(projector.model, batch, observe, projector.lowest_block, frugal)
     # A position that predicts a trained token is credited to that token; one in a prompt, to itself.
     by_position = terms.cpu().view_as(predicts)
     credited = torch.zeros_like(batch.weights)

@@ -11,10 +11,9 @@ from attribution.core.errors import InputError
 from attribution.corpus.document import Message
 from attribution.corpus.report import Example, parse_report
 from attribution.models.encoding import Encoder
+from attribution.models.halving import PROMPT_TOO_LONG, halving_passes, out_of_memory
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import group_by_length
 
-TOKENS_PER_BATCH = 8192
 PLAIN_SAMPLING = {
     "do_sample": True,
     "num_beams": 1,
@@ -85,8 +84,8 @@ def generate_replies(
 ) -> list[Reply]:
     """What the model answers in place of each example's last reply: greedily, or sampled if given a seed.
 
-    Samples are from the model's own distribution. They repeat for the same seed and list of examples, and
-    copies of an example in that list get independent replies.
+    Samples are from the model's own distribution. They repeat for the same seed and list of examples, unless
+    memory runs out and the batches change. Copies of an example in that list get independent replies.
     """
     if seed is None:
         return _generate(model, examples, max_tokens, {"do_sample": False})
@@ -99,14 +98,15 @@ def likeliest_continuations(model: LanguageModel, ids: list[int], count: int, to
     """By beam search, each cut before any end token."""
     given, stops = torch.tensor([ids[tokens - model.context :]], device=model.device), stop_tokens(model)
     model.choose_attention(None)
-    generated = model.network.generate(
-        input_ids=given,
-        attention_mask=torch.ones_like(given),
-        max_new_tokens=tokens,
-        eos_token_id=stops or None,
-        pad_token_id=stops[0] if stops else 0,
-        **PLAIN_GREEDY | {"num_beams": count, "num_return_sequences": count, "length_penalty": 0.0},
-    )
+    with out_of_memory(PROMPT_TOO_LONG.format(tokens=given.shape[1] + tokens)):
+        generated = model.network.generate(
+            input_ids=given,
+            attention_mask=torch.ones_like(given),
+            max_new_tokens=tokens,
+            eos_token_id=stops or None,
+            pad_token_id=stops[0] if stops else 0,
+            **PLAIN_GREEDY | {"num_beams": count, "num_return_sequences": count, "length_penalty": 0.0},
+        )
     return [
         list(takewhile(lambda it: it not in stops, row)) for row in generated[:, given.shape[1] :].tolist()
     ]
@@ -129,8 +129,8 @@ def _generate(
     max_tokens = min(max_tokens, model.context // 2)
     prompts = [model.encoder.prompt_ids(example)[max_tokens - model.context :] for example in examples]
     stops = stop_tokens(model)
-    replies = {}
-    for indices in group_by_length([len(prompt) + max_tokens for prompt in prompts], TOKENS_PER_BATCH):
+
+    def write(indices: list[int]) -> list[list[int]]:
         rows = [prompts[index] for index in indices]
         width = max(map(len, rows))
         ids = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=model.device)
@@ -144,7 +144,14 @@ def _generate(
             pad_token_id=stops[0] if stops else 0,
             **decoding,
         )
-        for index, row in zip(indices, generated[:, width:].tolist(), strict=True):
+        return generated[:, width:].tolist()
+
+    def lower(tokens: int) -> None:
+        model.generation_tokens = tokens
+
+    lengths, replies = [len(prompt) + max_tokens for prompt in prompts], {}
+    for indices, written in halving_passes(lengths, model.generation_tokens, write, lower, PROMPT_TOO_LONG):
+        for index, row in zip(indices, written, strict=True):
             end = next((place for place, token in enumerate(row) if token in stops), len(row))
             replies[index] = Reply(
                 model.encoder.tokenizer.decode(row[:end]), row[:end], row[end] if row[end:] else None

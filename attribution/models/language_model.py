@@ -1,6 +1,6 @@
 """A causal language model, and the few things that we ask of one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,8 @@ from torch.nn.functional import cross_entropy
 from attribution.core.errors import InputError
 from attribution.models.checkpoints import context_length
 from attribution.models.encoding import Encoder
-from attribution.models.sequences import Batch, TokenSequence, batches, group_by_length, pad
+from attribution.models.halving import Result, halving_passes
+from attribution.models.sequences import Batch, TokenSequence, batch_of, pad
 
 LOGIT_CHUNK = 256
 """Tokens whose logits exist at one time; a row of them is as wide as the vocabulary."""
@@ -33,6 +34,8 @@ class LanguageModel:
         self.encoder = encoder
         self.config = network.config.get_text_config()
         self.batch_tokens = 512 if self.device.type == "cpu" else 8192
+        self.generation_tokens = 8192
+        """In a batch of prompts and their replies. Both limits fall when memory runs out."""
 
     @property
     def network(self) -> Any:
@@ -126,11 +129,22 @@ class LanguageModel:
         """`losses` for sequences of any length, one tensor each."""
         results = [torch.zeros(len(sequence)) for sequence in sequences]
         owners, windows = self.windows([[sequence] for sequence in sequences])
-        for batch in batches(windows, self.batch_tokens):
-            for index, row in zip(batch.indices, self.losses(batch), strict=True):
+        for indices, losses in self.passes(windows, lambda indices: self.losses(batch_of(windows, indices))):
+            for index, row in zip(indices, losses, strict=True):
                 window = windows[index]
                 results[owners[index]][window.start : window.start + len(window)] += row[: len(window)]
         return results
+
+    def passes(
+        self, rows: Sequence[Sized], run: Callable[[list[int]], Result], max_tokens: int | None = None
+    ) -> Iterator[tuple[list[int], Result]]:
+        """`halving_passes` over the rows. Later passes of this model start from the size that fitted."""
+
+        def lower(tokens: int) -> None:
+            self.batch_tokens = min(self.batch_tokens, tokens)
+
+        limit = self.batch_tokens if max_tokens is None else max_tokens
+        return halving_passes([len(row) for row in rows], limit, run, lower)
 
     def windows(self, documents: Sequence[Sequence[TokenSequence]]) -> tuple[list[int], list[TokenSequence]]:
         """Every window of every sequence, with the index of the document that each belongs to."""
@@ -145,12 +159,16 @@ class LanguageModel:
     @torch.no_grad()
     def activations(self, rows: Sequence[list[int]], layer: int) -> list[Tensor]:
         """The residual stream leaving block `layer`, as one fp32 [tokens, width] tensor for each row."""
-        results = {}
-        for indices in group_by_length([len(row) for row in rows], self.batch_tokens):
+
+        def read(indices: list[int]) -> Tensor:
             ids = pad([rows[index] for index in indices], torch.long).to(self.device)
             with self.recording(layer, stop=True) as recorded, suppress(_LayerReached):
                 self.hidden(ids)
-            for index, states in zip(indices, recorded[0].float().cpu(), strict=True):
+            return recorded[0].float().cpu()
+
+        results = {}
+        for indices, batch in self.passes(rows, read):
+            for index, states in zip(indices, batch, strict=True):
                 results[index] = states[: len(rows[index])]
         return [results[index] for index in range(len(rows))]
 

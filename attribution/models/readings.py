@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import TokenSequence, batches
+from attribution.models.sequences import Batch, TokenSequence, batch_of
 
 DEPTHS = (1 / 6, 1 / 2, 5 / 6)
 """The blocks whose outputs are read, as shares of the way up. The lowest mostly says which word it is."""
@@ -36,13 +36,17 @@ class TrainedTokens(NamedTuple):
 def read_activations(model: LanguageModel, documents: Sequence[Sequence[TokenSequence]]) -> list[Activations]:
     owners, windows = model.windows(documents)
     layers = [min(len(model.blocks) - 1, int(depth * len(model.blocks))) for depth in DEPTHS]
-    results = {}
-    for batch in batches(windows, model.batch_tokens):
+
+    def read(indices: list[int]) -> tuple[Batch, Tensor, Tensor]:
+        batch = batch_of(windows, indices)
         with ExitStack() as stack:
             recorded = [stack.enter_context(model.recording(layer)) for layer in layers]
             losses = model.losses(batch)[:, 1:]
-        states = torch.stack([outputs[0].float().cpu() for outputs in recorded], dim=2)
-        for row, index in enumerate(batch.indices):
+        return batch, losses, torch.stack([outputs[0].float().cpu() for outputs in recorded], dim=2)
+
+    results = {}
+    for indices, (batch, losses, states) in model.passes(windows, read):
+        for row, index in enumerate(indices):
             window, weights = windows[index], batch.weights[row, 1:]
             # The first position is an attention sink, whose activations dwarf the rest.
             kept = torch.arange(0 if weights[0] else 1, len(window) - 1)

@@ -89,9 +89,13 @@ def pad(rows: Sequence[Sequence[float]], dtype: torch.dtype) -> Tensor:
     return torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], dtype=dtype)
 
 
+def batch_of(sequences: Sequence[TokenSequence], indices: list[int]) -> Batch:
+    rows = [sequences[index] for index in indices]
+    ids = pad([row.ids for row in rows], torch.long)
+    labels = pad([row.labels or row.ids for row in rows], torch.long)
+    return Batch(indices, ids, pad([row.weights for row in rows], torch.float32), labels)
+
+
 def batches(sequences: Sequence[TokenSequence], max_tokens: int) -> Iterator[Batch]:
     for indices in group_by_length([len(sequence) for sequence in sequences], max_tokens):
-        rows = [sequences[index] for index in indices]
-        ids = pad([row.ids for row in rows], torch.long)
-        labels = pad([row.labels or row.ids for row in rows], torch.long)
-        yield Batch(indices, ids, pad([row.weights for row in rows], torch.float32), labels)
+        yield batch_of(sequences, indices)
