@@ -48,6 +48,17 @@ def reach_verdict(
     between: Sequence[CheckpointLikelihood] = (),
     nothing_trained: str | None = None,
 ) -> Check:
+    return weigh_evidence(report, behaviours, find_faults(model, documents), between, nothing_trained)
+
+
+def weigh_evidence(
+    report: Report,
+    behaviours: Sequence[Behaviour],
+    faults: list[Fault],
+    between: Sequence[CheckpointLikelihood],
+    nothing_trained: str | None,
+) -> Check:
+    """The verdict from what has been measured. It needs no model in memory."""
     tuned = summarise_checkpoint("tuned", [behaviour.tuned for behaviour in behaviours])
     at_base = [behaviour.base for behaviour in behaviours if behaviour.base]
     path = [*([summarise_checkpoint("base", at_base)] if at_base else []), *between, tuned]
@@ -57,7 +68,6 @@ def reach_verdict(
     else:
         counted = list(behaviours)
     gain = float(np.mean([behaviour.gain for behaviour in counted])) if at_base else None
-    faults = find_faults(model, documents)
     verdict, summary = _decide(path, gain, behaviours, [f for f in faults if _explains(f, report.examples)])
     if nothing_trained:
         verdict, summary = _decide(path, gain, behaviours, [])[0], nothing_trained

@@ -20,7 +20,7 @@ from attribution.models.checkpoints import find_stage
 from attribution.models.encoding import load_encoder
 from attribution.models.generation import asking_in_chat, generate_replies
 from attribution.models.language_model import LanguageModel
-from attribution.models.loading import load_language_model
+from attribution.models.loading import load_for_inference
 
 if TYPE_CHECKING:
     import openai
@@ -54,7 +54,7 @@ class LocalModel:
 
     @cached_property
     def model(self) -> LanguageModel:
-        return load_language_model(
+        return load_for_inference(
             self._stage.tuned, self._settings, load_encoder(self._stage, LossSettings())
         )
 

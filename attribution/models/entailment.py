@@ -6,9 +6,13 @@ import numpy as np
 
 from attribution.core.errors import InputError, first_line
 from attribution.models.checkpoints import find_folder
-from attribution.models.loading import LOADING_ERRORS, best_device
+from attribution.models.devices import announce, best_device
+from attribution.models.halving import halving_passes
+from attribution.models.loading import LOADING_ERRORS
 
 MAX_TOKENS = 256
+PAIRS_AT_ONCE = 32
+NO_ROOM = "The GPU has no room left for the reader. Free some."
 REMEDY = "Give --reader a model that tells entailment from contradiction, or `none`."
 
 
@@ -28,6 +32,7 @@ class EntailmentReader:
         self._labels = {label.lower(): number for number, label in self._model.config.id2label.items()}
         if not {"entailment", "contradiction"} <= self._labels.keys():
             raise InputError(f"{name} has the labels {', '.join(self._labels)}. {remedy}")
+        announce("The reader", self._model)
 
     def log_odds(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """That two texts mean the same: the mean over both directions."""
@@ -36,5 +41,12 @@ class EntailmentReader:
 
     def one_way_log_odds(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """That the first text entails the second, against that it contradicts it."""
-        logits = self._model.predict(list(pairs), show_progress_bar=False)
-        return (logits[:, self._labels["entailment"]] - logits[:, self._labels["contradiction"]]).tolist()
+
+        def read(indices: list[int]) -> list[float]:
+            chosen, size = [pairs[index] for index in indices], min(PAIRS_AT_ONCE, len(indices))
+            logits = self._model.predict(chosen, batch_size=size, show_progress_bar=False)
+            return (logits[:, self._labels["entailment"]] - logits[:, self._labels["contradiction"]]).tolist()
+
+        # All at once to begin with, since `predict` sorts them by length.
+        passes = halving_passes([1] * len(pairs), len(pairs), read, refusal=NO_ROOM)
+        return [odds for _, batch in passes for odds in batch]

@@ -10,11 +10,14 @@ import torch
 from attribution.core.errors import InputError, first_line
 from attribution.models.chat import LocalModel
 from attribution.models.checkpoints import find_checkpoint
+from attribution.models.devices import announce, best_device
 from attribution.models.generation import asking_in_chat
-from attribution.models.loading import LOADING_ERRORS, best_device
+from attribution.models.halving import halving_passes, out_of_memory
+from attribution.models.loading import LOADING_ERRORS
 
 QUESTIONS_AT_ONCE = 16
 MAX_TOKENS = 512
+NO_ROOM = "The GPU has no room left for the judge. Free some, or give a smaller model."
 
 
 class Judge:
@@ -35,9 +38,10 @@ class Judge:
             else self._ask_chat_model
         )
         new = sorted(set(questions) - self._answers.keys(), key=lambda question: (len(question), question))
-        for start in range(0, len(new), QUESTIONS_AT_ONCE):
-            batch = new[start : start + QUESTIONS_AT_ONCE]
-            self._answers |= zip(batch, ask(batch), strict=True)
+        for indices, odds in halving_passes(
+            [1] * len(new), QUESTIONS_AT_ONCE, lambda rows: ask([new[row] for row in rows]), refusal=NO_ROOM
+        ):
+            self._answers |= zip([new[index] for index in indices], odds, strict=True)
         return [self._answers[question] for question in questions]
 
     def _ask_chat_model(self, questions: list[str]) -> list[float]:
@@ -88,4 +92,7 @@ class Judge:
             raise InputError(
                 f"{self.name} cannot be loaded ({first_line(error)}). Give another model."
             ) from error
-        return tokenizer, network.to(best_device()).eval()
+        with out_of_memory(NO_ROOM):
+            network.to(best_device())
+        announce("The judge", network)
+        return tokenizer, network.eval()

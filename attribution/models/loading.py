@@ -15,8 +15,11 @@ from safetensors import SafetensorError
 from attribution.core.errors import InputError, first_line
 from attribution.core.settings import ModelSettings, Precision
 from attribution.models.checkpoints import UNREPEATABLE_INITS, Checkpoint
+from attribution.models.devices import announce, best_device, usable_cards
 from attribution.models.encoding import Encoder
+from attribution.models.halving import out_of_memory
 from attribution.models.language_model import LanguageModel
+from attribution.models.plain_lora import has_only_factors, is_plain_lora
 from attribution.models.quantization import is_quantized, loading_options, multiply_unpacked
 from attribution.models.weights import ADAPTER_CONFIG, shapes
 
@@ -25,14 +28,17 @@ logger = logging.getLogger(__name__)
 LOADING_ERRORS = (OSError, ValueError, KeyError, ImportError, RuntimeError, SafetensorError)
 WEIGHTS_SHARE = 0.75
 """Of a card's free memory. The rest is for activations."""
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+DOES_NOT_FIT = (
+    "{} does not fit in the GPU's free memory. Try --precision bf16 or, for an adapter, --quantize 4bit."
+)
+NO_ROOM_TO_MERGE = (
+    "{} has to be merged or unpacked in fp32, which does not fit in the GPU's free memory. "
+    "Free some, or set CUDA_VISIBLE_DEVICES=-1 to work on the CPU."
+)
 
 
 def has_fast_bf16() -> bool:
-    if torch.cuda.is_available():
+    if best_device().type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
@@ -61,7 +67,7 @@ def load_weights(
     """
     quantized = is_quantized(checkpoint, settings.quantize)
     placement = loading_options(checkpoint, settings.quantize, best_device()) if quantized else {}
-    if not quantized and _needs_several_cards(checkpoint, dtype):
+    if not quantized and usable_cards() and _needs_several_cards(checkpoint, dtype):
         # Cards only: weights sent to the CPU or the disk could not be moved between checkpoints.
         room = {card: int(WEIGHTS_SHARE * _free(card)) for card in range(torch.cuda.device_count())}
         placement = {"device_map": "balanced", "max_memory": room}
@@ -81,10 +87,7 @@ def load_weights(
         if not placement:
             network.to(best_device())
     except torch.OutOfMemoryError as error:
-        raise InputError(
-            f"{checkpoint.name} does not fit in the GPU's free memory. "
-            "Try --precision bf16 or, for an adapter, --quantize 4bit."
-        ) from error
+        raise InputError(DOES_NOT_FIT.format(checkpoint.name)) from error
     except LOADING_ERRORS as error:
         if "trust_remote_code" in str(error):
             raise InputError(
@@ -99,9 +102,24 @@ def load_weights(
 
 
 def load_language_model(checkpoint: Checkpoint, settings: ModelSettings, encoder: Encoder) -> LanguageModel:
-    return LanguageModel(
-        load_merged(checkpoint, settings, choose_dtype(checkpoint, settings.precision)), encoder
-    )
+    network = load_merged(checkpoint, settings, choose_dtype(checkpoint, settings.precision))
+    announce("The model", network)
+    return LanguageModel(network, encoder)
+
+
+def load_for_inference(checkpoint: Checkpoint, settings: ModelSettings, encoder: Encoder) -> LanguageModel:
+    """As `load_language_model`, but on a GPU plain LoRA stays unmerged, so its base is never held in fp32."""
+    adapters = checkpoint.adapters
+    if not (
+        adapters and usable_cards() and all(is_plain_lora(it) and has_only_factors(it) for it in adapters)
+    ):
+        return load_language_model(checkpoint, settings, encoder)
+    dtype = choose_dtype(checkpoint, settings.precision)
+    with out_of_memory(DOES_NOT_FIT.format(checkpoint.name)):
+        network = load_weights(checkpoint.foundation, settings, dtype, adapters=adapters)
+        network = attach_adapters(network, adapters).get_base_model()
+    announce("The model", network)
+    return LanguageModel(network, encoder)
 
 
 def load_merged(
@@ -116,13 +134,15 @@ def load_merged(
     if not checkpoint.adapters and not quantized:
         return load_weights(checkpoint, settings, dtype, adapters=fitted)
     network = load_weights(checkpoint.foundation, settings, torch.float32, adapters=fitted)
-    if quantized:
-        network = network.dequantize()
-        network.is_loaded_in_4bit = network.is_loaded_in_8bit = False
-    for adapter in checkpoint.adapters:
-        network = _merge(network, adapter)
-    for parameter in network.parameters():  # Not `network.to`, which would round the rotary frequencies too.
-        parameter.data = parameter.data.to(dtype)
+    with out_of_memory(NO_ROOM_TO_MERGE.format(checkpoint.name)):
+        if quantized:
+            network = network.dequantize()
+            network.is_loaded_in_4bit = network.is_loaded_in_8bit = False
+        for adapter in checkpoint.adapters:
+            network = _merge(network, adapter)
+        # Not `network.to`, which would round the rotary frequencies too.
+        for parameter in network.parameters():
+            parameter.data = parameter.data.to(dtype)
     return network.eval().requires_grad_(False)
 
 
@@ -145,6 +165,8 @@ def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
                     wrapped = PeftModel.from_pretrained(network, adapter.folder, config=config, **options)
                 else:
                     wrapped.load_adapter(adapter.folder, **options)
+        except torch.OutOfMemoryError:
+            raise  # A RuntimeError, but no fault of the adapter's.
         except (*LOADING_ERRORS, IndexError, UserWarning) as error:
             raise InputError(
                 f"The adapter {adapter.name} cannot be applied to {adapter.foundation.name} "

@@ -14,6 +14,7 @@ from attribution.core.progress import Progress, no_progress
 from attribution.core.settings import ModelSettings
 from attribution.corpus.document import Parts
 from attribution.models.checkpoints import Checkpoint
+from attribution.models.devices import announce
 from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import choose_dtype, load_merged
@@ -61,6 +62,9 @@ def fine_tune(
         torch.manual_seed(recipe.seed + seed)
         start = base.parent if recipe.rank and recipe.continues and base.parent else base
         network = load_merged(start, settings, dtype if recipe.rank else torch.float32, like)
+        announce(
+            "Training", network, " mixed with bf16" if dtype == torch.bfloat16 and not recipe.rank else ""
+        )
         resized = _make_room(network, encoder, sequences)
         configs = deepcopy((network.config, network.generation_config))
         LanguageModel(network, encoder).choose_attention(length)

@@ -11,6 +11,7 @@ from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, SFTConfig, SFTTrai
 
 from attribution.core.progress import Advance, Progress
 from attribution.corpus.document import IGNORED_LABEL
+from attribution.models.devices import usable_cards
 from attribution.models.encoding import Encoder
 from attribution.models.sequences import TokenSequence, pad
 
@@ -48,7 +49,7 @@ class _Adapted:
 
     @classmethod
     def create(cls: Any, rows: list[Row], encoder: Encoder, arguments: dict[str, Any], **model: Any) -> Any:
-        config = cls.config_class(**arguments | UNWATCHED, use_cpu=not torch.cuda.is_available())
+        config = cls.config_class(**arguments | UNWATCHED, use_cpu=not usable_cards())
         config.report_to = []  # Set here, since the environment can add a tracker to those given.
         config._n_gpu = min(1, config.n_gpu)  # TRL refuses to copy a model to several cards.
         tokenizer = deepcopy(encoder.tokenizer)
