@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import torch
 from safetensors.torch import save_file
@@ -17,33 +17,29 @@ from torch import Tensor
 
 from attribution.core.errors import InputError
 from attribution.core.settings import ModelSettings
+from attribution.models.blending import SavedEnds, Stored, blend_into, reading
 from attribution.models.checkpoints import REFERENCE, Checkpoint, Stage
+from attribution.models.devices import announce
 from attribution.models.encoding import Encoder
 from attribution.models.folding import FoldedAdapters, can_fold
+from attribution.models.halving import out_of_memory
 from attribution.models.int8 import Int8Layers, gains_from_int8
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import (
+    DOES_NOT_FIT,
     attach_adapters,
     choose_dtype,
     is_safe_in_bf16,
     load_merged,
     load_weights,
 )
+from attribution.models.plain_lora import has_only_factors, is_plain_lora
 from attribution.models.quantization import is_quantized
-from attribution.models.weights import are_equal, has_zero_factors, open_weights, shapes
+from attribution.models.weights import are_equal, has_zero_factors, shapes
 
 logger = logging.getLogger(__name__)
 
 BASE, MIDPOINT, TUNED = 0.0, 0.5, 1.0
-# Other initialisations, such as PiSSA's, take the adapter's starting value out of the base weights.
-STARTS_FROM_BASE = (True, False, "gaussian", "eva", "orthogonal")
-NOT_PLAIN_LORA = (
-    "use_dora",
-    "alora_invocation_tokens",
-    "trainable_token_indices",
-    "layer_replication",
-    "kasa_config",
-)
 PEFT_WRAPPERS = re.compile(r"\.(base_layer|modules_to_save\.\w+)(?=\.)")
 ROUNDING = 1e-6
 """Of a tensor's norm: what merging an untrained DoRA or PiSSA adapter in fp32 can move it by."""
@@ -63,10 +59,12 @@ class Route(Protocol):
 
 class _SharedWeights:
     def __init__(self, route: Route | None) -> None:
-        self._route, self._fraction = route, TUNED
+        self._route = route
+        self._fraction: float | None = TUNED
 
     def move(self, fraction: float) -> None:
         if self._route and fraction != self._fraction:
+            self._fraction = None  # A move that runs out of memory leaves the weights at no point.
             self._route.move(fraction)
             self._fraction = fraction
 
@@ -84,15 +82,18 @@ class StageModel:
         self._route: Route | None = None
         self._points: dict[float, LanguageModel] = {}
         self._in_int8: dict[tuple[float, bool], Int8Layers] = {}
-        if stage.base is not None:
-            self._route = (ScaledAdapters if _can_stay_unmerged(stage) else BlendedWeights)(stage, settings)
-            network = self._route.network
-        else:
-            load = load_merged if stage.tuned.adapters else load_weights
-            network = load(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
-        self._network, self._weights = network, _SharedWeights(self._route)
-        self.at(TUNED).check_logits()
+        with out_of_memory(DOES_NOT_FIT.format(stage.tuned.name)):
+            if stage.base is not None:
+                route = ScaledAdapters if _can_stay_unmerged(stage) else BlendedWeights
+                self._route = route(stage, settings)
+                network = self._route.network
+            else:
+                load = load_merged if stage.tuned.adapters else load_weights
+                network = load(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
+            self._network, self._weights = network, _SharedWeights(self._route)
+            self.at(TUNED).check_logits()
         self._uses_int8 = is_safe_in_bf16(stage.tuned, settings.precision) and gains_from_int8(network)
+        announce("The model", network, ", with int8 for long passes" if self._uses_int8 else "")
         self.nothing_trained: str | None = None
         """Says so, if the stage ends where it began."""
         if stage.base and self._route and self._route.goes_nowhere():
@@ -139,7 +140,7 @@ class ScaledAdapters:
         self._adapters = adapters
         dtype = choose_dtype(stage.tuned, settings.precision)
         network = load_weights(stage.tuned.foundation, settings, dtype, adapters=list(adapters.values()))
-        originals = {} if all(map(_only_factors, adapters.values())) else _unquantized_parameters(network)
+        originals = {} if all(map(has_only_factors, adapters.values())) else _unquantized_parameters(network)
         self.network = attach_adapters(network, list(adapters.values())).get_base_model()
         # Modules that the adapter saved whole, such as embeddings: each parameter, and its two ends.
         self._replaced = [
@@ -154,7 +155,7 @@ class ScaledAdapters:
     @torch.no_grad()
     def move(self, fraction: float) -> None:
         for parameter, base, tuned in self._replaced:
-            _blend_into(parameter, base.float(), tuned.float(), fraction)
+            blend_into(parameter, base.detach, tuned.detach, fraction)
         for module in self.network.modules():
             if hasattr(module, "set_scale"):
                 for name in module.scaling:
@@ -176,7 +177,7 @@ class ScaledAdapters:
 
 
 class BlendedWeights:
-    """Any two checkpoints of one architecture, blended in fp32 a tensor at a time from disk."""
+    """Any two checkpoints of one architecture, blended in fp32 a tensor at a time."""
 
     def __init__(self, stage: Stage, settings: ModelSettings) -> None:
         assert stage.base is not None
@@ -194,16 +195,18 @@ class BlendedWeights:
         self._match_parameters()
         for parameter in self.network.parameters():
             parameter.data = parameter.data.clone()  # Loaded weights may be views of the checkpoint's file.
+        self._ends = SavedEnds(dict(self.network.named_parameters()), self._base, self._tuned)
 
-    @torch.no_grad()
     def move(self, fraction: float) -> None:
-        for name, parameter in self.network.named_parameters():
-            _blend_into(parameter, self._base[name].read(), self._tuned[name].read(), fraction)
+        self._ends.move(fraction)
 
     def goes_nowhere(self) -> bool:
         """Stops at the first tensor that moved. The tables are the largest, so they come last."""
         names = sorted(self._tuned, key=lambda name: math.prod(self._tuned[name].shape))
-        return all(_is_unmoved(self._base[name].read(), self._tuned[name].read()) for name in names)
+        with reading() as read:
+            return all(
+                _is_unmoved(read(self._base[it]).float(), read(self._tuned[it]).float()) for it in names
+            )
 
     def _match_parameters(self) -> None:
         names = {id(parameter): name for name, parameter in self.network.named_parameters()}
@@ -224,12 +227,12 @@ class BlendedWeights:
             f"{name}. Give --base the checkpoint that this stage of training started from."
         )
 
-    def _on_disk(self, checkpoint: Checkpoint, network: Any) -> dict[str, "_Stored"]:
+    def _on_disk(self, checkpoint: Checkpoint, network: Any) -> dict[str, Stored]:
         """Where each parameter can be read back from: the checkpoint's own files if they hold it as it is."""
         parameters = dict(network.named_parameters())
         as_saved = not checkpoint.adapters and not is_quantized(checkpoint, self._stage.quantize)
         stored = {
-            key: _Stored(path, key, shape)
+            key: Stored(path, key, shape)
             for path in (checkpoint.weight_files if as_saved else [])
             for key, shape in shapes(path).items()
             if key in parameters and shape == list(parameters[key].shape)
@@ -239,27 +242,8 @@ class BlendedWeights:
         }:
             path = Path(self._scratch.name) / f"{checkpoint.fingerprint}.safetensors"
             save_file(rest, path)
-            stored |= {name: _Stored(path, name, list(value.shape)) for name, value in rest.items()}
+            stored |= {name: Stored(path, name, list(value.shape)) for name, value in rest.items()}
         return stored
-
-
-class _Stored(NamedTuple):
-    path: Path
-    key: str
-    shape: list[int]
-
-    def read(self) -> Tensor:
-        with open_weights(self.path) as saved:
-            return saved.get_tensor(self.key).float()
-
-
-def _blend_into(parameter: Tensor, base: Tensor, tuned: Tensor, fraction: float) -> None:
-    if base.shape == tuned.shape:
-        parameter.copy_(torch.lerp(base, tuned, fraction))
-        return
-    shared = min(len(base), len(tuned))  # Rows for added tokens have no earlier value.
-    parameter.copy_(tuned)
-    parameter[:shared].copy_(torch.lerp(base[:shared], tuned[:shared], fraction))
 
 
 def _is_unmoved(base: Tensor, tuned: Tensor) -> bool:
@@ -280,21 +264,8 @@ def _can_stay_unmerged(stage: Stage) -> bool:
     adapters = stage.base.adapters + stage.tuned.adapters
     if not adapters or stage.base.foundation.fingerprint != stage.tuned.foundation.fingerprint:
         return False
-    if not all(map(_is_plain_lora, adapters)):
+    if not all(map(is_plain_lora, adapters)):
         return False
     # Saved modules blend best in fp32, but a quantised base may not fit in memory once it is unpacked.
     is_qlora = len(stage.tuned.adapters) == len(adapters) == 1 and is_quantized(stage.base, stage.quantize)
-    return is_qlora or all(map(_only_factors, adapters))
-
-
-def _is_plain_lora(adapter: Checkpoint) -> bool:
-    config = adapter.config
-    return (
-        config.get("peft_type") == "LORA"
-        and config.get("init_lora_weights", True) in STARTS_FROM_BASE
-        and not any(map(config.get, NOT_PLAIN_LORA))
-    )
-
-
-def _only_factors(adapter: Checkpoint) -> bool:
-    return all(key.endswith(("lora_A.weight", "lora_B.weight")) for key in shapes(adapter.weight_files[0]))
+    return is_qlora or all(map(has_only_factors, adapters))
