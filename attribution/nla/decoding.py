@@ -20,11 +20,12 @@ def decode(
     top_k: int | None = None,
 ) -> list[list[int]]:
     """Each prompt's tokens, with the stop token if one came. A temperature of zero is greedy."""
-    ends = torch.tensor(list(stops))
+    ends = torch.tensor(list(stops), device=model.device)
+    temperatures, generator = temperatures.to(model.device), _moved(generator, model.device)
 
     def with_noise(written: Tensor, logits: Tensor) -> Tensor:
         """`generate` has one temperature and no generator, so it runs greedily on noisy logits."""
-        going = ~torch.isin(written.cpu(), ends).any(1)
+        going = ~torch.isin(written, ends).any(1)
         best, options = logits.topk(top_k or logits.shape[1], sorted=False)
         best[going] = with_gumbel_noise(temperatures[going], generator, best[going])
         return torch.full_like(logits, -torch.inf).scatter(1, options, best)
@@ -47,5 +48,13 @@ def decode(
 
 def with_gumbel_noise(temperatures: Tensor, generator: torch.Generator | None, logits: Tensor) -> Tensor:
     """The largest of a row is then a sample at that row's temperature."""
-    noise = -torch.empty(logits.shape).exponential_(generator=generator).clamp_(min=1e-20).log()
+    noise = torch.empty(logits.shape, device=generator.device if generator else None)
+    noise = -noise.exponential_(generator=generator).clamp_(min=1e-20).log()
     return logits + (temperatures[:, None] * noise).to(logits)
+
+
+def _moved(generator: torch.Generator, device: torch.device) -> torch.Generator:
+    """A generator on the device, seeded from this one, so that no step sends a vocabulary's noise there."""
+    if generator.device.type == device.type:
+        return generator
+    return torch.Generator(device).manual_seed(int(torch.randint(2**62, (), generator=generator)))

@@ -40,3 +40,9 @@ def test_the_checkpoints_own_generation_settings_are_ignored(model, monkeypatch)
     for name, value in {"repetition_penalty": 100.0, "do_sample": True, "temperature": 5.0}.items():
         monkeypatch.setattr(model.network.generation_config, name, value)
     assert written(model, [0.0], tokens=40) == before
+
+
+def test_the_seeds_own_stream_is_the_noise_on_a_cpu(model):
+    best, options = model.logits(model.hidden(IDS)[0, -1]).topk(20, sorted=False)
+    noise = -torch.empty(50, 20).exponential_(generator=torch.Generator().manual_seed(0)).log()
+    assert written(model, [2.0] * 50, top_k=20) == options[(best + 2 * noise).argmax(1), None].tolist()
