@@ -26,7 +26,7 @@ from attribution_flows.cli import (
     trace,
     verify,
 )
-from attribution_flows.cli.terminal import NoticeHandler, err, plain
+from attribution_flows.cli.terminal import NoticeHandler, OnlyOnce, err, plain
 
 app = typer.Typer(
     help="Trace a fine-tuned language model's behaviour to the training documents that taught it.",
@@ -82,6 +82,9 @@ def _prepare_process() -> None:
     logger = logging.getLogger("attribution")
     logger.handlers, logger.propagate = [NoticeHandler()], False
     logger.setLevel(logging.WARNING)
+    devices = logging.getLogger("attribution.models.devices")
+    devices.filters = [OnlyOnce()]  # A command may load its model many times.
+    devices.setLevel(logging.INFO)
 
 
 def _fail(message: str, status: int) -> None:

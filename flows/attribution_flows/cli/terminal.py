@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -93,7 +94,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], limit:
 def show_progress(description: str, total: float | None) -> Iterator[Advance]:
     """A bar with the time left; in a log file, a line now and then."""
     if not err.is_terminal:
-        yield _ProgressLog(description, total).advance
+        with _ProgressLog(description, total).running() as advance:
+            yield advance
         return
     from rich import progress
 
@@ -112,18 +114,53 @@ class NoticeHandler(logging.Handler):
         notify([record.getMessage()])
 
 
+class OnlyOnce(logging.Filter):
+    """Drops a message that it has passed before."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._passed: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._passed
+        self._passed.add(record.getMessage())
+        return is_new
+
+
 class _ProgressLog:
     def __init__(self, description: str, total: float | None) -> None:
         self._description, self._total, self._done = description, total, 0.0
-        self._started = self._logged = time.monotonic()
-        err.print(plain(description))
+        self._started = time.monotonic()
+        self._ended = threading.Event()
 
-    def advance(self, amount: float) -> None:
+    @contextmanager
+    def running(self) -> Iterator[Advance]:
+        """Logs from a thread, since some work has no total, or goes minutes without advancing."""
+        err.print(plain(self._description))
+        thread = threading.Thread(target=self._log, daemon=True)
+        thread.start()
+        try:
+            yield self._advance
+        finally:
+            self._ended.set()
+            thread.join()
+
+    def _advance(self, amount: float) -> None:
         self._done += amount
-        if self._total and self._done and (now := time.monotonic()) - self._logged > LOG_EVERY_SECONDS:
-            self._logged, share = now, min(1.0, self._done / self._total)
-            left = (now - self._started) * (1 - share) / share
-            err.print(plain(f"{self._description}: {share:.0%}, {left // 60:.0f} min {left % 60:.0f} s left"))
+
+    def _log(self) -> None:
+        while not self._ended.wait(LOG_EVERY_SECONDS):
+            spent = time.monotonic() - self._started
+            if self._total and self._done:
+                share = min(1.0, self._done / self._total)
+                state = f"{share:.0%}, {_duration(spent * (1 - share) / share)} left"
+            else:
+                state = f"{_duration(spent)} so far"
+            err.print(plain(f"{self._description}: {state}"))
+
+
+def _duration(seconds: float) -> str:
+    return "{} min {} s".format(*divmod(round(seconds), 60))
 
 
 def _shown(cell: object) -> object:
