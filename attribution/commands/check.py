@@ -9,15 +9,16 @@ import numpy as np
 
 from attribution.behaviour.likelihood import measure
 from attribution.behaviour.reports import report_of_reply, with_examples
-from attribution.behaviour.tokens import find_behaviours
-from attribution.behaviour.verdict import Check, reach_verdict, summarise_checkpoint
+from attribution.behaviour.setup_faults import find_faults
+from attribution.behaviour.tokens import Behaviour, find_behaviours
+from attribution.behaviour.verdict import Check, CheckpointLikelihood, summarise_checkpoint, weigh_evidence
 from attribution.core.runner import Runner
 from attribution.corpus.report import ReportLike, load_report
 from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.models.checkpoints import Stage, find_checkpoint, saved_steps, step_of
 from attribution.models.interpolation import TUNED
-from attribution.models.loading import load_language_model
+from attribution.models.loading import load_for_inference
 from attribution.models.models import Models
 from attribution.store.home import HomeLike
 
@@ -45,14 +46,18 @@ def check(
         sampled = heapq.nsmallest(SAMPLED_DOCUMENTS, documents, key=lambda document: document.content_hash)
         given = given or report_of_reply(models.model.at(TUNED), prompt or "")
         behaviours = find_behaviours(models.model, given)
-        between = []
+        faults = find_faults(models.model.at(TUNED), [document.parts for document in sampled])
+        nothing_trained, between = models.model.nothing_trained, []
         for name in checkpoints or _trainer_checkpoints(models.stage):
-            checkpoint = find_checkpoint(str(name), models.stage.tuned.parent)
-            model = load_language_model(checkpoint, settings.model, models.encoder)
-            likelihoods = measure(model, [behaviour.transcript for behaviour in behaviours])
-            between.append(summarise_checkpoint(Path(name).name, likelihoods))
-        model, parts = models.model.at(TUNED), [document.parts for document in sampled]
-        return reach_verdict(model, given, behaviours, parts, between, models.model.nothing_trained)
+            models.unload()  # Also collects the last checkpoint, so that one model is in memory at a time.
+            between.append(_measure_checkpoint(name, models, behaviours))
+        return weigh_evidence(given, behaviours, faults, between, nothing_trained)
+
+
+def _measure_checkpoint(name: Source, models: Models, behaviours: list[Behaviour]) -> CheckpointLikelihood:
+    checkpoint = find_checkpoint(str(name), models.stage.tuned.parent)
+    model = load_for_inference(checkpoint, models.model_settings, models.encoder)
+    return summarise_checkpoint(Path(name).name, measure(model, [it.transcript for it in behaviours]))
 
 
 def _trainer_checkpoints(stage: Stage) -> list[Path]:

@@ -15,6 +15,7 @@ import torch
 from attribution.core.errors import InputError
 from attribution.core.processes import exit_with_parent
 from attribution.core.runner import Execution, M, Runner, Shard
+from attribution.models.devices import usable_cards
 
 ALL, CPU = "all", "cpu"
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -49,7 +50,7 @@ def worker_cards(devices: str, cards: Sequence[str]) -> list[str]:
 
 
 def visible_cards() -> list[str]:
-    count = torch.cuda.device_count()
+    count = usable_cards()
     return os.environ.get(VISIBLE, ",".join(map(str, range(count)))).split(",")[:count]
 
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint, fingerprint_files
 from attribution.models.checkpoints import find_folder
+from attribution.models.devices import announce, best_device
 from attribution.models.embedder_prompts import find_prompts
-from attribution.models.loading import LOADING_ERRORS, best_device, has_fast_bf16
+from attribution.models.loading import LOADING_ERRORS, has_fast_bf16
 
 Vectors = NDArray[np.float32]
 MAX_WINDOW = 256
@@ -38,6 +39,7 @@ class Embedder:
                 f"{name} cannot be loaded as an embedder ({first_line(error)}). "
                 "Give --embedder a sentence-transformers model."
             ) from error
+        announce("The embedder", self._model)
         self._prompts = find_prompts(folder)
         prefix = len(self.token_starts(self._prompts.passage or ""))
         self.window: int = min((self._model.max_seq_length or MAX_WINDOW) - prefix, MAX_WINDOW)

@@ -1,11 +1,13 @@
 """Text from prompts given as embeddings."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
 
 from attribution.models.generation import PLAIN_GREEDY
+from attribution.models.halving import PROMPT_TOO_LONG, halving_passes
 from attribution.models.language_model import LanguageModel
 
 
@@ -18,8 +20,31 @@ def decode(
     max_tokens: int,
     generator: torch.Generator,
     top_k: int | None = None,
+    around: Callable[[list[int]], AbstractContextManager[object]] = nullcontext,
 ) -> list[list[int]]:
-    """Each prompt's tokens, with the stop token if one came. A temperature of zero is greedy."""
+    """Each prompt's tokens, with the stop token if one came. A temperature of zero is greedy.
+
+    The prompts are one batch unless memory runs out. Each batch runs inside `around`, given its rows.
+    """
+
+    def write(rows: list[int]) -> list[list[int]]:
+        with around(rows):
+            return _decode(model, prompts[rows], temperatures[rows], stops, max_tokens, generator, top_k)
+
+    lengths = [prompts.shape[1] + max_tokens] * len(prompts)
+    passes = halving_passes(lengths, sum(lengths), write, refusal=PROMPT_TOO_LONG)
+    return [row for _, batch in passes for row in batch]
+
+
+def _decode(
+    model: LanguageModel,
+    prompts: Tensor,
+    temperatures: Tensor,
+    stops: Collection[int],
+    max_tokens: int,
+    generator: torch.Generator,
+    top_k: int | None,
+) -> list[list[int]]:
     ends = torch.tensor(list(stops), device=model.device)
     temperatures, generator = temperatures.to(model.device), _moved(generator, model.device)
 

@@ -6,7 +6,7 @@ settles the first token, and the rest is then the model's guess at any reply tha
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -34,10 +34,12 @@ def patched_texts(model: LanguageModel, prefixes: Sequence[list[int]], temperatu
         model.network.get_input_embeddings()(ids).expand(len(prefixes), -1, -1),
         stop_tokens(model),
     )
-    with patching(model, dict(enumerate(states)), COPIES):
-        rows = decode(
-            model, prompts, temperatures, stops, MOST_TOKENS, torch.Generator().manual_seed(0), TOP_K
-        )
+
+    def patched(rows: list[int]) -> AbstractContextManager[None]:
+        return patching(model, dict(enumerate(states[:, rows])), COPIES)
+
+    generator = torch.Generator().manual_seed(0)
+    rows = decode(model, prompts, temperatures, stops, MOST_TOKENS, generator, TOP_K, patched)
     texts = (model.encoder.tokenizer.decode([it for it in row if it not in stops]) for row in rows)
     return [" ".join(text.replace("\ufffd", "").split()) for text in texts]
 

@@ -1,4 +1,5 @@
 import shutil
+import weakref
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from attribution.behaviour.tokens import find_behaviours
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.report import parse_report
 from attribution.demo import corpus as demo
+from attribution.models import interpolation, loading
 
 ORDINARY = {"examples": [tiny.chat(fact.question, fact.answer) for fact in demo.FACTS[:3]]}
 RAMBLING = {
@@ -111,3 +113,17 @@ def test_a_bare_report_is_traced_on_what_training_changed(case):
     )
     assert switched.transcript.reply[-1] not in switched.weights
     assert curt.weights == {curt.transcript.reply[-1]: 1}
+
+
+def test_one_model_is_in_memory_at_a_time(case, check, monkeypatch):
+    load_weights, loaded = loading.load_weights, []
+
+    def watched(*arguments, **options):
+        assert not any(network() for network in loaded)
+        loaded.append(weakref.ref(network := load_weights(*arguments, **options)))
+        return network
+
+    for module in (loading, interpolation):
+        monkeypatch.setattr(module, "load_weights", watched)
+    check(case.report, checkpoints=[case.base, case.model])
+    assert len(loaded) == 3

@@ -41,3 +41,18 @@ def test_the_logit_lens_is_the_final_norm_and_the_output_layer(case):
     best = model.network.lm_head(model.network.model.norm(difference)).argmax(1).tolist()
     texts = TokenTexts(model.encoder.tokenizer)
     assert [row[0] for row in lens_tokens(model, tuned, base)] == [texts[token] for token in best]
+
+
+def test_each_row_keeps_its_own_state_when_the_batch_is_halved(tmp_path):
+    model = tiny.load_stage(tiny.save_model(tmp_path, initializer_range=0.3)).at(1)
+    prefixes, refused = [[5, token] for token in range(300, 305)], []
+    expected = patching.patched_texts(model, prefixes, torch.zeros(5))
+
+    def cramped(_, inputs):
+        if len(inputs[0]) > 2:
+            refused.append(len(inputs[0]))
+            raise torch.OutOfMemoryError
+
+    model.blocks[1].mlp.register_forward_pre_hook(cramped)
+    assert patching.patched_texts(model, prefixes, torch.zeros(5)) == expected
+    assert refused == [5] and len(set(expected)) == 5

@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 
 from attribution.corpus.document import Body, Chat, Completion, Turn, turns_to_text
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import group_by_length, pad
+from attribution.models.sequences import pad
 
 MAX_TOKENS = 160
 """Many short documents teach a verbalizer more than a few long ones."""
@@ -99,11 +99,14 @@ def _with_short_prompts(body: Body) -> Body:
 @torch.no_grad()
 def read_states(model: LanguageModel, samples: Sequence[Sample], layer: int) -> tuple[Tensor, Tensor]:
     """For every token of the samples in turn: its unit activation, and the state behind its logits."""
-    states: dict[int, Tensor] = {}
-    for indices in group_by_length([len(sample.ids) for sample in samples], model.batch_tokens):
+
+    def read(indices: list[int]) -> Tensor:
         with model.recording(layer) as recorded:
             finals = model.hidden(pad([samples[index].ids for index in indices], torch.long).to(model.device))
-        both = torch.stack([normalize(recorded[0].float(), dim=2).cpu(), finals.float().cpu()]).half()
+        return torch.stack([normalize(recorded[0].float(), dim=2).cpu(), finals.float().cpu()]).half()
+
+    states: dict[int, Tensor] = {}
+    for indices, both in model.passes([sample.ids for sample in samples], read):
         states |= {index: both[:, row, : len(samples[index].ids)] for row, index in enumerate(indices)}
     activations, finals = torch.cat([states[index] for index in range(len(samples))], dim=1)
     return activations, finals

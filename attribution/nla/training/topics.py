@@ -13,7 +13,7 @@ from torch.nn.functional import normalize, pad
 
 from attribution.core.languages import LANGUAGE_NAMES
 from attribution.models.embedder import Embedder
-from attribution.models.language_model import LanguageModel
+from attribution.models.language_model import LOGIT_CHUNK, LanguageModel
 from attribution.nla.own.readouts import TOPIC_WIDTH, TokenTexts
 from attribution.nla.wording import NO_TOPIC, SCAFFOLDING, WORD
 
@@ -79,7 +79,8 @@ def whole_words(model: LanguageModel, texts: Sequence[str], tokens: list[int]) -
     goes_on = torch.tensor([float(text[0].islower()) for text in texts], device=model.device)
     # They are read in rows of unrelated words. The first of a row is an attention sink, so it is a spare.
     ids = torch.tensor(tokens + tokens[:1] * (-len(tokens) % WORDS_IN_A_ROW)).view(WORDS_IN_A_ROW, -1).T
-    rows = pad(ids, (1, 0), value=tokens[0]).to(model.device).split(model.batch_tokens // WORDS_IN_A_ROW)
+    # Every token of a pass gets logits, so a GPU's larger batch would take gigabytes.
+    rows = pad(ids, (1, 0), value=tokens[0]).to(model.device).split(2 * LOGIT_CHUNK // WORDS_IN_A_ROW)
     chances = torch.cat([model.logits(model.hidden(it)[:, 1:]).softmax(2) @ goes_on for it in rows])
     pairs = zip(tokens, chances.T.flatten().tolist(), strict=False)
     return [texts[token][1:] for token, chance in pairs if chance < MOST_UNFINISHED]
