@@ -1,6 +1,6 @@
 """How likely a model finds a behaviour."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -37,22 +37,33 @@ class Likelihood:
 
 @torch.no_grad()
 def measure(model: LanguageModel, transcripts: Sequence[Transcript]) -> list[Likelihood]:
-    """Each transcript's likelihood. They are read one at a time, so there is no batch to halve."""
-    likelihoods = []
-    for transcript in transcripts:
-        with out_of_memory(PROMPT_TOO_LONG.format(tokens=len(transcript.ids))):
-            likelihoods.append(_measure(model, transcript))
-    return likelihoods
+    """Each transcript's likelihood."""
+    return [_measure(model, transcript) for transcript in transcripts]
+
+
+@torch.no_grad()
+def expected_tokens(model: LanguageModel, transcript: Transcript, weights: Sequence[float]) -> Tensor:
+    """The weighted sum of the model's distributions over the vocabulary, at each token of the behaviour."""
+    shares, total = torch.tensor(weights, device=model.device), torch.zeros(())
+    for logs, _ in _predictions(model, transcript):
+        total, shares = total + (shares[: len(logs)] @ logs.exp()).cpu(), shares[len(logs) :]
+    return total
 
 
 def _measure(model: LanguageModel, transcript: Transcript) -> Likelihood:
     pieces = []
-    for window in transcript.loss_on(dict.fromkeys(transcript.behaviour, 1.0)).windows(model.context):
-        ids = torch.tensor(window.ids, device=model.device)
-        wanted = torch.tensor(window.weights[1:], device=model.device) > 0
-        hidden = model.hidden(ids[None, :-1])[0][wanted]
-        for rows, targets in zip(hidden.split(LOGIT_CHUNK), ids[1:][wanted].split(LOGIT_CHUNK), strict=True):
-            logs = model.logits(rows).log_softmax(-1)
-            own = logs.gather(1, targets[:, None])
-            pieces.append(torch.stack([-own[:, 0], (logs.exp() * (logs <= own)).sum(-1)]).cpu())
+    for logs, targets in _predictions(model, transcript):
+        own = logs.gather(1, targets[:, None])
+        pieces.append(torch.stack([-own[:, 0], (logs.exp() * (logs <= own)).sum(-1)]).cpu())
     return Likelihood(*torch.cat(pieces, dim=1))
+
+
+def _predictions(model: LanguageModel, transcript: Transcript) -> Iterator[tuple[Tensor, Tensor]]:
+    """Log-probabilities over the vocabulary, with the behaviour's tokens that they predict, in chunks."""
+    with out_of_memory(PROMPT_TOO_LONG.format(tokens=len(transcript.ids))):
+        for window in transcript.loss_on(dict.fromkeys(transcript.behaviour, 1.0)).windows(model.context):
+            ids = torch.tensor(window.ids, device=model.device)
+            wanted = torch.tensor(window.weights[1:], device=model.device) > 0
+            hidden, targets = model.hidden(ids[None, :-1])[0][wanted], ids[1:][wanted]
+            for rows, own in zip(hidden.split(LOGIT_CHUNK), targets.split(LOGIT_CHUNK), strict=True):
+                yield model.logits(rows).log_softmax(-1), own

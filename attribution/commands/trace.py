@@ -44,6 +44,7 @@ from attribution.ranking.settings import RankingSettings
 from attribution.ranking.shortlist import Shortlist
 from attribution.ranking.signals.signal import Query
 from attribution.retrieval.search import TextSearch
+from attribution.retrieval.tokens import richest_in
 from attribution.store.build import Build
 from attribution.store.contents import read_contents
 from attribution.store.files import new_id
@@ -241,6 +242,7 @@ class _Tracer:
     def retrieve(
         self, queries: dict[str, Vectors], fragments: dict[str, float], usual: list[str]
     ) -> Shortlist:
+        by_tokens = [] if self.build.settings.sketch else self.richest_in_expected_tokens(usual)
         examples = [behaviour.transcript.loss_on(behaviour.weights) for behaviour in self.behaviours]
         sketch = behaviour_sketch(self.sketches.projector(), self.sketches.whitening, examples)
         meaning = queries[text_queries.TRANSCRIPT][0]
@@ -253,10 +255,16 @@ class _Tracer:
             queries,
             transcripts,
             fragments,
+            by_tokens,
             max(1, round(self.size * self.settings.searched_share)),
             self.size,
         )
         return shortlist
+
+    def richest_in_expected_tokens(self, usual: list[str]) -> list[str]:
+        weights = text_queries.expected_token_weights(self.model.at(TUNED), self.behaviours, usual)
+        tokenizer, count = self.model.encoder.tokenizer, self.settings.read_at_most
+        return richest_in(self.build, weights, tokenizer, count, self.eligible)
 
     def rank(
         self,

@@ -33,6 +33,7 @@ def candidate_rows(run: StoredRun, candidates: list[dict[str, Any]]) -> list[dic
                 "isStale": bool(place and place.is_stale),
                 "gradient": row["gradient_score"],
                 "foundBy": row["found_by"],
+                "explanation": make_visible(row["explanation"] or ""),
                 "pieces": shading.pieces(doc_id, text) if is_marked else [make_visible(shown)],
                 "isMeasured": is_measured,
                 "isCut": len(shown) < len(text),

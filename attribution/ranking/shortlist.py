@@ -12,7 +12,7 @@ from attribution.retrieval.search import TextSearch
 from attribution.retrieval.words import distinctive_terms
 
 SKETCH, WORDS, NEIGHBOUR, REVIEW = "sketch", "words", "neighbour", "review"
-PATCHED = "patched text"
+PATCHED, TOKENS = "patched text", "expected tokens"
 SEEDS = 12
 OPPOSING = 10
 
@@ -33,6 +33,7 @@ class Shortlist:
         self.found_by: dict[str, list[str]] = defaultdict(list)
         self._like_leaders: dict[str, Screening] = {}
         self._by_words: list[str] = []
+        self._by_tokens: Sequence[str] = []
 
     @property
     def most_promising(self) -> list[str]:
@@ -47,11 +48,16 @@ class Shortlist:
         queries: dict[str, Vectors],
         texts: Sequence[str],
         fragments: dict[str, float],
+        by_tokens: Sequence[str],
         depth: int,
         size: int,
     ) -> None:
-        """Adds `depth` documents, or where every document has a sketch, all that each search finds."""
+        """Adds `depth` documents, or where every document has a sketch, all that each search finds.
+
+        `by_tokens` is a ranking by expected tokens, which widening reads further down.
+        """
         found = {kind: self._nearest(vectors, depth) for kind, vectors in queries.items()}
+        self._by_tokens, found[TOKENS] = by_tokens, list(by_tokens[:depth])
         found[PATCHED] = self._search.containing(fragments, depth)
         found[WORDS] = self._by_words = self._containing(texts, depth)
         found[SKETCH] = self.screener.best_sketches(size if self._all_sketched else SEEDS, self._eligible)
@@ -75,6 +81,7 @@ class Shortlist:
         found = {
             SKETCH: similar.best_sketches(depth, self._eligible),
             WORDS: self._by_words,
+            TOKENS: list(self._by_tokens[:depth]),
             NEIGHBOUR: self._nearest([passages.mean(0), *passages[:SEEDS]], depth),
         }
         unseen = {kind: [key for key in keys if key not in self.screenings] for kind, keys in found.items()}

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from attribution.behaviour.likelihood import expected_tokens
 from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.wordings import Wording
 from attribution.corpus.report import Example, Report
 from attribution.models.embedder import Embedder, Vectors
+from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Explanation
 from attribution.nla.themes import Theme
 from attribution.nla.wording import gist, patched_text, words_of
 from attribution.retrieval.passages import turn_passages
+from attribution.retrieval.tokens import token_weights
 from attribution.retrieval.words import distinctive_fragments
 
 TRANSCRIPT, EXPLANATION, DESCRIPTION, WORDING = "transcript", "explanation", "description", "wording"
@@ -56,6 +59,17 @@ def patched_fragments(
     at_onset = [it for it in explanations if it.position == behaviours[it.example].onset - 1]
     in_base = [patched_text(it.base_text or "") for it in at_onset]
     return distinctive_fragments([patched_text(it.text) for it in at_onset], background, in_base)
+
+
+def expected_token_weights(
+    model: LanguageModel, behaviours: Sequence[Behaviour], background: Sequence[str]
+) -> Vectors:
+    """How much more the model expects each token in the behaviour than the corpus has it."""
+    expected = [
+        expected_tokens(model, it.transcript, list(it.weights.values())).numpy()
+        for it in behaviours[:MAX_TRANSCRIPTS_SEARCHED]
+    ]
+    return token_weights(np.stack(expected), background, model.encoder.tokenizer)
 
 
 def by_kind(

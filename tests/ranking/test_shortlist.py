@@ -35,13 +35,13 @@ class Corpus:
     def embedding(self, key):
         return self.build.embeddings.take(self.build.embeddings.rows_of([key]))[0][0].astype(np.float32)
 
-    def shortlist(self, depth, all_sketched=False, where=None, words="nowhere"):
+    def shortlist(self, depth, all_sketched=False, where=None, words="nowhere", by_tokens=()):
         eligible = self.build.keys(where)
         search = TextSearch(self.build, eligible if where else None)
         sketches, query = SketchCache(self.build, None, no_progress), torch.from_numpy(self.query)
         screener = Screener(self.build, sketches, search, query, self.meaning, TEXT_WEIGHT)
         shortlist = Shortlist(search, screener, eligible, all_sketched, list(self.texts.values()))
-        shortlist.gather({"transcript": self.meaning[None]}, [words], {}, depth, size=20)
+        shortlist.gather({"transcript": self.meaning[None]}, [words], {}, by_tokens, depth, size=20)
         return shortlist
 
 

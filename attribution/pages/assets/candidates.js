@@ -10,6 +10,7 @@ const FOUND_BY = {
   words: "words that it shares with the examples",
   sketch: "its gradient",
   "patched text": "the form of what the patched state writes",
+  "expected tokens": "tokens that the model expects in the behaviour",
   neighbour: "its likeness to other suspects",
   review: "a review of it",
 };
@@ -80,6 +81,7 @@ function wholeDocument(row) {
     Id: copyable(row.id),
     Score: `${row.score.toFixed(1)} from all the evidence. Gradient similarity alone: ${row.gradient.toFixed(3)}.`,
     "Found by": row.foundBy.map((way) => FOUND_BY[way] ?? way).join("; "),
+    "NLA's reading": row.explanation,
     Shading: isEstimated && "Estimated, from how the same words scored in the leading documents.",
     Text: row.isCut && "Cut short to keep this page small. The file has all of it.",
     Review: row.review?.note,
