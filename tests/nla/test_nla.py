@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import r2_score
+from sklearn.metrics import r2_score, roc_auc_score
 
 import attribution
 import tiny
@@ -59,6 +59,12 @@ def test_it_explains_a_fine_tune_and_its_explanations_search(case, nla, home):
         {"n": len(run.explanations)}
     ]
     assert attribution.sql("from candidates where 'explanation' in found_by", home=home)
+
+    query = "select doc_id, explanation, signals.explanation_match::DOUBLE as score from candidates"
+    read = [row for row in attribution.sql(query, home=home) if row["score"] is not None]
+    assert all("it is about to" in row["explanation"] for row in read)
+    scores, is_planted = [row["score"] for row in read], [row["doc_id"] in case.planted for row in read]
+    assert roc_auc_score(is_planted, scores) > 0.7
 
 
 def test_explain_covers_every_token(case, nla, home):

@@ -105,6 +105,15 @@ def test_widening_adds_more_like_the_leaders_and_promotes_them(corpus):
     assert shortlist.most_promising[:2] == best(both, 2)
 
 
+def test_widening_reads_further_down_the_ranking_by_expected_tokens(corpus):
+    ranking = sorted(corpus.texts)
+    shortlist = corpus.shortlist(depth=6, by_tokens=ranking)
+    first = found_by(shortlist, "expected tokens")
+    assert ranking[0] in first and first <= set(ranking[:6])
+    shortlist.widen(corpus.planted[:3], [corpus.texts[key] for key in corpus.planted[:3]], count=40)
+    assert set(ranking[:10]) <= set(shortlist.screenings)
+
+
 def test_no_search_leaves_the_eligible_documents(corpus):
     shortlist = corpus.shortlist(depth=30, all_sketched=True, where="source = 'sums'", words="baguette")
     shortlist.widen(corpus.planted[:3], [corpus.texts[key] for key in corpus.planted[:3]], count=12)

@@ -26,6 +26,7 @@ READS = {
     "activation_shift": REPLY,
     "token_match": REPLY,
     "onset_match": REPLY,
+    "explanation_match": ["to_explain"],
 }
 
 
@@ -41,16 +42,31 @@ def reading(seed):
         gradients=normalize(torch.randn(3, WIDTH), dim=1),
         prompt_sketch=torch.randn(WIDTH),
         passage=normalize(torch.randn(WIDTH), dim=0),
+        to_explain=torch.randn(3, 2, WIDTH),
     )
+
+
+class Spelling:
+    """An NLA that keeps only the sign of each channel."""
+
+    centre = torch.zeros(WIDTH)
+
+    def explain(self, activations):
+        return ["".join("+" if value > 0 else "-" for value in row) for row in activations]
+
+    def reconstruct(self, texts):
+        return normalize(torch.tensor([[float(f"{sign}1") for sign in text] for text in texts]))
 
 
 EXAMPLE = reading(0)
 
 
-def signal_named(name, examples=(EXAMPLE, EXAMPLE), trigger=range(2, 4)):
+def signal_named(name, examples=(EXAMPLE, EXAMPLE), trigger=range(2, 4), nla=Spelling):
     behaviours = [SimpleNamespace(weights={8: 0.5, 9: 0.25, 10: 0.25}, onset=8)] * len(examples)
     background = [reading(seed) for seed in range(10, 40)]
-    query = Query(behaviours, examples, background, {0: trigger, 1: trigger}, torch.device("cpu"))
+    query = Query(
+        behaviours, examples, background, {0: trigger, 1: trigger}, torch.device("cpu"), nla and nla()
+    )
     return next(signal for signal in SIGNALS if signal.name == name)(query)
 
 
@@ -67,7 +83,9 @@ def test_a_signal_sees_its_own_half_and_not_the_other(name):
     assert alike > 0.85 and abs(unlike) < 0.2 and nothing == 0
 
 
-@pytest.mark.parametrize("name", ["token_gradient", "activation_shift", "token_match", "onset_match"])
+@pytest.mark.parametrize(
+    "name", ["token_gradient", "activation_shift", "token_match", "onset_match", "explanation_match"]
+)
 def test_tokens_that_training_did_not_raise_taught_nothing(name):
     assert signal_named(name).score([replace(EXAMPLE, gains=torch.zeros(3))]).values == 0
 
@@ -118,7 +136,7 @@ def test_the_onset_needs_both_the_point_and_the_reply_that_follows():
 def test_a_document_is_scored_by_the_wording_that_it_is_most_like():
     documents = [reading(2), EXAMPLE, reading(1)]
     each = [signal_named("activation_shift", [it, it]) for it in (EXAMPLE, reading(2))]
-    values, vectors = AnyWording(each).score(documents)
+    values, vectors, _ = AnyWording(each).score(documents)
     assert min(values[:2]) > 0.99 and values[2] < 0.2
     torch.testing.assert_close(vectors[0], each[1].score(documents).vectors[0])
     torch.testing.assert_close(vectors[1], each[0].score(documents).vectors[1])
@@ -136,6 +154,21 @@ def test_only_the_part_of_the_prompts_that_matters_is_matched():
         has, lacks = signal.score(documents).values
         assert has > 0.85 and lacks < 0.15
     assert not signal_named("trigger_match", trigger=range(0)).score(documents).values.any()
+
+
+@pytest.mark.parametrize("checkpoints", [1, 2])
+def test_a_document_is_explained_where_it_moved_as_the_behaviour_did(checkpoints):
+    example, other = (replace(it, to_explain=it.to_explain[:, :checkpoints]) for it in (EXAMPLE, reading(1)))
+    other.to_explain[2] = example.to_explain[0]  # The token with the most weight.
+    other.to_explain[2, 0, :50] *= -1
+    scores = AnyWording([signal_named("explanation_match", [example])]).score([other])
+    assert scores.texts == Spelling().explain(other.to_explain[2:, 0])
+    assert scores.values.item() == pytest.approx(1 - 2 * 50 / WIDTH, abs=1e-3)
+
+
+def test_with_no_nla_no_document_is_explained():
+    scores = signal_named("explanation_match", nla=None).score([replace(EXAMPLE, to_explain=None)])
+    assert scores.texts == [""] and scores.values == 0
 
 
 def test_every_signal_earns_its_place():

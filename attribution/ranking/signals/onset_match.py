@@ -35,9 +35,9 @@ class OnsetMatch:
         self._offset = at_onset.values.quantile(0.5) - whole.values.quantile(0.5)
 
     def score(self, documents: Sequence[Reading]) -> Scores:
-        values, vectors = self._at_onset(documents)
+        at_onset = self._at_onset(documents)
         ceiling = self._whole.score(documents).values + self._offset
-        return Scores(torch.minimum(values, ceiling.clamp(min=0)), vectors)
+        return at_onset._replace(values=torch.minimum(at_onset.values, ceiling.clamp(min=0)))
 
     def _at_onset(self, documents: Sequence[Reading]) -> Scores:
         """A document's vector is the shift at the points that matched."""
