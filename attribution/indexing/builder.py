@@ -65,6 +65,7 @@ class Builder:
 
     def fill(self, build_id: str, refit: bool) -> Manifest:
         home, settings, models, folder = self.home, self.settings, self.models, self.folder
+        started = datetime.now(UTC)
         earlier = earlier_stages(home, settings.after, models.stage)
         stamps = stamp_inputs(settings)  # Before reading, so that an edit made meanwhile shows as stale.
         self.runner.step(ingest_corpus, home, settings, models, folder, build_id, self.runner.progress)
@@ -112,6 +113,9 @@ class Builder:
             ),
             earlier=tuple(stage.build_id for stage in earlier),
         )
+        # Readers trust what is older than the manifest, so nothing may have changed since it was checked.
+        Segments.named(home.embeddings / models.fingerprints.embedder, embeddings.names, started)
+        Segments.named(home.sketches / checksum, sketches.names, started)
         if manifest.refit_advised:
             manifest = manifest.model_copy(update={"notices": (*manifest.notices, REFIT_ADVICE)})
         self._record(manifest)

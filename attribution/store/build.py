@@ -54,8 +54,10 @@ class _Pruned(InputError):
 class Build:
     """While this lives, nothing that it stands on is pruned. Each file is checked when first used."""
 
-    def __init__(self, home: Home, manifest: Manifest) -> None:
+    def __init__(self, home: Home, manifest: Manifest, rehash: bool = False) -> None:
+        """Without `rehash`, only the files that were touched since the build are hashed."""
         self.home, self.manifest, self.settings = home, manifest, manifest.settings
+        self._checked_at = None if rehash else manifest.created_at
         if not (held := lease(home.builds / manifest.build_id / MANIFEST_FILE)):
             raise _Pruned(f"Build {manifest.build_id} has been pruned. Trace the report again.")
         weakref.finalize(self, held.close)
@@ -77,8 +79,9 @@ class Build:
             return cls(home, read_manifest(home, build_id))
 
     def verify(self) -> None:
-        """Checks every file now."""
-        _ = self.documents_file, self.index_file, self.embeddings, self.sketches, self.whitening
+        """Hashes every file now."""
+        fresh = Build(self.home, self.manifest, rehash=True)
+        _ = fresh.documents_file, fresh.index_file, fresh.embeddings, fresh.sketches, fresh.whitening
 
     @cached_property
     def documents_file(self) -> Path:
@@ -91,7 +94,7 @@ class Build:
     @cached_property
     def embeddings(self) -> Segments:
         folder = self.home.embeddings / self.manifest.fingerprints.embedder
-        return Segments.named(folder, self.manifest.embedding_segments)
+        return Segments.named(folder, self.manifest.embedding_segments, self._checked_at)
 
     @property
     def sketch_folder(self) -> Path:
@@ -99,7 +102,7 @@ class Build:
 
     @cached_property
     def sketches(self) -> Segments:
-        return Segments.named(self.sketch_folder, self.manifest.sketch_segments)
+        return Segments.named(self.sketch_folder, self.manifest.sketch_segments, self._checked_at)
 
     @cached_property
     def whitening(self) -> StoredWhitening:
@@ -145,7 +148,7 @@ class Build:
         return table.filter(where) if where else table
 
     def _intact(self, name: str) -> Path:
-        if not (path := self.manifest.intact_file(self.home, name)):
+        if not (path := self.manifest.intact_file(self.home, name, self._checked_at)):
             raise _damaged(self.home.builds / self.manifest.build_id / name)
         return path
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from pydantic import Field
 
 from attribution.core.errors import InputError
-from attribution.core.fingerprints import Fingerprints, fingerprint_files
+from attribution.core.fingerprints import Fingerprints
 from attribution.core.frozen import Frozen
 from attribution.core.runner import Execution
 from attribution.core.settings import LossSettings, ModelSettings, SketchSettings
 from attribution.corpus.reading import ReadOptions
 from attribution.store.home import Home
+from attribution.store.integrity import is_intact
 
 MANIFEST_FILE = "manifest.json"
 DOCUMENTS_FILE = "documents.parquet"
@@ -74,6 +75,7 @@ class Manifest(Frozen):
     format: int
     build_id: str
     created_at: datetime
+    """Every file that the build stands on was intact at this moment."""
     settings: IndexSettings
     fingerprints: Fingerprints
     tuned: str
@@ -99,9 +101,9 @@ class Manifest(Frozen):
     def refit_advised(self) -> bool:
         return self.reference_overlap < REFIT_BELOW
 
-    def intact_file(self, home: Home, name: str) -> Path | None:
+    def intact_file(self, home: Home, name: str, checked_at: datetime | None = None) -> Path | None:
         path = home.builds / self.build_id / name
-        return path if path.exists() and fingerprint_files([path]) == self.checksums[name] else None
+        return path if is_intact(path, self.checksums[name], checked_at) else None
 
 
 def read_manifest(home: Home, build_id: str) -> Manifest:

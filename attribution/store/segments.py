@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint_files
 from attribution.store.files import publish, scratch_path
+from attribution.store.integrity import is_intact
 
 SUFFIX = ".arrow"
 Rows = NDArray[np.int64]
@@ -48,16 +50,26 @@ def write_segment(
         scratch.unlink(missing_ok=True)
 
 
-def read_segment(path: Path) -> Segment | None:
-    """None if the file is missing, cut short or altered."""
+def read_segment(path: Path, checked_at: datetime | None = None) -> Segment | None:
+    """The segment, or None if the file is missing, cut short or altered."""
+    return peek_segment(path) if is_intact(path, path.stem, checked_at) else None
+
+
+def peek_segment(path: Path) -> Segment | None:
+    """The segment without its checksum checked, or None if the file is missing or malformed."""
     try:
-        if fingerprint_files([path]) != path.stem:
-            return None
-        batch = pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
+        file = pa.memory_map(str(path))
     except FileNotFoundError:
         return None
-    vectors = batch["vector"].values.to_numpy().reshape(len(batch), -1)
-    return Segment(path.stem, batch["content_hash"], vectors, batch["scale"].to_numpy())
+    try:
+        batch = pa.ipc.open_file(file).get_batch(0)
+        batch.validate(full=True)  # Or a damaged offset could crash the process. No vector is read.
+        if batch["content_hash"].type != pa.string():
+            return None
+        vectors = batch["vector"].values.to_numpy().reshape(len(batch), -1)
+        return Segment(path.stem, batch["content_hash"], vectors, batch["scale"].to_numpy())
+    except (pa.ArrowException, OSError, ValueError, KeyError, AttributeError):
+        return None
 
 
 class Segments:
@@ -75,10 +87,10 @@ class Segments:
         return cls(segment for segment in found if segment)
 
     @classmethod
-    def named(cls, folder: Path, names: Sequence[str]) -> "Segments":
+    def named(cls, folder: Path, names: Sequence[str], checked_at: datetime | None = None) -> "Segments":
         segments = []
         for name in names:
-            if not (segment := read_segment(path := folder / f"{name}{SUFFIX}")):
+            if not (segment := read_segment(path := folder / f"{name}{SUFFIX}", checked_at)):
                 raise InputError(f"{path} is missing or damaged. Run `attribution index` to rebuild it.")
             segments.append(segment)
         return cls(segments)
@@ -97,16 +109,17 @@ class Segments:
 
     def first_containing(self, keys: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
         """As `containing`, but a document that two segments hold counts only in the first."""
-        owners = self._owners(np.arange(len(self.keys)))
-        first_rows = pc.index_in(self.keys, value_set=self.keys).to_numpy()
-        return self.containing(keys) & (owners == owners[first_rows])
+        return self.containing(keys) & self._in_first_segment
 
     def hold_all(self, keys: Sequence[pa.Array]) -> bool:
         return pc.all(pc.is_in(pa.chunked_array(keys, pa.string()), value_set=self.keys), min_count=0).as_py()
 
     def covering(self, keys: Sequence[pa.Array]) -> "Segments":
         """Only the segments that these keys need."""
-        rows = np.flatnonzero(self.first_containing(pa.chunked_array(keys, pa.string())))
+        return self.owning(np.flatnonzero(self.first_containing(pa.chunked_array(keys, pa.string()))))
+
+    def owning(self, rows: Rows) -> "Segments":
+        """Only the segments that these rows lie in."""
         return Segments(self.segments[owner] for owner in np.unique(self._owners(rows)))
 
     def rows_of(self, keys: Sequence[str]) -> Rows:
@@ -118,6 +131,11 @@ class Segments:
     def take(self, rows: Rows) -> tuple[NDArray[Any], NDArray[np.float32]]:
         places = self._places(rows)
         return np.stack([s.vectors[row] for s, row in places]), np.array([s.scales[row] for s, row in places])
+
+    @cached_property
+    def _in_first_segment(self) -> NDArray[np.bool_]:
+        owners = self._owners(np.arange(len(self.keys)))
+        return owners == owners[pc.index_in(self.keys, value_set=self.keys).to_numpy()]
 
     def _places(self, rows: Rows) -> list[tuple[Segment, int]]:
         owners = self._owners(rows)
