@@ -1,13 +1,17 @@
 """The FAISS index over a build's passages. Its type follows their number."""
 
+from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from attribution.models.embedder import Vectors
+from attribution.store.gpu_copy import GpuCopy
 from attribution.store.segments import Rows, Segments
 
 faiss: Any = import_module("faiss")  # Its stubs describe the C++ classes, not the Python wrappers.
@@ -19,6 +23,8 @@ OUTGROWN = 2.0
 """A quantiser is kept until the corpus wants this many times as many lists, or as few."""
 GPU_LIMIT = 2048
 """FAISS's bound on `k` and `nprobe` on a GPU."""
+GPU_SCRATCH_BYTES = 2**28
+"""Untuned. By default FAISS would keep 1.5 GB from the model."""
 
 
 def write_index(
@@ -28,12 +34,10 @@ def write_index(
     count, width = int(live.sum()), segments.segments[0].vectors.shape[1]
     if count <= EXACT_UP_TO:
         index = faiss.IndexIDMap(faiss.IndexFlatIP(width))
+        for vectors, rows in _live_vectors(segments, live):
+            index.add_with_ids(vectors, rows)
     else:
-        lists = int(2 * count**0.5)
-        index = _emptied(previous, lists) or _trained(segments, np.flatnonzero(live), lists, width)
-    for segment, start in zip(segments.segments, segments.starts, strict=False):
-        rows = np.flatnonzero(live[start : start + len(segment.keys)])
-        index.add_with_ids(segment.vectors[rows].astype(np.float32), rows + start)
+        index = _inverted_file(segments, live, width, previous)
     with path.open("wb") as file:  # Through Python, so that a full disk is an OSError.
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
 
@@ -43,16 +47,18 @@ def index_bytes(passages: int, width: int) -> int:
 
 
 class PassageIndex:
-    def __init__(self, path: Path) -> None:
+    """A stored index. It goes to a GPU at the first search that can use one, and stays while this lives."""
+
+    def __init__(self, path: Path, use_gpu: bool = True) -> None:
         self._index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
-        self._on_gpu = faiss.index_cpu_to_all_gpus(self._index) if faiss.get_num_gpus() else None
+        self._gpu = _gpu_copy("FAISS searches", self._index, path.stat().st_size) if use_gpu else None
 
     def search(
         self, queries: Vectors, k: int, allowed: NDArray[np.bool_] | None = None
     ) -> list[tuple[Vectors, Rows]]:
         """For each query, the similarities and rows of its nearest passages, best first."""
         k = min(k, self._index.ntotal)
-        if allowed is not None:
+        if allowed is not None:  # On the CPU, since FAISS's GPU search takes no selector.
             bitmap = np.packbits(allowed, bitorder="little")
             selector = faiss.IDSelectorBitmap(bitmap)
             options = faiss.SearchParameters(sel=selector)
@@ -61,18 +67,68 @@ class PassageIndex:
                 probes = min(self._index.nlist, int(self._index.nprobe / max(allowed.mean(), 1e-6)))
                 options = faiss.SearchParametersIVF(sel=selector, nprobe=probes)
             found = self._index.search(queries, k, params=options)
+        elif self._gpu and k <= GPU_LIMIT:
+            found = self._gpu.run(
+                lambda copy: copy.search(queries, k), lambda: self._index.search(queries, k)
+            )
         else:
-            found = (self._on_gpu if self._on_gpu and k <= GPU_LIMIT else self._index).search(queries, k)
+            found = self._index.search(queries, k)
         return [(scores[rows >= 0], rows[rows >= 0]) for scores, rows in zip(*found, strict=True)]
 
 
-def _trained(segments: Segments, rows: Rows, lists: int, width: int) -> Any:
+def _gpu_copy(task: str, index: Any, size: int) -> GpuCopy[Any]:
+    def upload(gpu: torch.device) -> Any:
+        resources = faiss.StandardGpuResources()
+        resources.setTempMemory(GPU_SCRATCH_BYTES)
+        return faiss.index_cpu_to_gpu(resources, gpu.index, index)
+
+    return GpuCopy(task, size + GPU_SCRATCH_BYTES, upload if faiss.get_num_gpus() else None)
+
+
+def _live_vectors(segments: Segments, live: NDArray[np.bool_]) -> Iterator[tuple[Vectors, Rows]]:
+    for segment, start in zip(segments.segments, segments.starts, strict=False):
+        if len(rows := np.flatnonzero(live[start : start + len(segment.keys)])):
+            yield segment.vectors[rows].astype(np.float32), rows + start
+
+
+def _inverted_file(segments: Segments, live: NDArray[np.bool_], width: int, previous: Path | None) -> Any:
+    """The filled index. A GPU finds the nearest centres, which is most of the work, and holds only those."""
+    lists = int(2 * int(live.sum()) ** 0.5)
+    gpu = _gpu_copy("The FAISS index is built", faiss.IndexFlatIP(width), 4 * lists * width)
+    index = _emptied(previous, lists) or _trained(segments, np.flatnonzero(live), lists, width, gpu)
+    gpu.run(partial(_load_centres, index), lambda: None)
+    for vectors, rows in _live_vectors(segments, live):
+        gpu.run(partial(_add_beside, index, vectors, rows), partial(index.add_with_ids, vectors, rows))
+    return index
+
+
+def _load_centres(index: Any, centres: Any) -> None:
+    centres.reset()
+    centres.add(index.quantizer.reconstruct_n())
+
+
+def _add_beside(index: Any, vectors: Vectors, rows: Rows, centres: Any) -> None:
+    lists = centres.assign(vectors, 1)
+    index.add_core(len(rows), *map(faiss.swig_ptr, (vectors, rows, lists)))
+
+
+def _train_beside(index: Any, vectors: Vectors, centres: Any) -> None:
+    index.clustering_index = centres
+    centres.this.own(True)  # SWIG has just disowned it, and nothing else would free the GPU's memory.
+    try:
+        index.train(vectors)
+    finally:
+        index.clustering_index = None
+
+
+def _trained(segments: Segments, rows: Rows, lists: int, width: int, gpu: GpuCopy[Any]) -> Any:
     index = faiss.index_factory(width, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
     index.cp.niter, index.cp.min_points_per_centroid = 8, 1
     sample = np.random.default_rng(0).choice(
         rows, min(len(rows), lists * TRAINING_ROWS_PER_LIST), replace=False
     )
-    index.train(segments.take(np.sort(sample))[0].astype(np.float32))
+    vectors = segments.take(np.sort(sample))[0].astype(np.float32)
+    gpu.run(partial(_train_beside, index, vectors), partial(index.train, vectors))
     index.nprobe = min(GPU_LIMIT, max(1, round(lists * PROBED_SHARE)))
     return index
 

@@ -11,10 +11,13 @@ from attribution.store.build import Build
 
 
 class TextSearch:
-    def __init__(self, build: Build, only: pa.ChunkedArray | None = None) -> None:
-        """`only` narrows the search to the documents with these content hashes."""
+    def __init__(self, build: Build, only: pa.ChunkedArray | None = None, use_gpu: bool = True) -> None:
+        """`only` narrows the search to the documents with these content hashes.
+
+        Turn `use_gpu` off for a single search, which would not repay copying the index.
+        """
         self._build, self._only, self._embeddings = build, only, build.embeddings
-        self._index = PassageIndex(build.index_file)
+        self._index = PassageIndex(build.index_file, use_gpu)
         self._allowed = None if only is None else self._embeddings.containing(only)
 
     def nearest(self, query: Vectors, count: int) -> list[str]:
