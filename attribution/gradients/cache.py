@@ -1,5 +1,6 @@
 """A build's sketches, with those that traces have added. Whatever is missing is computed and kept."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -9,18 +10,25 @@ import pyarrow as pa
 
 from attribution.core.progress import Progress, no_progress
 from attribution.gradients.projection import Projector
+from attribution.gradients.similarity import SketchScanner
 from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
 from attribution.models.models import Models
 from attribution.store.build import Build
-from attribution.store.segments import Segments
+from attribution.store.segments import SUFFIX, Segment, Segments, peek_segment, read_segment
 
 
 class SketchCache:
     def __init__(self, build: Build, models: Models, progress: Progress) -> None:
         self._build, self._models, self._progress = build, models, progress
         self._segments = build.sketches
+        self._unchecked: dict[tuple[str, int], Segment | None] = {}
+
+    @cached_property
+    def scanner(self) -> SketchScanner:
+        """The scanner of the build's own sketches, which all of a trace's scans share."""
+        return SketchScanner(self._build.sketches)
 
     @cached_property
     def whitening(self) -> Whitening:
@@ -39,19 +47,32 @@ class SketchCache:
             self._progress = shown
 
     def containing(self, keys: list[str]) -> Segments:
-        if self._missing(keys):
-            self._reload()
-        if missing := self._missing(keys):
+        if missing := self._find(keys):
             contents = {document.content_hash: document.parts for document in self._build.documents(missing)}
             model, folder = self._models.model, self._build.sketch_folder
             with self._progress("Sketching candidates", len(contents)) as advance:
                 sketch_documents(model, self.whitening, contents, folder, advance)
-            self._reload()
+            self._find(keys)
         return self._segments
 
     def _missing(self, keys: list[str]) -> set[str]:
         held = self._segments.containing(pa.array(keys, pa.string()))
         return set(keys) - set(self._segments.keys_at(np.flatnonzero(held)))
 
-    def _reload(self) -> None:
-        self._segments = Segments.intact_in(self._build.sketch_folder, self._segments.segments)
+    def _find(self, keys: list[str]) -> set[str]:
+        """Takes in the cached segments that hold these, hashing no others. Returns those still missing."""
+        if not (missing := self._missing(keys)):
+            return missing
+        folder, held = self._build.sketch_folder, set(self._segments.names)
+        # By inode too, since a damaged segment is made again under the same name.
+        files = [(file.name, file.inode()) for file in os.scandir(folder) if file.name.endswith(SUFFIX)]
+        self._unchecked = {
+            (name, inode): self._unchecked.get((name, inode)) or peek_segment(folder / name)
+            for name, inode in files
+            if name.removesuffix(SUFFIX) not in held
+        }
+        cached = Segments(filter(None, self._unchecked.values()))
+        wanted = cached.owning(cached.rows_of(list(missing))).names
+        found = filter(None, (read_segment(folder / f"{name}{SUFFIX}") for name in wanted))
+        self._segments = Segments(sorted([*self._segments.segments, *found], key=lambda it: it.name))
+        return self._missing(keys)

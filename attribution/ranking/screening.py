@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from attribution.gradients.cache import SketchCache
-from attribution.gradients.similarity import most_similar, similarities
+from attribution.gradients.similarity import similarities
 from attribution.models.embedder import Vectors
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
@@ -61,7 +61,7 @@ class Screener:
         eligible = stored.first_containing(among)
         if not self._build.settings.sketch:
             eligible &= stored.containing(pa.array(self._build.reference_keys))
-        return list(most_similar(stored, sign * self.query, count, eligible))
+        return list(self._sketches.scanner.most_similar(sign * self.query, count, eligible))
 
     def passages(self, keys: list[str]) -> Vectors:
         return self._search.best_passages(self._meaning, keys)[1]
