@@ -126,7 +126,7 @@ def _with_examples(build: Build, models: Models, given: Report | str, runner: Ru
         return report_of_reply(models.model.at(TUNED), given)
     if given.examples:
         return given
-    keys = TextSearch(build, None).nearest(models.embedder.embed([given.description])[0], NEAREST)
+    keys = TextSearch(build, None, use_gpu=False).nearest(models.embedder.embed([given.description])[0], NEAREST)
     nearest = [document.parts for document in build.documents(keys)]
     return runner.step(draw_examples, models, given, nearest, runner.progress)
 

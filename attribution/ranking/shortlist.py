@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from itertools import repeat
 
 import pyarrow as pa
 
@@ -74,7 +74,10 @@ class Shortlist:
             self.screenings |= self.screener.screen(unseen)
 
     def widen(self, leaders: list[str], texts: Sequence[str], count: int) -> None:
-        """Adds up to `count` documents like the leaders and their texts, and promotes all that are."""
+        """Adds up to `count` documents like the leaders and their texts, and promotes all that are.
+
+        Each search adds in proportion to how often it has found a leader.
+        """
         similar, depth = self.screener.for_more_like(leaders), len(leaders) + 2 * count
         passages = self.screener.passages(leaders)
         self._by_words = self._containing(texts, depth)
@@ -85,9 +88,15 @@ class Shortlist:
             NEIGHBOUR: self._nearest([passages.mean(0), *passages[:SEEDS]], depth),
         }
         unseen = {kind: [key for key in keys if key not in self.screenings] for kind, keys in found.items()}
+        shares = [self._precision(kind, leaders) for kind in unseen]
         self._note(unseen)
-        self.screenings |= self.screener.screen(interleave(unseen.values())[:count])
+        self.screenings |= self.screener.screen(interleave(unseen.values(), shares)[:count])
         self._like_leaders = similar.screen(list(self.screenings))
+
+    def _precision(self, kind: str, leaders: list[str]) -> float:
+        """The share of a search's candidates that are leaders, by Laplace's rule of succession."""
+        found = {key for key in self.screenings if kind in self.found_by[key]}
+        return (len(found.intersection(leaders)) + 1) / (len(found) + 2)
 
     def _note(self, found: dict[str, list[str]]) -> None:
         for kind, keys in found.items():
@@ -101,6 +110,11 @@ class Shortlist:
         return interleave(self._search.nearest(query, count) for query in queries)[:count]
 
 
-def interleave(rankings: Iterable[list[str]]) -> list[str]:
-    """Every ranking's first, then every ranking's second, without repeats."""
-    return list(dict.fromkeys(key for tier in zip_longest(*rankings) for key in tier if key))
+def interleave(rankings: Iterable[list[str]], shares: Iterable[float] | None = None) -> list[str]:
+    """Every ranking's first, then every ranking's second, without repeats. `shares` sets their paces."""
+    turns = [
+        (place / share, key)
+        for ranking, share in zip(rankings, shares or repeat(1.0), strict=False)
+        for place, key in enumerate(ranking, 1)
+    ]
+    return list(dict.fromkeys(key for _, key in sorted(turns, key=lambda turn: turn[0])))

@@ -60,6 +60,7 @@ def best(scores, count):
 
 def test_rankings_take_turns_without_repeats():
     assert interleave([list("abc"), list("bd"), []]) == list("abdc")
+    assert interleave([list("abc"), list("wxyz")], [0.2, 0.5]) == list("wxayzbc")
 
 
 def test_each_search_gives_its_best_and_is_credited(corpus):
