@@ -1,37 +1,19 @@
 """Chooses between an operation's two forms, and trusts the Triton one only after checking it."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
 
+from attribution_kernels.tuning import Config
+
 Result = TypeVar("Result", Tensor, tuple[Tensor, Tensor])
 
 # Relative to the largest value. Untuned: above the noise of fp32 sums, below that of plain TF32.
 TOLERANCE = 1e-4
-
-
-@cache
-def jit(source: Callable[..., Any]) -> Any:
-    """`triton.jit`, put off until a launch so that the CPU path never imports Triton."""
-    import triton
-
-    # The source's module imports `tl` for type checkers only.
-    source.__globals__["tl"] = triton.language
-    return triton.jit(source)
-
-
-def ceil_div(count: int, block: int) -> int:
-    return -(-count // block)
-
-
-def tile_for(size: int) -> int:
-    """The side of the tensor-core tile that covers `size` best: 16, 32 or 64."""
-    return 16 if size <= 16 else 32 if size <= 32 else 64
 
 
 def on_gpu(tensor: Tensor) -> bool:
@@ -51,8 +33,11 @@ class Operation(Generic[Result]):
     name: str
     torch_form: Callable[..., Result]
     triton_form: Callable[..., Result]
+    """Also takes `config`, to use in place of the fastest."""
     example: Callable[[torch.dtype, int], tuple[Any, ...]]
     """Small, awkward CPU arguments for a dtype and a tile."""
+    configs: Callable[[int], Sequence[Config]]
+    """Those among which the Triton form chooses, for a tile."""
     trusted: dict[tuple[torch.device, torch.dtype, int], bool] = field(default_factory=dict)
 
     def __call__(self, *arguments: Any, tile: int) -> Result:
@@ -79,12 +64,20 @@ class Operation(Generic[Result]):
                     )
             return self.torch_form(*arguments)
 
+    def in_fp32(self, *arguments: Any) -> Result:
+        """The PyTorch form of widened arguments, which is what the Triton form must match."""
+        return self.torch_form(*(value.float() if _is_float_tensor(value) else value for value in arguments))
+
     def check(self, device: torch.device, dtype: torch.dtype, tile: int) -> None:
         """Raise unless the Triton form on `device` matches the PyTorch form on the CPU in fp32."""
         example = self.example(dtype, tile)
         moved = [value.to(device) if isinstance(value, Tensor) else value for value in example]
-        widened = [value.float() if _is_float_tensor(value) else value for value in example]
-        require_match(self.triton_form(*moved), self.torch_form(*widened))
+        expected = self.in_fp32(*example)
+        for config in self.configs(tile):  # Tuning may choose any, and never looks at a result.
+            try:
+                require_match(self.triton_form(*moved, config=config), expected)
+            except AssertionError as error:
+                raise AssertionError(f"in {config}: {error}") from error
 
 
 def require_match(found: Result, expected: Result) -> None:

@@ -3,9 +3,9 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,15 +16,28 @@ from attribution_kernels.projection import FLOAT_DTYPES
 from attribution_kernels.scanning import TOP_K
 from attribution_kernels.sketching import SKETCH
 from attribution_kernels.token_scoring import TOKEN_SCORES
+from attribution_kernels.tuning import TILES
 
 Variant = tuple[Operation[Any], torch.dtype, int]
 
-TILES = (16, 32, 64)
 VARIANTS: list[Variant] = [
     *product([SKETCH, TOKEN_SCORES], FLOAT_DTYPES, TILES),
     *product([BEST_MATCHES], FLOAT_DTYPES, TILES),
     *product([TOP_K], [torch.int8], TILES),
 ]
+
+
+class Sizes(NamedTuple):
+    tokens: int
+    d_in: int
+    d_out: int
+    rows: int
+    width: int
+
+
+# The widest module of an 8B model, and 4 GB of sketches.
+FULL = Sizes(tokens=8192, d_in=4096, d_out=14336, rows=2**20, width=4096)
+TINY = Sizes(tokens=64, d_in=32, d_out=48, rows=80, width=32)
 
 
 @dataclass(frozen=True)
@@ -48,10 +61,10 @@ def plain_token_scores(inputs: Tensor, gradients: Tensor, right: Tensor, left: T
 
 
 def plain_best_matches(
-    queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor
+    queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor, *discount: Tensor
 ) -> tuple[Tensor, Tensor]:
     """For documents of equal length, which is PyTorch's best case."""
-    products = (queries @ tokens.T).float() * weights
+    products = (queries @ tokens.T).float() * weights * torch.outer(*discount).clamp(max=1)
     scores, places = products.view(len(queries), len(offsets) - 1, -1).max(dim=2)
     return scores.clamp(min=0), torch.where(scores > 0, places + offsets[:-1], -1)
 
@@ -65,8 +78,14 @@ def plain_top_k(
     return scores.masked_fill(~eligible, -torch.inf).topk(k)
 
 
-def workloads(
-    device: torch.device, dtype: torch.dtype, tokens: int, d_in: int, d_out: int, rows: int, width: int
+def workloads(device: torch.device, sizes: Sizes) -> Iterator[Workload]:
+    for dtype in (torch.bfloat16, torch.float32):
+        yield from _token_workloads(device, dtype, sizes.tokens, sizes.d_in, sizes.d_out)
+    yield from _scan_workloads(device, sizes.rows, sizes.width)
+
+
+def _token_workloads(
+    device: torch.device, dtype: torch.dtype, tokens: int, d_in: int, d_out: int
 ) -> Iterator[Workload]:
     inputs, gradients, right, left = (
         torch.randn(shape, device=device, dtype=dtype)
@@ -82,9 +101,12 @@ def workloads(
     # Whole numbers sum exactly in any order, so that no near tie can move a place.
     vectors = inputs.round()
     offsets = torch.arange(33, device=device) * (tokens // 32)
-    matched = (vectors[:64].roll(1, dims=1), vectors, torch.rand(tokens, device=device), offsets)
+    weights, *discount = (2 * torch.rand(count, device=device) for count in (tokens, 64, tokens))
+    matched = (vectors[:64].roll(1, dims=1), vectors, weights, offsets, *discount)
     yield Workload(f"{tokens} x {d_in}, Q=64", BEST_MATCHES, plain_best_matches, matched)
 
+
+def _scan_workloads(device: torch.device, rows: int, width: int) -> Iterator[Workload]:
     codes = torch.randint(-127, 128, (rows, width), device=device, dtype=torch.int8)
     scales = torch.rand(rows, device=device)
     eligible = torch.ones_like(scales, dtype=torch.bool)
@@ -104,12 +126,8 @@ def passes(label: str, check: Callable[..., None], *arguments: Any) -> bool:
 
 
 def check_at_full_size(workload: Workload) -> None:
-    widened = [
-        value.float() if isinstance(value, Tensor) and value.is_floating_point() else value
-        for value in workload.arguments
-    ]
-    operation = workload.operation
-    require_match(operation.triton_form(*workload.arguments), operation.torch_form(*widened))
+    operation, arguments = workload.operation, workload.arguments
+    require_match(operation.triton_form(*arguments), operation.in_fp32(*arguments))
 
 
 def seconds(function: Callable[..., Any], arguments: tuple[Any, ...], repeats: int) -> float:
@@ -148,7 +166,8 @@ def report(
         passes(f"{operation.name} {dtype}, tile {tile}", operation.check, device, dtype, tile)
         for operation, dtype, tile in variants
     ]
-    table = [f"{'':48}{'Triton µs':>12}{'eager µs':>12}{'compiled µs':>12}{'of bandwidth':>14}"]
+    headings = ("Triton µs", "eager µs", "compiled µs", "over eager", "of bandwidth")
+    table = [" " * 48 + "".join(f"{heading:>14}" for heading in headings)]
     for load in loads:
         label = f"{load.operation.name} {load.arguments[0].dtype} {load.label}".replace("torch.", "")
         verdicts.append(passes(label, check_at_full_size, load))
@@ -156,19 +175,33 @@ def report(
             forms = (load.operation.triton_form, load.plain, torch.compile(load.plain, dynamic=False))
             times = [seconds(form, load.arguments, repeats) for form in forms]
             read = sum(value.nbytes for value in load.arguments if isinstance(value, Tensor))
-            cells = "".join(f"{duration * 1e6:12.0f}" for duration in times)
-            table.append(f"{label:48}{cells}{read / times[0] / peak:14.0%}")
+            cells = "".join(f"{duration * 1e6:14.0f}" for duration in times)
+            table.append(f"{label:48}{cells}{times[1] / times[0]:13.1f}×{read / times[0] / peak:14.0%}")
     print(f"\nMeasured bandwidth: {peak / 1e9:.0f} GB/s", *table, sep="\n")
     return all(verdicts)
 
 
-def main() -> int:
+def without_triton(load: Workload) -> Workload:
+    return replace(load, operation=replace(load.operation, triton_form=load.operation.in_fp32))
+
+
+def rehearse() -> bool:
+    """The report on a CPU, to try everything in it but the kernels."""
+    print("No GPU: each PyTorch form stands in for its kernel, and nothing is compiled.")
+    device = torch.device("cpu")
+    loads = map(without_triton, workloads(device, TINY))
+    with torch.compiler.set_stance("force_eager"):
+        return report(device, [], loads, bandwidth(device, byte_count=2**20, repeats=2), repeats=2)
+
+
+def main(tiny: bool = False) -> int:
     if not torch.cuda.is_available():
+        if tiny:
+            return 0 if rehearse() else 1
         print("No CUDA GPU was found, so no kernel was checked or timed.", file=sys.stderr)
         return 1
     device = torch.device("cuda")
     print(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}")
     peak = bandwidth(device, byte_count=2**30, repeats=20)
-    # The widest module of a 7B model, and 4 GB of sketches.
-    loads = workloads(device, torch.bfloat16, tokens=2048, d_in=4096, d_out=14336, rows=2**20, width=4096)
+    loads = workloads(device, TINY if tiny else FULL)
     return 0 if report(device, VARIANTS, loads, peak, repeats=20) else 1

@@ -5,7 +5,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from attribution_kernels.dispatch import ceil_div
+from attribution_kernels.tuning import ceil_div
 
 # A product of two codes is at most 2**14, so int32 holds the sum of this many, with a bit to spare,
 INT32_TERMS = 2**16

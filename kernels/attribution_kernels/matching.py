@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from attribution_kernels.dispatch import Operation, ceil_div, jit, require_one_device, tile_for
-from attribution_kernels.projection import BLOCK_BYTES, BLOCK_TOKENS, FLOAT_DTYPES, project, project_tile
+from attribution_kernels.dispatch import Operation, require_one_device
+from attribution_kernels.projection import FLOAT_DTYPES, project, project_tile, projection_configs
+from attribution_kernels.tuning import Config, TunedKernel, jit, tile_for
 
 if TYPE_CHECKING:
     import triton.language as tl
@@ -17,17 +19,28 @@ if TYPE_CHECKING:
 BLOCK_VALUES = 2**22
 
 
-def best_matches(queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+def best_matches(
+    queries: Tensor,
+    tokens: Tensor,
+    weights: Tensor,
+    offsets: Tensor,
+    discount: tuple[Tensor, Tensor] | None = None,
+) -> tuple[Tensor, Tensor]:
     """fp32 `scores[q, k] = max(0, max_t weights[t] * <queries[q], tokens[t]>)`, and int64 `places[q, k]`.
 
     The shapes are `[Q, d]`, `[T, d]`, `[T]` and `[D + 1]`. Document `k` owns the tokens `t` from
     `offsets[k]` up to `offsets[k + 1]`. A place is the first `t` to attain the score, or -1 if that is 0.
     A product that is NaN counts as infinite, so that it shows, and its place names the token.
+
+    `discount` is `(query_factors[Q], token_factors[T])`. It multiplies each product by
+    `min(1, query_factors[q] * token_factors[t])`, a weight for each pair that needs no `[Q, T]` matrix.
     """
     _require_matchable(queries, tokens, weights, offsets)
+    if discount is not None:
+        _require_discount(queries, tokens, discount)
     if queries.numel() == 0 or len(tokens) == 0 or len(offsets) == 1:
         return _no_matches(len(queries), len(offsets) - 1, queries.device)
-    return BEST_MATCHES(queries, tokens, weights, offsets, tile=tile_for(len(queries)))
+    return BEST_MATCHES(queries, tokens, weights, offsets, *(discount or ()), tile=tile_for(len(queries)))
 
 
 def _require_matchable(queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor) -> None:
@@ -42,13 +55,21 @@ def _require_matchable(queries: Tensor, tokens: Tensor, weights: Tensor, offsets
     require_one_device(queries, tokens, weights, offsets)
 
 
+def _require_discount(queries: Tensor, tokens: Tensor, discount: tuple[Tensor, Tensor]) -> None:
+    if (shapes := [list(factors.shape) for factors in discount]) != [[len(queries)], [len(tokens)]]:
+        raise ValueError(f"expected a discount of the shapes [{len(queries)}], [{len(tokens)}], not {shapes}")
+    if not set(dtypes := [factors.dtype for factors in discount]) <= set(FLOAT_DTYPES):
+        raise ValueError(f"expected a discount whose dtypes are fp32, fp16 or bf16, not {dtypes}")
+    require_one_device(queries, *discount)
+
+
 def _no_matches(rows: int, columns: int, device: torch.device) -> tuple[Tensor, Tensor]:
     scores = torch.zeros((rows, columns), dtype=torch.float32, device=device)
     return scores, torch.full_like(scores, -1, dtype=torch.int64)
 
 
 def best_matches_torch(
-    queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor
+    queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor, *discount: Tensor
 ) -> tuple[Tensor, Tensor]:
     first, end = int(offsets[0]), int(offsets[-1])
     if first < 0 or end > len(tokens) or (offsets.diff() < 0).any():
@@ -60,6 +81,9 @@ def best_matches_torch(
     for start in range(first, end, step):
         block = slice(start, min(start + step, end))
         products = project(tokens[block].float(), matrix).mul_(weights[block, None])
+        if discount:
+            query_factors, token_factors = discount
+            products.mul_(token_factors[block].float().outer(query_factors.float()).clamp_(max=1))
         products.nan_to_num_(nan=torch.inf, posinf=torch.inf)
         indices = torch.arange(block.start, block.stop, device=tokens.device)
         owners = torch.searchsorted(offsets.contiguous(), indices, right=True) - 1
@@ -75,28 +99,39 @@ def best_matches_torch(
 
 
 def best_matches_triton(
-    queries: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor
+    queries: Tensor,
+    tokens: Tensor,
+    weights: Tensor,
+    offsets: Tensor,
+    *discount: Tensor,
+    config: Config | None = None,
 ) -> tuple[Tensor, Tensor]:
     document_count, tile = len(offsets) - 1, tile_for(len(queries))
-    scores = queries.new_empty((len(queries), document_count), dtype=torch.float32)
+    # Ones for no discount and whole tiles of queries, so that one compiled kernel serves every call.
+    query_factors, token_factors = discount or (weights.new_ones(len(queries)), torch.ones_like(weights))
+    spare = -len(queries) % tile
+    scores = queries.new_empty((len(queries) + spare, document_count), dtype=torch.float32)
     places = torch.empty_like(scores, dtype=torch.int64)
-    jit(best_matches_kernel)[document_count, ceil_div(len(queries), tile)](
-        queries.T.contiguous(),
+    KERNEL.launch(
+        lambda _: (document_count, len(scores) // tile),
+        pad(queries.T, (0, spare)).contiguous(),
         tokens.contiguous(),
         weights.float().contiguous(),
         offsets.contiguous(),
+        pad(query_factors.float(), (0, spare)).contiguous(),
+        token_factors.float().contiguous(),
         scores,
         places,
-        len(queries),
+        len(scores),
         len(tokens),
         tokens.shape[1],
+        rows=len(tokens),
+        tile=tile,
+        config=config,
         project=jit(project_tile),
-        TILE=tile,
-        BLOCK_TOKENS=BLOCK_TOKENS,
-        BLOCK_WIDTH=BLOCK_BYTES // tokens.element_size(),
         enable_fp_fusion=True,
     )
-    return scores, places
+    return scores[: len(queries)], places[: len(queries)]
 
 
 def best_matches_kernel(
@@ -104,14 +139,17 @@ def best_matches_kernel(
     tokens: tl.tensor,
     weights: tl.tensor,
     offsets: tl.tensor,
+    query_factors: tl.tensor,
+    token_factors: tl.tensor,
     scores: tl.tensor,
     places: tl.tensor,
-    query_count: int,
+    column_count: int,
     token_count: int,
     width: int,
+    size_class: int,
     project: tl.constexpr,
     TILE: tl.constexpr,
-    BLOCK_TOKENS: tl.constexpr,
+    BLOCK_ROWS: tl.constexpr,
     BLOCK_WIDTH: tl.constexpr,
 ) -> None:
     """Triton: one document's best tokens for one tile of the queries."""
@@ -121,12 +159,15 @@ def best_matches_kernel(
     first = tl.maximum(tl.load(offsets + document), 0)
     end = tl.minimum(tl.load(offsets + document + 1), token_count)
 
+    factors = tl.load(query_factors + columns)
     best = tl.zeros((TILE,), tl.float32)
     place = tl.full((TILE,), -1, tl.int64)
-    for start in range(first, end, BLOCK_TOKENS):
-        rows = start + tl.arange(0, BLOCK_TOKENS).to(tl.int64)
-        products = project(tokens, transposed_queries, rows, end, columns, query_count, width, BLOCK_WIDTH)
+    for start in range(first, end, BLOCK_ROWS):
+        rows = start + tl.arange(0, BLOCK_ROWS).to(tl.int64)
+        products = project(tokens, transposed_queries, rows, end, columns, column_count, width, BLOCK_WIDTH)
         products *= tl.load(weights + rows, mask=rows < end, other=0.0)[:, None]
+        discount = tl.load(token_factors + rows, mask=rows < end, other=0.0)[:, None] * factors[None, :]
+        products *= tl.where(discount > 1, 1.0, discount)  # `tl.minimum` would hide a NaN.
         products = tl.where(products == products, products, float("inf"))
         products = tl.where((rows < end)[:, None], products, 0.0)
         peak, row = tl.max(products, axis=0, return_indices=True, return_indices_tie_break_left=True)
@@ -134,14 +175,22 @@ def best_matches_kernel(
         best = tl.where(peak > best, peak, best)
 
     cells = columns.to(tl.int64) * tl.num_programs(0) + document
-    tl.store(scores + cells, best, mask=columns < query_count)
-    tl.store(places + cells, place, mask=columns < query_count)
+    tl.store(scores + cells, best)
+    tl.store(places + cells, place)
 
 
 def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor, ...]:
     generator = torch.Generator().manual_seed(0)
-    queries, tokens = (torch.randn((rows, 304), generator=generator).to(dtype) for rows in (tile, 70))
-    return queries, tokens, torch.randn(70, generator=generator), torch.tensor([2, 3, 3, 58, 69])
+    queries, tokens = (torch.randn((rows, 304), generator=generator).to(dtype) for rows in (tile - 1, 150))
+    discount = (2 * torch.rand(len(rows), generator=generator) for rows in (queries, tokens))
+    return (
+        queries,
+        tokens,
+        torch.randn(150, generator=generator),
+        torch.tensor([2, 3, 3, 138, 149]),
+        *discount,
+    )
 
 
-BEST_MATCHES = Operation("best_matches", best_matches_torch, best_matches_triton, _example)
+KERNEL = TunedKernel(best_matches_kernel, projection_configs, widths=("width",))
+BEST_MATCHES = Operation("best_matches", best_matches_torch, best_matches_triton, _example, KERNEL.configs)

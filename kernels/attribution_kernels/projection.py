@@ -8,16 +8,22 @@ import torch
 from torch import Tensor
 
 from attribution_kernels.dispatch import require_one_device
+from attribution_kernels.tuning import Config
 
 if TYPE_CHECKING:
     import triton.language as tl
 
 FLOAT_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
-# Untuned. The smallest tensor-core tile, so that a batch of 2,000 tokens still fills a card.
-BLOCK_TOKENS = 16
-# Untuned. Bytes of each token's vector that are loaded at a time.
-BLOCK_BYTES = 256
+# The smallest tensor-core tile.
+FEWEST_TOKENS = 16
+
+
+def projection_configs(tile: int) -> list[Config]:
+    """Small blocks let few tokens fill a card. Large ones read the matrix less often."""
+    if tile == 64:  # With 4 warps it spills registers on sm_90.
+        return [Config(FEWEST_TOKENS, 256, 8, 3), Config(64, 128, 8, 4)]
+    return [Config(FEWEST_TOKENS, 256, 4, 3), Config(32, 128, 4, 4), Config(64, 128, 4, 4)]
 
 
 def require_projectable(
@@ -86,7 +92,7 @@ def project_tile(
 
 
 def example_operands(dtype: torch.dtype, columns: int) -> tuple[Tensor, ...]:
-    """70 tokens, whose widths fill no whole number of blocks."""
+    """150 tokens, whose widths fill no whole number of blocks."""
     generator = torch.Generator().manual_seed(0)
-    shapes = [(70, 304), (70, 176), (304, columns), (176, columns)]
+    shapes = [(150, 304), (150, 176), (304, columns), (176, columns)]
     return tuple(torch.randn(shape, generator=generator).to(dtype) for shape in shapes)

@@ -9,13 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from attribution_kernels.dispatch import Operation, ceil_div, jit, require_one_device, tile_for
+from attribution_kernels.dispatch import Operation, require_one_device
 from attribution_kernels.integer_products import INT32_TERMS, integer_products, product_bounds
+from attribution_kernels.tuning import Config, TunedKernel, ceil_div, tile_for
 
 if TYPE_CHECKING:
     import triton.language as tl
@@ -27,9 +28,6 @@ STRETCH_GROWTH = 16
 MOST_CONTENDERS = 2**22
 # On a CPU, longer stretches leave the cache, and fresh pages for their scores cost a tenth of the scan.
 MOST_CPU_CONTENDERS = 2**17
-# Untuned. The tile of codes that one Triton program loads at a time.
-BLOCK_ROWS = 64
-BLOCK_WIDTH = 256
 
 
 def top_k(
@@ -139,8 +137,18 @@ def contenders_torch(
     return products.mul_(query_scales[:, None]).mul_(scales[rows]), rows.expand(len(products), -1)
 
 
+def top_k_triton(*arguments: Any, config: Config | None = None) -> tuple[Tensor, Tensor]:
+    return running_top_k(partial(contenders_triton, config=config), *arguments)
+
+
 def contenders_triton(
-    query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, eligible: Tensor, best: Tensor
+    query_codes: Tensor,
+    query_scales: Tensor,
+    codes: Tensor,
+    scales: Tensor,
+    eligible: Tensor,
+    best: Tensor,
+    config: Config | None,
 ) -> tuple[Tensor, Tensor]:
     (query_count, width), row_count = query_codes.shape, len(codes)
     if width > INT32_TERMS:  # The kernel's int32 sums could wrap.
@@ -150,7 +158,8 @@ def contenders_triton(
     rows = torch.empty_like(scores, dtype=torch.int32)
     counts = rows.new_zeros(query_count)
     tile = tile_for(query_count)
-    jit(contenders_kernel)[ceil_div(row_count, BLOCK_ROWS), ceil_div(query_count, tile)](
+    KERNEL.launch(
+        lambda block: (ceil_div(row_count, block), ceil_div(query_count, tile)),
         *(
             tensor.contiguous()
             for tensor in (query_codes, query_scales, codes, scales, eligible, best[:, -1])
@@ -161,9 +170,9 @@ def contenders_triton(
         query_count,
         row_count,
         width,
-        TILE=tile,
-        BLOCK_ROWS=BLOCK_ROWS,
-        BLOCK_WIDTH=BLOCK_WIDTH,
+        rows=row_count,
+        tile=tile,
+        config=config,
         enable_fp_fusion=False,
     )
     most = int(counts.max())
@@ -186,6 +195,7 @@ def contenders_kernel(
     query_count: int,
     row_count: int,
     width: int,
+    size_class: int,
     TILE: tl.constexpr,
     BLOCK_ROWS: tl.constexpr,
     BLOCK_WIDTH: tl.constexpr,
@@ -226,13 +236,17 @@ def contenders_kernel(
 def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor | int, ...]:
     """Two stretches of rows, which repeat so that scores tie."""
     generator = torch.Generator().manual_seed(0)
-    codes = torch.randint(-128, 128, (900, BLOCK_WIDTH + 48), generator=generator, dtype=dtype)
+    codes = torch.randint(-128, 128, (900, 304), generator=generator, dtype=dtype)
     scales = torch.rand(len(codes), generator=generator, dtype=torch.float32)
     rows = torch.randint(len(codes), (FIRST_STRETCH + 300,), generator=generator)
     eligible = torch.rand(len(rows), generator=generator) < 0.8
     return codes[: tile - 1], scales[: tile - 1], codes[rows], scales[rows], 50, eligible
 
 
-TOP_K = Operation(
-    "top_k", partial(running_top_k, contenders_torch), partial(running_top_k, contenders_triton), _example
-)
+def _configs(tile: int) -> list[Config]:
+    """Long loads of few rows, or short loads of many, which read the queries less often."""
+    return [Config(64, 256, 4, 3), Config(64, 128, 4, 4), Config(128, 128, 8, 4)]
+
+
+KERNEL = TunedKernel(contenders_kernel, _configs, widths=("width",), accumulators=("counts",))
+TOP_K = Operation("top_k", partial(running_top_k, contenders_torch), top_k_triton, _example, KERNEL.configs)

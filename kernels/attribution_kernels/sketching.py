@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from attribution_kernels.dispatch import Operation, ceil_div, jit, require_one_device, tile_for
+from attribution_kernels.dispatch import Operation, require_one_device
 from attribution_kernels.projection import (
-    BLOCK_BYTES,
-    BLOCK_TOKENS,
+    FEWEST_TOKENS,
     example_operands,
     project,
     project_tile,
+    projection_configs,
     require_projectable,
 )
+from attribution_kernels.tuning import Config, TunedKernel, ceil_div, jit, tile_for
 
 if TYPE_CHECKING:
     import triton.language as tl
@@ -89,14 +90,17 @@ def sketch_triton(
     input_projection: Tensor,
     output_projection: Tensor,
     offsets: Tensor,
+    config: Config | None = None,
 ) -> Tensor:
     document_count, side = len(offsets) - 1, input_projection.shape[1]
     # Several programs share a document, or a batch of few documents would leave the card idle. Their
     # sums are added afterwards, not atomically, so that results repeat exactly. 1,024 is untuned.
-    shares = min(max(ceil_div(len(inputs), document_count * BLOCK_TOKENS), 1), 1024)
+    # With larger blocks the spare shares write zeros, so every config fills the same `sums`.
+    shares = min(max(ceil_div(len(inputs), document_count * FEWEST_TOKENS), 1), 1024)
     sums = inputs.new_empty((document_count, shares, side, side), dtype=torch.float32)
     tile = tile_for(side)
-    jit(sketch_kernel)[document_count, shares, ceil_div(side, tile) ** 2](
+    KERNEL.launch(
+        lambda _: (document_count, shares, ceil_div(side, tile) ** 2),
         inputs.contiguous(),
         output_gradients.contiguous(),
         input_projection.contiguous(),
@@ -107,11 +111,10 @@ def sketch_triton(
         inputs.shape[1],
         output_gradients.shape[1],
         side,
+        rows=len(inputs),
+        tile=tile,
+        config=config,
         project=jit(project_tile),
-        TILE=tile,
-        BLOCK_TOKENS=BLOCK_TOKENS,
-        BLOCK_WIDTH=BLOCK_BYTES // inputs.element_size(),
-        num_warps=8 if tile == 64 else 4,  # With 4, a tile of 64 spills registers on sm_90.
         enable_fp_fusion=True,
     )
     return sums.sum(dim=1)
@@ -128,9 +131,10 @@ def sketch_kernel(
     d_in: int,
     d_out: int,
     side: int,
+    size_class: int,
     project: tl.constexpr,
     TILE: tl.constexpr,
-    BLOCK_TOKENS: tl.constexpr,
+    BLOCK_ROWS: tl.constexpr,
     BLOCK_WIDTH: tl.constexpr,
 ) -> None:
     """Triton: one tile of one document's sketch, summed over one share of its tokens."""
@@ -143,8 +147,8 @@ def sketch_kernel(
     end = tl.minimum(tl.load(offsets + document + 1), token_count)
 
     total = tl.zeros((TILE, TILE), tl.float32)
-    for start in range(first + share * BLOCK_TOKENS, end, shares * BLOCK_TOKENS):
-        tokens = start + tl.arange(0, BLOCK_TOKENS).to(tl.int64)
+    for start in range(first + share * BLOCK_ROWS, end, shares * BLOCK_ROWS):
+        tokens = start + tl.arange(0, BLOCK_ROWS).to(tl.int64)
         left = project(output_gradients, output_projection, tokens, end, rows, side, d_out, BLOCK_WIDTH)
         right = project(inputs, input_projection, tokens, end, columns, side, d_in, BLOCK_WIDTH)
         total = tl.dot(tl.trans(left), right, total, input_precision="tf32x3")
@@ -157,7 +161,13 @@ def sketch_kernel(
 
 
 def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor, ...]:
-    return *example_operands(dtype, tile), torch.tensor([2, 3, 3, 58, 69])
+    return *example_operands(dtype, tile), torch.tensor([2, 3, 3, 138, 149])
 
 
-SKETCH = Operation("sketch", sketch_torch, sketch_triton, _example)
+def _configs(tile: int) -> list[Config]:
+    """A program also holds its tile of the sketch, so 64 tokens beside a tile of 64 spill on sm_80."""
+    return [config._replace(rows=min(config.rows, 2048 // tile)) for config in projection_configs(tile)]
+
+
+KERNEL = TunedKernel(sketch_kernel, _configs, widths=("d_in", "d_out", "side"))
+SKETCH = Operation("sketch", sketch_torch, sketch_triton, _example, KERNEL.configs)

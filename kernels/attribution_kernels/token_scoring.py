@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from attribution_kernels.dispatch import Operation, ceil_div, jit, tile_for
+from attribution_kernels.dispatch import Operation
 from attribution_kernels.projection import (
-    BLOCK_BYTES,
-    BLOCK_TOKENS,
     example_operands,
     project,
     project_tile,
+    projection_configs,
     require_projectable,
 )
+from attribution_kernels.tuning import Config, TunedKernel, ceil_div, jit, tile_for
 
 if TYPE_CHECKING:
     import triton.language as tl
@@ -43,12 +43,17 @@ def token_scores_torch(
 
 
 def token_scores_triton(
-    inputs: Tensor, output_gradients: Tensor, input_factors: Tensor, output_factors: Tensor
+    inputs: Tensor,
+    output_gradients: Tensor,
+    input_factors: Tensor,
+    output_factors: Tensor,
+    config: Config | None = None,
 ) -> Tensor:
     token_count, rank = len(inputs), input_factors.shape[1]
     tile = tile_for(rank)
     sums = inputs.new_empty((ceil_div(rank, tile), token_count), dtype=torch.float32)
-    jit(token_scores_kernel)[ceil_div(token_count, BLOCK_TOKENS), len(sums)](
+    KERNEL.launch(
+        lambda block: (ceil_div(token_count, block), len(sums)),
         inputs.contiguous(),
         output_gradients.contiguous(),
         input_factors.contiguous(),
@@ -58,10 +63,10 @@ def token_scores_triton(
         inputs.shape[1],
         output_gradients.shape[1],
         rank,
+        rows=token_count,
+        tile=tile,
+        config=config,
         project=jit(project_tile),
-        TILE=tile,
-        BLOCK_TOKENS=BLOCK_TOKENS,
-        BLOCK_WIDTH=BLOCK_BYTES // inputs.element_size(),
         enable_fp_fusion=True,
     )
     return sums.sum(dim=0)
@@ -77,13 +82,14 @@ def token_scores_kernel(
     d_in: int,
     d_out: int,
     rank: int,
+    size_class: int,
     project: tl.constexpr,
     TILE: tl.constexpr,
-    BLOCK_TOKENS: tl.constexpr,
+    BLOCK_ROWS: tl.constexpr,
     BLOCK_WIDTH: tl.constexpr,
 ) -> None:
     """Triton: one block of tokens' scores, summed over one tile of the factors."""
-    tokens = tl.program_id(0).to(tl.int64) * BLOCK_TOKENS + tl.arange(0, BLOCK_TOKENS)
+    tokens = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)
     part = tl.program_id(1)
     factors = part * TILE + tl.arange(0, TILE)
     left = project(output_gradients, output_factors, tokens, token_count, factors, rank, d_out, BLOCK_WIDTH)
@@ -92,4 +98,7 @@ def token_scores_kernel(
     tl.store(sums + part.to(tl.int64) * token_count + tokens, scores, mask=tokens < token_count)
 
 
-TOKEN_SCORES = Operation("token_scores", token_scores_torch, token_scores_triton, example_operands)
+KERNEL = TunedKernel(token_scores_kernel, projection_configs, widths=("d_in", "d_out", "rank"))
+TOKEN_SCORES = Operation(
+    "token_scores", token_scores_torch, token_scores_triton, example_operands, KERNEL.configs
+)

@@ -16,8 +16,6 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from attribution_kernels.gpu_report import VARIANTS
-from attribution_kernels.matching import BEST_MATCHES
-from attribution_kernels.scanning import TOP_K
 from attribution_kernels.sketching import SKETCH
 
 
@@ -32,9 +30,9 @@ def compile_instead_of_launching(kernel, grid):
     return launch
 
 
-def usage(operation, arguments):
+def usage(operation, arguments, config):
     try:
-        operation.triton_form(*arguments)
+        operation.triton_form(*arguments, config=config)
     except Compiled as compiled:
         (kernel,) = compiled.args
     with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
@@ -52,13 +50,18 @@ def usage(operation, arguments):
 
 def launches():
     for operation, dtype, tile in VARIANTS:
-        yield f"{operation.name} {dtype} {tile}", operation, operation.example(dtype, tile)
-    # Triton compiles other code for an integer that equals 1 or is no multiple of 16.
-    queries, query_scales, *rest = TOP_K.example(torch.int8, 16)
-    yield "top_k of one query", TOP_K, (queries[:1], query_scales[:1], *rest)
-    yield "sketch of side 8", SKETCH, SKETCH.example(torch.bfloat16, 8)
-    for count in (1, 75):
-        yield f"best_matches of {count} queries", BEST_MATCHES, BEST_MATCHES.example(torch.bfloat16, count)
+        configs = operation.configs(tile)
+        if dtype == torch.float16:  # It takes the registers and memory of bf16, so one config will do.
+            configs = configs[:1] if tile == 32 else []
+        for config in configs:
+            yield (
+                f"{operation.name} {dtype} {tile} {config}",
+                operation,
+                operation.example(dtype, tile),
+                config,
+            )
+    # Triton compiles other code for a width that is no multiple of 16.
+    yield "sketch of side 8", SKETCH, SKETCH.example(torch.bfloat16, 8), SKETCH.configs(32)[0]
 
 
 if __name__ == "__main__":
@@ -69,4 +72,4 @@ if __name__ == "__main__":
         )
     )
     triton.JITFunction.__getitem__ = compile_instead_of_launching
-    print(json.dumps({label: usage(operation, arguments) for label, operation, arguments in launches()}))
+    print(json.dumps({label: usage(*launch) for label, *launch in launches()}))

@@ -13,10 +13,14 @@ pytestmark = pytest.mark.filterwarnings("error")
 VALUES = torch.tensor([5.0, 7.0])
 
 
-def negation(triton_form):
+def negation(triton_form, configs=("only",)):
     kernel = Mock(side_effect=triton_form)
     return dispatch.Operation(
-        "negate", torch.neg, kernel, lambda dtype, tile: (torch.ones(tile, dtype=dtype),)
+        "negate",
+        torch.neg,
+        kernel,
+        lambda dtype, tile: (torch.ones(tile, dtype=dtype),),
+        lambda tile: configs,
     )
 
 
@@ -26,7 +30,7 @@ def gpu(monkeypatch):
 
 
 def test_each_dtype_and_tile_is_checked_once(gpu):
-    operation = negation(lambda values: -values.float())
+    operation = negation(lambda values, config=None: -values.float())
     for values, tile in [(VALUES, 16), (VALUES, 16), (VALUES, 32), (VALUES.half(), 32)]:
         assert operation(values, tile=tile).tolist() == [-5, -7]
     assert [len(call.args[0]) for call in operation.triton_form.call_args_list] == [16, 2, 2, 32, 2, 32, 2]
@@ -35,8 +39,8 @@ def test_each_dtype_and_tile_is_checked_once(gpu):
 @pytest.mark.parametrize(
     "kernel",
     [
-        pytest.param(lambda values: -1.001 * values, id="mismatch"),
-        pytest.param(lambda values: values * torch.nan, id="NaN"),
+        pytest.param(lambda values, config=None: -1.001 * values, id="mismatch"),
+        pytest.param(lambda values, config=None: values * torch.nan, id="NaN"),
         pytest.param(RuntimeError("ptxas failed"), id="compile failure"),
         pytest.param(ModuleNotFoundError("triton"), id="no Triton"),
         pytest.param([-torch.ones(16), RuntimeError("ptxas failed")], id="failure after the check"),
@@ -49,6 +53,14 @@ def test_a_failing_kernel_warns_once_and_is_not_used_again(gpu, kernel):
     operation.triton_form.reset_mock()
     assert operation(VALUES, tile=16).tolist() == [-5, -7]
     operation.triton_form.assert_not_called()
+
+
+def test_one_wrong_config_is_found_and_named(gpu):
+    operation = negation(
+        lambda values, config=None: values if config == "large" else -values, ["small", "large"]
+    )
+    with pytest.warns(RuntimeWarning, match="in large"):
+        assert operation(VALUES, tile=16).tolist() == [-5, -7]
 
 
 def test_running_out_of_memory_reaches_the_caller_and_keeps_the_kernel(gpu):

@@ -14,10 +14,8 @@ CPU = torch.device("cpu")
 def workloads(monkeypatch):
     """Tiny ones, with each PyTorch form standing in for its kernel."""
     monkeypatch.setattr(torch, "compile", lambda function, dynamic: function)
-    loads = list(gpu_report.workloads(CPU, torch.float32, tokens=64, d_in=24, d_out=40, rows=70, width=32))
-    for load in loads:
-        monkeypatch.setattr(load.operation, "triton_form", load.operation.torch_form)
-    return loads
+    loads = list(gpu_report.workloads(CPU, gpu_report.TINY))
+    return list(map(gpu_report.without_triton, loads))
 
 
 def test_the_baselines_compute_the_same_thing(workloads):
@@ -25,7 +23,7 @@ def test_the_baselines_compute_the_same_thing(workloads):
         require_match(load.plain(*load.arguments), load.operation.torch_form(*load.arguments))
 
 
-def test_each_workloads_row_has_its_three_times_and_its_share_of_the_bandwidth(
+def test_each_workloads_row_has_its_times_its_gain_and_its_share_of_the_bandwidth(
     workloads, capsys, monkeypatch
 ):
     times = cycle([1e-4, 3e-4, 2e-4])
@@ -34,7 +32,7 @@ def test_each_workloads_row_has_its_three_times_and_its_share_of_the_bandwidth(
         read = sum(value.nbytes for value in load.arguments if torch.is_tensor(value))
         assert gpu_report.report(CPU, [], [load], peak=4 * read / 1e-4, repeats=1)
         row = capsys.readouterr().out.splitlines()[-1].split()
-        assert (row[0], row[-4:]) == (load.operation.name, ["100", "300", "200", "25%"])
+        assert (row[0], row[-5:]) == (load.operation.name, ["100", "300", "200", "3.0×", "25%"])
 
 
 def test_a_wrong_kernel_fails_and_is_not_timed(workloads, capsys):

@@ -12,13 +12,14 @@ def operands(query_count, width, offsets, dtype=torch.float32, spare=0):
     return [queries, tokens, torch.randn(count), torch.tensor(offsets)]
 
 
-def by_loops(queries, tokens, weights, offsets):
+def by_loops(queries, tokens, weights, offsets, discount=None):
     scores = torch.zeros(len(queries), len(offsets) - 1, dtype=torch.float64)
     places = torch.full(scores.shape, -1)
     for q, query in enumerate(queries.double()):
         for k, (start, end) in enumerate(pairwise(offsets.tolist())):
             for t in range(start, end):
-                if (product := float(weights[t]) * float(query @ tokens[t].double())) > scores[q, k]:
+                share = min(1, float(discount[0][q]) * float(discount[1][t])) if discount else 1
+                if (product := share * float(weights[t]) * float(query @ tokens[t].double())) > scores[q, k]:
                     scores[q, k], places[q, k] = product, t
     return scores, places
 
@@ -43,7 +44,25 @@ def test_equals_plain_loops(dtype, blocks, assert_accurate, shape):
     assert places.dtype == torch.int64 and torch.equal(places, expected_places)
 
 
-def test_ties_go_to_the_first_token(blocks):
+@pytest.mark.parametrize(
+    "shape", [(1, 7, [0, 40]), (31, 5, [0, 70, 133]), (67, 130, [3, 3, 4, 141, 150])], ids=str
+)
+def test_a_discount_weighs_each_pair(dtype, blocks, every_config, assert_accurate, shape):
+    tensors = operands(*shape, dtype, spare=2)
+    discount = tuple((2 * torch.rand(2 * len(rows))).to(dtype)[::2] for rows in tensors[:2])
+    scores, places = best_matches(*tensors, discount)
+    expected_scores, expected_places = by_loops(*tensors, discount)
+    assert_accurate(scores, expected_scores)
+    assert torch.equal(places, expected_places)
+
+
+def test_nan_in_a_discount_shows(form):
+    discount = torch.ones(2), torch.tensor([1, 1, torch.nan, 1])
+    scores, places = best_matches(*operands(2, 4, [0, 1, 4]), discount)
+    assert scores.isfinite().tolist() == [[True, False]] * 2 and places[:, 1].tolist() == [2, 2]
+
+
+def test_ties_go_to_the_first_token(blocks, every_config):
     queries, tokens, weights = (torch.randint(-1, 2, shape).float() for shape in [(20, 3), (90, 3), (90,)])
     tensors = queries, tokens, weights, torch.tensor([0, 2, 50, 90])
     assert [part.tolist() for part in best_matches(*tensors)] == [p.tolist() for p in by_loops(*tensors)]
@@ -85,10 +104,13 @@ def test_nan_spoils_only_its_document_and_is_pointed_to(blocks):
         (3, torch.tensor([0, 6]).int(), "int64"),
         (3, torch.tensor([0, 4, 2]), "decrease"),
         (3, torch.tensor([0, 7]), "between"),
+        (4, (torch.ones(6), torch.ones(2)), "shapes"),
+        (4, (torch.ones(2), torch.ones(6).long()), "dtype"),
+        (4, (torch.ones(2), torch.ones(6, device="meta")), "device"),
     ],
 )
 def test_bad_operands_are_refused(position, value, message):
-    tensors = operands(2, 4, [0, 6])
+    tensors = [*operands(2, 4, [0, 6]), None]
     tensors[position] = value
     with pytest.raises(ValueError, match=message):
         best_matches(*tensors)

@@ -32,7 +32,7 @@ def assert_equals_a_full_sort(query_codes, query_scales, codes, scales, k, eligi
     ("queries", "rows", "width", "k"),
     [(1, 1, 1, 1), (1, 333, 257, 1), (2, 200, 4096, 30), (17, 130, 31, 130), (70, 97, 300, 5), (3, 9, 5, 99)],
 )
-def test_equals_a_full_sort(form, queries, rows, width, k):
+def test_equals_a_full_sort(every_config, queries, rows, width, k):
     assert_equals_a_full_sort(*sketches(queries, width), *sketches(rows, width), k)
 
 

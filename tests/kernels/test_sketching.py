@@ -37,6 +37,21 @@ def test_equals_the_projected_weight_gradient(dtype, assert_accurate, tokens, d_
     assert_accurate(found, projected_weight_gradients(*tensors, offsets), dtype)
 
 
+@pytest.mark.parametrize("side", [24, 35])
+def test_equals_autograds_gradient_of_each_document(dtype, every_config, assert_accurate, side):
+    inputs, gradients, input_projection, output_projection = operands(203, 131, 67, side, dtype)
+    offsets, weight = [1, 2, 2, 135, 200], torch.randn(67, 131, dtype=torch.float64, requires_grad=True)
+    outputs = inputs.double() @ weight.T
+    expected = [
+        torch.autograd.grad(outputs[a:b], weight, gradients[a:b].double(), retain_graph=True)[0]
+        for a, b in pairwise(offsets)
+    ]
+    found = sketch(inputs, gradients, input_projection, output_projection, torch.tensor(offsets))
+    assert_accurate(
+        found, output_projection.double().T @ torch.stack(expected) @ input_projection.double(), dtype
+    )
+
+
 def test_no_documents(form):
     assert sketch(*operands(4, 8, 8, 8), torch.tensor([0])).shape == (0, 8, 8)
 

@@ -20,6 +20,17 @@ def test_equals_each_tokens_gradient_times_the_query(dtype, assert_accurate, sha
     assert_accurate(token_scores(*tensors), expected, dtype)
 
 
+@pytest.mark.parametrize("rank", [5, 35])
+def test_each_score_is_autograds_derivative_along_the_query(dtype, every_config, assert_accurate, rank):
+    tensors = operands(131, 133, 67, rank, dtype)
+    inputs, gradients, input_factors, output_factors = (tensor.double() for tensor in tensors)
+    query = output_factors @ input_factors.T
+    _, expected = torch.autograd.functional.jvp(
+        lambda weight: (inputs @ weight.T * gradients).sum(dim=1), torch.randn_like(query), query
+    )
+    assert_accurate(token_scores(*tensors), expected, dtype)
+
+
 def test_scores_add_up_to_the_inner_product_with_autograds_gradient(form):
     inputs, _, input_factors, output_factors = operands(21, 12, 10, 3)
     weight = torch.randn(10, 12, requires_grad=True)

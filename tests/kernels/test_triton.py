@@ -26,7 +26,8 @@ def run_python(*arguments, interpret):
 
 
 def test_the_triton_forms_pass_the_operations_tests_in_the_interpreter():
-    files = [HERE / f"test_{name}.py" for name in ("matching", "sketching", "scanning", "token_scoring")]
+    names = ("matching", "sketching", "scanning", "token_scoring", "tuning")
+    files = [HERE / f"test_{name}.py" for name in names]
     assert " passed" in run_python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, interpret=True)
 
 
@@ -35,7 +36,7 @@ def test_the_triton_forms_pass_their_first_use_check_in_the_interpreter():
 import torch
 from attribution_kernels.gpu_report import VARIANTS
 for operation, dtype, tile in VARIANTS:
-    if dtype != torch.bfloat16 and tile == 32:
+    if dtype in (torch.float32, torch.int8) and tile == 32:
         operation.check(torch.device("cpu"), dtype, tile)
         print(operation.name)
 """
@@ -44,9 +45,11 @@ for operation, dtype, tile in VARIANTS:
 
 
 @pytest.mark.parametrize("architecture", ["80", "90"])
-def test_kernels_compile_to_tensor_cores_without_spills(architecture):
+def test_every_config_compiles_to_tensor_cores_without_spills(architecture):
     kernels = json.loads(run_python(HERE / "compile_ahead.py", architecture, interpret=False))
-    assert len(kernels) >= len(VARIANTS)
+    assert len(kernels) >= sum(
+        len(it.configs(tile)) for it, dtype, tile in VARIANTS if dtype != torch.float16
+    )
     faulty = {
         label: usage
         for label, usage in kernels.items()
@@ -56,6 +59,8 @@ def test_kernels_compile_to_tensor_cores_without_spills(architecture):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_kernels_match_on_a_gpu():
-    for operation, dtype, tile in VARIANTS:
-        operation.check(torch.device("cuda"), dtype, tile)
+@pytest.mark.parametrize(
+    ("operation", "dtype", "tile"), VARIANTS, ids=lambda it: str(getattr(it, "name", it))
+)
+def test_kernels_pass_their_first_use_check_on_cuda(operation, dtype, tile):
+    operation.check(torch.device("cuda"), dtype, tile)
