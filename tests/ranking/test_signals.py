@@ -84,6 +84,23 @@ def test_token_matching_weighs_the_onset_and_how_much_was_learned():
     assert score([0, 1, 2], gain=1.0) == pytest.approx((1 - math.exp(-1 / 3)) * (1 / 9) ** 0.5, abs=1e-4)
 
 
+def test_token_matching_discounts_each_pair_of_tokens_by_their_gains():
+    example = replace(EXAMPLE, gains=torch.tensor([0.2, 4.0, 16.0]))
+    documents = [
+        replace(
+            EXAMPLE, **{field: getattr(EXAMPLE, field)[rows] for field in REPLY}, gains=torch.tensor(gains)
+        )
+        for rows, gains in [([0, 1, 2], [0.5, 8.0, 4.0]), ([], []), ([2, 2, 0, 1], [1.0, 30.0, 2.0, 1.0])]
+    ]
+
+    def expected(*gains):
+        pairs = zip([0.35 + 0.65 / 2, 0.65 / 4, 0.65 / 4], gains, [1, 4, 16], strict=True)
+        return sum(w * (1 - math.exp(-gain / 3)) * min(1, gain / own) ** 0.5 for w, gain, own in pairs)
+
+    found = signal_named("token_match", [example]).score(documents).values
+    assert found.tolist() == pytest.approx([expected(0.5, 8, 4), 0, expected(2, 1, 30)], abs=1e-5)
+
+
 @pytest.mark.parametrize("name", ["token_gradient", "activation_shift"])
 def test_a_token_that_recurs_in_the_examples_counts_more_than_one_that_does_not(name):
     def with_token(row, seed):

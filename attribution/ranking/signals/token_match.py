@@ -8,7 +8,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+import attribution_kernels as kernels
 from attribution.ranking.readings import Reading
 from attribution.ranking.signals.matching import Standardiser
 from attribution.ranking.signals.signal import Query, Scale, Scores
@@ -24,22 +26,23 @@ class TokenMatch:
 
     def __init__(self, query: Query) -> None:
         self._directions = Standardiser(query, _both_checkpoints)
-        self._targets = torch.cat(list(map(self._directions, query.examples)))
-        self._gains = torch.cat([example.gains for example in query.examples]).clamp(min=1)
+        self._targets = torch.cat(list(map(self._directions, query.examples))).to(query.device)
+        self._gains = torch.cat([example.gains for example in query.examples]).clamp(min=1).to(query.device)
         self._weights = ((1 - ONSET_SHARE) * query.weights + ONSET_SHARE * query.is_onset) / len(
             query.examples
         )
 
     def score(self, documents: Sequence[Reading]) -> Scores:
-        return Scores(torch.stack([self._weights @ self._best(document) for document in documents]))
-
-    def _best(self, document: Reading) -> Tensor:
-        if not len(document.gains):
-            return torch.zeros(len(self._targets))
-        learned = 1 - (-document.gains / LEARNED_NATS).exp()
+        device = self._targets.device
+        tokens = torch.cat([self._directions(document).to(device) for document in documents])
+        gains = torch.cat([document.gains for document in documents]).to(device)
+        offsets = pad(torch.tensor([len(document.gains) for document in documents]).cumsum(0), (1, 0))
+        learned = 1 - (-gains / LEARNED_NATS).exp()
         # Where the same words are right, the base partly predicted them, so they gained less.
-        as_much = (document.gains / self._gains[:, None]).clamp(max=1).sqrt()
-        return (self._targets @ self._directions(document).T * learned * as_much).clamp(min=0).amax(1)
+        # The discount is sqrt(min(1, the document's gain / the example's)).
+        as_much = self._gains.rsqrt(), gains.sqrt()
+        best, _ = kernels.best_matches(self._targets, tokens, learned, offsets.to(device), as_much)
+        return Scores(self._weights @ best.cpu())
 
 
 def _both_checkpoints(reading: Reading) -> Tensor:
