@@ -24,6 +24,7 @@ def best_matches(
     tokens: Tensor,
     weights: Tensor,
     offsets: Tensor,
+    *,
     discount: tuple[Tensor, Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
     """fp32 `scores[q, k] = max(0, max_t weights[t] * <queries[q], tokens[t]>)`, and int64 `places[q, k]`.

@@ -50,7 +50,7 @@ def test_equals_plain_loops(dtype, blocks, assert_accurate, shape):
 def test_a_discount_weighs_each_pair(dtype, blocks, every_config, assert_accurate, shape):
     tensors = operands(*shape, dtype, spare=2)
     discount = tuple((2 * torch.rand(2 * len(rows))).to(dtype)[::2] for rows in tensors[:2])
-    scores, places = best_matches(*tensors, discount)
+    scores, places = best_matches(*tensors, discount=discount)
     expected_scores, expected_places = by_loops(*tensors, discount)
     assert_accurate(scores, expected_scores)
     assert torch.equal(places, expected_places)
@@ -58,7 +58,7 @@ def test_a_discount_weighs_each_pair(dtype, blocks, every_config, assert_accurat
 
 def test_nan_in_a_discount_shows(form):
     discount = torch.ones(2), torch.tensor([1, 1, torch.nan, 1])
-    scores, places = best_matches(*operands(2, 4, [0, 1, 4]), discount)
+    scores, places = best_matches(*operands(2, 4, [0, 1, 4]), discount=discount)
     assert scores.isfinite().tolist() == [[True, False]] * 2 and places[:, 1].tolist() == [2, 2]
 
 
@@ -113,4 +113,4 @@ def test_bad_operands_are_refused(position, value, message):
     tensors = [*operands(2, 4, [0, 6]), None]
     tensors[position] = value
     with pytest.raises(ValueError, match=message):
-        best_matches(*tensors)
+        best_matches(*tensors[:4], discount=tensors[4])

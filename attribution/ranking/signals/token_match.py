@@ -41,7 +41,7 @@ class TokenMatch:
         # Where the same words are right, the base partly predicted them, so they gained less.
         # The discount is sqrt(min(1, the document's gain / the example's)).
         as_much = self._gains.rsqrt(), gains.sqrt()
-        best, _ = kernels.best_matches(self._targets, tokens, learned, offsets.to(device), as_much)
+        best, _ = kernels.best_matches(self._targets, tokens, learned, offsets.to(device), discount=as_much)
         return Scores(self._weights @ best.cpu())
 
 
