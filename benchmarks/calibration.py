@@ -7,21 +7,26 @@ import argparse
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from attribution.causes.decision import decide
-from attribution.ranking.combination import rank
+from attribution.ranking.combination import HIGHLIGHT_TERM, rank
 from attribution.ranking.evidence import Array
 from attribution.ranking.settings import Calibration, RankingSettings
-from attribution.ranking.signals import SIGNALS
-from benchmarks.fitting import fit, fit_highlight, fit_presence
+from attribution.ranking.signals import SIGNALS, ExplanationMatch
+from benchmarks.fitting import fit, fit_presence, fit_term
 from benchmarks.ranking import RIGHT
 from benchmarks.trials import Trial, saved_trials
 
 BINS = [0, 0.1, 0.5, 0.9, 1]
-PARTS = {"highlight": fit_highlight, "presence": fit_presence}
+PARTS = {
+    "highlight": partial(fit_term, HIGHLIGHT_TERM),
+    "explanation": partial(fit_term, ExplanationMatch.name),
+    "presence": fit_presence,
+}
 
 
 @dataclass(frozen=True)

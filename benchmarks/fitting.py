@@ -16,6 +16,7 @@ from attribution.ranking.evidence import Array
 from attribution.ranking.extent import cut_features
 from attribution.ranking.linear import Features, weighted_sum
 from attribution.ranking.settings import Calibration, RankingSettings, Weights
+from attribution.ranking.signals import ExplanationMatch
 from benchmarks.trials import Trial
 
 PAIRS = 600
@@ -27,6 +28,9 @@ SIGNED = ("intercept", "one example", "log size", "inverse size")
 
 UNWEIGHTED = "token_match"
 """On its own it adds nothing to the ranking. It enters through the highlight's term."""
+
+LATE_TERMS = (HIGHLIGHT_TERM, ExplanationMatch.name)
+"""Many traces lack these, so the other weights are fitted without them."""
 
 Loss = Callable[[Array], tuple[float, Array]]
 """From a model's outputs to its loss, and the gradient."""
@@ -42,8 +46,8 @@ def fit(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -
 
     features = [only(signal_features(trial.evidence)) for trial in present]
     signals = _fit_pairs(features, present, weights)
-    if keep(HIGHLIGHT_TERM):
-        signals = _with_highlight_term(signals, present)
+    for term in filter(keep, LATE_TERMS):
+        signals = _with_term(term, signals, present)
     scored = [(trial, weighted_sum(own, signals)) for trial, own in zip(present, features, strict=True)]
 
     settings = RankingSettings()
@@ -59,11 +63,11 @@ def fit(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -
     )
 
 
-def fit_highlight(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -> Calibration:
-    """The weight of the highlight's term alone, beside the other shipped weights."""
+def fit_term(term: str, trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -> Calibration:
+    """The weight of one of the late terms alone, beside the other shipped weights."""
     shipped, present = Calibration.shipped(), [trial for trial in trials if trial.is_planted.any()]
-    others = {name: weight for name, weight in shipped.signals.items() if name != HIGHLIGHT_TERM}
-    signals = _with_highlight_term(others, present) if keep(HIGHLIGHT_TERM) else others
+    others = {name: weight for name, weight in shipped.signals.items() if name != term}
+    signals = _with_term(term, others, present) if keep(term) else others
     return shipped.model_copy(update={"signals": signals})
 
 
@@ -108,11 +112,11 @@ def _fit_pairs(features: list[Features], trials: Sequence[Trial], weights: Array
             for own, trial in zip(features, trials, strict=True)
         ]
     )
-    differences.pop(HIGHLIGHT_TERM, None)
-    return _minimise(differences, _logistic(1, np.repeat(weights, PAIRS)), "signals")
+    early = {name: values for name, values in differences.items() if name not in LATE_TERMS}
+    return _minimise(early, _logistic(1, np.repeat(weights, PAIRS)), "signals")
 
 
-def _with_highlight_term(signals: Weights, trials: Sequence[Trial]) -> Weights:
+def _with_term(term: str, signals: Weights, trials: Sequence[Trial]) -> Weights:
     """The same regression for that one weight, on hard negatives: the innocents that `signals` rank first."""
     pairs = []
     for trial in trials:
@@ -121,8 +125,8 @@ def _with_highlight_term(signals: Weights, trials: Sequence[Trial]) -> Weights:
         hardest = innocent[np.argsort(-scores[innocent])[: trial.planted]]
         pairs.append(_differences(own, trial, hardest))
     differences, loss = _joined(pairs), _logistic(1, np.repeat(_weights(trials), PAIRS))
-    margins, term = weighted_sum(differences, signals), {HIGHLIGHT_TERM: differences[HIGHLIGHT_TERM]}
-    return signals | _minimise(term, lambda outputs: loss(margins + outputs), "signals")
+    margins = weighted_sum(differences, signals)
+    return signals | _minimise({term: differences[term]}, lambda outputs: loss(margins + outputs), "signals")
 
 
 def _differences(features: Features, trial: Trial, innocent: NDArray[np.intp]) -> Features:

@@ -126,7 +126,9 @@ def _with_examples(build: Build, models: Models, given: Report | str, runner: Ru
         return report_of_reply(models.model.at(TUNED), given)
     if given.examples:
         return given
-    keys = TextSearch(build, None, use_gpu=False).nearest(models.embedder.embed([given.description])[0], NEAREST)
+    keys = TextSearch(build, None, use_gpu=False).nearest(
+        models.embedder.embed([given.description])[0], NEAREST
+    )
     nearest = [document.parts for document in build.documents(keys)]
     return runner.step(draw_examples, models, given, nearest, runner.progress)
 
@@ -195,8 +197,7 @@ class _Tracer:
             explained.distinctive, explained.themes, self.models.embedder
         )
         searches = text_queries.by_kind(self.report, wordings, meanings, self.models.embedder)
-        fragments = text_queries.patched_fragments(explained.distinctive, behaviours, usual)
-        shortlist = step(self.retrieve, searches, fragments, usual)
+        shortlist = step(self.retrieve, searches, usual)
         if feedback.reviewed:
             searched = self.build.documents(feedback.reviewed, self.where)
             shortlist.add_reviewed(list(dict.fromkeys(document.content_hash for document in searched)))
@@ -239,9 +240,7 @@ class _Tracer:
         step(self.record, place, run, accusation, shortlist.screener, nla)
         return run
 
-    def retrieve(
-        self, queries: dict[str, Vectors], fragments: dict[str, float], usual: list[str]
-    ) -> Shortlist:
+    def retrieve(self, queries: dict[str, Vectors], usual: list[str]) -> Shortlist:
         by_tokens = [] if self.build.settings.sketch else self.richest_in_expected_tokens(usual)
         examples = [behaviour.transcript.loss_on(behaviour.weights) for behaviour in self.behaviours]
         sketch = behaviour_sketch(self.sketches.projector(), self.sketches.whitening, examples)
@@ -254,7 +253,6 @@ class _Tracer:
         shortlist.gather(
             queries,
             transcripts,
-            fragments,
             by_tokens,
             max(1, round(self.size * self.settings.searched_share)),
             self.size,

@@ -11,8 +11,7 @@ from attribution.ranking.screening import Screener, Screening
 from attribution.retrieval.search import TextSearch
 from attribution.retrieval.words import distinctive_terms
 
-SKETCH, WORDS, NEIGHBOUR, REVIEW = "sketch", "words", "neighbour", "review"
-PATCHED, TOKENS = "patched text", "expected tokens"
+SKETCH, WORDS, TOKENS, NEIGHBOUR, REVIEW = "sketch", "words", "expected tokens", "neighbour", "review"
 SEEDS = 12
 OPPOSING = 10
 
@@ -47,7 +46,6 @@ class Shortlist:
         self,
         queries: dict[str, Vectors],
         texts: Sequence[str],
-        fragments: dict[str, float],
         by_tokens: Sequence[str],
         depth: int,
         size: int,
@@ -58,7 +56,6 @@ class Shortlist:
         """
         found = {kind: self._nearest(vectors, depth) for kind, vectors in queries.items()}
         self._by_tokens, found[TOKENS] = by_tokens, list(by_tokens[:depth])
-        found[PATCHED] = self._search.containing(fragments, depth)
         found[WORDS] = self._by_words = self._containing(texts, depth)
         found[SKETCH] = self.screener.best_sketches(size if self._all_sketched else SEEDS, self._eligible)
         if self._all_sketched:

@@ -13,10 +13,9 @@ from attribution.models.embedder import Embedder, Vectors
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Explanation
 from attribution.nla.themes import Theme
-from attribution.nla.wording import gist, patched_text, words_of
+from attribution.nla.wording import gist, words_of
 from attribution.retrieval.passages import turn_passages
 from attribution.retrieval.tokens import token_weights
-from attribution.retrieval.words import distinctive_fragments
 
 TRANSCRIPT, EXPLANATION, DESCRIPTION, WORDING = "transcript", "explanation", "description", "wording"
 THEMES_SEARCHED = 2
@@ -50,15 +49,6 @@ def explanation_vectors(
     ] or [texts]
     means = [np.mean([vectors[text] for text in group], axis=0) for group in groups]
     return Meanings({text: vectors[text] for group in groups for text in group}, means)
-
-
-def patched_fragments(
-    explanations: Sequence[Explanation], behaviours: Sequence[Behaviour], background: Sequence[str]
-) -> dict[str, float]:
-    """What recurs in the texts that the state before the behaviour writes, and not in the base's."""
-    at_onset = [it for it in explanations if it.position == behaviours[it.example].onset - 1]
-    in_base = [patched_text(it.base_text or "") for it in at_onset]
-    return distinctive_fragments([patched_text(it.text) for it in at_onset], background, in_base)
 
 
 def expected_token_weights(

@@ -41,7 +41,7 @@ class Corpus:
         sketches, query = SketchCache(self.build, None, no_progress), torch.from_numpy(self.query)
         screener = Screener(self.build, sketches, search, query, self.meaning, TEXT_WEIGHT)
         shortlist = Shortlist(search, screener, eligible, all_sketched, list(self.texts.values()))
-        shortlist.gather({"transcript": self.meaning[None]}, [words], {}, by_tokens, depth, size=20)
+        shortlist.gather({"transcript": self.meaning[None]}, [words], by_tokens, depth, size=20)
         return shortlist
 
 

@@ -9,7 +9,6 @@ const FOUND_BY = {
   wording: "its likeness to another wording of the behaviour",
   words: "words that it shares with the examples",
   sketch: "its gradient",
-  "patched text": "the form of what the patched state writes",
   "expected tokens": "tokens that the model expects in the behaviour",
   neighbour: "its likeness to other suspects",
   review: "a review of it",
