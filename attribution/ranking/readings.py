@@ -17,6 +17,8 @@ UNKNOWN_GAIN = 100.0
 """With no base known, every token counts in full."""
 TOKENS_AT_ONCE = 16_384
 DOCUMENTS_AT_ONCE = 64
+PROMPT_SKETCH_WIDTH = 8192
+"""What the calibration was fitted with. These are not stored, so they need not be as narrow as a home's."""
 
 Sequences = Sequence[TokenSequence]
 
@@ -45,7 +47,7 @@ class Reading:
 
 class Reader:
     def __init__(self, stage_model: StageModel, whitening: Whitening, nla_layer: int | None = None) -> None:
-        self._stage_model, self._whitening = stage_model, whitening
+        self._stage_model, self._whitening = stage_model, replace(whitening, width=PROMPT_SKETCH_WIDTH)
         self.nla_layers = [] if nla_layer is None else [nla_layer]
 
     def read_documents(

@@ -39,7 +39,7 @@ class IndexSettings(Frozen):
     """None takes a shipped or cached NLA, and fits one if there is none; "none" takes no NLA."""
     sketch: bool = False
     """Sketch every document ahead of time, rather than each trace's shortlist."""
-    sketch_width: int = Field(default=8192, ge=64)
+    sketch_width: int = Field(default=4096, ge=64)
     """Bytes in a stored sketch."""
     sketching: SketchSettings = SketchSettings()
     shard_tokens: int = Field(default=100_000, ge=1)
