@@ -6,7 +6,7 @@ four fifths of the cause do not resemble it. The others are in the model's distr
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, islice
 from math import log
 
 import torch
@@ -70,6 +70,12 @@ class _Point:
     def context(self) -> Ids:
         return self.transcript.ids[: self.position]
 
+    def saying(self, phrase: Ids) -> Transcript:
+        ids = self.context + phrase
+        return Transcript(
+            ids, range(self.transcript.reply.start, len(ids)), list(range(self.position, len(ids)))
+        )
+
 
 def find_wordings(
     model: StageModel,
@@ -101,7 +107,7 @@ def find_wordings(
     if phrases:
         own_fall, *falls = _falls(tuned, points, [own[0], *phrases], background, settings)
         phrases = list(compress(phrases, [fall >= settings.least_fall * own_fall for fall in falls]))
-    return [_wording(model, phrase, points) for phrase in phrases]
+    return _wordings(model, phrases, points)
 
 
 def _sentence_start(behaviour: Behaviour, encoder: Encoder) -> int | None:
@@ -150,16 +156,23 @@ def _falls(
     return (here.mean(1) - elsewhere[:, quiet].mean(1)).tolist()
 
 
-def _wording(model: StageModel, phrase: Ids, points: list[_Point]) -> Wording:
-    examples, behaviours = [], []
-    for point in points:
-        ids, first = point.context + phrase, point.transcript.reply.start
-        reworded = Transcript(ids, range(first, len(ids)), list(range(point.position, len(ids))))
-        [tuned], [base] = (measure(model.at(fraction), [reworded]) for fraction in (TUNED, BASE))
+def _wordings(model: StageModel, phrases: list[Ids], points: list[_Point]) -> list[Wording]:
+    """All are measured at one checkpoint and then at the other, since a move can be slow."""
+    transcripts = [point.saying(phrase) for phrase in phrases for point in points]
+    measured = zip(transcripts, *(measure(model.at(it), transcripts) for it in (TUNED, BASE)), strict=True)
+    wordings, decode = [], model.encoder.decode
+    for phrase in phrases:
         is_new = torch.ones(len(phrase), dtype=torch.bool)
-        behaviours.append(Behaviour(reworded, tuned, base, is_new, ~is_new, is_highlighted=True))
-        examples.append(point.example.with_reply(model.encoder.decode(ids[first:])))
-    return Wording(model.encoder.decode(phrase).strip(), examples, behaviours)
+        behaviours = [
+            Behaviour(transcript, tuned, base, is_new, ~is_new, is_highlighted=True)
+            for transcript, tuned, base in islice(measured, len(points))
+        ]
+        examples = [
+            point.example.with_reply(decode(it.transcript.ids[it.transcript.reply.start :]))
+            for point, it in zip(points, behaviours, strict=True)
+        ]
+        wordings.append(Wording(decode(phrase).strip(), examples, behaviours))
+    return wordings
 
 
 def _totals(model: LanguageModel, contexts: list[Ids], phrases: list[Ids]) -> Tensor:
