@@ -60,7 +60,7 @@ def main() -> None:
     counts: Counter[tuple[str, str]] = Counter()
     for case in (SavedCase(folder, arguments.homes) for folder in arguments.cases):
         for kind, name, report, verdict in tries(case, arguments):
-            run = attribution.trace(report, home=case.home, explain=False, cache=case.cache)
+            run = attribution.trace(report, home=case.home, cache=case.cache)
             accused = sum(cause.documents for cause in run.causes)
             print(f"{kind}, {name}: {run.check.verdict}, {accused} accused", flush=True)
             results = {

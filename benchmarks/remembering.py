@@ -52,7 +52,7 @@ def remembering(path: Path) -> Iterator[None]:
         by_call(stages, "find_behaviours", lambda _, report: report)
         by_call(trace, "find_trigger", lambda _, examples, *rest: (rest[-1], examples))
         by_call(trace, "find_wordings", lambda _, report, *rest: (rest[-1], report))
-        by_call(trace, "behaviour_sketch", lambda _, whitening, examples: examples)
+        by_call(trace, "behaviour_sketch", lambda _, whitening, examples: (whitening.width, examples))
         by_call(trace, "explain_report", lambda _, models, report, *rest: report)
         yield
 

@@ -27,6 +27,7 @@ from attribution.gradients.cache import SketchCache
 from attribution.gradients.queries import behaviour_sketch
 from attribution.indexing.census import NO_BASE
 from attribution.models.embedder import Vectors
+from attribution.models.halving import out_of_memory
 from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.models import ModelCache, Models
 from attribution.naming.choice import rival_themes, strongest_first
@@ -63,6 +64,7 @@ WORDINGS = (
     "The model also puts the behaviour as {}, so documents were matched against that too. "
     "To leave one out, give it as an example's `expected`."
 )
+NO_ROOM_TO_RANK = "The GPU ran out of memory while ranking. Free some, or give fewer or shorter examples."
 DRAWN = (
     "The examples were drawn from the model to fit the description. Read them: "
     "if they show something else, the finding is about that."
@@ -262,7 +264,7 @@ class _Tracer:
     def richest_in_expected_tokens(self, usual: list[str]) -> list[str]:
         weights = text_queries.expected_token_weights(self.model.at(TUNED), self.behaviours, usual)
         tokenizer, count = self.model.encoder.tokenizer, self.settings.read_at_most
-        return richest_in(self.build, weights, tokenizer, count, self.eligible)
+        return richest_in(self.build, weights, tokenizer, count, self.eligible if self.where else None)
 
     def rank(
         self,
@@ -289,9 +291,10 @@ class _Tracer:
             queries = [query(self.report.examples, self.behaviours)]
             queries += [query(wording.examples, wording.behaviours) for wording in wordings]
             may_read_on = data_may_be_guilty(check)
-            found = examine(
-                self.build, shortlist, reader, queries, self.size, may_read_on, feedback, self.settings
-            )
+            with out_of_memory(NO_ROOM_TO_RANK):
+                found = examine(
+                    self.build, shortlist, reader, queries, self.size, may_read_on, feedback, self.settings
+                )
         self.model.free_int8()
         return found
 

@@ -12,10 +12,10 @@ from multiprocessing.queues import SimpleQueue
 
 import torch
 
+from attribution.core.devices import usable_cards
 from attribution.core.errors import InputError
 from attribution.core.processes import exit_with_parent
 from attribution.core.runner import Execution, M, Runner, Shard
-from attribution.models.devices import usable_cards
 
 ALL, CPU = "all", "cpu"
 VISIBLE = "CUDA_VISIBLE_DEVICES"

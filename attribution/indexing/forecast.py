@@ -12,6 +12,7 @@ import psutil
 import pyarrow as pa
 import torch
 
+from attribution.core.devices import usable_cards
 from attribution.core.errors import InputError
 from attribution.corpus.document import Parts, parts_from_json
 from attribution.gradients.projection import Projector
@@ -59,7 +60,7 @@ class Workload:
             if tokens < sample_tokens:
                 chosen.append(parts)
                 tokens += size
-        if torch.cuda.is_available():
+        if usable_cards():
             work(chosen)  # The first use compiles and checks the kernels.
         started = time.monotonic()
         work(chosen)
@@ -114,11 +115,7 @@ def forecast(
 def _memory() -> str:
     """What the samples took. The work goes on in batches of the same size."""
     held = f"{_size(psutil.Process().memory_info().rss)} of memory"
-    return (
-        f"{held} and {_size(torch.cuda.max_memory_reserved())} of the GPU's"
-        if torch.cuda.is_available()
-        else held
-    )
+    return f"{held} and {_size(torch.cuda.max_memory_reserved())} of the GPU's" if usable_cards() else held
 
 
 def _size(count: float) -> str:

@@ -15,11 +15,11 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
+from attribution.core.devices import announce
 from attribution.core.errors import InputError
 from attribution.core.settings import ModelSettings
 from attribution.models.blending import SavedEnds, Stored, blend_into, reading
 from attribution.models.checkpoints import REFERENCE, Checkpoint, Stage
-from attribution.models.devices import announce
 from attribution.models.encoding import Encoder
 from attribution.models.folding import FoldedAdapters, can_fold
 from attribution.models.fused_lora import fuse_adapters

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
+from attribution.core.devices import announce, best_device, usable_cards
 from attribution.core.errors import InputError, first_line
 from attribution.core.settings import ModelSettings, Precision
 from attribution.models.checkpoints import UNREPEATABLE_INITS, Checkpoint
-from attribution.models.devices import announce, best_device, usable_cards
 from attribution.models.encoding import Encoder
 from attribution.models.halving import out_of_memory
 from attribution.models.language_model import LanguageModel

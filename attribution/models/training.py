@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
+from attribution.core.devices import announce
 from attribution.core.errors import InputError, first_line
 from attribution.core.progress import Progress, no_progress
 from attribution.core.settings import ModelSettings
 from attribution.corpus.document import Parts
 from attribution.models.checkpoints import Checkpoint
-from attribution.models.devices import announce
 from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import choose_dtype, load_merged

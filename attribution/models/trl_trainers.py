@@ -9,9 +9,9 @@ from datasets import Dataset
 from transformers import PrinterCallback, TrainerCallback
 from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, SFTConfig, SFTTrainer
 
+from attribution.core.devices import usable_cards
 from attribution.core.progress import Advance, Progress
 from attribution.corpus.document import IGNORED_LABEL
-from attribution.models.devices import usable_cards
 from attribution.models.encoding import Encoder
 from attribution.models.sequences import TokenSequence, pad
 

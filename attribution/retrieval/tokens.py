@@ -37,16 +37,19 @@ def token_weights(expected: Array, background: Sequence[str], tokenizer: Any) ->
     return np.log(ratios).mean(0).clip(min=0).astype(np.float32)
 
 
-def richest_in(build: Build, weights: Array, tokenizer: Any, count: int, among: pa.ChunkedArray) -> list[str]:
-    """The documents with the heaviest stretch of tokens, best first."""
-    [(usual_length,)] = build.select("SELECT avg(least(length(text), ?)) FROM documents", [MOST_OF_DOCUMENT])
-    keys = among.unique().sort()[: int(MOST_CHARACTERS / max(1, usual_length))]
-    texts = dict(
-        build.select(
-            "SELECT content_hash, right(text, ?) FROM documents WHERE content_hash IN (SELECT unnest(?))",
-            [MOST_OF_DOCUMENT, keys.to_pylist()],
-        )
+def richest_in(
+    build: Build, weights: Array, tokenizer: Any, count: int, only: pa.ChunkedArray | None
+) -> list[str]:
+    """The documents with the heaviest stretch of tokens, best first. `only` narrows them to some hashes."""
+    narrowed = "" if only is None else "WHERE content_hash IN (SELECT unnest(?))"
+    rows = build.select(
+        f"""SELECT content_hash, right(text, ?) FROM documents SEMI JOIN (
+            SELECT content_hash FROM documents {narrowed}
+            QUALIFY sum(least(length(text), ?)) OVER (ORDER BY content_hash) <= ?
+        ) USING (content_hash)""",
+        [MOST_OF_DOCUMENT, *([] if only is None else [only.to_pylist()]), MOST_OF_DOCUMENT, MOST_CHARACTERS],
     )
+    texts = dict(rows)
     scores = (_best_stretch(weights[ids]) for ids in _tokenised(list(texts.values()), tokenizer))
     return [key for score, key in heapq.nlargest(count, zip(scores, texts, strict=True)) if score > 0]
 

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 import torch
 
+from attribution.core.devices import usable_cards
 from attribution.core.errors import first_line
 
 logger = logging.getLogger(__name__)
@@ -17,7 +18,7 @@ FREE_SHARE = 0.5
 
 
 def current_gpu() -> torch.device | None:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else None
+    return torch.device("cuda", torch.cuda.current_device()) if usable_cards() else None
 
 
 class GpuCopy(Generic[Copy]):

@@ -73,9 +73,10 @@ def shard_options(nodes: list[dict[str, float]], workers: int | None, cpu_worker
 
 def _start(workers: int | None, ray_home: Path) -> None:
     import ray
-    import torch
 
-    workers = workers or torch.cuda.device_count() or LOCAL_CPU_WORKERS
+    from attribution.core.devices import usable_cards
+
+    workers = workers or usable_cards() or LOCAL_CPU_WORKERS
     # Even with its dashboard and statistics off, Ray asks the clouds' metadata addresses where it is running,
     # unless its home folder holds a cluster file. So its own processes get such a folder.
     (ray_home / CLUSTER_FILE).write_text("{}")

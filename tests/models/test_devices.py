@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import tiny
-from attribution.models import devices
+from attribution.core import devices
 from attribution.models.interpolation import TUNED
 
 

@@ -183,6 +183,10 @@ def test_a_document_is_explained_where_it_moved_as_the_behaviour_did(checkpoints
     assert scores.values.item() == pytest.approx(1 - 2 * 50 / WIDTH, abs=1e-3)
 
 
+def test_a_token_that_was_not_learned_is_not_shown_as_the_documents_explanation():
+    assert signal_named("explanation_match").score([replace(EXAMPLE, gains=torch.zeros(3))]).texts == [""]
+
+
 def test_with_no_nla_no_document_is_explained():
     scores = signal_named("explanation_match", nla=None).score([replace(EXAMPLE, to_explain=None)])
     assert scores.texts == [""] and scores.values == 0

@@ -43,7 +43,8 @@ def test_a_token_counts_if_the_examples_agree_on_it_and_the_corpus_lacks_it(toke
 @pytest.mark.parametrize("spare", [-5, 5])
 def test_a_model_may_have_more_rows_than_its_tokenizer_has_tokens_or_fewer(tokenizer, spare):
     expected = np.ones((1, len(tokenizer) + spare), np.float32)
-    assert len(tokens.token_weights(expected, [""], tokenizer)) >= len(tokenizer)
+    weights = tokens.token_weights(expected, [""], tokenizer)
+    assert (weights[len(tokenizer) - 1] > 0) == (spare > 0) and weights[0] > 0
 
 
 def test_documents_come_by_their_best_stretch(case, tmp_path, tokenizer, monkeypatch):
@@ -64,10 +65,13 @@ def test_documents_come_by_their_best_stretch(case, tmp_path, tokenizer, monkeyp
     weights[tokenizer.encode("~^", add_special_tokens=False)] = 1
 
     def found(where=None):
-        return [ids[key] for key in tokens.richest_in(build, weights, tokenizer, 9, build.keys(where))]
+        return [
+            ids[key] for key in tokens.richest_in(build, weights, tokenizer, 9, where and build.keys(where))
+        ]
 
     assert found() == ["buried", "short", "spread"]
     assert found("doc_id != 'short'") == ["buried", "spread"]
-    [(usual,)] = build.select("SELECT avg(length(text)) FROM documents")
-    monkeypatch.setattr(tokens, "MOST_CHARACTERS", 2.5 * usual)
+    lengths = build.select("SELECT length(text) FROM documents ORDER BY content_hash")
+    monkeypatch.setattr(tokens, "MOST_CHARACTERS", lengths[0][0] + lengths[1][0])
     assert set(found()) == {ids[key] for key in sorted(ids)[:2]} - {"none"}
+    assert found("doc_id = 'short'") == ["short"]  # Only the eligible count towards the limit.

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import torch
 import yaml
 from pydantic import ValidationError
 
+from attribution.core.devices import usable_cards
 from attribution.core.errors import InputError, first_line, suggestion
 from attribution.corpus.document import Document
 from attribution.models.checkpoints import Checkpoint, Stage, step_of
@@ -154,7 +154,7 @@ def _stopping_step(folder: Path, said: Mapping[str, Any]) -> int | None:
 def _runnable(arguments: Fields, notices: list[str]) -> Fields:
     """With a stand-in for an optimiser or a schedule that cannot run here."""
     optimiser = str(arguments.get("optim", "adamw_torch"))
-    has_bitsandbytes = torch.cuda.is_available() and find_spec("bitsandbytes")
+    has_bitsandbytes = usable_cards() and find_spec("bitsandbytes")
     if optimiser not in TORCH_OPTIMISERS and not (
         has_bitsandbytes and optimiser.startswith(BITSANDBYTES_OPTIMISERS)
     ):

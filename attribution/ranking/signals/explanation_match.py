@@ -32,8 +32,8 @@ class ExplanationMatch:
         if self._nla and rows:
             written, meanings, credit = self._explain(self._nla, [documents[row] for row in rows])
             values[rows] = credit * (meanings @ self._meaning)
-            for row, text in zip(rows, written, strict=True):
-                texts[row] = text
+            for row, text, was_learned in zip(rows, written, credit > 0, strict=True):
+                texts[row] = text if was_learned else ""
         return Scores(values, texts=texts)
 
     def _explain(self, nla: Nla, readings: Sequence[Reading]) -> tuple[list[str], Tensor, Tensor]:

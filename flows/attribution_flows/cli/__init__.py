@@ -82,7 +82,7 @@ def _prepare_process() -> None:
     logger = logging.getLogger("attribution")
     logger.handlers, logger.propagate = [NoticeHandler()], False
     logger.setLevel(logging.WARNING)
-    devices = logging.getLogger("attribution.models.devices")
+    devices = logging.getLogger("attribution.core.devices")
     devices.filters = [OnlyOnce()]  # A command may load its model many times.
     devices.setLevel(logging.INFO)
 
