@@ -73,6 +73,7 @@ def shard_options(nodes: list[dict[str, float]], workers: int | None, cpu_worker
 
 def _start(workers: int | None, ray_home: Path) -> None:
     import ray
+    import torch
 
     from attribution.core.devices import usable_cards
 
