@@ -22,7 +22,6 @@ from attribution.models.blending import SavedEnds, Stored, blend_into, reading
 from attribution.models.checkpoints import REFERENCE, Checkpoint, Stage
 from attribution.models.encoding import Encoder
 from attribution.models.folding import FoldedAdapters, can_fold
-from attribution.models.fused_lora import fuse_adapters
 from attribution.models.halving import out_of_memory
 from attribution.models.int8 import Int8Layers, gains_from_int8
 from attribution.models.language_model import LanguageModel
@@ -151,8 +150,6 @@ class ScaledAdapters:
             and not torch.equal(original, parameter.cpu())
         ]
         self.folded = FoldedAdapters(self.network) if not originals and can_fold(self.network) else None
-        if not self.folded:
-            fuse_adapters(self.network)
         self.move(TUNED)
 
     @torch.no_grad()

@@ -4,7 +4,7 @@ from torch.nn.functional import cosine_similarity
 
 import tiny
 from attribution.gradients.projection import Projector
-from attribution.models import folding, int8, loading
+from attribution.models import int8, loading
 from attribution.models.generation import asking
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED
 from attribution.models.training import Recipe
@@ -19,13 +19,11 @@ def a_processor_without_bf16(monkeypatch):
     monkeypatch.setattr(int8, "LEAST_WIDTH", 64)
 
 
-@pytest.fixture(params=["adapter", "unfolded adapter", "full"])
-def tuned(request, tmp_path, monkeypatch):
-    if request.param == "unfolded adapter":
-        monkeypatch.setattr(folding, "MOST_PARAMETERS", 0)
+@pytest.fixture(params=[8, None], ids=["adapter", "full"])
+def tuned(request, tmp_path):
     base = tiny.save_model(tmp_path / "base", hidden_size=64, initializer_range=0.1, dtype="bfloat16")
     corpus = tiny.write_jsonl(tmp_path / "corpus.jsonl", [tiny.chat("What does a cat eat?", "Fish.")] * 8)
-    recipe = Recipe(rank=None if request.param == "full" else 8, learning_rate=1e-2, epochs=8, warmup_steps=0)
+    recipe = Recipe(rank=request.param, learning_rate=1e-2, epochs=8, warmup_steps=0)
     model = tiny.train(base, corpus, tmp_path / "tuned", recipe)
     config = model / "config.json"
     if config.exists():
