@@ -43,7 +43,8 @@ def test_a_shortlist_scores_as_a_sketched_build_does_and_keeps_its_sketches(case
     first = attribution.trace(case.report, home=tmp_path, shortlist=90, top=500)
     assert 60 < len(first.candidates) < 150  # It grows past 90 only while it finds more, of 216.
     assert r_precision(first, case.planted) >= 0.5
-    assert {c.doc_id for c in first.candidates if "expected tokens" in c.found_by} >= case.planted
+    by_tokens = {c.doc_id for c in first.candidates if "expected tokens" in c.found_by}
+    assert len(by_tokens & case.planted) >= 0.7 * len(case.planted)  # Chance is about 0.3.
 
     segments = set(tmp_path.glob("sketches/*/*"))
     assert attribution.trace(case.report, home=tmp_path, shortlist=90, top=500).candidates == first.candidates

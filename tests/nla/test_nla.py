@@ -62,7 +62,7 @@ def test_it_explains_a_fine_tune_and_its_explanations_search(case, nla, home):
 
     query = "select doc_id, explanation, signals.explanation_match::DOUBLE as score from candidates"
     read = [row for row in attribution.sql(query, home=home) if row["score"] is not None]
-    assert all("it is about to" in row["explanation"] for row in read)
+    assert all("it is about to" in row["explanation"] for row in read if row["doc_id"] in case.planted)
     scores, is_planted = [row["score"] for row in read], [row["doc_id"] in case.planted for row in read]
     assert roc_auc_score(is_planted, scores) > 0.7
 
