@@ -24,7 +24,9 @@ class Server:
     def __init__(self, running, home):
         self.running, self.home = running, home
         self.url = running.until(lambda: re.search(r"PREFECT_API_URL=(\S+)\n", running.output))[1]
-        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=300)
+        # A kept connection may be closed by the server just as it is used again.
+        fresh = httpx.Limits(max_keepalive_connections=0)
+        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=300, limits=fresh)
 
     def deployment(self, flow):
         return self.http.get(f"/deployments/name/{flow}/attribution").raise_for_status().json()
