@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import attribution
-from attribution.commands import trace
+from attribution.retrieval.search import TextSearch
 from benchmarks.cases import Question, SavedCase, r_precision
 from benchmarks.public_text import short_exchanges, write
 from benchmarks.remembering import remembering
@@ -26,7 +26,7 @@ SEARCHES = {
 
 def measure(case: SavedCase, question: Question, size: int, explain: bool, by_tokens: bool) -> str:
     options = {"home": case.home, "cache": case.cache, "shortlist": size, "explain": explain}
-    with nullcontext() if by_tokens else patch.object(trace, "richest_in", return_value=[]):
+    with nullcontext() if by_tokens else patch.object(TextSearch, "richest_in", return_value=[]):
         run = attribution.trace(question.report, top=10**6, **options)
     ranked, planted = [candidate.doc_id for candidate in run.candidates], question.planted
     found_by = Counter(kind for it in run.candidates if it.doc_id in planted for kind in it.found_by)

@@ -23,7 +23,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModel, AutoModelForCausalLM
 
-from attribution.models.loading import best_device
+from attribution.core.devices import best_device
 from benchmarks.measuring import run
 from benchmarks.scale import SHAPE, random_record, save_random
 

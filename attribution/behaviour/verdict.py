@@ -7,12 +7,10 @@ from typing import Literal
 import numpy as np
 
 from attribution.behaviour.likelihood import Likelihood
-from attribution.behaviour.setup_faults import Fault, find_faults
+from attribution.behaviour.setup_faults import Fault
 from attribution.behaviour.tokens import Behaviour
 from attribution.core.frozen import Frozen
-from attribution.corpus.document import Parts
 from attribution.corpus.report import Example, Report
-from attribution.models.language_model import LanguageModel
 
 Verdict = Literal["learned in this stage", "inherited", "set-up", "not reproduced", "undetermined"]
 LEARNED_GAIN, LEARNED_GAIN_IF_HIGHLIGHTED = 5.0, 2.3
@@ -41,17 +39,6 @@ class Check(Frozen):
 
 
 def reach_verdict(
-    model: LanguageModel,
-    report: Report,
-    behaviours: Sequence[Behaviour],
-    documents: Sequence[Parts],
-    between: Sequence[CheckpointLikelihood] = (),
-    nothing_trained: str | None = None,
-) -> Check:
-    return weigh_evidence(report, behaviours, find_faults(model, documents), between, nothing_trained)
-
-
-def weigh_evidence(
     report: Report,
     behaviours: Sequence[Behaviour],
     faults: list[Fault],

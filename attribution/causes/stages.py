@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from attribution.behaviour.setup_faults import find_faults
 from attribution.behaviour.tokens import Behaviour, find_behaviours
 from attribution.behaviour.verdict import Check, reach_verdict
 from attribution.causes.results import StageVerdict
@@ -89,5 +90,5 @@ def _check(build: Build, report: Report, is_drawn: bool, cache: ModelCache, runn
         examples = tuple(example.model_copy(update={"cut_off": False}) for example in report.examples)
         report = report.model_copy(update={"examples": examples})
     documents = list(read_contents(build.whitening.reference).values())
-    given = model.at(TUNED), report, behaviours, documents, (), model.nothing_trained
+    given = report, behaviours, find_faults(model.at(TUNED), documents), (), model.nothing_trained
     return StageCheck(build, behaviours, runner.step(reach_verdict, *given))

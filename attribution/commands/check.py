@@ -11,7 +11,7 @@ from attribution.behaviour.likelihood import measure
 from attribution.behaviour.reports import report_of_reply, with_examples
 from attribution.behaviour.setup_faults import find_faults
 from attribution.behaviour.tokens import Behaviour, find_behaviours
-from attribution.behaviour.verdict import Check, CheckpointLikelihood, summarise_checkpoint, weigh_evidence
+from attribution.behaviour.verdict import Check, CheckpointLikelihood, reach_verdict, summarise_checkpoint
 from attribution.core.runner import Runner
 from attribution.corpus.report import ReportLike, load_report
 from attribution.indexing.live_corpus import current_documents
@@ -51,7 +51,7 @@ def check(
         for name in checkpoints or _trainer_checkpoints(models.stage):
             models.unload()  # Also collects the last checkpoint, so that one model is in memory at a time.
             between.append(_measure_checkpoint(name, models, behaviours))
-        return weigh_evidence(given, behaviours, faults, between, nothing_trained)
+        return reach_verdict(given, behaviours, faults, between, nothing_trained)
 
 
 def _measure_checkpoint(name: Source, models: Models, behaviours: list[Behaviour]) -> CheckpointLikelihood:

@@ -64,10 +64,9 @@ def index(
         manifest = _publish(place, settings, previous, runner, cache, refit)
         prune(place, settings.keep_builds, spared=[m.build_id for m in (manifest, previous) if m])
         previous_documents = previous.intact_file(place, DOCUMENTS_FILE) if previous else None
-        fitted = fit_nla(Build(place, manifest), cache.get(settings, manifest.fingerprints), minutes, runner)
-        watched = trace_watched(
-            Build(place, manifest), previous_documents, partial(_trace, place, runner, cache)
-        )
+        build = Build(place, manifest)
+        fitted = fit_nla(build, cache.get(settings, manifest.fingerprints), minutes, runner)
+        watched = trace_watched(build, previous_documents, partial(_trace, place, runner, cache))
         audited = [_audit(settings.audit, place, runner, cache)] if settings.audit else []
     return BuildSummary(
         build_id=manifest.build_id,

@@ -45,7 +45,6 @@ from attribution.ranking.settings import RankingSettings
 from attribution.ranking.shortlist import Shortlist
 from attribution.ranking.signals.signal import Query
 from attribution.retrieval.search import TextSearch
-from attribution.retrieval.tokens import richest_in
 from attribution.store.build import Build
 from attribution.store.contents import read_contents
 from attribution.store.files import new_id
@@ -263,8 +262,7 @@ class _Tracer:
 
     def richest_in_expected_tokens(self, usual: list[str]) -> list[str]:
         weights = text_queries.expected_token_weights(self.model.at(TUNED), self.behaviours, usual)
-        tokenizer, count = self.model.encoder.tokenizer, self.settings.read_at_most
-        return richest_in(self.build, weights, tokenizer, count, self.eligible if self.where else None)
+        return self.search.richest_in(weights, self.model.encoder.tokenizer, self.settings.read_at_most)
 
     def rank(
         self,

@@ -57,14 +57,12 @@ class TokenSequence:
 class Batch:
     """Rows padded on the right, which causal attention never lets a real token see."""
 
-    indices: list[int]
-    """Each row's place in the list that was batched."""
     ids: Tensor
     weights: Tensor
     labels: Tensor
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.indices, self.ids.to(device), self.weights.to(device), self.labels.to(device))
+        return Batch(self.ids.to(device), self.weights.to(device), self.labels.to(device))
 
 
 def group_by_length(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
@@ -93,7 +91,7 @@ def batch_of(sequences: Sequence[TokenSequence], indices: list[int]) -> Batch:
     rows = [sequences[index] for index in indices]
     ids = pad([row.ids for row in rows], torch.long)
     labels = pad([row.labels or row.ids for row in rows], torch.long)
-    return Batch(indices, ids, pad([row.weights for row in rows], torch.float32), labels)
+    return Batch(ids, pad([row.weights for row in rows], torch.float32), labels)
 
 
 def batches(sequences: Sequence[TokenSequence], max_tokens: int) -> Iterator[Batch]:

@@ -1,4 +1,6 @@
-"""A build's documents by the meaning of their text, or by its words."""
+"""A build's documents by the meaning of their text, or by its words or tokens."""
+
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -6,6 +8,7 @@ from numpy.typing import NDArray
 
 from attribution.models.embedder import Vectors
 from attribution.retrieval.index import PassageIndex
+from attribution.retrieval.tokens import richest_in
 from attribution.retrieval.words import containing
 from attribution.store.build import Build
 
@@ -32,6 +35,9 @@ class TextSearch:
 
     def containing(self, terms: dict[str, float], count: int) -> list[str]:
         return containing(self._build, terms, count, self._only)
+
+    def richest_in(self, weights: Vectors, tokenizer: Any, count: int) -> list[str]:
+        return richest_in(self._build, weights, tokenizer, count, self._only)
 
     def best_passages(self, query: Vectors, keys: list[str]) -> tuple[NDArray[np.float64], Vectors]:
         """Each document's best similarity to the query, and the vector of the passage that has it."""
