@@ -57,10 +57,10 @@ def write_model(stage: Stage, tokenizer, fraction: float, folder: Path) -> Path:
 class Bergson:
     environment: Path
 
-    def build(self, model: Path, rows: Path, run: Path, batch: int = TOKENS_PER_BATCH) -> float:
+    def build(self, model: Path, rows: Path, run: Path, batch: int = TOKENS_PER_BATCH, *more: str) -> float:
         """`bergson build --projection_dim 16`. Returns the seconds that the whole process took."""
         started = time.monotonic()
-        options = ["--projection_dim", 16, "--token_batch_size", batch, "--overwrite"]
+        options = ["--projection_dim", 16, "--token_batch_size", batch, "--overwrite", *more]
         self._run("bergson", "build", run, "--model", model, "--dataset", rows, *options)
         return time.monotonic() - started
 

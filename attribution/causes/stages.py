@@ -83,7 +83,7 @@ def name_stage(stages: list[StageCheck]) -> str:
 
 
 def _check(build: Build, report: Report, is_drawn: bool, cache: ModelCache, runner: Runner) -> StageCheck:
-    model = cache.for_build(build.manifest).model
+    model = cache.for_build(build.manifest, recheck=False).model
     with runner.progress("Checking the behaviour", None):
         behaviours = runner.step(find_behaviours, model, report)
     if is_drawn:  # We cut these replies short, so that shows no failure to stop.

@@ -104,7 +104,8 @@ def trace(
     stages = check_stages(last, traced, _is_only_described(given), cache, runner)
     stage = stage_to_blame(stages)
     size = max(shortlist, top) if stage.build.settings.sketch else shortlist
-    tracer = _Tracer(stages, cache.for_build(stage.build.manifest), given, traced, size, where, runner)
+    models = cache.for_build(stage.build.manifest, recheck=False)
+    tracer = _Tracer(stages, models, given, traced, size, where, runner)
     run = tracer.run(feedback, explain, all_tokens)
     return run.model_copy(update={"candidates": run.candidates[:top]})
 

@@ -23,6 +23,8 @@ class ModelSettings(Frozen):
     quantize: Quantize = "none"
     """How QLoRA training held the base. Weights that were saved quantised need no setting."""
     trust_remote_code: bool = False
+    batch_tokens: int | None = Field(default=None, ge=1)
+    """In one pass of the model. Defaults to what suits the device."""
     commits: dict[str, str] = Field(default_factory=dict)
     """Where each hub name stood at the build, so that its traces outlast a later push."""
 

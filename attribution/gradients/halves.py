@@ -55,17 +55,15 @@ def _split_rows(projector: Projector, batch: Batch, frugal: bool) -> tuple[Tenso
     """Two projected gradients for each row, the prompt's first, and each row's token gradients."""
     model, weights = projector.model, batch.weights[:, 1:]
     half = (2 * torch.arange(len(weights))[:, None] + (weights != 0)).flatten()
-    order, offsets = (
-        half.argsort(stable=True),
-        pad(half.bincount(minlength=2 * len(weights)).cumsum(0), (1, 0)),
-    )
+    halves, lengths = half.to(model.device).unique_consecutive(return_counts=True)
+    offsets = pad(lengths.cumsum(0), (1, 0))
     projected = torch.zeros(
         2 * len(weights), len(projector.layers), projector.side, projector.side, device=model.device
     )
     wanted, outputs = weights.flatten() > 0, dict[int, Tensor]()
 
     def observe(layer: str, inputs: Tensor, gradients: Tensor) -> None:
-        projector.add_squares(projected, layer, inputs[order], gradients[order], offsets)
+        projector.add_squares(projected, layer, inputs, gradients, offsets, halves)
         # On the way back, a block's first layer is the one that writes to the residual stream.
         block = block_of(layer)
         if block in blocks and block not in outputs and gradients.shape[1] == model.config.hidden_size:

@@ -61,20 +61,20 @@ class Projector:
         return projected
 
     def add_squares(
-        self, projected: Tensor, layer: str, inputs: Tensor, gradients: Tensor, offsets: Tensor
+        self, projected: Tensor, layer: str, inputs: Tensor, gradients: Tensor, offsets: Tensor, rows: Tensor
     ) -> None:
-        """Adds one layer's projected gradient to `projected`, a row for each stretch of `offsets`."""
+        """Adds one layer's projected gradient over each stretch of `offsets` to its row of `projected`."""
         inputs = inputs.to(gradients.dtype)
         matrices = self.matrix(layer, "input", inputs), self.matrix(layer, "output", gradients)
         squares = kernels.sketch(inputs, gradients, *matrices, offsets.to(inputs.device))
-        projected[:, self._slots[layer]] += squares.to(projected.device)
+        projected[:, self._slots[layer]].index_add_(0, rows, squares.to(projected.device))
 
     def _project_rows(self, batch: Batch, frugal: bool) -> Tensor:
         rows, width = batch.ids[:, 1:].shape
         projected = torch.zeros(rows, len(self.layers), self.side, self.side, device=self.model.device)
         # Padding lies after the last trained token, so it gets no gradient and adds nothing.
-        offsets = torch.arange(rows + 1, device=projected.device) * width
-        observe = partial(self.add_squares, projected, offsets=offsets)
+        numbers = torch.arange(rows + 1, device=projected.device)
+        observe = partial(self.add_squares, projected, offsets=numbers * width, rows=numbers[:-1])
         backpropagate(self.model, batch, observe, self.lowest_block, frugal)
         return projected
 
@@ -83,7 +83,6 @@ def backward_passes(
     model: LanguageModel,
     windows: Sequence[TokenSequence],
     run: Callable[[Batch, bool], Result],
-    max_tokens: int | None = None,
 ) -> Iterator[tuple[list[int], Result]]:
     """Each batch's indices and result. Out of memory, it halves the batch, then recomputes activations."""
 
@@ -95,4 +94,4 @@ def backward_passes(
             return run(batch, False)
         return run(batch, True)
 
-    return model.passes(windows, attempt, max_tokens)
+    return model.passes(windows, attempt)

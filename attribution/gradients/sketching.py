@@ -1,6 +1,5 @@
 """Documents to stored sketches."""
 
-from copy import copy
 from pathlib import Path
 
 import torch
@@ -41,9 +40,6 @@ def sketch_documents(
     keys = sorted(contents, key=lambda key: (lengths[key], key))
     sketches = []
     with stage_model.roughly_at(MIDPOINT, backward=True) as model:
-        if model.device.type == "cpu":  # Twice the batch is a little quicker, for 0.7 GB at 135M parameters.
-            model = copy(model)
-            model.batch_tokens *= 2
         projector = whitening.projector(model)
         for start in range(0, len(keys), DOCUMENTS_AT_ONCE):
             chunk = {key: contents[key] for key in keys[start : start + DOCUMENTS_AT_ONCE]}

@@ -21,8 +21,7 @@ def score_tokens(
     scores = [torch.zeros(len(sequence)) for sequence in sequences]
     owners, windows = projector.model.windows([[sequence] for sequence in sequences])
     run = partial(_score_rows, projector, squares)
-    # Small batches: this runs last, when a trace holds the most memory.
-    for indices, rows in backward_passes(projector.model, windows, run, projector.model.batch_tokens // 3):
+    for indices, rows in backward_passes(projector.model, windows, run):
         for index, row in zip(indices, rows, strict=True):
             window = windows[index]
             scores[owners[index]][window.start : window.start + len(window)] += row[: len(window)]
@@ -34,7 +33,7 @@ def _score_rows(projector: Projector, squares: dict[str, Tensor], batch: Batch, 
     terms = torch.zeros(predicts.numel(), device=projector.model.device)
 
     def observe(layer: str, inputs: Tensor, gradients: Tensor) -> None:
-        inputs, gradients = inputs.float(), gradients.float()
+        inputs = inputs.to(gradients.dtype)
         input_factors = projector.matrix(layer, "input", inputs)
         output_factors = projector.matrix(layer, "output", gradients) @ squares[layer].to(gradients)
         terms.add_(kernels.token_scores(inputs, gradients, input_factors, output_factors).to(terms.device))

@@ -65,7 +65,7 @@ def backpropagate(
             stack.enter_context(layer.register_forward_hook(partial(watch, name)))
         if frugal or batch.ids.shape[1] > RECOMPUTE_TOKENS:
             stack.enter_context(_recomputing(list(model.blocks)[lowest_block:]))
-        model.losses(batch, backward=True)
+        model.backward(batch)
 
 
 def _find_linear(module: nn.Module, path: str) -> Iterator[tuple[str, nn.Module]]:

@@ -1,35 +1,21 @@
 """The corpus, streamed into a build's `documents` and `skipped` tables."""
 
-import json
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import duckdb
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from attribution.core.errors import InputError
 from attribution.core.progress import Progress
-from attribution.corpus.document import Document
 from attribution.corpus.reading import InvalidRecord, read_corpus
+from attribution.indexing.rows import AS_READ, ROWS_PER_GROUP, tokenized
 from attribution.indexing.training_record import marked, write_record
-from attribution.models.encoding import Encoder
 from attribution.models.models import Models
-from attribution.models.truncation import truncate
 from attribution.store import database
 from attribution.store.database import parquet, quoted
 from attribution.store.home import Home
 from attribution.store.manifest import DOCUMENTS_FILE, IndexSettings
 from attribution.store.tables.of_builds import SKIPPED
-
-ROWS_PER_GROUP = 2048
-TEXT_COLUMNS = ["doc_id", "content_hash", "source", "file", "text", "metadata", "content"]
-COUNT_COLUMNS = ["record", "tokens", "trained_tokens", "cut_tokens", "images"]
-AS_READ = pa.schema(
-    [(name, pa.string()) for name in TEXT_COLUMNS] + [(name, pa.int64()) for name in COUNT_COLUMNS]
-)
 
 
 def ingest_corpus(
@@ -41,12 +27,13 @@ def ingest_corpus(
     progress: Progress,
 ) -> None:
     skipped: list[InvalidRecord] = []
-    rows = _rows(settings, models.encoder, skipped)
+    records = read_corpus(settings.corpora, settings.reading, models.encoder.decode)
     as_read = folder / "as-read.parquet"
     with progress("Reading documents", None) as advance, pq.ParquetWriter(as_read, AS_READ) as writer:
-        while group := list(islice(rows, ROWS_PER_GROUP)):
-            writer.write_table(pa.Table.from_pylist(group, AS_READ))
-            advance(len(group))
+        for rows, invalid in tokenized(records, models.encoder, settings.reading.skip_invalid):
+            writer.write_table(rows)
+            skipped += invalid
+            advance(len(rows))
     if not pq.read_metadata(as_read).num_rows:
         why = f" The first of {len(skipped)} bad records: {skipped[0].reason}." if skipped else ""
         raise InputError(
@@ -61,40 +48,6 @@ def ingest_corpus(
             str(folder / DOCUMENTS_FILE), compression="zstd", row_group_size=ROWS_PER_GROUP
         )
     as_read.unlink()
-
-
-def _rows(
-    settings: IndexSettings, encoder: Encoder, skipped: list[InvalidRecord]
-) -> Iterator[dict[str, Any]]:
-    for item in read_corpus(settings.corpora, settings.reading, encoder.decode):
-        if isinstance(item, InvalidRecord):
-            skipped.append(item)
-            continue
-        try:
-            yield _row(item, encoder)
-        except InputError as error:
-            if not settings.reading.skip_invalid:
-                raise InputError(f"{item.file}, record {item.record}: {error}") from error
-            skipped.append(InvalidRecord(item.file, item.record, None, str(error)))
-
-
-def _row(document: Document, encoder: Encoder) -> dict[str, Any]:
-    whole = encoder.encode_uncut(document.parts)
-    seen = [truncate(sequence, encoder.settings) for sequence in whole]
-    return {
-        "doc_id": document.given_id,
-        "content_hash": document.content_hash,
-        "source": document.source,
-        "file": document.file,
-        "text": document.text,
-        "metadata": json.dumps(document.metadata, ensure_ascii=False),
-        "content": document.content,
-        "record": document.record,
-        "tokens": sum(map(len, seen)),
-        "trained_tokens": sum(sequence.trained_tokens for sequence in seen),
-        "cut_tokens": sum(map(len, whole)) - sum(map(len, seen)),
-        "images": document.images,
-    }
 
 
 def _with_ids(connection: duckdb.DuckDBPyConnection, as_read: Path, build_id: str) -> str:

@@ -27,11 +27,12 @@ GROUPS: dict[str, type[Frozen]] = {
 PLACES = {"model", "base", "nla", "embedder", "audit", "trainer_record"}
 FROM_RECORD = {*LossSettings.model_fields, "base", "quantize", "columns", "trainer"}
 """The options that a trainer's record may fill in."""
-OF_ONE_MODEL = {"base": None, "quantize": "none", "trust_remote_code": False}
+OF_ONE_MODEL = {"base": None, "quantize": "none", "trust_remote_code": False, "batch_tokens": None}
 RESETS = {
     "base": "auto",
     "nla": "auto",
     "max_length": 0,
+    "batch_tokens": 0,
     "chat_template": "",
     "trained_where": "auto",
     "audit": "none",
@@ -66,6 +67,7 @@ class IndexOptions(TypedDict, total=False):
     precision: Precision | None
     quantize: Quantize | None
     trust_remote_code: bool | None
+    batch_tokens: int | None
     train_on: TrainOn | None
     chat_template: str | None
     template_arguments: dict[str, Any] | None

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from attribution.core.errors import InputError
-from attribution.core.fingerprints import fingerprint, fingerprint_files
+from attribution.core.fingerprints import fingerprint
 from attribution.core.settings import ModelSettings, Quantize
 from attribution.models.hub import latest_snapshot, snapshot
+from attribution.models.weight_hashes import hash_weights
 from attribution.models.weights import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
@@ -100,7 +101,7 @@ class Checkpoint:
         # Stored builds are keyed by every file that is named like weights, whether it is loaded or not.
         files = sorted({*self.weight_files, *([] if self.parent else self.folder.glob("model*.safetensors"))})
         files += self.initial.weight_files if self.initial else []
-        return fingerprint(fingerprint_files(files), config, parent)
+        return fingerprint(hash_weights(files), config, parent)
 
 
 @dataclass(frozen=True)

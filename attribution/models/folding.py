@@ -8,16 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from attribution.models.rounding import round_weights
+
 MOST_PARAMETERS = 500_000_000
-"""Folding keeps a second copy of the weights, and matters less the wider they are."""
+"""Folding keeps copies of the weights, and matters less the wider they are."""
 
 
 def can_fold(network: Any) -> bool:
-    """Only in fp32: adding an adapter into narrower weights would round small changes away."""
     parameters = list(network.parameters())
     tables = network.get_input_embeddings(), network.get_output_embeddings()
     return (
-        all(parameter.is_cpu and parameter.dtype == torch.float32 for parameter in parameters)
+        all(parameter.is_cpu for parameter in parameters)
+        and {parameter.dtype for parameter in parameters} in ({torch.float32}, {torch.bfloat16})
         and sum(parameter.numel() for parameter in parameters) <= MOST_PARAMETERS
         and not any(hasattr(table, "lora_A") for table in tables)  # They may be one tensor.
         and all(type(layer).__name__ == "Linear" for layer in _adapted(network))
@@ -25,8 +27,11 @@ def can_fold(network: Any) -> bool:
 
 
 class FoldedAdapters:
+    """In bf16 the weights are kept for each scale, so coming back to one is free."""
+
     def __init__(self, network: Any) -> None:
         self._originals = [(layer, _compact(layer.base_layer.weight.data)) for layer in _adapted(network)]
+        self._rounded: dict[tuple[Any, ...], Tensor] = {}
         for layer, _ in self._originals:
             # Loaded weights may be views of the checkpoint's file.
             layer.base_layer.weight.data = torch.empty_like(layer.base_layer.weight)
@@ -36,11 +41,21 @@ class FoldedAdapters:
     def refresh(self) -> None:
         """Always from the original, so that the weights depend on the present scales alone."""
         for layer, original in self._originals:
-            weight = layer.base_layer.weight.copy_(original)
-            for name, scale in layer.scaling.items():
-                if scale:
-                    factors = layer.lora_B[name].weight, layer.lora_A[name].weight
-                    (weight.T if layer.fan_in_fan_out else weight).addmm_(*factors, alpha=scale)
+            weight, key = layer.base_layer.weight, (layer, *layer.scaling.values())
+            if weight.dtype == torch.float32:
+                _add_adapters(weight.copy_(original), layer)
+                continue
+            if key not in self._rounded and any(layer.scaling.values()):
+                self._rounded[key] = round_weights(_add_adapters(original.float(), layer), weight.dtype)
+            weight.data = self._rounded.get(key, original)
+
+
+def _add_adapters(weight: Tensor, layer: Any) -> Tensor:
+    for name, scale in layer.scaling.items():
+        if scale:
+            factors = layer.lora_B[name].weight.float(), layer.lora_A[name].weight.float()
+            (weight.T if layer.fan_in_fan_out else weight).addmm_(*factors, alpha=scale)
+    return weight
 
 
 def _adapted(network: Any) -> list[Any]:

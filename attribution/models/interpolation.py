@@ -2,23 +2,21 @@
 
 import gc
 import logging
-import math
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor
 
 from attribution.core.devices import announce
 from attribution.core.errors import InputError
 from attribution.core.settings import ModelSettings
-from attribution.models.blending import SavedEnds, Stored, blend_into, reading
+from attribution.models.blending import SavedEnds, blend_into
 from attribution.models.checkpoints import REFERENCE, Checkpoint, Stage
 from attribution.models.encoding import Encoder
 from attribution.models.folding import FoldedAdapters, can_fold
@@ -35,7 +33,8 @@ from attribution.models.loading import (
 )
 from attribution.models.plain_lora import has_only_factors, is_plain_lora
 from attribution.models.quantization import is_quantized
-from attribution.models.weights import are_equal, has_zero_factors, shapes
+from attribution.models.saved_parameters import map_parameters
+from attribution.models.weights import are_equal, has_zero_factors
 
 logger = logging.getLogger(__name__)
 
@@ -73,12 +72,13 @@ class StageModel:
     """The models between the base and the tuned weights, in the memory of one.
 
     Each stays at its own point for as long as it is kept, by moving the shared weights there when it runs.
-    A move rewrites the weights, so finish the work at one point before starting at another.
+    A move may rewrite the weights, so finish the work at one point before starting at another.
     """
 
     def __init__(self, stage: Stage, encoder: Encoder, settings: ModelSettings) -> None:
         self.stage = stage
         self.encoder = encoder
+        self._batch_tokens = settings.batch_tokens
         self._route: Route | None = None
         self._points: dict[float, LanguageModel] = {}
         self._in_int8: dict[tuple[float, bool], Int8Layers] = {}
@@ -108,8 +108,7 @@ class StageModel:
     def at(self, fraction: float) -> LanguageModel:
         """The model at base + fraction * (tuned - base); with no base known, the model as it is."""
         if fraction not in self._points:
-            place_weights = partial(self._weights.move, fraction)
-            self._points[fraction] = LanguageModel(self._network, self.encoder, place_weights)
+            self._points[fraction] = self._model(partial(self._weights.move, fraction))
         return self._points[fraction]
 
     @contextmanager
@@ -123,10 +122,13 @@ class StageModel:
         # Folded adapters change only linear layers, so the copy is all that differs between two points.
         only_linear = isinstance(self._route, ScaledAdapters) and self._route.folded and not backward
         with self._in_int8[fraction, backward].in_use():
-            yield LanguageModel(self._network, self.encoder) if only_linear else self.at(fraction)
+            yield self._model(None) if only_linear else self.at(fraction)
 
     def free_int8(self) -> None:
         self._in_int8.clear()
+
+    def _model(self, place_weights: Callable[[], None] | None) -> LanguageModel:
+        return LanguageModel(self._network, self.encoder, place_weights, self._batch_tokens)
 
 
 class ScaledAdapters:
@@ -155,7 +157,7 @@ class ScaledAdapters:
     @torch.no_grad()
     def move(self, fraction: float) -> None:
         for parameter, base, tuned in self._replaced:
-            blend_into(parameter, base.detach, tuned.detach, fraction)
+            blend_into(parameter, base, tuned, fraction)
         for module in self.network.modules():
             if hasattr(module, "set_scale"):
                 for name in module.scaling:
@@ -183,30 +185,26 @@ class BlendedWeights:
         assert stage.base is not None
         self._stage = stage
         self._scratch = tempfile.TemporaryDirectory(prefix="attribution-weights-")
-        dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
+        dtype = choose_dtype(stage.base, settings.precision)
         if is_quantized(stage.base, stage.quantize):
             logger.warning(
                 "%s is not plain LoRA on its base, so that base is held unpacked.", stage.tuned.name
             )
-        self._base = self._on_disk(stage.base, load_merged(stage.base, settings, dtype, stage.tuned))
+        self._base = self._mapped("base", stage.base, load_merged(stage.base, settings, dtype, stage.tuned))
         gc.collect()  # A network can refer to itself, and must be gone before the next is loaded.
         self.network = load_merged(stage.tuned, settings, dtype, stage.base)
-        self._tuned = self._on_disk(stage.tuned, self.network)
+        self._tuned = self._mapped("tuned", stage.tuned, self.network)
         self._match_parameters()
-        for parameter in self.network.parameters():
-            parameter.data = parameter.data.clone()  # Loaded weights may be views of the checkpoint's file.
         self._ends = SavedEnds(dict(self.network.named_parameters()), self._base, self._tuned)
+        self.move(TUNED)
 
     def move(self, fraction: float) -> None:
         self._ends.move(fraction)
 
     def goes_nowhere(self) -> bool:
         """Stops at the first tensor that moved. The tables are the largest, so they come last."""
-        names = sorted(self._tuned, key=lambda name: math.prod(self._tuned[name].shape))
-        with reading() as read:
-            return all(
-                _is_unmoved(read(self._base[it]).float(), read(self._tuned[it]).float()) for it in names
-            )
+        names = sorted(self._tuned, key=lambda name: self._tuned[name].numel())
+        return all(_is_unmoved(self._base[name].float(), self._tuned[name].float()) for name in names)
 
     def _match_parameters(self) -> None:
         names = {id(parameter): name for name, parameter in self.network.named_parameters()}
@@ -217,7 +215,7 @@ class BlendedWeights:
         for name in sorted(self._base.keys() | self._tuned.keys()):
             base, tuned = self._base.get(name), self._tuned.get(name)
             fixed = slice(1 if name in (inputs, *outputs) else 0, None)  # Added tokens add rows.
-            if not (base and tuned and base.shape[fixed] == tuned.shape[fixed]):
+            if base is None or tuned is None or base.shape[fixed] != tuned.shape[fixed]:
                 raise self._mismatch(name)
 
     def _mismatch(self, name: str) -> InputError:
@@ -227,23 +225,10 @@ class BlendedWeights:
             f"{name}. Give --base the checkpoint that this stage of training started from."
         )
 
-    def _on_disk(self, checkpoint: Checkpoint, network: Any) -> dict[str, Stored]:
-        """Where each parameter can be read back from: the checkpoint's own files if they hold it as it is."""
-        parameters = dict(network.named_parameters())
+    def _mapped(self, end: str, checkpoint: Checkpoint, network: Any) -> dict[str, Tensor]:
         as_saved = not checkpoint.adapters and not is_quantized(checkpoint, self._stage.quantize)
-        stored = {
-            key: Stored(path, key, shape)
-            for path in (checkpoint.weight_files if as_saved else [])
-            for key, shape in shapes(path).items()
-            if key in parameters and shape == list(parameters[key].shape)
-        }
-        if rest := {
-            name: value.data.contiguous() for name, value in parameters.items() if name not in stored
-        }:
-            path = Path(self._scratch.name) / f"{checkpoint.fingerprint}.safetensors"
-            save_file(rest, path)
-            stored |= {name: Stored(path, name, list(value.shape)) for name, value in rest.items()}
-        return stored
+        files = checkpoint.weight_files if as_saved else []
+        return map_parameters(network, files, Path(self._scratch.name, end))
 
 
 def _is_unmoved(base: Tensor, tuned: Tensor) -> bool:

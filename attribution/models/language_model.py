@@ -27,13 +27,17 @@ class _LayerReached(Exception):
 
 class LanguageModel:
     def __init__(
-        self, network: Any, encoder: Encoder, place_weights: Callable[[], None] | None = None
+        self,
+        network: Any,
+        encoder: Encoder,
+        place_weights: Callable[[], None] | None = None,
+        batch_tokens: int | None = None,
     ) -> None:
         """Models that share a network each give `place_weights`, which puts their own weights in it."""
         self._network, self._place_weights = network, place_weights
         self.encoder = encoder
         self.config = network.config.get_text_config()
-        self.batch_tokens = 512 if self.device.type == "cpu" else 8192
+        self.batch_tokens = batch_tokens or (1024 if self.device.type == "cpu" else 8192)
         self.generation_tokens = 8192
         """In a batch of prompts and their replies. Both limits fall when memory runs out."""
 
@@ -96,34 +100,39 @@ class LanguageModel:
                 "so its gradients would be wrong. Use one of the families in docs/models.md."
             )
 
-    def losses(self, batch: Batch, backward: bool = False) -> Tensor:
-        """Each token's negative log-probability where its weight is not zero.
-
-        With `backward`, also backpropagates their weighted sum. It is never a mean, so that a row's
-        gradient does not depend on the other rows.
-        """
-        batch = batch.to(self.device)
-        trained = batch.weights[:, 1:] != 0
-        targets, weights = batch.labels[:, 1:][trained], batch.weights[:, 1:][trained]
-        self._refuse_unknown(targets)
+    @torch.no_grad()
+    def losses(self, batch: Batch) -> Tensor:
+        """Each token's negative log-probability where its weight is not zero."""
+        hidden, targets, trained = self._predicting(batch)
         losses = torch.zeros_like(batch.weights)
-        with torch.set_grad_enabled(backward):
-            hidden = self.hidden(batch.ids[:, :-1])[trained]
-            pieces, gradients = [], []
-            for start in range(0, len(targets), LOGIT_CHUNK):
-                rows = slice(start, start + LOGIT_CHUNK)
-                chunk = hidden[rows].detach().requires_grad_(backward)
-                loss = cross_entropy(self.logits(chunk), targets[rows], reduction="none")
-                pieces.append(loss.detach())
-                if backward:
-                    (loss * weights[rows]).sum().backward()
-                    assert chunk.grad is not None
-                    gradients.append(chunk.grad)
-            if gradients:
-                hidden.backward(torch.cat(gradients))
-        if pieces:
-            losses[:, 1:][trained] = torch.cat(pieces)
-        return losses.cpu()
+        losses[:, 1:][trained] = torch.cat(
+            [
+                cross_entropy(self.logits(rows), own, reduction="none").cpu()
+                for rows, own in zip(hidden.split(LOGIT_CHUNK), targets.split(LOGIT_CHUNK), strict=True)
+            ]
+        )
+        return losses
+
+    @torch.enable_grad()
+    def backward(self, batch: Batch) -> None:
+        """Backpropagates the weighted sum of `losses`. A mean would tie each row's gradient to the others."""
+        hidden, targets, trained = self._predicting(batch)
+        gradients = []
+        for rows, own in zip(hidden.detach().split(LOGIT_CHUNK), targets.split(LOGIT_CHUNK), strict=True):
+            logits = self.logits(rows.requires_grad_())
+            # Cross-entropy's gradient, with two fewer tensors of the logits' size than autograd makes.
+            errors = logits.detach().softmax(1)
+            errors[torch.arange(len(own)), own] -= 1
+            gradients += torch.autograd.grad(logits, rows, errors)
+        weights = batch.weights[:, 1:][trained].to(self.device)
+        hidden.backward((torch.cat(gradients) * weights[:, None]).to(hidden))
+
+    def _predicting(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The final hidden states that predict trained tokens, those tokens, and the mask that picks them."""
+        trained = batch.weights[:, 1:] != 0
+        targets = batch.labels[:, 1:][trained].to(self.device)
+        self._refuse_unknown(targets)
+        return self.hidden(batch.ids[:, :-1].to(self.device))[trained.to(self.device)], targets, trained
 
     def token_losses(self, sequences: Sequence[TokenSequence]) -> list[Tensor]:
         """`losses` for sequences of any length, one tensor each."""
@@ -136,15 +145,14 @@ class LanguageModel:
         return results
 
     def passes(
-        self, rows: Sequence[Sized], run: Callable[[list[int]], Result], max_tokens: int | None = None
+        self, rows: Sequence[Sized], run: Callable[[list[int]], Result]
     ) -> Iterator[tuple[list[int], Result]]:
         """`halving_passes` over the rows. Later passes of this model start from the size that fitted."""
 
         def lower(tokens: int) -> None:
             self.batch_tokens = min(self.batch_tokens, tokens)
 
-        limit = self.batch_tokens if max_tokens is None else max_tokens
-        return halving_passes([len(row) for row in rows], limit, run, lower)
+        return halving_passes([len(row) for row in rows], self.batch_tokens, run, lower)
 
     def windows(self, documents: Sequence[Sequence[TokenSequence]]) -> tuple[list[int], list[TokenSequence]]:
         """Every window of every sequence, with the index of the document that each belongs to."""

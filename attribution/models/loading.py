@@ -21,6 +21,7 @@ from attribution.models.halving import out_of_memory
 from attribution.models.language_model import LanguageModel
 from attribution.models.plain_lora import has_only_factors, is_plain_lora
 from attribution.models.quantization import is_quantized, loading_options, multiply_unpacked
+from attribution.models.rounding import round_weights
 from attribution.models.weights import ADAPTER_CONFIG, shapes
 
 logger = logging.getLogger(__name__)
@@ -142,7 +143,7 @@ def load_merged(
             network = _merge(network, adapter)
         # Not `network.to`, which would round the rotary frequencies too.
         for parameter in network.parameters():
-            parameter.data = parameter.data.to(dtype)
+            parameter.data = round_weights(parameter.data, dtype)
     return network.eval().requires_grad_(False)
 
 

@@ -80,9 +80,12 @@ class ModelCache:
         self._kept = kept if kept and kept.fingerprints == fresh.fingerprints else fresh
         return self._kept
 
-    def for_build(self, manifest: BuildRecord) -> Models:
-        """A build's models. Refuses if the files are no longer those that it was made with."""
-        models = self.get(manifest.settings)
+    def for_build(self, manifest: BuildRecord, recheck: bool = True) -> Models:
+        """A build's models. Refuses if the files are no longer those that it was made with.
+
+        Without `recheck`, kept models that match the build are trusted.
+        """
+        models = self.get(manifest.settings, None if recheck else manifest.fingerprints)
         model = manifest.settings.model.model
         subjects = {
             "weights": f"The weights of {model} or its base",

@@ -42,9 +42,9 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def open_weights(path: Path, mapped: bool = True) -> Iterator[Any]:
+def open_weights(path: Path) -> Iterator[Any]:
     try:
-        with safe_open(path, "pt", backend="mmap" if mapped else "pread") as saved:
+        with safe_open(path, "pt") as saved:
             yield saved
     except SafetensorError as error:
         raise InputError(f"{path} is damaged ({first_line(error)}). Copy or save it again.") from error

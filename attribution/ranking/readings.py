@@ -67,16 +67,15 @@ class Reader:
             readings = self.read(trained[chunk])
             if list(map(_prompts, replies[chunk])) != list(map(_prompts, trained[chunk])):
                 # The prompt's features need a loss on the replies alone, which its own loss would swamp.
-                readings = list(map(_with_prompt_of, readings, self.read(replies[chunk])))
+                readings = list(map(_with_prompt_of, readings, self.read(replies[chunk], with_base=False)))
             yield readings
 
-    def read(self, documents: Sequence[Sequences]) -> list[Reading]:
+    def read(self, documents: Sequence[Sequences], with_base: bool = True) -> list[Reading]:
         wanted = [[s for s in sequences if max(s.weights, default=0) > 0] for sequences in documents]
-        # Screening leaves the weights at the midpoint, and the NLA needs them tuned.
         with self._stage_model.roughly_at(MIDPOINT, backward=True) as model:
             gradients = split_gradients(self._whitening.projector(model), self._whitening, documents)
         base = None
-        if self._stage_model.stage.base:
+        if with_base and self._stage_model.stage.base:
             with self._stage_model.roughly_at(BASE) as model:
                 base = read_activations(model, wanted, self.nla_layers)
         with self._stage_model.roughly_at(TUNED) as model:

@@ -16,6 +16,7 @@ from attribution.indexing import forecast
 from attribution.indexing.devices import worker_cards
 from attribution.models import loading
 from attribution.models.embedder import Embedder
+from attribution.models.language_model import LanguageModel
 from attribution.store.build import Build
 from attribution.store.home import Home
 
@@ -75,3 +76,12 @@ def test_the_embedder_halves_its_batch_when_memory_runs_out(case, monkeypatch):
 
     monkeypatch.setattr(embedder._model, "encode", cramped)
     np.testing.assert_allclose(embedder.embed(texts), expected, atol=1e-2)
+
+
+def test_batch_tokens_bound_every_pass_of_a_trace_until_they_are_reset(case, home, monkeypatch):
+    sizes, hidden = [], LanguageModel.hidden
+    monkeypatch.setattr(LanguageModel, "hidden", lambda it, ids: sizes.append(ids.numel()) or hidden(it, ids))
+    for tokens, is_bounded in [(100, True), (0, False)]:
+        assert attribution.index(home=home, batch_tokens=tokens).sketched == 0
+        attribution.trace(case.report, home=home, shortlist=20)
+        assert (max(sizes) <= 100) == is_bounded

@@ -1,4 +1,4 @@
-"""What a move between full checkpoints reads, and the weights that it leaves."""
+"""What a move between full checkpoints costs, and the weights that it leaves."""
 
 import pytest
 import torch
@@ -18,42 +18,40 @@ def tuned(base, tmp_path_factory):
 
 
 @pytest.fixture
-def opened(monkeypatch):
-    paths, open_weights = [], blending.open_weights
+def blended(monkeypatch):
+    fractions, blend_into = [], blending.blend_into
 
-    def watched(path, **options):
-        paths.append(path)
-        return open_weights(path, **options)
+    def watched(*arguments):
+        fractions.append(arguments[-1])
+        blend_into(*arguments)
 
-    monkeypatch.setattr(blending, "open_weights", watched)
-    return paths
+    monkeypatch.setattr(blending, "blend_into", watched)
+    return fractions
 
 
-def assert_at(stage, fraction, base, tuned):
+def assert_at(stage, fraction, base, tuned, step=0):
     start, end = load(base).state_dict(), load(tuned).state_dict()
     for name, found in stage.at(fraction).network.named_parameters():
-        assert torch.equal(found, torch.lerp(start[name], end[name], fraction).to(found.dtype)), name
+        expected = torch.lerp(start[name], end[name], fraction)
+        torch.testing.assert_close(found.float(), expected, rtol=step, atol=0)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_a_move_opens_each_file_once_and_an_end_only_its_own(base, tuned, opened, precision, monkeypatch):
+@pytest.mark.parametrize("room", [0, 10**9])
+def test_ends_of_another_type_are_converted_at_each_move(base, tuned, room, monkeypatch):
     monkeypatch.setattr(blending, "BLENDED_AT_ONCE", 500)
-    stage = tiny.load_stage(tuned, base, precision=precision)
-    for fraction, folders in {BASE: [base], MIDPOINT: [base, tuned], TUNED: [tuned]}.items():
-        opened.clear()
+    monkeypatch.setattr(blending, "_room_on", lambda device: room)
+    stage = tiny.load_stage(tuned, base, precision="fp32")
+    for fraction in (BASE, MIDPOINT, TUNED, BASE, TUNED, MIDPOINT):
         assert_at(stage, fraction, base, tuned)
-        assert sorted(opened) == sorted(path for it in folders for path in it.glob("*.safetensors"))
 
 
-@pytest.mark.parametrize("spare", [0, -1])
-def test_the_ends_are_held_only_where_there_is_room(base, tuned, opened, spare, monkeypatch):
-    size = sum(path.stat().st_size for it in (base, tuned) for path in it.glob("*.safetensors"))
-    monkeypatch.setattr(blending, "_room_on", lambda device: size + spare)
-    stage = tiny.load_stage(tuned, base)
-    opened.clear()
-    for fraction in (BASE, MIDPOINT, TUNED, BASE):
-        assert_at(stage, fraction, base, tuned)
-    assert bool(opened) == (spare < 0)
+def test_the_midpoint_is_blended_once_and_the_ends_never(base, tuned, blended, tmp_path):
+    load(base).bfloat16().save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    stage = tiny.load_stage(tuned, tmp_path, precision="bf16")
+    for fraction in (BASE, MIDPOINT, TUNED) * 3:
+        assert_at(stage, fraction, tmp_path, tuned, step=2**-7 * (fraction == MIDPOINT))
+    assert blended == [MIDPOINT] * len(list(load(base).parameters()))
 
 
 def test_a_move_that_failed_halfway_is_not_taken_for_the_point_it_left(base, tuned, monkeypatch):
@@ -65,7 +63,7 @@ def test_a_move_that_failed_halfway_is_not_taken_for_the_point_it_left(base, tun
 
     with monkeypatch.context() as patch, pytest.raises(torch.OutOfMemoryError):
         patch.setattr(blending, "blend_into", failing)
-        assert_at(stage, BASE, base, tuned)
+        assert_at(stage, MIDPOINT, base, tuned)
     assert_at(stage, TUNED, base, tuned)
 
 
@@ -73,9 +71,10 @@ def test_a_move_that_failed_halfway_is_not_taken_for_the_point_it_left(base, tun
     ("base", "tuned", "at_base"),
     [(0.0, 4.0, 0.0), ([0.0], [4.0, 6.0], [0.0, 6.0]), ([0.0, 2.0], [4.0], [0.0])],
 )
-def test_scalars_and_tables_that_grew_or_shrank(base, tuned, at_base):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_scalars_and_tables_that_grew_or_shrank(base, tuned, at_base, dtype):
     base, tuned, at_base = map(torch.tensor, (base, tuned, at_base))
     for fraction in (BASE, MIDPOINT, TUNED):
-        parameter = torch.full_like(tuned, torch.nan)
-        blending.blend_into(parameter, base.clone, tuned.clone, fraction)
-        assert torch.equal(parameter, torch.lerp(at_base, tuned, fraction))
+        parameter = torch.full_like(tuned, torch.nan, dtype=dtype)
+        blending.blend_into(parameter, base, tuned, fraction)
+        assert torch.equal(parameter.float(), torch.lerp(at_base, tuned, fraction))

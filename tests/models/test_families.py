@@ -134,11 +134,17 @@ def test_a_full_fine_tune_of_a_multimodal_model_is_blended(saved, family, tmp_pa
 
 
 @pytest.mark.parametrize("family", ["gemma3", "gpt2", "gpt_neox", "mixtral"])
-def test_a_full_fine_tune_is_blended_where_files_name_weights_in_their_own_way(saved, family, tmp_path):
+def test_a_full_fine_tune_is_blended_where_files_name_weights_in_their_own_way(
+    saved, family, tmp_path, monkeypatch
+):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
     references.perturb(references.load(saved(family))).save_pretrained(tmp_path)
-    model = tiny.load_stage(tmp_path, saved(family)).at(MIDPOINT)
+    model = (stage := tiny.load_stage(tmp_path, saved(family))).at(MIDPOINT)
     midpoint = references.between(references.load(saved(family)), references.load(tmp_path))
     references.assert_same_function(model.network, midpoint)
+    # Only Mixtral's weights change shape on loading: its experts are fused.
+    assert bool(list(scratch.rglob("tuned"))) == (family == "mixtral"), stage
 
 
 @pytest.mark.parametrize("family", ["gemma2", "gemma3", "gpt2", "mixtral"])

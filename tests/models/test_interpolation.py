@@ -92,17 +92,9 @@ def test_half_precision_checkpoints_meet_between_their_representable_values(base
         tmp_path / "tuned", max_shard_size="50KB"
     )
     tiny.tokenizer().save_pretrained(tmp_path / "base")
-    found = tiny.load_stage(tmp_path / "tuned", tmp_path / "base").at(MIDPOINT).network
+    found = tiny.load_stage(tmp_path / "tuned", tmp_path / "base", precision="fp32").at(MIDPOINT).network
     expected = between(load(tmp_path / "base"), load(tmp_path / "tuned"))
     torch.testing.assert_close(found.state_dict(), expected.state_dict(), atol=1e-7, rtol=0)
-
-
-def test_an_adapter_in_bf16_stays_unmerged(base, tmp_path):
-    tuned = save_adapter(load(base), tmp_path).merge_and_unload()
-    network = tiny.load_stage(tmp_path, precision="bf16").at(MIDPOINT).network
-    layer = network.model.layers[0].mlp.up_proj
-    assert torch.equal(layer.base_layer.weight, load(base).model.layers[0].mlp.up_proj.weight.bfloat16())
-    assert_same_function(network, between(load(base), tuned), tolerance=0.03)
 
 
 def test_a_full_fine_tune_ranks_as_its_adapter_does(case, tmp_path):

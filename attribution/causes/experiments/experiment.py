@@ -20,7 +20,7 @@ from attribution.indexing.recorded import record_of
 from attribution.models.checkpoints import Checkpoint, find_checkpoint, saved_steps
 from attribution.models.interpolation import TUNED
 from attribution.models.language_model import LanguageModel
-from attribution.models.loading import load_language_model
+from attribution.models.loading import load_for_inference
 from attribution.models.models import Models
 from attribution.models.recipe import Recipe
 from attribution.models.sequences import batches
@@ -112,7 +112,7 @@ class Experiment:
         return {arm: _last_saved(folder.absolute() / arm.label, self.base) for arm in self.arms}
 
     def load(self, checkpoint: Checkpoint) -> LanguageModel:
-        return load_language_model(checkpoint, self.settings.model, self.models.encoder)
+        return load_for_inference(checkpoint, self.settings.model, self.models.encoder)
 
     def _documents(self) -> Iterator[Document]:
         """Those of the corpus that the model was trained on."""

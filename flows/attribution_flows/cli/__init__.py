@@ -26,6 +26,7 @@ from attribution_flows.cli import (
     trace,
     verify,
 )
+from attribution_flows.cli.libraries import configure_libraries
 from attribution_flows.cli.terminal import NoticeHandler, OnlyOnce, err, plain
 
 app = typer.Typer(
@@ -45,17 +46,6 @@ for panel, commands in COMMANDS.items():
         app.command(rich_help_panel=panel)(command)
 app.add_typer(nla.app, name="nla", rich_help_panel="Find a cause")
 
-LIBRARY_SETTINGS = {
-    "TRANSFORMERS_VERBOSITY": "error",
-    "HF_HUB_VERBOSITY": "error",
-    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
-    "TOKENIZERS_PARALLELISM": "false",
-    # By default an idle OpenMP thread spins for long enough to starve a busy one, if cores are shared.
-    "GOMP_SPINCOUNT": "10000",
-    # Fresh pages for each large tensor cost more than the arithmetic on it.
-    "THP_MEM_ALLOC_ENABLE": "1",
-}
-
 
 def main() -> None:
     _prepare_process()
@@ -72,8 +62,7 @@ def main() -> None:
 
 
 def _prepare_process() -> None:
-    for name, value in LIBRARY_SETTINGS.items():
-        os.environ.setdefault(name, value)
+    configure_libraries()
     if not err.is_terminal:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     for stream in (sys.stdout, sys.stderr):

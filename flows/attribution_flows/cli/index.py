@@ -25,6 +25,9 @@ def index(
     precision: flags.Precision = None,
     quantize: flags.Quantize = None,
     trust_remote_code: flags.TrustRemoteCode = None,
+    batch_tokens: Annotated[
+        int | None, flag("Tokens in one pass of the model; 0 suits the device.", flags.MODEL)
+    ] = None,
     sketch: Annotated[bool | None, flag("Sketch every document now, not each trace's shortlist.")] = None,
     sketch_width: Annotated[int | None, flag("Bytes in a stored sketch.")] = None,
     shard_tokens: Annotated[int | None, flag("Tokens in a shard: the most an interruption loses.")] = None,

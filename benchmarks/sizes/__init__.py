@@ -1,0 +1,1 @@
+"""Time and memory with larger models and longer documents."""

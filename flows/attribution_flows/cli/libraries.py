@@ -1,0 +1,26 @@
+"""How the command line sets up its libraries. A Python caller's process is left as it is."""
+
+import ctypes
+import os
+
+LIBRARY_SETTINGS = {
+    "TRANSFORMERS_VERBOSITY": "error",
+    "HF_HUB_VERBOSITY": "error",
+    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    # By default an idle OpenMP thread spins for long enough to starve a busy one, if cores are shared.
+    "GOMP_SPINCOUNT": "10000",
+    # Fresh pages for each large tensor cost more than the arithmetic on it.
+    "THP_MEM_ALLOC_ENABLE": "1",
+}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def configure_libraries() -> None:
+    """Call it before importing them."""
+    for name, value in LIBRARY_SETTINGS.items():
+        os.environ.setdefault(name, value)
+    # glibc gives a large tensor's pages back when it is freed, and the next layer faults them in again.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 2**26)
+        mallopt(M_TRIM_THRESHOLD, 2**29)
