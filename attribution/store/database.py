@@ -145,12 +145,19 @@ def _rows(home: Path, table: Table) -> str:
     # Filtered by file name, other builds' files are never opened, so pruning them cannot fail a query.
     # Without a cardinality, the planner would open them to estimate one.
     files = f"[{quoted(root / table.folder / PLACEHOLDER / name)}, {every}]"
-    pointer = f"{quoted(root / POINTER_FILE)}, columns = {{build_id: VARCHAR}}, hive_partitioning = false"
-    current = f"concat_ws('/', {quoted(home / table.folder)}, build_id, {quoted(name)})"
-    return f"""SELECT * EXCLUDE (filename)
-        FROM read_parquet({files},
-            filename = true, hive_partitioning = false, explicit_cardinality = 1000000)
-        WHERE filename = (SELECT {current} FROM read_json({pointer}))"""
+    columns = "columns = {build_id: VARCHAR, previous: VARCHAR}"
+    pointer = f"read_json({quoted(root / POINTER_FILE)}, {columns}, hive_partitioning = false)"
+    current, previous = (
+        f"concat_ws('/', {quoted(home / table.folder)}, {build}, {quoted(name)})"
+        for build in ("build_id", "previous")
+    )
+    # Files are listed, in the order written, when a query is planned, and the pointer is read when it runs.
+    # If a build was published between the two, the query reads the one before.
+    wanted = f"SELECT if({current} IN (FROM glob({every})), {current}, {previous}) FROM {pointer}"
+    return f"""SELECT * EXCLUDE (filename, wanted)
+        FROM (SELECT ({wanted}) AS wanted)
+        JOIN read_parquet({files}, filename = true, hive_partitioning = false, explicit_cardinality = 1000000)
+        ON filename = wanted"""
 
 
 def _distinct(names: list[str]) -> list[str]:

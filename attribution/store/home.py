@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -136,8 +137,11 @@ class Home:
 
     def switch_to(self, build_id: str) -> None:
         """The one step that publishes a build."""
+        pointer: dict[str, str | None] = {"build_id": build_id}
+        with suppress(InputError):  # Rolling back mends a damaged pointer.
+            pointer["previous"] = self.current_build_id()
         with replacing(self.path / database.POINTER_FILE) as path:
-            path.write_text(json.dumps({"build_id": build_id}))
+            path.write_text(json.dumps(pointer))
 
     def unbuilt(self) -> InputError:
         return InputError(

@@ -1,10 +1,12 @@
 import json
+import shutil
 
 import duckdb
 import pytest
 
 import attribution
 from attribution import InputError
+from attribution.store.home import Home
 from attribution.store.tables import TABLES
 
 
@@ -47,3 +49,27 @@ def test_a_newer_home_and_a_missing_one_are_refused(home, tmp_path):
     with pytest.raises(InputError, match="holds no build"):
         attribution.sql("select 1", home=tmp_path / "nowhere")
     assert not (tmp_path / "nowhere").exists()
+
+
+def test_a_query_planned_before_a_build_is_published_reads_the_one_before(home):
+    place = Home.at(home)
+    before, count = place.current_build_id(), len(attribution.sql("from documents", home=home))
+
+    def publish(zero):
+        if place.current_build_id() == before:
+            shutil.copytree(place.builds / before, place.builds / "next")
+            place.switch_to("next")
+        return zero
+
+    with duckdb.connect(home / "attribution.duckdb") as shell:
+        shell.create_function("publish", publish, ["BIGINT"], "BIGINT")
+        # A table function's arguments are worked out while the query is planned.
+        found = shell.execute("select (select count(*) from documents), (from range(publish(0)))").fetchall()
+    assert place.current_build_id() == "next" and found == [(count, None)]
+
+
+def test_no_other_builds_documents_are_opened(home):
+    count = len(attribution.sql("from documents", home=home))
+    (other := Home.at(home).builds / "0-pruned").mkdir()
+    (other / "documents.parquet").write_bytes(b"going")
+    assert len(attribution.sql("from documents", home=home)) == count
