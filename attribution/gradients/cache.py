@@ -15,6 +15,7 @@ from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
 from attribution.models.models import Models
+from attribution.models.sequences import consecutive_groups
 from attribution.store.build import Build
 from attribution.store.segments import SUFFIX, Segment, Segments, peek_segment, read_segment
 
@@ -50,8 +51,11 @@ class SketchCache:
         if missing := self._find(keys):
             contents = {document.content_hash: document.parts for document in self._build.documents(missing)}
             model, folder = self._models.model, self._build.sketch_folder
+            documents = list(contents.items())
+            lengths = [sum(map(len, model.encoder.encode(parts))) for _, parts in documents]
             with self._progress("Sketching candidates", len(contents)) as advance:
-                sketch_documents(model, self.whitening, contents, folder, advance)
+                for shard in consecutive_groups(lengths, self._build.settings.shard_tokens):
+                    sketch_documents(model, self.whitening, dict(documents[shard]), folder, advance)
             self._find(keys)
         return self._segments
 

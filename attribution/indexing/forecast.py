@@ -14,6 +14,7 @@ import torch
 
 from attribution.core.devices import usable_cards
 from attribution.core.errors import InputError
+from attribution.core.progress import rough_duration
 from attribution.corpus.document import Parts, parts_from_json
 from attribution.gradients.projection import Projector
 from attribution.models.interpolation import MIDPOINT
@@ -108,7 +109,7 @@ def forecast(
             )
     logger.warning(
         "%s",
-        f"{work}: about {_duration(seconds)} on one worker, {_memory()}, and {_size(disk)} of disk.",
+        f"{work}: about {rough_duration(seconds)} on one worker, {_memory()}, and {_size(disk)} of disk.",
     )
 
 
@@ -120,7 +121,3 @@ def _memory() -> str:
 
 def _size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds / 3600:,.1f} hours" if seconds >= 7200 else f"{math.ceil(seconds / 60)} min"

@@ -17,8 +17,8 @@ from attribution.models.sequences import Batch, TokenSequence, batch_of, pad
 
 LOGIT_CHUNK = 256
 """Tokens whose logits exist at one time; a row of them is as wide as the vocabulary."""
-EAGER_ATTENTION_TOKENS = 1024
-"""Up to here, plain attention has the quicker backward pass on a CPU: 1.7 times at 40 tokens."""
+EAGER_ATTENTION_TOKENS = 512
+"""On a CPU, plain attention's backward pass is 1.7 times as quick at 40 tokens, and level here."""
 
 
 class _LayerReached(Exception):

@@ -32,7 +32,7 @@ def map_parameters(network: Any, files: Iterable[Path], scratch: Path) -> dict[s
 
 
 def _mapped(files: Iterable[Path]) -> dict[str, Tensor]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for path in files:
         with open_weights(path) as saved:
             tensors |= {key: saved.get_tensor(key) for key in saved.keys()}  # noqa: SIM118

@@ -97,3 +97,17 @@ def batch_of(sequences: Sequence[TokenSequence], indices: list[int]) -> Batch:
 def batches(sequences: Sequence[TokenSequence], max_tokens: int) -> Iterator[Batch]:
     for indices in group_by_length([len(sequence) for sequence in sequences], max_tokens):
         yield batch_of(sequences, indices)
+
+
+def consecutive_groups(
+    lengths: Sequence[int], max_tokens: int, max_rows: int | None = None
+) -> Iterator[slice]:
+    """Cuts the rows, in their order, into the fewest groups within the limits. A longer row is alone."""
+    start, tokens = 0, 0
+    for index, length in enumerate(lengths):
+        if index > start and (tokens + length > max_tokens or index - start == max_rows):
+            yield slice(start, index)
+            start, tokens = index, 0
+        tokens += length
+    if lengths:
+        yield slice(start, len(lengths))

@@ -1,5 +1,6 @@
 """Reading the shortlist's documents with the models, best first, for as long as that finds more."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 from attribution.behaviour.tokens import Behaviour
+from attribution.core.progress import rough_duration
 from attribution.models.embedder import Vectors
 from attribution.ranking.combination import Ranking, rank
 from attribution.ranking.evidence import Evidence, Mask, Table
@@ -22,7 +24,11 @@ from attribution.ranking.signals.signal import AnyWording, Query
 from attribution.store.build import Build
 from attribution.store.contents import Contents
 
+logger = logging.getLogger(__name__)
+
 OWN_SCALE_EXAMPLES = 3
+LONG_SECONDS = 120
+LONG_READING = "Reading %d candidates will take about %s, and longer if it keeps finding more."
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,7 @@ def examine(
     With `may_read_on`, reading goes on, past `size` too, for as long as it finds more leaders.
     The first query is the report's own, and the others are of its other wordings.
     """
+    _announce_if_long(build, reader, shortlist.most_promising[: settings.read_first + settings.patience])
     signals = [AnyWording([signal(query) for query in queries]) for signal in SIGNALS]
     examples, background = _self_similarity(queries[0]), Table.of(signals, queries[0].background)
     texts: dict[str, str] = {}
@@ -120,6 +127,12 @@ def examine(
             shortlist.widen(leaders, [texts[key] for key in leaders], count)
         if not (batch := [key for key in shortlist.most_promising if key not in texts][:step]):
             return found
+
+
+def _announce_if_long(build: Build, reader: Reader, keys: list[str]) -> None:
+    contents = {document.content_hash: document.parts for document in build.documents(keys)}
+    if (seconds := reader.forecast(list(contents.values()))) >= LONG_SECONDS:
+        logger.warning(LONG_READING, len(keys), rough_duration(seconds))
 
 
 def _self_similarity(query: Query) -> Table:

@@ -1,5 +1,6 @@
 """A document's activations, gradients and log-probability gains. Every signal is computed from these."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,11 +12,12 @@ from attribution.gradients.halves import split_gradients
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED, StageModel
 from attribution.models.readings import DEPTHS, read_activations
-from attribution.models.sequences import TokenSequence
+from attribution.models.sequences import TokenSequence, consecutive_groups
 
 UNKNOWN_GAIN = 100.0
 """With no base known, every token counts in full."""
 TOKENS_AT_ONCE = 16_384
+BATCHES_AT_ONCE = 4
 DOCUMENTS_AT_ONCE = 64
 PROMPT_SKETCH_WIDTH = 8192
 """What the calibration was fitted with. These are not stored, so they need not be as narrow as a home's."""
@@ -49,6 +51,12 @@ class Reader:
     def __init__(self, stage_model: StageModel, whitening: Whitening, nla_layer: int | None = None) -> None:
         self._stage_model, self._whitening = stage_model, replace(whitening, width=PROMPT_SKETCH_WIDTH)
         self.nla_layers = [] if nla_layer is None else [nla_layer]
+        self._seconds, self._tokens = 0.0, 0
+
+    def forecast(self, documents: Sequence[Parts]) -> float:
+        """The seconds that reading these would take, at the pace of the documents read so far."""
+        tokens = sum(len(it) for parts in documents for it in self._stage_model.encoder.encode(parts))
+        return tokens * self._seconds / max(1, self._tokens)
 
     def read_documents(
         self, documents: Sequence[Parts], reply_tokens: int | None = None
@@ -60,14 +68,16 @@ class Reader:
             _opening(encoder.encode(p), r, reply_tokens) for p, r in zip(documents, replies, strict=True)
         ]
         replies = [_opening(sequences, sequences, reply_tokens) for sequences in replies]
-        longest = max([1, *(sum(map(len, sequences)) for sequences in trained)])
-        step = max(1, min(DOCUMENTS_AT_ONCE, TOKENS_AT_ONCE // longest))
-        for start in range(0, len(documents), step):
-            chunk = slice(start, start + step)
+        lengths = [sum(map(len, sequences)) for sequences in trained]
+        limit = min(TOKENS_AT_ONCE, BATCHES_AT_ONCE * self._stage_model.at(MIDPOINT).batch_tokens)
+        for chunk in consecutive_groups(lengths, limit, DOCUMENTS_AT_ONCE):
+            started = time.monotonic()
             readings = self.read(trained[chunk])
             if list(map(_prompts, replies[chunk])) != list(map(_prompts, trained[chunk])):
                 # The prompt's features need a loss on the replies alone, which its own loss would swamp.
                 readings = list(map(_with_prompt_of, readings, self.read(replies[chunk], with_base=False)))
+            self._seconds += time.monotonic() - started
+            self._tokens += sum(lengths[chunk])
             yield readings
 
     def read(self, documents: Sequence[Sequences], with_base: bool = True) -> list[Reading]:

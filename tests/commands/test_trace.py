@@ -1,6 +1,8 @@
 import json
 import math
+import re
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from safetensors.torch import load_file, save_file
@@ -10,6 +12,9 @@ import tiny
 from attribution import InputError
 from attribution.demo import corpus as demo
 from attribution.discovery.audits import drawing
+from attribution.gradients import cache
+from attribution.ranking import readings
+from attribution.ranking.readings import Reader
 
 
 def r_precision(run, planted):
@@ -171,3 +176,38 @@ def test_reviews_steer_a_second_trace(case, home):
     assert best.stance == now[last.doc_id].stance == "accused" != now[best.doc_id].stance
     assert now[last.doc_id].rank < now[best.doc_id].rank and "review" in now[last.doc_id].found_by
     assert second.title == first.title and any(notice.startswith("Steered by 1") for notice in second.notices)
+
+
+def test_a_long_reading_is_announced_at_the_pace_of_the_ordinary_documents(case, home, monkeypatch, caplog):
+    attribution.trace(case.report, home=home)
+    assert "will take about" not in caplog.text
+    clock, read = SimpleNamespace(now=0), Reader.read
+
+    def a_minute_each(reader, documents):
+        clock.now += 60 * len(documents)
+        return read(reader, documents)
+
+    monkeypatch.setattr(Reader, "read", a_minute_each)
+    monkeypatch.setattr(readings, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    attribution.trace(case.report, home=home)
+    [hours] = re.findall(r"Reading 128 candidates will take about (.*) hours", caplog.text)
+    assert float(hours) == pytest.approx(128 / 60, rel=0.2)
+
+
+def test_an_interrupted_trace_keeps_the_shards_that_it_had_sketched(case, tmp_path, monkeypatch):
+    options = {"sketching": {"reference_documents": 24}, "shard_tokens": 500}
+    attribution.index(case.corpus, home=tmp_path, **case.options, **options)
+    shards, sketch = [], cache.sketch_documents
+
+    def stopped_once(model, whitening, contents, *rest):
+        shards.append(set(contents))
+        if len(shards) == 3:
+            raise KeyboardInterrupt
+        sketch(model, whitening, contents, *rest)
+
+    monkeypatch.setattr(cache, "sketch_documents", stopped_once)
+    with pytest.raises(KeyboardInterrupt):
+        attribution.trace(case.report, home=tmp_path)
+    attribution.trace(case.report, home=tmp_path)
+    later = set().union(*shards[3:])
+    assert shards[2] <= later and not later & (shards[0] | shards[1])

@@ -26,7 +26,7 @@ from attribution_flows.cli import (
     trace,
     verify,
 )
-from attribution_flows.cli.libraries import configure_libraries
+from attribution_flows.cli.libraries import configure_libraries, exiting_quickly
 from attribution_flows.cli.terminal import NoticeHandler, OnlyOnce, err, plain
 
 app = typer.Typer(
@@ -49,6 +49,11 @@ app.add_typer(nla.app, name="nla", rich_help_panel="Find a cause")
 
 def main() -> None:
     _prepare_process()
+    with exiting_quickly():
+        _run()
+
+
+def _run() -> None:
     try:
         app()
     except InputError as error:

@@ -1,7 +1,11 @@
-"""How the command line sets up its libraries. A Python caller's process is left as it is."""
+"""How the command line sets up its libraries, and leaves them. A Python caller's process is left as it is."""
 
+import atexit
 import ctypes
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 LIBRARY_SETTINGS = {
     "TRANSFORMERS_VERBOSITY": "error",
@@ -24,3 +28,22 @@ def configure_libraries() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_MMAP_THRESHOLD, 2**26)
         mallopt(M_TRIM_THRESHOLD, 2**29)
+
+
+@contextmanager
+def exiting_quickly() -> Iterator[None]:
+    """Skips Python's teardown of modules, which takes seconds once torch and transformers are loaded."""
+    try:
+        yield
+    except SystemExit as leaving:
+        if isinstance(leaving.code, int) and "torch" in sys.modules:
+            atexit.register(_exit, leaving.code)
+        raise
+
+
+def _exit(status: int) -> None:
+    atexit.unregister(_exit)
+    atexit._run_exitfuncs()  # This handler was registered last, so none of the others has run.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
