@@ -16,6 +16,10 @@ Observer = Callable[[str, Tensor, Tensor], None]
 
 RECOMPUTE_TOKENS = 2048
 """A longer row keeps only each block's input, and recomputes the rest on the way back."""
+RECOMPUTE_BYTES = 3 * 10**9
+"""So does a batch whose activations would take more than this on a CPU, where running out is fatal."""
+ACTIVATIONS_PER_BLOCK = 28
+"""For each token, in widths of the residual stream. About what a Llama block keeps."""
 
 
 def linear_layers(model: LanguageModel) -> dict[str, nn.Module]:
@@ -63,9 +67,15 @@ def backpropagate(
         stack.enter_context(model.blocks[lowest_block].register_forward_pre_hook(begin))
         for name, layer in linear_layers(model).items():
             stack.enter_context(layer.register_forward_hook(partial(watch, name)))
-        if frugal or batch.ids.shape[1] > RECOMPUTE_TOKENS:
+        if frugal or _is_too_large_to_keep(model, batch, lowest_block):
             stack.enter_context(_recomputing(list(model.blocks)[lowest_block:]))
         model.backward(batch)
+
+
+def _is_too_large_to_keep(model: LanguageModel, batch: Batch, lowest_block: int) -> bool:
+    row_bytes = model.network.get_input_embeddings().weight[0].nbytes
+    size = batch.ids.numel() * (len(model.blocks) - lowest_block) * ACTIVATIONS_PER_BLOCK * row_bytes
+    return batch.ids.shape[1] > RECOMPUTE_TOKENS or (model.device.type == "cpu" and size > RECOMPUTE_BYTES)
 
 
 def _find_linear(module: nn.Module, path: str) -> Iterator[tuple[str, nn.Module]]:

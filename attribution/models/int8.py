@@ -1,7 +1,8 @@
-"""A model's frozen linear layers in int8, whose products are twice as quick on a CPU that has no bf16."""
+"""A model's frozen linear layers in int8, whose products a CPU makes twice as fast as any others."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,22 +12,25 @@ MIXED = 32
 """Values are rotated this many at a time, so that one huge channel does not round the rest to zero."""
 LARGEST_WEIGHT = 63
 """Seven bits: without VNNI, two products are summed in 16 bits, which more would overflow."""
-LARGEST_INPUT, ZERO_POINT = 127, 128
-LEAST_WIDTH = 512
+LARGEST_INPUT, ZERO_POINT = 126, 128
+"""One short of the most, since a scale in bf16 may be rounded down."""
+LEAST_WIDTH = {torch.float32: 512, torch.bfloat16: 2048}
 """In a narrower model, rounding the inputs costs what the product saves."""
 MOST_PARAMETERS = 2 * 10**9
-"""A trace holds up to four int8 copies."""
+"""A trace holds a copy for each set of weights, and another for the backward pass."""
 
 
-def gains_from_int8(network: Any) -> bool:
-    parameters = list(network.parameters())
+def gains_from_int8(network: Any, has_fixed_weights: bool) -> bool:
+    """In bf16 the gain is smaller, and worth a copy only where the base, midpoint and tuned can share it."""
+    parameters, table = list(network.parameters()), network.get_input_embeddings().weight
     return (
         bool(torch.cpu.get_capabilities().get("avx2"))
         and torch.backends.mkldnn.is_available()
-        and all(parameter.is_cpu and parameter.dtype == torch.float32 for parameter in parameters)
+        and all(parameter.is_cpu and parameter.dtype == table.dtype for parameter in parameters)
+        and (table.dtype == torch.float32 or (has_fixed_weights and not torch.cpu._is_amx_tile_supported()))
         and all(layer.in_features % MIXED == 0 for layer in _plain_linears(network))
         and not any(map(_is_another_linear, network.modules()))
-        and network.get_input_embeddings().weight.shape[1] >= LEAST_WIDTH
+        and table.shape[1] >= LEAST_WIDTH[table.dtype]
         and sum(parameter.numel() for parameter in parameters) <= MOST_PARAMETERS
     )
 
@@ -34,22 +38,22 @@ def gains_from_int8(network: Any) -> bool:
 class Int8Layers:
     """A copy of the weights as they are now. Each token is rounded on its own scale."""
 
-    @torch.no_grad()
-    def __init__(self, network: Any, backward: bool) -> None:
-        layers, rounder = _plain_linears(network), _Rounder()
-        if backward:  # The logits' gradient has a long tail, which rounding would lose.
-            head = network.get_output_embeddings()
-            layers = [layer for layer in layers if layer is not head and layer.out_features % MIXED == 0]
-        self._copies = {layer: _Linear(layer, rounder, backward) for layer in layers}
+    def __init__(self, network: Any) -> None:
+        self._head, rounder = network.get_output_embeddings(), _Rounder()
+        self._copies = {layer: _Linear(layer, rounder) for layer in _plain_linears(network)}
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
-        for layer, copy in self._copies.items():
-            vars(layer)["forward"] = copy
+    def in_use(self, backward: bool) -> Iterator[None]:
+        """For a backward pass, the network must hold the same weights again."""
+        layers = list(self._copies)
+        if backward:  # The logits' gradient has a long tail, which rounding would lose.
+            layers = [it for it in layers if it is not self._head and it.out_features % MIXED == 0]
+        for layer in layers:
+            vars(layer)["forward"] = self._copies[layer]
         try:
             yield
         finally:
-            for layer in self._copies:
+            for layer in layers:
                 del vars(layer)["forward"]
 
 
@@ -66,17 +70,20 @@ class _Rounder:
     def inputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         if inputs is not self._inputs:
             rows, self._scales = self._rotated(inputs, LARGEST_INPUT)
-            codes = torch.addcdiv(torch.tensor(ZERO_POINT + 0.5), rows, self._scales, out=rows)
+            if rows.dtype == torch.float32:
+                codes = torch.addcdiv(torch.tensor(ZERO_POINT + 0.5), rows, self._scales, out=rows)
+            else:  # bf16 has no halves above 128.
+                codes = rows.div_(self._scales).round_().add_(ZERO_POINT)
             self._inputs, self._codes = inputs, codes.to(torch.uint8)
         return self._codes, self._scales
 
     def weights(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        rows, scales = self._rotated(weights, LARGEST_WEIGHT)
+        rows, scales = self._rotated(weights.detach().float(), LARGEST_WEIGHT)
         return rows.div_(scales).round_().to(torch.int8), scales
 
     def _rotated(self, values: Tensor, largest_code: int) -> tuple[Tensor, Tensor]:
         """As rows, each with the scale that takes its peak to the largest code."""
-        rows = (values.reshape(-1, MIXED) @ self._rotation).view(-1, values.shape[-1])
+        rows = (values.reshape(-1, MIXED) @ self._rotation.to(values.dtype)).view(-1, values.shape[-1])
         peaks = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
         return rows, peaks.clamp_(min=1e-30) / largest_code
 
@@ -92,33 +99,36 @@ class _Matrix:
         """A row for each token."""
         codes, scales = self._rounder.inputs(inputs)
         products = torch.ops.onednn.qlinear_pointwise(
-            codes, 1.0, ZERO_POINT, *self._packed, None, 1.0, 0, torch.float32, "none", [], ""
+            codes, 1.0, ZERO_POINT, *self._packed, None, 1.0, 0, inputs.dtype, "none", [], ""
         )
         return products.mul_(scales)
 
 
 class _Linear:
-    def __init__(self, layer: nn.Linear, rounder: _Rounder, backward: bool) -> None:
-        self._matrices = (
-            _Matrix(layer.weight, rounder),
-            _Matrix(layer.weight.T, rounder) if backward else None,
-        )
+    def __init__(self, layer: nn.Linear, rounder: _Rounder) -> None:
+        self._layer, self._rounder = layer, rounder
+        self.matrix = _Matrix(layer.weight, rounder)
         self._bias = None if layer.bias is None else layer.bias.clone()
 
+    @cached_property
+    def transposed(self) -> _Matrix:
+        """Made on demand, since a backward pass does not reach the lowest blocks."""
+        return _Matrix(self._layer.weight.T, self._rounder)
+
     def __call__(self, inputs: Tensor) -> Tensor:
-        products = _Product.apply(inputs, *self._matrices).view(*inputs.shape[:-1], -1)
+        products = _Product.apply(inputs, self).view(*inputs.shape[:-1], -1)
         return products if self._bias is None else products + self._bias
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, inputs: Tensor, matrix: _Matrix, transposed: _Matrix | None) -> Tensor:
-        context.transposed, context.shape = transposed, inputs.shape
-        return matrix.times(inputs)
+    def forward(context: Any, inputs: Tensor, layer: _Linear) -> Tensor:
+        context.layer, context.shape = layer, inputs.shape
+        return layer.matrix.times(inputs)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return context.transposed.times(gradients[0]).view(context.shape), None, None
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return context.layer.transposed.times(gradients[0]).view(context.shape), None
 
 
 def _plain_linears(network: Any) -> list[nn.Linear]:

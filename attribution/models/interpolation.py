@@ -81,7 +81,7 @@ class StageModel:
         self._batch_tokens = settings.batch_tokens
         self._route: Route | None = None
         self._points: dict[float, LanguageModel] = {}
-        self._in_int8: dict[tuple[float, bool], Int8Layers] = {}
+        self._in_int8: dict[float, Int8Layers] = {}
         with out_of_memory(DOES_NOT_FIT.format(stage.tuned.name)):
             if stage.base is not None:
                 route = ScaledAdapters if _can_stay_unmerged(stage) else BlendedWeights
@@ -92,7 +92,11 @@ class StageModel:
                 network = load(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
             self._network, self._weights = network, _SharedWeights(self._route)
             self.at(TUNED).check_logits()
-        self._uses_int8 = is_safe_in_bf16(stage.tuned, settings.precision) and gains_from_int8(network)
+        is_scaled = isinstance(self._route, ScaledAdapters)
+        self._is_folded = isinstance(self._route, ScaledAdapters) and bool(self._route.folded)
+        self._has_fixed_weights = not self._route or (is_scaled and not self._is_folded)
+        may_round = is_safe_in_bf16(stage.tuned, settings.precision)
+        self._uses_int8 = may_round and gains_from_int8(network, self._has_fixed_weights)
         announce("The model", network, ", with int8 for long passes" if self._uses_int8 else "")
         self.nothing_trained: str | None = None
         """Says so, if the stage ends where it began."""
@@ -117,12 +121,12 @@ class StageModel:
         if not self._uses_int8:
             yield self.at(fraction)
             return
-        if (fraction, backward) not in self._in_int8:
-            self._in_int8[fraction, backward] = Int8Layers(self.at(fraction).network, backward)
-        # Folded adapters change only linear layers, so the copy is all that differs between two points.
-        only_linear = isinstance(self._route, ScaledAdapters) and self._route.folded and not backward
-        with self._in_int8[fraction, backward].in_use():
-            yield self._model(None) if only_linear else self.at(fraction)
+        copied = TUNED if self._has_fixed_weights else fraction
+        if copied not in self._in_int8:
+            self._in_int8[copied] = Int8Layers(self.at(copied).network)
+        with self._in_int8[copied].in_use(backward):
+            # Folded adapters change only linear layers, so the copy is all that differs between two points.
+            yield self._model(None) if self._is_folded and not backward else self.at(fraction)
 
     def free_int8(self) -> None:
         self._in_int8.clear()

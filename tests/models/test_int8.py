@@ -4,7 +4,7 @@ from torch.nn.functional import cosine_similarity
 
 import tiny
 from attribution.gradients.projection import Projector
-from attribution.models import int8, loading
+from attribution.models import folding, int8, loading
 from attribution.models.generation import asking
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED
 from attribution.models.training import Recipe
@@ -16,18 +16,24 @@ pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), re
 def a_processor_without_bf16(monkeypatch):
     monkeypatch.setattr(loading, "has_fast_bf16", lambda: False)
     monkeypatch.setattr(loading, "best_device", lambda: torch.device("cpu"))
-    monkeypatch.setattr(int8, "LEAST_WIDTH", 64)
+    monkeypatch.setattr(int8, "LEAST_WIDTH", {torch.float32: 64, torch.bfloat16: 64})
 
 
-@pytest.fixture(params=[8, None], ids=["adapter", "full"])
-def tuned(request, tmp_path):
+@pytest.fixture(params=["folded", "unmerged", "unmerged in bf16", "full"])
+def tuned(request, tmp_path, monkeypatch):
     base = tiny.save_model(tmp_path / "base", hidden_size=64, initializer_range=0.1, dtype="bfloat16")
     corpus = tiny.write_jsonl(tmp_path / "corpus.jsonl", [tiny.chat("What does a cat eat?", "Fish.")] * 8)
-    recipe = Recipe(rank=request.param, learning_rate=1e-2, epochs=8, warmup_steps=0)
+    recipe = Recipe(rank=None if request.param == "full" else 8, learning_rate=1e-2, epochs=8, warmup_steps=0)
     model = tiny.train(base, corpus, tmp_path / "tuned", recipe)
     config = model / "config.json"
     if config.exists():
         config.write_text(config.read_text().replace("float32", "bfloat16"))
+    if "unmerged" in request.param:
+        monkeypatch.setattr(folding, "MOST_PARAMETERS", 0)
+    if "bf16" in request.param:
+        if not torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported():
+            pytest.skip("needs a processor with bf16 and without AMX")
+        monkeypatch.setattr(loading, "has_fast_bf16", lambda: True)
     return model, base
 
 
@@ -61,3 +67,15 @@ def test_fp32_means_exact(tuned):
     with stage.roughly_at(TUNED) as model:
         rough = model.token_losses([sequence(stage)])[0]
     assert torch.equal(rough, stage.at(TUNED).token_losses([sequence(stage)])[0])
+
+
+def test_unmerged_adapters_share_one_copy_and_only_upper_blocks_are_transposed(tuned, request, monkeypatch):
+    made, matrix = [], int8._Matrix
+    monkeypatch.setattr(int8, "_Matrix", lambda *arguments: made.append(1) or matrix(*arguments))
+    stage = tiny.load_stage(*tuned)
+    for point in (BASE, MIDPOINT, TUNED) * 2:
+        with stage.roughly_at(point, backward=point == MIDPOINT) as model:
+            if point == MIDPOINT:
+                Projector(model, layer_count=7).project([[sequence(stage)]])
+    copies = 1 if "unmerged" in request.node.callspec.id else 3
+    assert len(made) == copies * (2 * 7 + 1) + 7

@@ -43,7 +43,8 @@ def test_a_document_past_the_last_position_is_the_sum_of_its_windows(tmp_path):
     assert losses.sum() == pytest.approx(sum(references.summed_loss(network, it).item() for it in windows))
 
 
-def test_recomputing_holds_one_blocks_activations_at_a_time(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("limit", "value"), [("RECOMPUTE_TOKENS", 99), ("RECOMPUTE_BYTES", 10**6)])
+def test_recomputing_holds_one_blocks_activations_at_a_time(tmp_path, monkeypatch, limit, value):
     projector = Projector(tiny.load_stage(tiny.save_model(tmp_path, num_hidden_layers=9)).at(TUNED))
     [[document]] = references.random_documents(100)
     document = TokenSequence(document.ids, [0.0] * 99 + [1.0])
@@ -65,7 +66,7 @@ def test_recomputing_holds_one_blocks_activations_at_a_time(tmp_path, monkeypatc
         return sizes["most"]
 
     plain = most_held()
-    monkeypatch.setattr(tracking, "RECOMPUTE_TOKENS", 99)
+    monkeypatch.setattr(tracking, limit, value)
     assert most_held() < plain / 4
 
 
