@@ -1,8 +1,10 @@
 """Documents as table rows with their counts of tokens. A large corpus is tokenised in several processes."""
 
 import json
+import pickle
 import time
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -37,11 +39,22 @@ def tokenized(records: Iterator[Record], encoder: Encoder, skip_invalid: bool) -
     deadline = time.monotonic() + SECONDS_ALONE
     while time.monotonic() < deadline and (group := next(groups, None)):
         yield _group(group, encoder, skip_invalid)
-    workers = min(cpu_count(), MOST_WORKERS)
+    workers, pickled = min(cpu_count(), MOST_WORKERS), b""
     while several := list(islice(groups, workers)):
+        pickled = pickled or pickle.dumps(encoder)
         # joblib's workers, unlike multiprocessing's, do not run the caller's script again.
         parallel = Parallel(workers, idle_worker_timeout=IDLE_SECONDS)
-        yield from parallel(delayed(_group)(group, encoder, skip_invalid) for group in several)
+        yield from parallel(delayed(_in_worker)(group, pickled, skip_invalid) for group in several)
+
+
+def _in_worker(records: list[Record], pickled_encoder: bytes, skip_invalid: bool) -> Group:
+    return _group(records, _unpickled(pickled_encoder), skip_invalid)
+
+
+@lru_cache(maxsize=1)
+def _unpickled(encoder: bytes) -> Encoder:
+    """Once for each worker, since a large tokenizer takes a second to load."""
+    return pickle.loads(encoder)
 
 
 def _group(records: list[Record], encoder: Encoder, skip_invalid: bool) -> Group:

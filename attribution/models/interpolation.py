@@ -33,6 +33,7 @@ from attribution.models.loading import (
 )
 from attribution.models.plain_lora import has_only_factors, is_plain_lora
 from attribution.models.quantization import is_quantized
+from attribution.models.rounding import round_weights
 from attribution.models.saved_parameters import map_parameters
 from attribution.models.weights import are_equal, has_zero_factors
 
@@ -42,6 +43,8 @@ BASE, MIDPOINT, TUNED = 0.0, 0.5, 1.0
 PEFT_WRAPPERS = re.compile(r"\.(base_layer|modules_to_save\.\w+)(?=\.)")
 ROUNDING = 1e-6
 """Of a tensor's norm: what merging an untrained DoRA or PiSSA adapter in fp32 can move it by."""
+ROUNDING_IN_BF16 = 1e-4
+"""The same, once rounding has turned a few of those errors into whole steps."""
 NOTHING_TRAINED = (
     "Nothing was trained: {tuned} has the same weights as its base, {base}. "
     "Check that training saved its result, and that --model and --base name its two ends."
@@ -69,7 +72,7 @@ class _SharedWeights:
 
 
 class StageModel:
-    """The models between the base and the tuned weights, in the memory of one.
+    """The models between the base and the tuned weights, which share one network.
 
     Each stays at its own point for as long as it is kept, by moving the shared weights there when it runs.
     A move may rewrite the weights, so finish the work at one point before starting at another.
@@ -194,11 +197,14 @@ class BlendedWeights:
             logger.warning(
                 "%s is not plain LoRA on its base, so that base is held unpacked.", stage.tuned.name
             )
-        self._base = self._mapped("base", stage.base, load_merged(stage.base, settings, dtype, stage.tuned))
+        self._base = self._mapped("base", stage.base, _load_end(stage.base, settings, dtype, stage.tuned))
         gc.collect()  # A network can refer to itself, and must be gone before the next is loaded.
-        self.network = load_merged(stage.tuned, settings, dtype, stage.base)
+        self.network = _load_end(stage.tuned, settings, dtype, stage.base)
         self._tuned = self._mapped("tuned", stage.tuned, self.network)
         self._match_parameters()
+        if self.network.dtype != dtype:
+            for parameter in self.network.parameters():
+                parameter.data = parameter.data.to(dtype)
         self._ends = SavedEnds(dict(self.network.named_parameters()), self._base, self._tuned)
         self.move(TUNED)
 
@@ -208,7 +214,8 @@ class BlendedWeights:
     def goes_nowhere(self) -> bool:
         """Stops at the first tensor that moved. The tables are the largest, so they come last."""
         names = sorted(self._tuned, key=lambda name: self._tuned[name].numel())
-        return all(_is_unmoved(self._base[name].float(), self._tuned[name].float()) for name in names)
+        is_merged = bool(self._stage.tuned.adapters)
+        return all(_is_unmoved(self._base[name].float(), self._tuned[name], is_merged) for name in names)
 
     def _match_parameters(self) -> None:
         names = {id(parameter): name for name, parameter in self.network.named_parameters()}
@@ -235,10 +242,20 @@ class BlendedWeights:
         return map_parameters(network, files, Path(self._scratch.name, end))
 
 
-def _is_unmoved(base: Tensor, tuned: Tensor) -> bool:
+def _load_end(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype, like: Checkpoint) -> Any:
+    """Wider weights stay in fp32 for now, since transformers would round them to the nearest."""
+    is_wider = not checkpoint.adapters and not is_safe_in_bf16(checkpoint, "auto")
+    return load_merged(checkpoint, settings, torch.float32 if is_wider else dtype, like)
+
+
+def _is_unmoved(base: Tensor, tuned: Tensor, is_merged: bool) -> bool:
     """Saving in a narrower type is no training."""
-    return base.shape == tuned.shape and any(
-        (base.to(dtype).float() - tuned).norm() <= ROUNDING * tuned.norm()
+    if base.shape != tuned.shape:
+        return False
+    if is_merged and tuned.dtype == torch.bfloat16:
+        return bool((round_weights(base, tuned.dtype) - tuned).norm() <= ROUNDING_IN_BF16 * base.norm())
+    return any(
+        (base.to(dtype).float() - tuned).norm() <= ROUNDING * base.norm()
         for dtype in (torch.float32, torch.bfloat16, torch.float16)
     )
 

@@ -105,7 +105,7 @@ def load_weights(
 def load_language_model(checkpoint: Checkpoint, settings: ModelSettings, encoder: Encoder) -> LanguageModel:
     network = load_merged(checkpoint, settings, choose_dtype(checkpoint, settings.precision))
     announce("The model", network)
-    return LanguageModel(network, encoder)
+    return LanguageModel(network, encoder, batch_tokens=settings.batch_tokens)
 
 
 def load_for_inference(checkpoint: Checkpoint, settings: ModelSettings, encoder: Encoder) -> LanguageModel:
@@ -120,7 +120,7 @@ def load_for_inference(checkpoint: Checkpoint, settings: ModelSettings, encoder:
         network = load_weights(checkpoint.foundation, settings, dtype, adapters=adapters)
         network = attach_adapters(network, adapters).get_base_model()
     announce("The model", network)
-    return LanguageModel(network, encoder)
+    return LanguageModel(network, encoder, batch_tokens=settings.batch_tokens)
 
 
 def load_merged(

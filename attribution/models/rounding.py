@@ -7,6 +7,8 @@ from torch import Tensor
 
 DROPPED_BITS = 16
 """Of an fp32 value, to make it bf16."""
+LAST_NAN = 0x7FFF_0000
+"""CUDA's own NaN has every bit set but the sign, and noise would carry it over into zero."""
 NOISE_VALUES = 262_139
 """They are reused along a tensor. A prime, so that no two rows get the same."""
 
@@ -23,7 +25,7 @@ def round_weights(values: Tensor, dtype: torch.dtype, seed: int = 0) -> Tensor:
     bits, noise = values.float().flatten().view(torch.int32), _noise(values.device, seed)
     rounded = torch.empty_like(bits, dtype=torch.int16)
     for piece, place in zip(bits.split(NOISE_VALUES), rounded.split(NOISE_VALUES), strict=True):
-        place.copy_((piece + noise[: len(piece)]) >> DROPPED_BITS)
+        place.copy_((piece.clamp(max=LAST_NAN) + noise[: len(piece)]) >> DROPPED_BITS)
     return rounded.view(dtype).view(values.shape)
 
 

@@ -147,13 +147,14 @@ def _rows(home: Path, table: Table) -> str:
     files = f"[{quoted(root / table.folder / PLACEHOLDER / name)}, {every}]"
     columns = "columns = {build_id: VARCHAR, previous: VARCHAR}"
     pointer = f"read_json({quoted(root / POINTER_FILE)}, {columns}, hive_partitioning = false)"
-    current, previous = (
-        f"concat_ws('/', {quoted(home / table.folder)}, {build}, {quoted(name)})"
-        for build in ("build_id", "previous")
+    builds = quoted(home / table.folder)
+    listed = (
+        f"SELECT parse_dirpath(file, 'forward_slash') FROM glob({quoted(root / table.folder / '*' / '*')})"
     )
+    build = f"if(concat_ws('/', {builds}, build_id) IN ({listed}), build_id, previous)"
     # Files are listed, in the order written, when a query is planned, and the pointer is read when it runs.
     # If a build was published between the two, the query reads the one before.
-    wanted = f"SELECT if({current} IN (FROM glob({every})), {current}, {previous}) FROM {pointer}"
+    wanted = f"SELECT concat_ws('/', {builds}, {build}, {quoted(name)}) FROM {pointer}"
     return f"""SELECT * EXCLUDE (filename, wanted)
         FROM (SELECT ({wanted}) AS wanted)
         JOIN read_parquet({files}, filename = true, hive_partitioning = false, explicit_cardinality = 1000000)

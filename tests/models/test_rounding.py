@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 
 import references
 import tiny
@@ -71,3 +72,29 @@ def test_an_adapter_in_bf16_computes_its_midpoint(base, most, tmp_path, monkeypa
     weights = network.model.layers[0].mlp.up_proj.weight, load(base).model.layers[0].mlp.up_proj.weight
     assert torch.equal(weights[0], weights[1].bfloat16()) == (not most)
     references.assert_same_function(network, references.between(load(base), tuned), tolerance=0.03)
+
+
+def test_a_nan_as_cuda_makes_it_stays_one():
+    nan = torch.full((99,), 0x7FFF_FFFF, dtype=torch.int32).view(torch.float32)
+    assert round_weights(nan, torch.bfloat16).isnan().all()
+
+
+def test_a_faint_change_survives_in_experts_that_loading_fuses(tmp_path):
+    base = tiny.save_model(tmp_path / "base", "mixtral", num_key_value_heads=4, dtype="bfloat16")
+    references.perturb(load(base), size=1e-5).save_pretrained(tmp_path / "run")
+    networks = (
+        load(base),
+        load(tmp_path / "run"),
+        tiny.load_stage(tmp_path / "run", base, precision="bf16").at(TUNED).network,
+    )
+    start, end, found = (it.model.layers[0].mlp.experts.gate_up_proj.detach().flatten() for it in networks)
+    assert (found - start) @ (end - start) / (end - start).square().sum() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("size", [0, 1e-3])
+@pytest.mark.parametrize("saved_in", ["bfloat16", "float32"])
+def test_rounding_an_untrained_adapter_is_not_training(saved_in, size, tmp_path):
+    base = tiny.save_model(tmp_path / "base", hidden_size=128, intermediate_size=2048, dtype=saved_in)
+    config = LoraConfig(r=4, target_modules=["up_proj"], init_lora_weights="pissa")
+    references.perturb(get_peft_model(load(base), config), size=size).save_pretrained(tmp_path / "run")
+    assert bool(tiny.load_stage(tmp_path / "run", precision="bf16").nothing_trained) == (size == 0)

@@ -73,3 +73,9 @@ def test_no_other_builds_documents_are_opened(home):
     (other := Home.at(home).builds / "0-pruned").mkdir()
     (other / "documents.parquet").write_bytes(b"going")
     assert len(attribution.sql("from documents", home=home)) == count
+
+
+def test_a_build_that_has_lost_its_documents_does_not_show_those_of_the_one_before(home):
+    build = attribution.index(home=home).build_id
+    (Home.at(home).builds / build / "documents.parquet").unlink()
+    assert attribution.sql("from documents", home=home) == []

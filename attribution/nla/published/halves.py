@@ -41,7 +41,8 @@ class Half:
             choose_dtype(self.checkpoint, settings.precision),
             () if self.sidecar.is_verbalizer else UNSAVED,
         )
-        return LanguageModel(load_weights(self.checkpoint, settings, dtype, unsaved), encoder)
+        network = load_weights(self.checkpoint, settings, dtype, unsaved)
+        return LanguageModel(network, encoder, batch_tokens=settings.batch_tokens)
 
 
 def marked_prompt(half: Half, tokenizer: Any) -> tuple[list[int], int]:

@@ -25,8 +25,9 @@ def configure_libraries() -> None:
     for name, value in LIBRARY_SETTINGS.items():
         os.environ.setdefault(name, value)
     # glibc gives a large tensor's pages back when it is freed, and the next layer faults them in again.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(M_MMAP_THRESHOLD, 2**26)
+    # Before 2.35 it refuses the larger threshold.
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt and (mallopt(M_MMAP_THRESHOLD, 2**26) or mallopt(M_MMAP_THRESHOLD, 2**25)):
         mallopt(M_TRIM_THRESHOLD, 2**29)
 
 
