@@ -63,5 +63,8 @@ class Jobs:
 def measure(job: Callable[[Meter], None]) -> None:
     meter = Meter()
     with meter.measuring(f"all of {job.__name__}"):
-        job(meter)
+        try:
+            job(meter)
+        except RuntimeError as error:  # Such as running out of memory, which is a result too.
+            print(f"{job.__name__} failed: {str(error)[-300:]}")
     print(f"{meter}\n", flush=True)
