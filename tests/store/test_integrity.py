@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
@@ -109,7 +109,8 @@ def test_a_damaged_cached_sketch_is_made_again(home, monkeypatch, damaged):
     path = add_sketch(build.sketch_folder, "wanted")
     flip_a_bit(path, path.read_bytes().index(damaged))
     monkeypatch.setattr(cache, "sketch_documents", lambda *_: add_sketch(build.sketch_folder, "wanted"))
-    found = SketchCache(build, Mock(), no_progress).containing(["wanted"])
+    monkeypatch.setattr(Build, "documents", lambda *_: [Mock(content_hash="wanted")])
+    found = SketchCache(build, MagicMock(), no_progress).containing(["wanted"])
     assert found.take(found.rows_of(["wanted"]))[0].tolist() == [[1] * 256]
 
 
