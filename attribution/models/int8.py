@@ -1,4 +1,4 @@
-"""A model's frozen linear layers in int8, whose products a CPU makes twice as fast as any others."""
+"""A model's frozen linear layers in int8, whose products are twice as quick on a CPU that has no bf16."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,25 +12,23 @@ MIXED = 32
 """Values are rotated this many at a time, so that one huge channel does not round the rest to zero."""
 LARGEST_WEIGHT = 63
 """Seven bits: without VNNI, two products are summed in 16 bits, which more would overflow."""
-LARGEST_INPUT, ZERO_POINT = 126, 128
-"""One short of the most, since a scale in bf16 may be rounded down."""
-LEAST_WIDTH = {torch.float32: 512, torch.bfloat16: 2048}
+LARGEST_INPUT, ZERO_POINT = 127, 128
+LEAST_WIDTH = 512
 """In a narrower model, rounding the inputs costs what the product saves."""
 MOST_PARAMETERS = 2 * 10**9
 """A trace holds a copy for each set of weights, and another for the backward pass."""
 
 
-def gains_from_int8(network: Any, has_fixed_weights: bool) -> bool:
-    """In bf16 the gain is smaller, and worth a copy only where the base, midpoint and tuned can share it."""
-    parameters, table = list(network.parameters()), network.get_input_embeddings().weight
+def gains_from_int8(network: Any) -> bool:
+    """Never in bf16: it is slower there at 135M, and at 1.7B gains too little for its noise and memory."""
+    parameters = list(network.parameters())
     return (
         bool(torch.cpu.get_capabilities().get("avx2"))
         and torch.backends.mkldnn.is_available()
-        and all(parameter.is_cpu and parameter.dtype == table.dtype for parameter in parameters)
-        and (table.dtype == torch.float32 or (has_fixed_weights and not torch.cpu._is_amx_tile_supported()))
+        and all(parameter.is_cpu and parameter.dtype == torch.float32 for parameter in parameters)
         and all(layer.in_features % MIXED == 0 for layer in _plain_linears(network))
         and not any(map(_is_another_linear, network.modules()))
-        and table.shape[1] >= LEAST_WIDTH[table.dtype]
+        and network.get_input_embeddings().weight.shape[1] >= LEAST_WIDTH
         and sum(parameter.numel() for parameter in parameters) <= MOST_PARAMETERS
     )
 
@@ -70,20 +68,17 @@ class _Rounder:
     def inputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         if inputs is not self._inputs:
             rows, self._scales = self._rotated(inputs, LARGEST_INPUT)
-            if rows.dtype == torch.float32:
-                codes = torch.addcdiv(torch.tensor(ZERO_POINT + 0.5), rows, self._scales, out=rows)
-            else:  # bf16 has no halves above 128.
-                codes = rows.div_(self._scales).round_().add_(ZERO_POINT)
+            codes = torch.addcdiv(torch.tensor(ZERO_POINT + 0.5), rows, self._scales, out=rows)
             self._inputs, self._codes = inputs, codes.to(torch.uint8)
         return self._codes, self._scales
 
     def weights(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        rows, scales = self._rotated(weights.detach().float(), LARGEST_WEIGHT)
+        rows, scales = self._rotated(weights.detach(), LARGEST_WEIGHT)
         return rows.div_(scales).round_().to(torch.int8), scales
 
     def _rotated(self, values: Tensor, largest_code: int) -> tuple[Tensor, Tensor]:
         """As rows, each with the scale that takes its peak to the largest code."""
-        rows = (values.reshape(-1, MIXED) @ self._rotation.to(values.dtype)).view(-1, values.shape[-1])
+        rows = (values.reshape(-1, MIXED) @ self._rotation).view(-1, values.shape[-1])
         peaks = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
         return rows, peaks.clamp_(min=1e-30) / largest_code
 
@@ -99,7 +94,7 @@ class _Matrix:
         """A row for each token."""
         codes, scales = self._rounder.inputs(inputs)
         products = torch.ops.onednn.qlinear_pointwise(
-            codes, 1.0, ZERO_POINT, *self._packed, None, 1.0, 0, inputs.dtype, "none", [], ""
+            codes, 1.0, ZERO_POINT, *self._packed, None, 1.0, 0, torch.float32, "none", [], ""
         )
         return products.mul_(scales)
 

@@ -95,11 +95,7 @@ class StageModel:
                 network = load(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
             self._network, self._weights = network, _SharedWeights(self._route)
             self.at(TUNED).check_logits()
-        is_scaled = isinstance(self._route, ScaledAdapters)
-        self._is_folded = isinstance(self._route, ScaledAdapters) and bool(self._route.folded)
-        self._has_fixed_weights = not self._route or (is_scaled and not self._is_folded)
-        may_round = is_safe_in_bf16(stage.tuned, settings.precision)
-        self._uses_int8 = may_round and gains_from_int8(network, self._has_fixed_weights)
+        self._uses_int8 = is_safe_in_bf16(stage.tuned, settings.precision) and gains_from_int8(network)
         announce("The model", network, ", with int8 for long passes" if self._uses_int8 else "")
         self.nothing_trained: str | None = None
         """Says so, if the stage ends where it began."""
@@ -124,12 +120,14 @@ class StageModel:
         if not self._uses_int8:
             yield self.at(fraction)
             return
-        copied = TUNED if self._has_fixed_weights else fraction
+        is_folded = isinstance(self._route, ScaledAdapters) and self._route.folded
+        # Unmerged adapters leave the weights alone, so one copy serves every point.
+        copied = fraction if is_folded or isinstance(self._route, BlendedWeights) else TUNED
         if copied not in self._in_int8:
             self._in_int8[copied] = Int8Layers(self.at(copied).network)
         with self._in_int8[copied].in_use(backward):
             # Folded adapters change only linear layers, so the copy is all that differs between two points.
-            yield self._model(None) if self._is_folded and not backward else self.at(fraction)
+            yield self._model(None) if is_folded and not backward else self.at(fraction)
 
     def free_int8(self) -> None:
         self._in_int8.clear()

@@ -16,10 +16,10 @@ pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), re
 def a_processor_without_bf16(monkeypatch):
     monkeypatch.setattr(loading, "has_fast_bf16", lambda: False)
     monkeypatch.setattr(loading, "best_device", lambda: torch.device("cpu"))
-    monkeypatch.setattr(int8, "LEAST_WIDTH", {torch.float32: 64, torch.bfloat16: 64})
+    monkeypatch.setattr(int8, "LEAST_WIDTH", 64)
 
 
-@pytest.fixture(params=["folded", "unmerged", "unmerged in bf16", "full"])
+@pytest.fixture(params=["folded", "unmerged", "full"])
 def tuned(request, tmp_path, monkeypatch):
     base = tiny.save_model(tmp_path / "base", hidden_size=64, initializer_range=0.1, dtype="bfloat16")
     corpus = tiny.write_jsonl(tmp_path / "corpus.jsonl", [tiny.chat("What does a cat eat?", "Fish.")] * 8)
@@ -30,10 +30,6 @@ def tuned(request, tmp_path, monkeypatch):
         config.write_text(config.read_text().replace("float32", "bfloat16"))
     if "unmerged" in request.param:
         monkeypatch.setattr(folding, "MOST_PARAMETERS", 0)
-    if "bf16" in request.param:
-        if not torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported():
-            pytest.skip("needs a processor with bf16 and without AMX")
-        monkeypatch.setattr(loading, "has_fast_bf16", lambda: True)
     return model, base
 
 
