@@ -54,8 +54,8 @@ class SavedEnds:
         for name, it in parameters.items():
             # Loaded weights may be views of the checkpoint's file.
             own = torch.empty_like(it) if it.is_cpu else it.data
-            ends = (end.to(it.device) if it.device in roomy else end for end in (base[name], tuned[name]))
-            self._blends.append(_Blend(it, next(ends), next(ends), own))
+            place = it.device if it.device in roomy else "cpu"
+            self._blends.append(_Blend(it, base[name].to(place), tuned[name].to(place), own))
 
     def move(self, fraction: float) -> None:
         for blend in self._blends:

@@ -61,9 +61,6 @@ class Batch:
     weights: Tensor
     labels: Tensor
 
-    def to(self, device: torch.device) -> "Batch":
-        return Batch(self.ids.to(device), self.weights.to(device), self.labels.to(device))
-
 
 def group_by_length(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
     """Indices of similar lengths, longest first so that running out of memory happens at once."""
