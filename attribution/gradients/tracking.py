@@ -1,11 +1,14 @@
 """The linear layers of a model's blocks, and what flows through them during a backward pass."""
 
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 from torch.utils.checkpoint import checkpoint
 
 from attribution.models.language_model import LanguageModel
@@ -16,8 +19,8 @@ Observer = Callable[[str, Tensor, Tensor], None]
 
 RECOMPUTE_TOKENS = 2048
 """A longer row keeps only each block's input, and recomputes the rest on the way back."""
-RECOMPUTE_BYTES = 3 * 10**9
-"""So does a batch whose activations would take more than this on a CPU, where running out is fatal."""
+RECOMPUTE_BYTES = 2 * 10**9
+"""So do the lower blocks on a CPU, where running out is fatal, once the others' activations take this."""
 ACTIVATIONS_PER_BLOCK = 28
 """For each token, in widths of the residual stream. About what a Llama block keeps."""
 
@@ -51,14 +54,21 @@ def backpropagate(
 
     No weight gradient is formed. `frugal` recomputes activations however short the rows are.
     """
-    tokens = batch.ids[:, 1:].numel()
+    tokens, count = batch.ids[:, 1:].numel(), len(model.blocks)
+    dtype = model.network.get_input_embeddings().weight.dtype
+    is_narrowed = model.is_rough and _blocks_to_keep(model, batch, dtype) < count - lowest_block
+    narrow = _Narrower(torch.bfloat16 if is_narrowed else dtype)
 
     def watch(name: str, layer: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> None:
-        inputs = arguments[0].detach().flatten(0, -2)
+        inputs = arguments[0]
         # An expert sees only the tokens routed to it, which cannot be told apart by document.
-        if output.requires_grad and len(inputs) == tokens and arguments[0].dim() == 3:
-            held = [inputs]  # Popped, so that the memory is freed as the pass goes.
-            output.register_hook(lambda gradient: observe(name, held.pop(), gradient.flatten(0, -2)))
+        if output.requires_grad and inputs.dim() == 3 and inputs.shape[:2].numel() == tokens:
+            held = [narrow.pack(inputs)]  # Popped, so that the memory is freed as the pass goes.
+            output.register_hook(
+                lambda gradient: observe(
+                    name, narrow.unpack(held.pop()).flatten(0, 1), gradient.flatten(0, -2)
+                )
+            )
 
     def begin(_block: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         return arguments[0].detach().requires_grad_().clone(), *arguments[1:]
@@ -67,15 +77,38 @@ def backpropagate(
         stack.enter_context(model.blocks[lowest_block].register_forward_pre_hook(begin))
         for name, layer in linear_layers(model).items():
             stack.enter_context(layer.register_forward_hook(partial(watch, name)))
-        if frugal or _is_too_large_to_keep(model, batch, lowest_block):
-            stack.enter_context(_recomputing(list(model.blocks)[lowest_block:]))
+        if is_narrowed:
+            stack.enter_context(saved_tensors_hooks(narrow.pack, narrow.unpack))
+        lowest_kept = count - (0 if frugal else _blocks_to_keep(model, batch, narrow.dtype))
+        stack.enter_context(_recomputing(list(model.blocks)[lowest_block:lowest_kept]))
         model.backward(batch)
 
 
-def _is_too_large_to_keep(model: LanguageModel, batch: Batch, lowest_block: int) -> bool:
-    row_bytes = model.network.get_input_embeddings().weight[0].nbytes
-    size = batch.ids.numel() * (len(model.blocks) - lowest_block) * ACTIVATIONS_PER_BLOCK * row_bytes
-    return batch.ids.shape[1] > RECOMPUTE_TOKENS or (model.device.type == "cpu" and size > RECOMPUTE_BYTES)
+class _Narrower:
+    """Holds activations in a narrower type until the way back."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        self.dtype = dtype
+        self._last: tuple[weakref.ref[Tensor], Tensor] | None = None
+
+    def pack(self, values: Tensor) -> tuple[Tensor, torch.dtype]:
+        # Attention's have four dimensions. Its backward pass needs the very logits that it had.
+        if values.dim() != 3 or values.dtype != torch.float32 or self.dtype == values.dtype:
+            return values.detach(), values.dtype
+        if not self._last or self._last[0]() is not values:  # Several layers in a row share an input.
+            self._last = weakref.ref(values), values.detach().to(self.dtype)
+        return self._last[1], values.dtype
+
+    def unpack(self, packed: tuple[Tensor, torch.dtype]) -> Tensor:
+        return packed[0].to(packed[1])
+
+
+def _blocks_to_keep(model: LanguageModel, batch: Batch, dtype: torch.dtype) -> int:
+    if batch.ids.shape[1] > RECOMPUTE_TOKENS:
+        return 0
+    row_bytes = model.network.get_input_embeddings().weight.shape[1] * dtype.itemsize
+    fitting = RECOMPUTE_BYTES // (batch.ids.numel() * ACTIVATIONS_PER_BLOCK * row_bytes)
+    return min(fitting, len(model.blocks)) if model.device.type == "cpu" else len(model.blocks)
 
 
 def _find_linear(module: nn.Module, path: str) -> Iterator[tuple[str, nn.Module]]:

@@ -51,6 +51,7 @@ def fit_nla(build: Build, models: Models, minutes: float, runner: Runner) -> lis
     try:
         if not find_nla(None, models.model.at(TUNED)):
             logger.warning(FITTING, base.name, minutes)
+            models.model.free_int8()
             _fit(build, models, base, NlaSettings(minutes=minutes, embedder=settings.embedder), runner)
     except Exception as error:  # The build is published all the same.
         return [f"No NLA was fitted, so traces will have no explanations. {failure_reason(error)}"]

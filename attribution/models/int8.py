@@ -1,5 +1,6 @@
 """A model's frozen linear layers in int8, whose products are twice as quick on a CPU that has no bf16."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -7,6 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from attribution.models.resident import page_out
 
 MIXED = 32
 """Values are rotated this many at a time, so that one huge channel does not round the rest to zero."""
@@ -21,14 +24,15 @@ MOST_PARAMETERS = 2 * 10**9
 
 def gains_from_int8(network: Any) -> bool:
     """Never in bf16: it is slower there at 135M, and at 1.7B gains too little for its noise and memory."""
-    parameters = list(network.parameters())
+    parameters, table = list(network.parameters()), network.get_input_embeddings().weight
     return (
         bool(torch.cpu.get_capabilities().get("avx2"))
         and torch.backends.mkldnn.is_available()
-        and all(parameter.is_cpu and parameter.dtype == torch.float32 for parameter in parameters)
+        and all(parameter.is_cpu for parameter in parameters)
+        and table.dtype == torch.float32
         and all(layer.in_features % MIXED == 0 for layer in _plain_linears(network))
         and not any(map(_is_another_linear, network.modules()))
-        and network.get_input_embeddings().weight.shape[1] >= LEAST_WIDTH
+        and table.shape[1] >= LEAST_WIDTH
         and sum(parameter.numel() for parameter in parameters) <= MOST_PARAMETERS
     )
 
@@ -36,9 +40,14 @@ def gains_from_int8(network: Any) -> bool:
 class Int8Layers:
     """A copy of the weights as they are now. Each token is rounded on its own scale."""
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, with_adapters: bool = False) -> None:
+        """`with_adapters` also does the work of plain LoRA layers, at whatever scale they have when run."""
         self._head, rounder = network.get_output_embeddings(), _Rounder()
-        self._copies = {layer: _Linear(layer, rounder) for layer in _plain_linears(network)}
+        adapted = {it.base_layer: it for it in network.modules() if with_adapters and hasattr(it, "lora_A")}
+        self._copies = {
+            adapted.get(layer, layer): _Linear(layer, adapted.get(layer), rounder)
+            for layer in _plain_linears(network)
+        }
 
     @contextmanager
     def in_use(self, backward: bool) -> Iterator[None]:
@@ -46,13 +55,14 @@ class Int8Layers:
         layers = list(self._copies)
         if backward:  # The logits' gradient has a long tail, which rounding would lose.
             layers = [it for it in layers if it is not self._head and it.out_features % MIXED == 0]
+        originals = {layer: layer.forward for layer in layers}
         for layer in layers:
-            vars(layer)["forward"] = self._copies[layer]
+            layer.forward = self._copies[layer]
         try:
             yield
         finally:
             for layer in layers:
-                del vars(layer)["forward"]
+                layer.forward = originals[layer]
 
 
 class _Rounder:
@@ -63,13 +73,14 @@ class _Rounder:
         while len(rotation) < MIXED:  # Hadamard's.
             rotation = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / 2**0.5, rotation)
         self._rotation = rotation
-        self._inputs = self._codes = self._scales = torch.zeros(0)
+        self._codes = self._scales = torch.zeros(0)
+        self._inputs = weakref.ref(self._codes)  # Its graph leads back here, where no collector can see.
 
     def inputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        if inputs is not self._inputs:
+        if inputs is not self._inputs():
             rows, self._scales = self._rotated(inputs, LARGEST_INPUT)
             codes = torch.addcdiv(torch.tensor(ZERO_POINT + 0.5), rows, self._scales, out=rows)
-            self._inputs, self._codes = inputs, codes.to(torch.uint8)
+            self._inputs, self._codes = weakref.ref(inputs), codes.to(torch.uint8)
         return self._codes, self._scales
 
     def weights(self, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,7 +89,7 @@ class _Rounder:
 
     def _rotated(self, values: Tensor, largest_code: int) -> tuple[Tensor, Tensor]:
         """As rows, each with the scale that takes its peak to the largest code."""
-        rows = (values.reshape(-1, MIXED) @ self._rotation).view(-1, values.shape[-1])
+        rows = (values.reshape(-1, MIXED).float() @ self._rotation).view(-1, values.shape[-1])
         peaks = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
         return rows, peaks.clamp_(min=1e-30) / largest_code
 
@@ -86,6 +97,8 @@ class _Rounder:
 class _Matrix:
     def __init__(self, weights: Tensor, rounder: _Rounder) -> None:
         codes, scales = rounder.weights(weights)
+        if weights.dtype == torch.bfloat16:  # Only a large model's, where they are a third of the memory.
+            page_out(weights)
         zero_points = torch.zeros(len(scales), dtype=torch.long)
         self._packed = torch.ops.onednn.qlinear_prepack(codes, None), scales[:, 0], zero_points
         self._rounder = rounder
@@ -100,8 +113,8 @@ class _Matrix:
 
 
 class _Linear:
-    def __init__(self, layer: nn.Linear, rounder: _Rounder) -> None:
-        self._layer, self._rounder = layer, rounder
+    def __init__(self, layer: nn.Linear, lora: Any, rounder: _Rounder) -> None:
+        self._layer, self._lora, self._rounder = layer, lora, rounder
         self.matrix = _Matrix(layer.weight, rounder)
         self._bias = None if layer.bias is None else layer.bias.clone()
 
@@ -110,20 +123,33 @@ class _Linear:
         """Made on demand, since a backward pass does not reach the lowest blocks."""
         return _Matrix(self._layer.weight.T, self._rounder)
 
+    def factors(self) -> list[tuple[Tensor, Tensor]]:
+        """Each adapter's A, and its B times its scale."""
+        lora, scales = self._lora, self._lora.scaling if self._lora else {}
+        return [(lora.lora_A[it].weight, scales[it] * lora.lora_B[it].weight) for it in scales if scales[it]]
+
     def __call__(self, inputs: Tensor) -> Tensor:
         products = _Product.apply(inputs, self).view(*inputs.shape[:-1], -1)
         return products if self._bias is None else products + self._bias
 
 
 class _Product(torch.autograd.Function):
+    """Adapters are added in fp32 and in place. PEFT makes three tensors of the output's size for each."""
+
     @staticmethod
     def forward(context: Any, inputs: Tensor, layer: _Linear) -> Tensor:
-        context.layer, context.shape = layer, inputs.shape
-        return layer.matrix.times(inputs)
+        context.layer, context.shape, context.factors = layer, inputs.shape, layer.factors()
+        products = layer.matrix.times(inputs)
+        for down, up in context.factors:
+            products.addmm_(inputs.flatten(0, -2) @ down.T, up.T)
+        return products
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return context.layer.transposed.times(gradients[0]).view(context.shape), None
+        products = context.layer.transposed.times(gradients[0])
+        for down, up in context.factors:
+            products.addmm_(gradients[0] @ up, down)
+        return products.view(context.shape), None
 
 
 def _plain_linears(network: Any) -> list[nn.Linear]:
@@ -133,5 +159,6 @@ def _plain_linears(network: Any) -> list[nn.Linear]:
 
 
 def _is_another_linear(layer: nn.Module) -> bool:
-    """One that would be left without a copy."""
-    return type(layer).__name__ == "Conv1D" or (isinstance(layer, nn.Linear) and type(layer) is not nn.Linear)
+    """One that would be left without a copy, or whose weights PEFT changes for the length of a call."""
+    is_subclass = isinstance(layer, nn.Linear) and type(layer) is not nn.Linear
+    return is_subclass or type(layer).__name__ in ("Conv1D", "ParamWrapper")

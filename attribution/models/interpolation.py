@@ -33,9 +33,11 @@ from attribution.models.loading import (
 )
 from attribution.models.plain_lora import has_only_factors, is_plain_lora
 from attribution.models.quantization import is_quantized
+from attribution.models.resident import trim_heap
 from attribution.models.rounding import round_weights
 from attribution.models.saved_parameters import map_parameters
 from attribution.models.weights import are_equal, has_zero_factors
+from attribution.models.widening import is_widened_on_use, widen_on_use
 
 logger = logging.getLogger(__name__)
 
@@ -91,8 +93,7 @@ class StageModel:
                 self._route = route(stage, settings)
                 network = self._route.network
             else:
-                load = load_merged if stage.tuned.adapters else load_weights
-                network = load(stage.tuned, settings, choose_dtype(stage.tuned, settings.precision))
+                network = _load(load_merged if stage.tuned.adapters else load_weights, stage.tuned, settings)
             self._network, self._weights = network, _SharedWeights(self._route)
             self.at(TUNED).check_logits()
         self._uses_int8 = is_safe_in_bf16(stage.tuned, settings.precision) and gains_from_int8(network)
@@ -124,13 +125,16 @@ class StageModel:
         # Unmerged adapters leave the weights alone, so one copy serves every point.
         copied = fraction if is_folded or isinstance(self._route, BlendedWeights) else TUNED
         if copied not in self._in_int8:
-            self._in_int8[copied] = Int8Layers(self.at(copied).network)
+            self._in_int8[copied] = Int8Layers(self.at(copied).network, with_adapters=not is_folded)
+        # Folded adapters change only linear layers, so the copy is all that differs between two points.
+        model = self._model(None if is_folded and not backward else partial(self._weights.move, fraction))
+        model.is_rough = True
         with self._in_int8[copied].in_use(backward):
-            # Folded adapters change only linear layers, so the copy is all that differs between two points.
-            yield self._model(None) if is_folded and not backward else self.at(fraction)
+            yield model
 
     def free_int8(self) -> None:
         self._in_int8.clear()
+        trim_heap()
 
     def _model(self, place_weights: Callable[[], None] | None) -> LanguageModel:
         return LanguageModel(self._network, self.encoder, place_weights, self._batch_tokens)
@@ -145,8 +149,8 @@ class ScaledAdapters:
         self._after = {adapter.fingerprint for adapter in stage.tuned.adapters}
         adapters = {adapter.fingerprint: adapter for adapter in stage.base.adapters + stage.tuned.adapters}
         self._adapters = adapters
-        dtype = choose_dtype(stage.tuned, settings.precision)
-        network = load_weights(stage.tuned.foundation, settings, dtype, adapters=list(adapters.values()))
+        load = partial(load_weights, adapters=list(adapters.values()))
+        network = _load(load, stage.tuned.foundation, settings)
         originals = {} if all(map(has_only_factors, adapters.values())) else _unquantized_parameters(network)
         self.network = attach_adapters(network, list(adapters.values())).get_base_model()
         # Modules that the adapter saved whole, such as embeddings: each parameter, and its two ends.
@@ -190,7 +194,8 @@ class BlendedWeights:
         assert stage.base is not None
         self._stage = stage
         self._scratch = tempfile.TemporaryDirectory(prefix="attribution-weights-")
-        dtype = choose_dtype(stage.base, settings.precision)
+        is_widened = is_widened_on_use(stage.base, settings)
+        dtype = torch.bfloat16 if is_widened else choose_dtype(stage.base, settings.precision)
         if is_quantized(stage.base, stage.quantize):
             logger.warning(
                 "%s is not plain LoRA on its base, so that base is held unpacked.", stage.tuned.name
@@ -203,6 +208,8 @@ class BlendedWeights:
         if self.network.dtype != dtype:
             for parameter in self.network.parameters():
                 parameter.data = parameter.data.to(dtype)
+        if is_widened:
+            widen_on_use(self.network)
         self._ends = SavedEnds(dict(self.network.named_parameters()), self._base, self._tuned)
         self.move(TUNED)
 
@@ -238,6 +245,16 @@ class BlendedWeights:
         as_saved = not checkpoint.adapters and not is_quantized(checkpoint, self._stage.quantize)
         files = checkpoint.weight_files if as_saved else []
         return map_parameters(network, files, Path(self._scratch.name, end))
+
+
+def _load(
+    load: Callable[[Checkpoint, ModelSettings, torch.dtype], Any],
+    checkpoint: Checkpoint,
+    settings: ModelSettings,
+) -> Any:
+    if is_widened_on_use(checkpoint, settings):
+        return widen_on_use(load(checkpoint, settings, torch.bfloat16))
+    return load(checkpoint, settings, choose_dtype(checkpoint, settings.precision))
 
 
 def _load_end(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype, like: Checkpoint) -> Any:

@@ -40,6 +40,8 @@ class LanguageModel:
         self.batch_tokens = batch_tokens or (1024 if self.device.type == "cpu" else 8192)
         self.generation_tokens = 8192
         """In a batch of prompts and their replies. Both limits fall when memory runs out."""
+        self.is_rough = False
+        """Its products are in int8, beside which rounding to bf16 is nothing."""
 
     @property
     def network(self) -> Any:

@@ -55,6 +55,10 @@ def choose_dtype(checkpoint: Checkpoint, precision: Precision) -> torch.dtype:
     return torch.bfloat16 if is_half else torch.float32
 
 
+def count_parameters(checkpoint: Checkpoint) -> int:
+    return sum(math.prod(shape) for path in checkpoint.weight_files for shape in shapes(path).values())
+
+
 def load_weights(
     checkpoint: Checkpoint,
     settings: ModelSettings,
@@ -151,9 +155,10 @@ def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
     """A PEFT model in which every adapter is active, each under its fingerprint."""
     from peft import PeftConfig, PeftModel
 
-    wrapped = None
+    # Adapters take the type that the network computes in, which its linear layers may not be held in.
+    wrapped, is_fp32 = None, network.get_input_embeddings().weight.dtype == torch.float32
     for adapter in adapters:
-        options = {"adapter_name": adapter.fingerprint, "autocast_adapter_dtype": False}
+        options = {"adapter_name": adapter.fingerprint, "autocast_adapter_dtype": is_fp32}
         try:
             _fit_vocabulary(network, adapter)
             with warnings.catch_warnings(action="ignore"):
@@ -216,8 +221,7 @@ def _without_adapter_config(folder: Path) -> Iterator[Path]:
 def _needs_several_cards(checkpoint: Checkpoint, dtype: torch.dtype) -> bool:
     if torch.cuda.device_count() < 2:
         return False
-    values = sum(math.prod(shape) for path in checkpoint.weight_files for shape in shapes(path).values())
-    return values * dtype.itemsize > WEIGHTS_SHARE * _free(None)
+    return count_parameters(checkpoint) * dtype.itemsize > WEIGHTS_SHARE * _free(None)
 
 
 def _free(card: int | None) -> int:

@@ -1,8 +1,13 @@
+import gc
+import weakref
+
 import pytest
 import torch
 from torch.nn.functional import cosine_similarity
 
+import references
 import tiny
+from attribution.gradients import tracking
 from attribution.gradients.projection import Projector
 from attribution.models import folding, int8, loading
 from attribution.models.generation import asking
@@ -75,3 +80,56 @@ def test_unmerged_adapters_share_one_copy_and_only_upper_blocks_are_transposed(t
                 Projector(model, layer_count=7).project([[sequence(stage)]])
     copies = 1 if "unmerged" in request.node.callspec.id else 3
     assert len(made) == copies * (2 * 7 + 1) + 7
+
+
+def test_freed_copies_are_gone_without_a_collection(tuned, monkeypatch):
+    alive, matrix = weakref.WeakSet(), int8._Matrix
+    monkeypatch.setattr(int8, "_Matrix", lambda *arguments: alive.add(made := matrix(*arguments)) or made)
+    monkeypatch.setattr(tracking, "RECOMPUTE_BYTES", 0)
+    stage = tiny.load_stage(*tuned)
+    gc.collect()
+    with stage.roughly_at(MIDPOINT, backward=True) as model:
+        Projector(model).project([[sequence(stage)]])
+    assert alive
+    stage.free_int8()
+    assert not alive
+
+
+@pytest.mark.parametrize("targets", ["all-linear", ["q_proj", "lm_head"]])
+def test_two_adapters_act_as_in_peft_at_each_point(tmp_path, monkeypatch, targets):
+    monkeypatch.setattr(folding, "MOST_PARAMETERS", 0)
+    # With exact products, only the adapters' part can differ.
+    monkeypatch.setattr(int8._Matrix, "__init__", lambda self, weights, _: setattr(self, "weights", weights))
+    monkeypatch.setattr(int8._Matrix, "times", lambda self, inputs: inputs.flatten(0, -2) @ self.weights.T)
+    base = tiny.save_model(tmp_path / "base", hidden_size=64, initializer_range=0.1, dtype="bfloat16")
+    for seed, name in enumerate(["first", "second"]):
+        references.save_adapter(references.load(base), tmp_path / name, seed, target_modules=targets)
+    stage, documents = (
+        tiny.load_stage(tmp_path / "second", tmp_path / "first"),
+        references.random_documents(21, 9),
+    )
+    for point in (BASE, MIDPOINT, TUNED):
+        exact = Projector(stage.at(point)).project(documents)
+        with stage.roughly_at(point, backward=True) as model:
+            assert (Projector(model).project(documents) - exact).norm() < 1e-4 * exact.norm()
+
+
+def test_activations_are_held_in_bf16_before_any_is_recomputed(tmp_path, monkeypatch):
+    stage = tiny.load_stage(tiny.save_model(tmp_path, hidden_size=64, num_hidden_layers=9, dtype="bfloat16"))
+    documents, passes = references.random_documents(100), []
+    for block in stage.at(TUNED).blocks:
+        block.mlp.register_forward_hook(lambda *_: passes.append(1))
+
+    def rough():
+        passes.clear()
+        with stage.roughly_at(TUNED, backward=True) as model:
+            return Projector(model).project(documents)
+
+    wide = rough()
+    monkeypatch.setattr(tracking, "RECOMPUTE_BYTES", 6 * 100 * tracking.ACTIVATIONS_PER_BLOCK * 64 * 2)
+    narrow = rough()
+    assert len(passes) == 9 and not torch.equal(narrow, wide)
+    assert cosine_similarity(narrow.flatten(2), wide.flatten(2), dim=2).min() > 0.998
+    passes.clear()
+    Projector(stage.at(TUNED)).project(documents)
+    assert len(passes) == 9 + 3  # An exact pass rounds nothing.

@@ -43,8 +43,14 @@ def test_a_document_past_the_last_position_is_the_sum_of_its_windows(tmp_path):
     assert losses.sum() == pytest.approx(sum(references.summed_loss(network, it).item() for it in windows))
 
 
-@pytest.mark.parametrize(("limit", "value"), [("RECOMPUTE_TOKENS", 99), ("RECOMPUTE_BYTES", 10**6)])
-def test_recomputing_holds_one_blocks_activations_at_a_time(tmp_path, monkeypatch, limit, value):
+BLOCK_BYTES = 100 * tracking.ACTIVATIONS_PER_BLOCK * 4 * tiny.SHAPE["hidden_size"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "blocks"),
+    [("RECOMPUTE_TOKENS", 99, 1), ("RECOMPUTE_BYTES", 0, 1), ("RECOMPUTE_BYTES", 3 * BLOCK_BYTES, 3)],
+)
+def test_recomputing_holds_only_the_blocks_that_fit_or_else_one(tmp_path, monkeypatch, limit, value, blocks):
     projector = Projector(tiny.load_stage(tiny.save_model(tmp_path, num_hidden_layers=9)).at(TUNED))
     [[document]] = references.random_documents(100)
     document = TokenSequence(document.ids, [0.0] * 99 + [1.0])
@@ -62,12 +68,14 @@ def test_recomputing_holds_one_blocks_activations_at_a_time(tmp_path, monkeypatc
                 sizes["now"] -= self.size
 
         with torch.autograd.graph.saved_tensors_hooks(Held, lambda held: held.tensor):
-            projector.project([[document]])
-        return sizes["most"]
+            projected = projector.project([[document]])
+        return sizes["most"], projected
 
-    plain = most_held()
+    of_six, expected = most_held()
     monkeypatch.setattr(tracking, limit, value)
-    assert most_held() < plain / 4
+    held, projected = most_held()
+    assert 6 * held / of_six == pytest.approx(blocks, abs=0.4)
+    torch.testing.assert_close(projected, expected)
 
 
 def test_a_trainers_own_labels_are_what_is_predicted(base):

@@ -1,0 +1,78 @@
+"""fp32 passes over weights that stay in bf16, for hardware that is slow at bf16. It halves their memory."""
+
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from attribution.core.settings import ModelSettings
+from attribution.models.checkpoints import Checkpoint
+from attribution.models.loading import choose_dtype, count_parameters, is_safe_in_bf16
+from attribution.models.quantization import is_quantized
+
+LEAST_PARAMETERS = 10**9
+"""A smaller model is held in fp32, in which it generates up to three times as quickly."""
+LEAST_SIDE = 512
+"""Models reach past some thin layers, such as routers, to multiply by their weights themselves."""
+
+
+def is_widened_on_use(checkpoint: Checkpoint, settings: ModelSettings) -> bool:
+    return (
+        is_safe_in_bf16(checkpoint, settings.precision)
+        and choose_dtype(checkpoint, settings.precision) == torch.float32
+        and not is_quantized(checkpoint, settings.quantize)
+        and count_parameters(checkpoint.foundation) >= LEAST_PARAMETERS
+    )
+
+
+def widen_on_use(network: Any) -> Any:
+    """Turns a bf16 network to fp32, but for its large linear layers, which widen one at a time."""
+    layers = [
+        layer
+        for layer in network.modules()
+        if type(layer) is nn.Linear
+        and min(layer.weight.shape) >= LEAST_SIDE
+        and layer is not network.get_output_embeddings()
+    ]
+    narrow = {id(layer.weight) for layer in layers}
+    for tensor in chain(network.parameters(), network.buffers()):
+        if tensor.dtype == torch.bfloat16 and id(tensor) not in narrow:
+            tensor.data = tensor.data.float()
+    room = _Room()
+    for layer in layers:
+        layer.forward = partial(_forward, layer, room)
+    return network
+
+
+class _Room:
+    """Where a weight is widened. Fresh pages would cost more than the product."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[torch.device, Tensor] = {}
+
+    def widened(self, weight: Tensor) -> Tensor:
+        """Good until the next call."""
+        if len(self._buffers.get(weight.device, ())) < weight.numel():
+            self._buffers[weight.device] = torch.empty(weight.numel(), device=weight.device)
+        return self._buffers[weight.device][: weight.numel()].view_as(weight).copy_(weight)
+
+
+def _forward(layer: nn.Linear, room: _Room, inputs: Tensor) -> Tensor:
+    products = _Product.apply(inputs, layer.weight, room)
+    return products if layer.bias is None else products + layer.bias
+
+
+class _Product(torch.autograd.Function):
+    """Widens again on the way back, where autograd would keep every fp32 copy."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, room: _Room) -> Tensor:
+        context.weight, context.room = weight, room
+        return linear(inputs, room.widened(weight))
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return gradients[0] @ context.room.widened(context.weight), None, None
