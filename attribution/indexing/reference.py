@@ -3,20 +3,25 @@
 import shutil
 from pathlib import Path
 
+import torch
+from torch import Tensor
+
 from attribution.core.errors import InputError
-from attribution.core.progress import Progress
+from attribution.core.progress import Advance, Progress
 from attribution.gradients.projection import Projector
 from attribution.gradients.sketching import project_documents, store_sketches
 from attribution.gradients.tracking import untracked_weights
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
 from attribution.models.models import Models
+from attribution.models.sequences import consecutive_groups
 from attribution.store import database
-from attribution.store.contents import read_contents
+from attribution.store.contents import Contents, read_contents
 from attribution.store.database import parquet, quoted
 from attribution.store.files import new_folder
 from attribution.store.home import Home
 from attribution.store.manifest import IndexSettings
+from attribution.store.segments import Segments, write_segment
 from attribution.store.whitenings import StoredWhitening
 
 
@@ -30,6 +35,7 @@ def fit_whitening(
 ) -> int:
     """Also keeps the reference documents' sketches, which come free. Returns how many there are."""
     shutil.rmtree(stored.folder, ignore_errors=True)  # Only ever a damaged one.
+    unfinished = home.scratch / f"whitening-{stored.folder.name}"
     with new_folder(stored.folder, scratch_in=home.scratch) as folder:
         fresh = StoredWhitening(folder)
         _choose_reference(documents, settings.sketching.reference_documents, fresh.reference)
@@ -43,7 +49,7 @@ def fit_whitening(
             progress("Fitting the whitening", len(contents)) as advance,
         ):
             projector = Projector(model, settings=settings.sketching)
-            projected = project_documents(projector, contents, advance)
+            projected = _project_in_shards(projector, contents, settings.shard_tokens, unfinished, advance)
         whitening = Whitening.fit(projected, settings.sketch_width, settings.sketching.damping)
         whitening.save(fresh.matrices)
         silent = [
@@ -53,7 +59,31 @@ def fit_whitening(
         ]
         fresh.untracked.write_text("\n".join(untracked_weights(projector.model) + silent))
         store_sketches(home.sketches / fresh.seal(), list(contents), whitening.sketch(projected))
+    shutil.rmtree(unfinished, ignore_errors=True)
     return len(contents)
+
+
+def _project_in_shards(
+    projector: Projector, contents: Contents, shard_tokens: int, folder: Path, advance: Advance
+) -> Tensor:
+    """Each shard but the last is saved in `folder`, so that an interrupted fit carries on from there."""
+    shape = len(projector.layers), projector.side, projector.side
+    projected = {
+        key: torch.tensor(vector).view(shape)
+        for segment in Segments.intact_in(folder).segments
+        for key, vector in zip(segment.keys.to_pylist(), segment.vectors, strict=True)
+        if key in contents
+    }
+    advance(len(projected))
+    left = [(key, parts) for key, parts in contents.items() if key not in projected]
+    lengths = [sum(map(len, projector.model.encoder.encode(parts))) for _, parts in left]
+    for rows in consecutive_groups(lengths, shard_tokens):
+        shard = dict(left[rows])
+        gradients = project_documents(projector, shard, advance).cpu()
+        if rows.stop < len(left):
+            write_segment(folder, list(shard), gradients.flatten(1).numpy())
+        projected |= zip(shard, gradients, strict=True)
+    return torch.stack([projected[key] for key in contents]).to(projector.model.device)
 
 
 def reference_overlap(documents: Path, stored: StoredWhitening, count: int) -> float:

@@ -16,6 +16,7 @@ import interruptions
 import tiny
 from attribution.core.runner import Runner
 from attribution.demo import corpus as demo
+from attribution.indexing import reference
 from attribution.store.build import Build
 from attribution.store.home import Home
 from attribution.store.segments import Segments
@@ -161,3 +162,27 @@ def test_a_damaged_shard_of_an_unfinished_build_is_done_again(rebuild, home, dam
     shard.write_bytes(damage(shard.read_bytes()))
     assert 0 < attribution.index(home=home).sketched < NEW
     assert scores(rebuild.report, home) == alike(rebuild.after)
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_an_interrupted_whitening_carries_on_and_ends_the_same(case, tmp_path, monkeypatch, is_damaged):
+    options = {"sketching": {"reference_documents": 24}, "shard_tokens": 200, **case.options}
+    attribution.index(case.corpus, home=tmp_path / "whole", **options)
+    shards, project = [], reference.project_documents
+
+    def stopped_once(projector, contents, advance):
+        shards.append(set(contents))
+        if len(shards) == 3:
+            raise KeyboardInterrupt
+        return project(projector, contents, advance)
+
+    monkeypatch.setattr(reference, "project_documents", stopped_once)
+    with pytest.raises(KeyboardInterrupt):
+        attribution.index(case.corpus, home=tmp_path / "home", **options)
+    for path in tmp_path.glob("home/scratch/whitening-*/*") if is_damaged else []:
+        path.write_bytes(path.read_bytes()[:-1])
+    attribution.index(case.corpus, home=tmp_path / "home", **options)
+    assert sum(map(len, shards[3:])) == (24 if is_damaged else 24 - len(shards[0] | shards[1]))
+    whole, resumed = (Build.current(Home.at(tmp_path / name)).manifest for name in ("whole", "home"))
+    assert resumed.whitening_checksum == whole.whitening_checksum
+    assert not list(tmp_path.glob("home/scratch/whitening-*"))
