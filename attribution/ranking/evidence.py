@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from attribution.ranking.readings import Reading
+from attribution.ranking.readings import Reading, in_groups
 from attribution.ranking.signals.signal import AnyWording, Signal
 
 Array = NDArray[np.float64]
@@ -23,6 +23,10 @@ class Table:
 
     @classmethod
     def of(cls, signals: Sequence[Signal | AnyWording], readings: Sequence[Reading]) -> "Table":
+        return cls.joining([cls._of_group(signals, group) for group in in_groups(readings)])
+
+    @classmethod
+    def _of_group(cls, signals: Sequence[Signal | AnyWording], readings: Sequence[Reading]) -> "Table":
         scores = {signal.name: signal.score(readings) for signal in signals}
         return cls(
             {name: it.values.double().numpy() for name, it in scores.items()},

@@ -8,6 +8,8 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
+from attribution.ranking import readings
+from attribution.ranking.evidence import Table
 from attribution.ranking.readings import Reading
 from attribution.ranking.settings import Calibration
 from attribution.ranking.signals import SIGNALS
@@ -212,3 +214,12 @@ def test_no_channel_counts_more_for_its_offset_or_its_scale():
     plain = Standardiser(query, lambda it: it.tuned)
     skewed = Standardiser(query, lambda it: (it.tuned + 7) * scales)
     torch.testing.assert_close(skewed(EXAMPLE), plain(EXAMPLE))
+
+
+@pytest.mark.parametrize("name", [signal.name for signal in SIGNALS])
+def test_scoring_a_few_documents_at_a_time_changes_no_score(name, monkeypatch):
+    documents = [sharing(READS[name]), *map(reading, range(2, 6))]
+    together = signal_named(name).score(documents).values
+    monkeypatch.setattr(readings, "TOKENS_SCORED_AT_ONCE", 18)
+    assert len(list(readings.in_groups(documents))) == 3
+    assert Table.of([signal_named(name)], documents).values[name] == pytest.approx(together, abs=1e-5)

@@ -1,6 +1,6 @@
 """Late interaction, as in ColBERT: each token of the examples is matched with a document's best token."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 import attribution_kernels as kernels
-from attribution.ranking.readings import Reading
+from attribution.ranking.readings import Reading, in_groups
 from attribution.ranking.signals.signal import Query
 
 View = Callable[[Reading], Tensor]
@@ -32,7 +32,8 @@ class TokenMatcher:
         rows = [view(example) for example in query.examples]
         self._rows = torch.cat(rows).to(query.device)
         self.owners = torch.repeat_interleave(torch.tensor([len(own) for own in rows]))
-        self.background_mean = self.match(query.background).scores.mean(1)
+        usual = [self.match(group).scores for group in in_groups(query.background)]
+        self.background_mean = torch.cat(usual, dim=1).mean(1)
 
     def match(self, documents: Sequence[Reading]) -> Matches:
         rows = [self._view(document) for document in documents]
@@ -66,14 +67,22 @@ class Standardiser:
 
     def __init__(self, query: Query, view: View) -> None:
         self._view = view
-        usual = torch.cat(list(map(view, query.background)))
-        usual = usual if len(usual) > 1 else torch.cat([usual, *map(view, query.examples)])
-        self._mean = usual.mean(0).nan_to_num()
-        self._deviation = (usual - self._mean).square().mean(0).sqrt().nan_to_num().clamp(min=1e-4)
+        usual = list(query.background)
+        if sum(len(view(reading)) for reading in usual) < 2:
+            usual += query.examples
+        self._mean = _mean_row(map(view, usual))
+        variance = _mean_row((view(reading) - self._mean).square() for reading in usual)
+        self._deviation = variance.sqrt().clamp(min=1e-4)
 
     def __call__(self, reading: Reading) -> Tensor:
         depths = normalize((self._view(reading) - self._mean) / self._deviation, dim=2)
         return normalize(depths.flatten(1), dim=1)
+
+
+def _mean_row(pieces: Iterable[Tensor]) -> Tensor:
+    """Without joining them, which for long documents would take gigabytes."""
+    totals, counts = zip(*((piece.sum(0), len(piece)) for piece in pieces), strict=True)
+    return (torch.stack(totals).sum(0) / sum(counts)).nan_to_num()
 
 
 def learned(reading: Reading) -> Tensor:

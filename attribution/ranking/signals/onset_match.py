@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from attribution.ranking.readings import Reading
+from attribution.ranking.readings import Reading, in_groups
 from attribution.ranking.signals.activation_shift import ActivationShift
 from attribution.ranking.signals.matching import Standardiser, TokenMatcher, shift
 from attribution.ranking.signals.signal import Query, Scale, Scores
@@ -31,8 +31,11 @@ class OnsetMatch:
         )
         self._whole = ActivationShift(query)
         # Ordinary documents score differently by the two, so the ceiling is moved by that much.
-        at_onset, whole = self._at_onset(query.background), self._whole.score(query.background)
-        self._offset = at_onset.values.quantile(0.5) - whole.values.quantile(0.5)
+        at_onset, whole = (
+            torch.cat([score(group).values for group in in_groups(query.background)])
+            for score in (self._at_onset, self._whole.score)
+        )
+        self._offset = at_onset.quantile(0.5) - whole.quantile(0.5)
 
     def score(self, documents: Sequence[Reading]) -> Scores:
         at_onset = self._at_onset(documents)
