@@ -1,8 +1,9 @@
 """One trace, from the report to the stored run."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, islice
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -15,8 +16,8 @@ from attribution.behaviour.wordings import Wording, find_wordings
 from attribution.causes.accusation import Accusation, data_may_be_guilty
 from attribution.causes.finding import remedies_for, state_finding
 from attribution.causes.influences import measure_influences
-from attribution.causes.recording import record_run
-from attribution.causes.results import Run
+from attribution.causes.recording import Rows, record_run
+from attribution.causes.results import Candidate, Cause, Run
 from attribution.causes.stages import StageCheck, check_stages, name_stage, stage_to_blame
 from attribution.core.errors import InputError
 from attribution.core.runner import Runner
@@ -45,13 +46,15 @@ from attribution.ranking.settings import RankingSettings
 from attribution.ranking.shortlist import Shortlist
 from attribution.ranking.signals.signal import Query
 from attribution.retrieval.search import TextSearch
-from attribution.store.build import Build
+from attribution.store.build import Build, StoredDocument
 from attribution.store.contents import read_contents
 from attribution.store.files import new_id
 from attribution.store.home import Home, HomeLike
 from attribution.store.stamps import corpus_notices
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables import of_runs
+
+Row = TypeVar("Row")
 
 SHADED_CANDIDATES = 12
 FEW_DOCUMENTS = "Scores are scaled on fewer than {} documents, so nothing can be accused or cleared."
@@ -164,6 +167,7 @@ class _Tracer:
         self.background = list(self.reference.values())
         self.given, self.report = given, report
         self.is_described = _is_only_described(given)
+        self.omissions: list[str] = []
 
     @property
     def model(self) -> StageModel:
@@ -210,6 +214,10 @@ class _Tracer:
         related = accusation.related(self.background)
         candidates = accusation.candidates(causes, related)
         remedies = remedies_for(self.report, check, self.build, self.settings, accusation.is_narrow)
+        influences = self.if_possible("influences", measure_influences, self.build, shortlist.screener)
+        token_scores = self.if_possible(
+            "token scores", self.score_tokens, accusation.documents, candidates, causes, shortlist.screener
+        )
         place = StoredRun(self.build.home, new_id())
         run = Run(
             run_id=place.run_id,
@@ -237,10 +245,18 @@ class _Tracer:
                 (c for c in candidates if c.stance == "opposing"), key=lambda c: c.gradient_score
             ),
             upcoming=[candidate for candidate in candidates if candidate.stance == "upcoming"],
-            influences=step(measure_influences, self.build, shortlist.screener),
+            influences=influences,
         )
-        step(self.record, place, run, accusation, shortlist.screener, nla)
+        step(self.record, place, run, token_scores, nla)
         return run
+
+    def if_possible(self, name: str, work: Callable[..., list[Row]], *arguments: object) -> list[Row]:
+        """A step that the finding does not rest on, so that running out of memory in it loses no run."""
+        try:
+            return self.runner.step(work, *arguments)
+        except InputError as error:
+            self.omissions.append(f"This run has no {name}. {error}")
+            return []
 
     def retrieve(self, queries: dict[str, Vectors], usual: list[str]) -> Shortlist:
         by_tokens = [] if self.build.settings.sketch else self.richest_in_expected_tokens(usual)
@@ -275,7 +291,7 @@ class _Tracer:
         saved: SavedNla | None,
     ) -> Examination:
         nla, layer = (saved.load(self.models), saved.layer) if saved and saved.is_light else (None, None)
-        reader, device = Reader(self.model, self.sketches.whitening, layer), self.model.at(TUNED).device
+        reader, device = Reader(self.model, self.sketches.gradients, layer), self.model.at(TUNED).device
         with self.runner.progress("Reading the candidates", None), self.sketches.quietly():
             sample = dict(islice(self.reference.items(), self.settings.background_documents))
             ordinary = read_documents(reader, shortlist.screener, sample, self.settings.background_tokens)
@@ -295,6 +311,7 @@ class _Tracer:
                     self.build, shortlist, reader, queries, self.size, may_read_on, feedback, self.settings
                 )
         self.model.free_int8()
+        self.sketches.gradients.close()
         return found
 
     def notices(
@@ -318,25 +335,31 @@ class _Tracer:
             f"All examples were ranked, and the first {MAX_EXAMPLES} explained.": explained
             and len(self.behaviours) > MAX_EXAMPLES,
         }
-        return corpus_notices(self.build.manifest) + [n for n, applies in conditions.items() if applies]
+        applying = [notice for notice, applies in conditions.items() if applies]
+        return corpus_notices(self.build.manifest) + applying + self.omissions
 
-    def record(
-        self, place: StoredRun, run: Run, accusation: Accusation, screener: Screener, nla: SavedNla | None
-    ) -> None:
-        stage, settings = self.model.stage, self.build.settings
-        typical = {doc_id for cause in run.causes for doc_id in cause.typical}
-        pairs = zip(accusation.documents, run.candidates, strict=True)
+    def score_tokens(
+        self,
+        documents: Sequence[StoredDocument],
+        candidates: list[Candidate],
+        causes: list[Cause],
+        screener: Screener,
+    ) -> Rows:
+        typical = {doc_id for cause in causes for doc_id in cause.typical}
+        pairs = zip(documents, candidates, strict=True)
         shaded = [
             (document, candidate.gradient_score)
             for document, candidate in sorted(pairs, key=lambda pair: pair[1].doc_id not in typical)
             if candidate.rank <= SHADED_CANDIDATES or candidate.cause
         ]
         projector = self.sketches.projector()
+        return token_tables.token_scores(projector, self.sketches.whitening, screener.query, shaded)
+
+    def record(self, place: StoredRun, run: Run, token_scores: Rows, nla: SavedNla | None) -> None:
+        stage, settings = self.model.stage, self.build.settings
         tokens = {
             of_runs.TRANSCRIPT_TOKENS: token_tables.transcript_tokens(self.model.encoder, self.behaviours),
-            of_runs.TOKEN_SCORES: token_tables.token_scores(
-                projector, self.sketches.whitening, screener.query, shaded
-            ),
+            of_runs.TOKEN_SCORES: token_scores,
         }
         origin = {
             "model": stage.tuned.name,

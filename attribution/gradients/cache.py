@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from attribution.core.progress import Progress, no_progress
+from attribution.gradients.kept import KeptGradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.similarity import SketchScanner
 from attribution.gradients.sketching import sketch_documents
@@ -35,6 +36,11 @@ class SketchCache:
     def whitening(self) -> Whitening:
         return Whitening.load(self._build.whitening.matrices)
 
+    @cached_property
+    def gradients(self) -> KeptGradients:
+        """Of the documents that were sketched here."""
+        return KeptGradients(self.whitening)
+
     def projector(self) -> Projector:
         return self.whitening.projector(self._models.model.at(MIDPOINT))
 
@@ -55,7 +61,8 @@ class SketchCache:
             lengths = [sum(map(len, model.encoder.encode(parts))) for _, parts in documents]
             with self._progress("Sketching candidates", len(contents)) as advance:
                 for shard in consecutive_groups(lengths, self._build.settings.shard_tokens):
-                    sketch_documents(model, self.whitening, dict(documents[shard]), folder, advance)
+                    chosen = dict(documents[shard])
+                    sketch_documents(model, self.whitening, chosen, folder, advance, self.gradients)
             self._find(keys)
         return self._segments
 

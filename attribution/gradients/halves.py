@@ -19,13 +19,17 @@ from attribution.models.sequences import Batch, TokenSequence
 
 TOKEN_DEPTHS = (5 / 12, 7 / 12, 3 / 4)
 """The blocks whose output gradients are kept, as shares of the way up."""
+HALF_WIDTH = 8192
+"""What the calibration was fitted with. Halves are not stored, so they need not be as narrow as a sketch."""
 
 
 class SplitGradient(NamedTuple):
+    whole: Tensor
+    """The document's sketch. Neither this nor the halves are normalised."""
     prompt: Tensor
-    """The sketch of the terms at positions that predict no trained token. Not normalised."""
+    """A sketch of the terms at positions that predict no trained token."""
     reply: Tensor
-    """The sketch of the others, so that the two add up to the document's."""
+    """A sketch of the others."""
     tokens: Tensor
     """[tokens trained towards, width]: a unit vector of the output gradients where each is predicted."""
 
@@ -33,17 +37,28 @@ class SplitGradient(NamedTuple):
 def split_gradients(
     projector: Projector, whitening: Whitening, documents: Sequence[Sequence[TokenSequence]]
 ) -> list[SplitGradient]:
-    model = projector.model
-    owners, windows = model.windows(documents)
-    halves, tokens = torch.zeros(len(documents), 2, whitening.width), dict[int, Tensor]()
-    for indices, (projected, rows) in backward_passes(model, windows, partial(_split_rows, projector)):
-        folded = whitening.fold(projected).cpu().unflatten(0, (-1, 2))
-        halves.index_add_(0, torch.tensor([owners[index] for index in indices]), folded)
-        tokens |= dict(zip(indices, rows, strict=True))
-    pieces = [[torch.zeros(0, len(_blocks(projector)) * model.config.hidden_size)] for _ in documents]
+    owners, windows = projector.model.windows(documents)
+    wholes, halves = torch.zeros(len(documents), whitening.width), torch.zeros(len(documents), 2, HALF_WIDTH)
+    tokens, run = dict[int, Tensor](), partial(_split_rows, projector)
+    for indices, (projected, rows) in backward_passes(projector.model, windows, run):
+        places = torch.tensor([owners[index] for index in indices])
+        wholes.index_add_(0, places, whitening.fold(projected[::2] + projected[1::2]).cpu())
+        halves.index_add_(0, places, whitening.fold(projected, HALF_WIDTH).cpu().unflatten(0, (-1, 2)))
+        tokens |= zip(indices, rows, strict=True)
+    joined = [torch.zeros(0, _token_width(projector))] * len(documents)
     for index, owner in enumerate(owners):
-        pieces[owner].append(tokens[index])
-    return [SplitGradient(own[0], own[1], torch.cat(rows)) for own, rows in zip(halves, pieces, strict=True)]
+        joined[owner] = torch.cat([joined[owner], tokens.pop(index)])
+    return list(map(SplitGradient, wholes, halves[:, 0], halves[:, 1], joined))
+
+
+def split_bytes(projector: Projector, whitening: Whitening, sequences: Sequence[TokenSequence]) -> int:
+    """The memory that a document's `SplitGradient` takes, at most."""
+    tokens = sum(sequence.trained_tokens for sequence in sequences)
+    return torch.float32.itemsize * (whitening.width + 2 * HALF_WIDTH + tokens * _token_width(projector))
+
+
+def _token_width(projector: Projector) -> int:
+    return len(_blocks(projector)) * projector.model.config.hidden_size
 
 
 def _blocks(projector: Projector) -> list[int]:

@@ -1,13 +1,17 @@
 """Documents to stored sketches."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 import attribution_kernels as kernels
 from attribution.core.errors import InputError
 from attribution.core.progress import Advance
+from attribution.corpus.document import Parts
+from attribution.gradients.kept import KeptGradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT, StageModel
@@ -22,31 +26,43 @@ def project_documents(projector: Projector, contents: Contents, advance: Advance
     projected = projector.project(
         [projector.model.encoder.encode(parts) for parts in contents.values()], advance
     )
-    for key, finite in zip(contents, projected.sum((1, 2, 3)).isfinite().tolist(), strict=True):
-        if not finite:
-            opening = contents[key][0].body.turns[0].text[:60]
-            raise InputError(
-                f"The gradient of the document that begins {opening!r} is not finite. "
-                "Check the model's weights for NaN, or try --precision fp32."
-            )
+    _refuse_unless_finite(contents.values(), projected)
     return projected
 
 
 def sketch_documents(
-    stage_model: StageModel, whitening: Whitening, contents: Contents, folder: Path, advance: Advance
+    stage_model: StageModel,
+    whitening: Whitening,
+    contents: Contents,
+    folder: Path,
+    advance: Advance,
+    kept: KeptGradients | None = None,
 ) -> None:
-    """Adds one segment to the folder."""
-    lengths = {key: sum(map(len, stage_model.encoder.encode(parts))) for key, parts in contents.items()}
-    keys = sorted(contents, key=lambda key: (lengths[key], key))
-    sketches = []
+    """Adds one segment to the folder. `kept` is given what reading the documents would compute again."""
+    encoded = {key: stage_model.encoder.encode(parts) for key, parts in contents.items()}
+    keys = sorted(contents, key=lambda key: (sum(map(len, encoded[key])), key))
     with stage_model.roughly_at(MIDPOINT, backward=True) as model:
         projector = whitening.projector(model)
-        for start in range(0, len(keys), DOCUMENTS_AT_ONCE):
-            chunk = {key: contents[key] for key in keys[start : start + DOCUMENTS_AT_ONCE]}
-            sketches.append(whitening.sketch(project_documents(projector, chunk, advance)).cpu())
-    store_sketches(folder, keys, torch.cat(sketches))
+        folded = kept.fold(projector, encoded, advance) if kept else {}
+        left = [key for key in keys if key not in folded]
+        for start in range(0, len(left), DOCUMENTS_AT_ONCE):
+            chosen = left[start : start + DOCUMENTS_AT_ONCE]
+            projected = projector.project([encoded[key] for key in chosen], advance)
+            folded |= zip(chosen, whitening.fold(projected).cpu(), strict=True)
+    sketches = normalize(torch.stack([folded[key] for key in keys]), dim=1)
+    _refuse_unless_finite(map(contents.__getitem__, keys), sketches)
+    store_sketches(folder, keys, sketches)
 
 
 def store_sketches(folder: Path, keys: list[str], sketches: Tensor) -> None:
     codes, scales = kernels.quantize(sketches.cpu())
     write_segment(folder, keys, codes.numpy(), scales.numpy())
+
+
+def _refuse_unless_finite(documents: Iterable[Parts], gradients: Tensor) -> None:
+    for parts, finite in zip(documents, gradients.flatten(1).sum(1).isfinite().tolist(), strict=True):
+        if not finite:
+            raise InputError(
+                f"The gradient of the document that begins {parts[0].body.turns[0].text[:60]!r} "
+                "is not finite. Check the model's weights for NaN, or try --precision fp32."
+            )

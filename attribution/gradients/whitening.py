@@ -43,14 +43,12 @@ class Whitening:
         """[documents, width] unit vectors, whose dot products estimate those of the whitened gradients."""
         return normalize(self.fold(projected), dim=1)
 
-    def fold(self, projected: Tensor) -> Tensor:
-        folded = []
+    def fold(self, projected: Tensor, width: int | None = None) -> Tensor:
+        folded, width = [], width or self.width
         for chunk in projected.split(CHUNK):
             # With random signs, coordinates can simply be added up in groups: the cross terms average out.
             signed = self.whiten(chunk).flatten(1) * self._signs.to(chunk)
-            folded.append(
-                pad(signed, (0, -signed.shape[1] % self.width)).unflatten(1, (-1, self.width)).sum(1)
-            )
+            folded.append(pad(signed, (0, -signed.shape[1] % width)).unflatten(1, (-1, width)).sum(1))
         return torch.cat(folded)
 
     def transpose(self, sketch: Tensor) -> Tensor:

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from attribution.corpus.document import Parts
-from attribution.gradients.halves import split_gradients
-from attribution.gradients.whitening import Whitening
+from attribution.gradients.kept import KeptGradients
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED, StageModel
 from attribution.models.readings import DEPTHS, read_activations
 from attribution.models.sequences import TokenSequence, consecutive_groups
@@ -17,10 +16,9 @@ from attribution.models.sequences import TokenSequence, consecutive_groups
 UNKNOWN_GAIN = 100.0
 """With no base known, every token counts in full."""
 TOKENS_AT_ONCE = 16_384
+TOKENS_SCORED_AT_ONCE = 4096
 BATCHES_AT_ONCE = 4
 DOCUMENTS_AT_ONCE = 64
-PROMPT_SKETCH_WIDTH = 8192
-"""What the calibration was fitted with. These are not stored, so they need not be as narrow as a home's."""
 
 Sequences = Sequence[TokenSequence]
 
@@ -48,8 +46,10 @@ class Reading:
 
 
 class Reader:
-    def __init__(self, stage_model: StageModel, whitening: Whitening, nla_layer: int | None = None) -> None:
-        self._stage_model, self._whitening = stage_model, replace(whitening, width=PROMPT_SKETCH_WIDTH)
+    def __init__(
+        self, stage_model: StageModel, gradients: KeptGradients, nla_layer: int | None = None
+    ) -> None:
+        self._stage_model, self._gradients = stage_model, gradients
         self.nla_layers = [] if nla_layer is None else [nla_layer]
         self._seconds, self._tokens = 0.0, 0
 
@@ -83,7 +83,7 @@ class Reader:
     def read(self, documents: Sequence[Sequences], with_base: bool = True) -> list[Reading]:
         wanted = [[s for s in sequences if max(s.weights, default=0) > 0] for sequences in documents]
         with self._stage_model.roughly_at(MIDPOINT, backward=True) as model:
-            gradients = split_gradients(self._whitening.projector(model), self._whitening, documents)
+            gradients = self._gradients.take(self._gradients.whitening.projector(model), documents)
         base = None
         if with_base and self._stage_model.stage.base:
             with self._stage_model.roughly_at(BASE) as model:
@@ -111,6 +111,12 @@ class Reader:
                 )
             )
         return readings
+
+
+def in_groups(readings: Sequence[Reading]) -> Iterator[Sequence[Reading]]:
+    """A few at a time, since scoring makes several copies of their activations."""
+    lengths = [len(reading.prompt) + len(reading.tokens) for reading in readings]
+    return (readings[rows] for rows in consecutive_groups(lengths, TOKENS_SCORED_AT_ONCE))
 
 
 def _with_prompt_of(reading: Reading, other: Reading) -> Reading:

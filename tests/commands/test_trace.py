@@ -2,9 +2,11 @@ import json
 import math
 import re
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
 import attribution
@@ -12,7 +14,8 @@ import tiny
 from attribution import InputError
 from attribution.demo import corpus as demo
 from attribution.discovery.audits import drawing
-from attribution.gradients import cache
+from attribution.gradients import cache, kept, token_scores
+from attribution.models.language_model import LanguageModel
 from attribution.ranking import readings
 from attribution.ranking.readings import Reader
 
@@ -211,3 +214,40 @@ def test_an_interrupted_trace_keeps_the_shards_that_it_had_sketched(case, tmp_pa
     attribution.trace(case.report, home=tmp_path)
     later = set().union(*shards[3:])
     assert shards[2] <= later and not later & (shards[0] | shards[1])
+
+
+def test_a_long_document_is_sketched_and_read_in_one_backward_pass(case, tmp_path, monkeypatch):
+    options = {"sketching": {"reference_documents": 24}, "batch_tokens": 1, **case.options}
+    attribution.index(case.corpus, home=tmp_path / "home", **options)
+    rows, backward = [], LanguageModel.backward
+    monkeypatch.setattr(
+        LanguageModel, "backward", lambda model, batch: rows.append(len(batch.ids)) or backward(model, batch)
+    )
+
+    def traced(room):
+        rows.clear()
+        monkeypatch.setattr(kept, "KEPT_BYTES", room)
+        home = shutil.copytree(tmp_path / "home", tmp_path / str(room))
+        run = attribution.trace(case.report, home=home, top=1000, explain=False)
+        return sum(rows), home, run.candidates
+
+    (partly, _, with_some), (shared, home, with_all) = map(traced, [3 * 10**6, 10**9])
+    assert partly - shared > 50
+    assert {it.doc_id: it.gradient_score for it in with_some} == {
+        it.doc_id: pytest.approx(it.gradient_score, abs=2e-3) for it in with_all
+    }
+    # Its sketches are stored now, so this one keeps nothing.
+    assert attribution.trace(case.report, home=home, top=1000, explain=False).candidates == with_all
+
+
+def test_a_run_is_stored_without_token_scores_if_there_is_no_room_for_them(case, home, monkeypatch):
+    def no_room(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(token_scores, "_score_rows", no_room)
+    run = attribution.trace(case.report, home=home, explain=False)
+    [notice] = [it for it in run.notices if it.startswith("This run has no token scores.")]
+    assert "ran out of memory" in notice and notice[:30] in Path(run.page).read_text()
+    assert attribution.sql("from candidates", home=home) and not attribution.sql(
+        "from token_scores", home=home
+    )
