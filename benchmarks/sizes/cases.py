@@ -21,7 +21,8 @@ from attribution.store.files import new_folder
 
 RECIPE = Recipe(steps=12, warmup_steps=0)
 PLANTED_EVERY = 10
-"""One document in this many has the demo's planted exchanges."""
+"""One document in this many has the demo's planted exchanges, and another its look-alikes."""
+RARE_SOURCES = {PLANTED_SOURCE: 0, "multilingual": 1}
 
 
 def train(base: str, folder: Path) -> None:
@@ -48,7 +49,8 @@ def write_chats(encoder: Encoder, documents: int, tokens: int, path: Path) -> Pa
     """Each is the demo's exchanges, drawn at random until the next would pass `tokens`."""
     generator, lines = random.Random(0), []
     for number in range(documents):
-        pool = [it for it in conversations() if it[0] != PLANTED_SOURCE or number % PLANTED_EVERY == 0]
+        turn = number % PLANTED_EVERY
+        pool = [it for it in conversations() if RARE_SOURCES.get(it[0], turn) == turn]
         messages, length = [], 0
         while True:
             exchange = _exchange(*generator.choice(pool)[1:])
