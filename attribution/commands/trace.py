@@ -215,6 +215,7 @@ class _Tracer:
         candidates = accusation.candidates(causes, related)
         remedies = remedies_for(self.report, check, self.build, self.settings, accusation.is_narrow)
         influences = self.if_possible("influences", measure_influences, self.build, shortlist.screener)
+        self.model.free_int8()  # The influences may have sketched more.
         token_scores = self.if_possible(
             "token scores", self.score_tokens, accusation.documents, candidates, causes, shortlist.screener
         )
@@ -253,7 +254,8 @@ class _Tracer:
     def if_possible(self, name: str, work: Callable[..., list[Row]], *arguments: object) -> list[Row]:
         """A step that the finding does not rest on, so that running out of memory in it loses no run."""
         try:
-            return self.runner.step(work, *arguments)
+            with out_of_memory("The GPU ran out of memory."):
+                return self.runner.step(work, *arguments)
         except InputError as error:
             self.omissions.append(f"This run has no {name}. {error}")
             return []

@@ -57,7 +57,7 @@ def backpropagate(
     tokens, count = batch.ids[:, 1:].numel(), len(model.blocks)
     dtype = model.network.get_input_embeddings().weight.dtype
     is_narrowed = model.is_rough and _blocks_to_keep(model, batch, dtype) < count - lowest_block
-    narrow = _Narrower(torch.bfloat16 if is_narrowed else dtype)
+    narrow = _Narrower(torch.bfloat16 if is_narrowed else dtype, batch.ids[:, 1:].shape)
 
     def watch(name: str, layer: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> None:
         inputs = arguments[0]
@@ -87,13 +87,13 @@ def backpropagate(
 class _Narrower:
     """Holds activations in a narrower type until the way back."""
 
-    def __init__(self, dtype: torch.dtype) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: torch.dtype, rows_and_tokens: torch.Size) -> None:
+        self.dtype, self._shape = dtype, rows_and_tokens
         self._last: tuple[weakref.ref[Tensor], Tensor] | None = None
 
     def pack(self, values: Tensor) -> tuple[Tensor, torch.dtype]:
-        # Attention's have four dimensions. Its backward pass needs the very logits that it had.
-        if values.dim() != 3 or values.dtype != torch.float32 or self.dtype == values.dtype:
+        # Attention's tensors are by head, and stay exact: its backward pass exponentiates their errors.
+        if values.shape[:-1] != self._shape or values.dtype != torch.float32 or self.dtype == values.dtype:
             return values.detach(), values.dtype
         if not self._last or self._last[0]() is not values:  # Several layers in a row share an input.
             self._last = weakref.ref(values), values.detach().to(self.dtype)

@@ -77,8 +77,13 @@ class ModelCache:
         if kept and kept.fingerprints == known:
             return kept
         fresh = Models(settings)
-        self._kept = kept if kept and kept.fingerprints == fresh.fingerprints else fresh
-        return self._kept
+        if kept and kept.fingerprints == fresh.fingerprints:
+            return kept
+        was_loaded = self._kept and "model" in vars(self._kept)
+        self._kept, kept = fresh, None
+        if was_loaded:
+            gc.collect()  # A network can refer to itself, and must be gone before the next is loaded.
+        return fresh
 
     def for_build(self, manifest: BuildRecord, recheck: bool = True) -> Models:
         """A build's models. Refuses if the files are no longer those that it was made with.

@@ -7,6 +7,8 @@ from attribution.models.weights import shapes
 STARTS_FROM_BASE = (True, False, "gaussian", "eva", "orthogonal")
 NOT_PLAIN_LORA = (
     "use_dora",
+    "use_bdlora",
+    "arrow_config",
     "alora_invocation_tokens",
     "trainable_token_indices",
     "layer_replication",

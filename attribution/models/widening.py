@@ -1,4 +1,4 @@
-"""fp32 passes over weights that stay in bf16, for hardware that is slow at bf16. It halves their memory."""
+"""fp32 passes over weights that stay in bf16, for a CPU that is slow at bf16. It halves their memory."""
 
 from functools import partial
 from itertools import chain
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from attribution.core.devices import usable_cards
 from attribution.core.settings import ModelSettings
 from attribution.models.checkpoints import Checkpoint
 from attribution.models.loading import choose_dtype, count_parameters, is_safe_in_bf16
@@ -21,7 +22,8 @@ LEAST_SIDE = 512
 
 def is_widened_on_use(checkpoint: Checkpoint, settings: ModelSettings) -> bool:
     return (
-        is_safe_in_bf16(checkpoint, settings.precision)
+        not usable_cards()
+        and is_safe_in_bf16(checkpoint, settings.precision)
         and choose_dtype(checkpoint, settings.precision) == torch.float32
         and not is_quantized(checkpoint, settings.quantize)
         and count_parameters(checkpoint.foundation) >= LEAST_PARAMETERS

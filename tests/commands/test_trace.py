@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 import attribution
 import tiny
 from attribution import InputError
+from attribution.commands import trace
 from attribution.demo import corpus as demo
 from attribution.discovery.audits import drawing
 from attribution.gradients import cache, kept, token_scores
@@ -251,3 +252,13 @@ def test_a_run_is_stored_without_token_scores_if_there_is_no_room_for_them(case,
     assert attribution.sql("from candidates", home=home) and not attribution.sql(
         "from token_scores", home=home
     )
+
+
+def test_a_run_is_stored_without_influences_if_there_is_no_room_for_them(case, home, monkeypatch):
+    def no_room(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(trace, "measure_influences", no_room)
+    run = attribution.trace(case.report, home=home, explain=False)
+    assert "This run has no influences. The GPU ran out of memory." in run.notices
+    assert run.candidates and not run.influences and attribution.sql("from token_scores", home=home)

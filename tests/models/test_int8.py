@@ -9,7 +9,7 @@ import references
 import tiny
 from attribution.gradients import tracking
 from attribution.gradients.projection import Projector
-from attribution.models import folding, int8, loading
+from attribution.models import folding, int8, language_model, loading
 from attribution.models.generation import asking
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED
 from attribution.models.training import Recipe
@@ -114,10 +114,13 @@ def test_two_adapters_act_as_in_peft_at_each_point(tmp_path, monkeypatch, target
             assert (Projector(model).project(documents) - exact).norm() < 1e-4 * exact.norm()
 
 
-def test_activations_are_held_in_bf16_before_any_is_recomputed(tmp_path, monkeypatch):
+@pytest.mark.parametrize("eager_tokens", [0, 512])
+def test_activations_are_held_in_bf16_before_any_is_recomputed(tmp_path, monkeypatch, eager_tokens):
+    monkeypatch.setattr(language_model, "EAGER_ATTENTION_TOKENS", eager_tokens)
     stage = tiny.load_stage(tiny.save_model(tmp_path, hidden_size=64, num_hidden_layers=9, dtype="bfloat16"))
     documents, passes = references.random_documents(100), []
     for block in stage.at(TUNED).blocks:
+        block.self_attn.scaling *= 1000  # Logits in the tens, as trained models have.
         block.mlp.register_forward_hook(lambda *_: passes.append(1))
 
     def rough():
@@ -129,7 +132,7 @@ def test_activations_are_held_in_bf16_before_any_is_recomputed(tmp_path, monkeyp
     monkeypatch.setattr(tracking, "RECOMPUTE_BYTES", 6 * 100 * tracking.ACTIVATIONS_PER_BLOCK * 64 * 2)
     narrow = rough()
     assert len(passes) == 9 and not torch.equal(narrow, wide)
-    assert cosine_similarity(narrow.flatten(2), wide.flatten(2), dim=2).min() > 0.998
+    assert (narrow - wide).norm() < 0.05 * wide.norm()
     passes.clear()
     Projector(stage.at(TUNED)).project(documents)
     assert len(passes) == 9 + 3  # An exact pass rounds nothing.

@@ -46,6 +46,7 @@ def record_base(adapter, name):
         {},
         {"use_rslora": True, "rank_pattern": {"q_proj": 2}, "alpha_pattern": {"v_proj": 3}},
         {"use_dora": True},
+        {"use_bdlora": {"target_modules_bd_b": ["q_proj"], "nblocks": 2, "match_strict": False}},
         {"init_lora_weights": "pissa"},
         {"modules_to_save": ["lm_head", "input_layernorm"]},
         {"modules_to_save": ["embed_tokens"]},

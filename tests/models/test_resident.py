@@ -24,6 +24,9 @@ def resident(path):
 
 
 def test_a_mapped_weight_leaves_memory_and_comes_back(path):
+    mounts = [it for it in psutil.disk_partitions(all=True) if path.is_relative_to(it.mountpoint)]
+    if max(mounts, key=lambda it: len(it.mountpoint)).fstype not in ("ext4", "xfs", "btrfs"):
+        pytest.skip("the file may be nowhere but in memory")
     weight = load_file(path)["weight"]
     assert weight.all() and resident(path) >= weight.nbytes
     page_out(weight.T)

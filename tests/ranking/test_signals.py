@@ -219,7 +219,10 @@ def test_no_channel_counts_more_for_its_offset_or_its_scale():
 @pytest.mark.parametrize("name", [signal.name for signal in SIGNALS])
 def test_scoring_a_few_documents_at_a_time_changes_no_score(name, monkeypatch):
     documents = [sharing(READS[name]), *map(reading, range(2, 6))]
-    together = signal_named(name).score(documents).values
+    together = Table.of([signal_named(name)], documents)
     monkeypatch.setattr(readings, "TOKENS_SCORED_AT_ONCE", 18)
     assert len(list(readings.in_groups(documents))) == 3
-    assert Table.of([signal_named(name)], documents).values[name] == pytest.approx(together, abs=1e-5)
+    apart = Table.of([signal_named(name)], documents)
+    assert apart.values[name] == pytest.approx(together.values[name], abs=1e-5)
+    assert apart.vectors == {key: pytest.approx(it, abs=1e-5) for key, it in together.vectors.items()}
+    assert apart.texts == together.texts
