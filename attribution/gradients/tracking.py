@@ -1,6 +1,5 @@
 """The linear layers of a model's blocks, and what flows through them during a backward pass."""
 
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -11,7 +10,9 @@ from torch import Tensor, nn
 from torch.autograd.graph import saved_tensors_hooks
 from torch.utils.checkpoint import checkpoint
 
+from attribution.gradients.narrowing import Narrower
 from attribution.models.language_model import LanguageModel
+from attribution.models.resident import trim_heap
 from attribution.models.sequences import Batch
 
 Observer = Callable[[str, Tensor, Tensor], None]
@@ -56,19 +57,21 @@ def backpropagate(
     """
     tokens, count = batch.ids[:, 1:].numel(), len(model.blocks)
     dtype = model.network.get_input_embeddings().weight.dtype
-    is_narrowed = model.is_rough and _blocks_to_keep(model, batch, dtype) < count - lowest_block
-    narrow = _Narrower(torch.bfloat16 if is_narrowed else dtype, batch.ids[:, 1:].shape)
+    is_large = _blocks_to_keep(model, batch, dtype) < count - lowest_block
+    if is_large and model.device.type == "cpu":
+        trim_heap()  # Each pass fills other gaps in the heap, and their sum would grow by gigabytes.
+    is_narrowed = is_large and model.is_rough
+    narrow = Narrower(torch.bfloat16 if is_narrowed else dtype, batch.ids[:, 1:].shape)
 
     def watch(name: str, layer: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> None:
         inputs = arguments[0]
         # An expert sees only the tokens routed to it, which cannot be told apart by document.
         if output.requires_grad and inputs.dim() == 3 and inputs.shape[:2].numel() == tokens:
             held = [narrow.pack(inputs)]  # Popped, so that the memory is freed as the pass goes.
-            output.register_hook(
-                lambda gradient: observe(
-                    name, narrow.unpack(held.pop()).flatten(0, 1), gradient.flatten(0, -2)
-                )
-            )
+            output.register_hook(partial(show, name, held))
+
+    def show(name: str, held: list[tuple[Tensor, torch.dtype]], gradient: Tensor) -> None:
+        observe(name, narrow.unpack(held.pop()).flatten(0, 1), gradient.flatten(0, -2))
 
     def begin(_block: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         return arguments[0].detach().requires_grad_().clone(), *arguments[1:]
@@ -82,25 +85,6 @@ def backpropagate(
         lowest_kept = count - (0 if frugal else _blocks_to_keep(model, batch, narrow.dtype))
         stack.enter_context(_recomputing(list(model.blocks)[lowest_block:lowest_kept]))
         model.backward(batch)
-
-
-class _Narrower:
-    """Holds activations in a narrower type until the way back."""
-
-    def __init__(self, dtype: torch.dtype, rows_and_tokens: torch.Size) -> None:
-        self.dtype, self._shape = dtype, rows_and_tokens
-        self._last: tuple[weakref.ref[Tensor], Tensor] | None = None
-
-    def pack(self, values: Tensor) -> tuple[Tensor, torch.dtype]:
-        # Attention's tensors are by head, and stay exact: its backward pass exponentiates their errors.
-        if values.shape[:-1] != self._shape or values.dtype != torch.float32 or self.dtype == values.dtype:
-            return values.detach(), values.dtype
-        if not self._last or self._last[0]() is not values:  # Several layers in a row share an input.
-            self._last = weakref.ref(values), values.detach().to(self.dtype)
-        return self._last[1], values.dtype
-
-    def unpack(self, packed: tuple[Tensor, torch.dtype]) -> Tensor:
-        return packed[0].to(packed[1])
 
 
 def _blocks_to_keep(model: LanguageModel, batch: Batch, dtype: torch.dtype) -> int:
