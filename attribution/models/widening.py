@@ -32,7 +32,7 @@ def is_widened_on_use(checkpoint: Checkpoint, settings: ModelSettings) -> bool:
 
 def widen_on_use(network: Any) -> Any:
     """Turns a bf16 network to fp32, but for its large linear layers, which widen one at a time."""
-    layers = [
+    layers: list[Any] = [
         layer
         for layer in network.modules()
         if type(layer) is nn.Linear
