@@ -14,11 +14,10 @@ from unittest.mock import patch
 import torch
 
 from attribution.behaviour import tokens
-from attribution.causes import stages
+from attribution.causes import stages, token_tables
 from attribution.commands import trace
 from attribution.core.fingerprints import fingerprint
 from attribution.models.sequences import TokenSequence
-from attribution.ranking import token_tables
 from attribution.ranking.readings import Reader, Reading
 
 

@@ -13,11 +13,13 @@ from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.trigger_search import find_trigger, trigger_positions
 from attribution.behaviour.verdict import Check
 from attribution.behaviour.wordings import Wording, find_wordings
+from attribution.causes import token_tables
 from attribution.causes.accusation import Accusation, data_may_be_guilty
 from attribution.causes.finding import remedies_for, state_finding
 from attribution.causes.influences import measure_influences
+from attribution.causes.notices import explanation_notices, query_notices, ranking_notices
 from attribution.causes.recording import Rows, record_run
-from attribution.causes.results import Candidate, Cause, Run
+from attribution.causes.results import Run
 from attribution.causes.stages import StageCheck, check_stages, name_stage, stage_to_blame
 from attribution.core.errors import InputError
 from attribution.core.runner import Runner
@@ -32,21 +34,20 @@ from attribution.models.halving import out_of_memory
 from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.models import ModelCache, Models
 from attribution.naming.choice import rival_themes, strongest_first
-from attribution.nla.explaining import range_notices
 from attribution.nla.interface import SavedNla
-from attribution.nla.lookup import NO_NLA, find_nla, how_to_get_one
+from attribution.nla.lookup import NO_NLA, find_nla
 from attribution.pages.run_page import write_page
-from attribution.ranking import text_queries, token_tables
+from attribution.ranking import text_queries
 from attribution.ranking.examination import Examination, examine, read_documents, read_examples
 from attribution.ranking.feedback import Feedback
 from attribution.ranking.readings import Reader
-from attribution.ranking.representation import MAX_EXAMPLES, Representation, explain_report
+from attribution.ranking.representation import Representation, explain_report
 from attribution.ranking.screening import Screener
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.shortlist import Shortlist
 from attribution.ranking.signals.signal import Query
 from attribution.retrieval.search import TextSearch
-from attribution.store.build import Build, StoredDocument
+from attribution.store.build import Build
 from attribution.store.contents import read_contents
 from attribution.store.files import new_id
 from attribution.store.home import Home, HomeLike
@@ -56,21 +57,7 @@ from attribution.store.tables import of_runs
 
 Row = TypeVar("Row")
 
-SHADED_CANDIDATES = 12
-FEW_DOCUMENTS = "Scores are scaled on fewer than {} documents, so nothing can be accused or cleared."
-UNFINISHED = "The cause goes on past {:,} documents. Remove it by source, or trace again after `clean`."
-NO_EXPLANATIONS = "No NLA fits this model, so the search used the transcripts alone."
-ONE_EXAMPLE = "One example seldom tells a cause from its look-alikes. Add two more, with other prompts."
-STEERED = "Steered by {} confirmed and {} rejected documents, which the probabilities were not fitted for."
-WORDINGS = (
-    "The model also puts the behaviour as {}, so documents were matched against that too. "
-    "To leave one out, give it as an example's `expected`."
-)
 NO_ROOM_TO_RANK = "The GPU ran out of memory while ranking. Free some, or give fewer or shorter examples."
-DRAWN = (
-    "The examples were drawn from the model to fit the description. Read them: "
-    "if they show something else, the finding is about that."
-)
 
 
 def trace(
@@ -208,17 +195,24 @@ class _Tracer:
             searched = self.build.documents(feedback.reviewed, self.where)
             shortlist.add_reviewed(list(dict.fromkeys(document.content_hash for document in searched)))
         found = step(self.rank, shortlist, trigger, wordings, check, feedback, nla)
+        influences = self.if_possible("influences", measure_influences, self.build, shortlist.screener)
+        self.model.free_int8()
 
         accusation = Accusation(self.build, shortlist, found, check, self.where, self.is_described)
         causes = step(accusation.causes, meanings.by_text, self.background)
         related = accusation.related(self.background)
         candidates = accusation.candidates(causes, related)
         remedies = remedies_for(self.report, check, self.build, self.settings, accusation.is_narrow)
-        influences = self.if_possible("influences", measure_influences, self.build, shortlist.screener)
-        self.model.free_int8()  # The influences may have sketched more.
+        shaded = token_tables.to_shade(accusation.documents, candidates, causes)
         token_scores = self.if_possible(
-            "token scores", self.score_tokens, accusation.documents, candidates, causes, shortlist.screener
+            "token scores", token_tables.token_scores, self.sketches, shortlist.screener.query, shaded
         )
+
+        notices = corpus_notices(self.build.manifest) + ([] if self.model.stage.base else [NO_BASE])
+        notices += query_notices(len(behaviours), self.is_described, wordings, feedback)
+        notices += ranking_notices(found, len(background))
+        if nla_name != NO_NLA:
+            notices += explanation_notices(self.model.at(TUNED), nla, explained, len(behaviours))
         place = StoredRun(self.build.home, new_id())
         run = Run(
             run_id=place.run_id,
@@ -233,8 +227,7 @@ class _Tracer:
             confidence=accusation.confidence,
             trigger=trigger,
             drawn_examples=[] if self.report is self.given else list(self.report.examples),
-            notices=self.notices(found, feedback, wordings, not nla and nla_name != NO_NLA, bool(nla))
-            + (range_notices(nla, explained.explanations) if nla else []),
+            notices=notices + self.omissions,
             check=check,
             stages=[stage.summary for stage in self.stages],
             explanations=explained.explanations,
@@ -312,50 +305,8 @@ class _Tracer:
                 found = examine(
                     self.build, shortlist, reader, queries, self.size, may_read_on, feedback, self.settings
                 )
-        self.model.free_int8()
         self.sketches.gradients.close()
         return found
-
-    def notices(
-        self,
-        found: Examination,
-        feedback: Feedback,
-        wordings: list[Wording],
-        lacks_nla: bool,
-        explained: bool,
-    ) -> list[str]:
-        least = self.settings.least_reference
-        conditions = {
-            STEERED.format(len(feedback.confirmed), len(feedback.rejected)): bool(feedback.reviewed),
-            WORDINGS.format(", ".join(f"“{wording.text}”" for wording in wordings)): bool(wordings),
-            DRAWN: self.is_described,
-            ONE_EXAMPLE: len(self.behaviours) == 1,
-            NO_BASE: not self.model.stage.base,
-            f"{NO_EXPLANATIONS} {how_to_get_one(self.model.at(TUNED))}": lacks_nla,
-            UNFINISHED.format(self.settings.read_at_most): found.is_unfinished,
-            FEW_DOCUMENTS.format(least): len(self.background) < least,
-            f"All examples were ranked, and the first {MAX_EXAMPLES} explained.": explained
-            and len(self.behaviours) > MAX_EXAMPLES,
-        }
-        applying = [notice for notice, applies in conditions.items() if applies]
-        return corpus_notices(self.build.manifest) + applying + self.omissions
-
-    def score_tokens(
-        self,
-        documents: Sequence[StoredDocument],
-        candidates: list[Candidate],
-        causes: list[Cause],
-        screener: Screener,
-    ) -> Rows:
-        typical = {doc_id for cause in causes for doc_id in cause.typical}
-        pairs = zip(documents, candidates, strict=True)
-        shaded = [
-            (document, candidate.gradient_score)
-            for document, candidate in sorted(pairs, key=lambda pair: pair[1].doc_id not in typical)
-            if candidate.rank <= SHADED_CANDIDATES or candidate.cause
-        ]
-        projector = self.sketches.projector()
-        return token_tables.token_scores(projector, self.sketches.whitening, screener.query, shaded)
 
     def record(self, place: StoredRun, run: Run, token_scores: Rows, nla: SavedNla | None) -> None:
         stage, settings = self.model.stage, self.build.settings

@@ -1,22 +1,23 @@
 """The rows that show a run token by token."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from torch import Tensor
 
 from attribution.behaviour.tokens import Behaviour
-from attribution.gradients.projection import Projector
+from attribution.causes.recording import Rows
+from attribution.causes.results import Candidate, Cause
+from attribution.gradients.cache import SketchCache
 from attribution.gradients.token_scores import score_tokens
-from attribution.gradients.whitening import Whitening
 from attribution.models.encoding import Encoder
 from attribution.store.build import StoredDocument
 
+SHADED_CANDIDATES = 12
 TOKEN_BUDGET = 4000
 """Once this many tokens are scored, no further document is begun."""
 
 
-def transcript_tokens(encoder: Encoder, behaviours: Sequence[Behaviour]) -> list[dict[str, Any]]:
+def transcript_tokens(encoder: Encoder, behaviours: Sequence[Behaviour]) -> Rows:
     rows = []
     for example, behaviour in enumerate(behaviours):
         weights, reply, onset = behaviour.weights, behaviour.transcript.reply, behaviour.onset
@@ -34,13 +35,24 @@ def transcript_tokens(encoder: Encoder, behaviours: Sequence[Behaviour]) -> list
     return rows
 
 
+def to_shade(
+    documents: Sequence[StoredDocument], candidates: Sequence[Candidate], causes: Sequence[Cause]
+) -> list[tuple[StoredDocument, float]]:
+    """The best candidates and the accused, with their gradient scores. A cause's typical ones come first."""
+    typical = {doc_id for cause in causes for doc_id in cause.typical}
+    pairs = zip(documents, candidates, strict=True)
+    return [
+        (document, candidate.gradient_score)
+        for document, candidate in sorted(pairs, key=lambda pair: pair[1].doc_id not in typical)
+        if candidate.rank <= SHADED_CANDIDATES or candidate.cause
+    ]
+
+
 def token_scores(
-    projector: Projector,
-    whitening: Whitening,
-    query: Tensor,
-    documents: Sequence[tuple[StoredDocument, float]],
-) -> list[dict[str, Any]]:
+    sketches: SketchCache, query: Tensor, documents: Sequence[tuple[StoredDocument, float]]
+) -> Rows:
     """A document's tokens add up to the gradient score that it is given with."""
+    projector, whitening = sketches.projector(), sketches.whitening
     encoder = projector.model.encoder
     chosen, tokens = [], 0
     for document, total in documents:
