@@ -29,6 +29,8 @@ logger = logging.getLogger(__name__)
 LOADING_ERRORS = (OSError, ValueError, KeyError, ImportError, RuntimeError, SafetensorError)
 WEIGHTS_SHARE = 0.75
 """Of a card's free memory. The rest is for activations."""
+LARGE_PARAMETERS = 10**9
+"""From here on, a CPU saves memory at some cost in the speed of generating."""
 DOES_NOT_FIT = (
     "{} does not fit in the GPU's free memory. Try --precision bf16 or, for an adapter, --quantize 4bit."
 )
@@ -57,6 +59,10 @@ def choose_dtype(checkpoint: Checkpoint, precision: Precision) -> torch.dtype:
 
 def count_parameters(checkpoint: Checkpoint) -> int:
     return sum(math.prod(shape) for path in checkpoint.weight_files for shape in shapes(path).values())
+
+
+def is_large(checkpoint: Checkpoint) -> bool:
+    return count_parameters(checkpoint.foundation) >= LARGE_PARAMETERS
 
 
 def load_weights(
@@ -113,13 +119,11 @@ def load_language_model(checkpoint: Checkpoint, settings: ModelSettings, encoder
 
 
 def load_for_inference(checkpoint: Checkpoint, settings: ModelSettings, encoder: Encoder) -> LanguageModel:
-    """As `load_language_model`, but on a GPU plain LoRA stays unmerged, so its base is never held in fp32."""
-    adapters = checkpoint.adapters
-    if not (
-        adapters and usable_cards() and all(is_plain_lora(it) and has_only_factors(it) for it in adapters)
-    ):
+    """As `load_language_model`, but plain LoRA stays unmerged where merging in fp32 might not fit."""
+    adapters, dtype = checkpoint.adapters, choose_dtype(checkpoint, settings.precision)
+    is_plain = adapters and all(is_plain_lora(it) and has_only_factors(it) for it in adapters)
+    if not (is_plain and (usable_cards() or (dtype == torch.bfloat16 and is_large(checkpoint)))):
         return load_language_model(checkpoint, settings, encoder)
-    dtype = choose_dtype(checkpoint, settings.precision)
     with out_of_memory(DOES_NOT_FIT.format(checkpoint.name)):
         network = load_weights(checkpoint.foundation, settings, dtype, adapters=adapters)
         network = attach_adapters(network, adapters).get_base_model()

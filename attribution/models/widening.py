@@ -11,22 +11,21 @@ from torch.nn.functional import linear
 from attribution.core.devices import usable_cards
 from attribution.core.settings import ModelSettings
 from attribution.models.checkpoints import Checkpoint
-from attribution.models.loading import choose_dtype, count_parameters, is_safe_in_bf16
+from attribution.models.loading import choose_dtype, is_large, is_safe_in_bf16
 from attribution.models.quantization import is_quantized
 
-LEAST_PARAMETERS = 10**9
-"""A smaller model is held in fp32, in which it generates up to three times as quickly."""
 LEAST_SIDE = 512
 """Models reach past some thin layers, such as routers, to multiply by their weights themselves."""
 
 
 def is_widened_on_use(checkpoint: Checkpoint, settings: ModelSettings) -> bool:
+    """A small model is held in fp32, in which it generates up to three times as quickly."""
     return (
         not usable_cards()
         and is_safe_in_bf16(checkpoint, settings.precision)
         and choose_dtype(checkpoint, settings.precision) == torch.float32
         and not is_quantized(checkpoint, settings.quantize)
-        and count_parameters(checkpoint.foundation) >= LEAST_PARAMETERS
+        and is_large(checkpoint)
     )
 
 

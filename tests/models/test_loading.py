@@ -19,11 +19,16 @@ def no_room(*_, **__):
 
 
 @pytest.mark.parametrize(
-    ("cards", "config", "loaded_in"),
-    [(1, {}, torch.bfloat16), (1, {"use_dora": True}, torch.float32), (0, {}, torch.float32)],
+    ("cards", "is_large", "config", "loaded_in"),
+    [
+        (1, False, {}, torch.bfloat16),
+        (1, False, {"use_dora": True}, torch.float32),
+        (0, True, {}, torch.bfloat16),
+        (0, False, {}, torch.float32),
+    ],
 )
-def test_on_a_card_plain_lora_never_holds_its_base_in_fp32(
-    base, cards, config, loaded_in, tmp_path, monkeypatch
+def test_plain_lora_on_a_card_or_a_large_base_is_never_held_in_fp32(
+    base, cards, is_large, config, loaded_in, tmp_path, monkeypatch
 ):
     trained, encoder = save_adapter(load(base), tmp_path, **config), tiny.load_stage(base).encoder
     load_weights, types = loading.load_weights, []
@@ -34,6 +39,8 @@ def test_on_a_card_plain_lora_never_holds_its_base_in_fp32(
 
     monkeypatch.setattr(loading, "load_weights", watched)
     monkeypatch.setattr(loading, "usable_cards", lambda: cards)
+    if is_large:
+        monkeypatch.setattr(loading, "LARGE_PARAMETERS", 1)
     settings = ModelSettings(model=str(tmp_path), precision="bf16")
     model = loading.load_for_inference(find_checkpoint(str(tmp_path)), settings, encoder)
     assert types == [loaded_in]

@@ -20,7 +20,7 @@ def a_large_model_on_a_processor_without_bf16(monkeypatch):
     monkeypatch.setattr(loading, "best_device", lambda: torch.device("cpu"))
     monkeypatch.setattr(widening, "usable_cards", lambda: 0)
     monkeypatch.setattr(folding, "MOST_PARAMETERS", 0)
-    monkeypatch.setattr(widening, "LEAST_PARAMETERS", 0)
+    monkeypatch.setattr(loading, "LARGE_PARAMETERS", 0)
     monkeypatch.setattr(widening, "LEAST_SIDE", WIDTH)
 
 
