@@ -55,14 +55,16 @@ class Workload:
             sample = [(parts_from_json(text), size) for text, size in connection.sql(lowest).fetchall()]
         return cls(documents, tokens, sample)
 
-    def seconds(self, work: Callable[[list[Parts]], object], sample_tokens: float = math.inf) -> float:
+    def seconds(
+        self, work: Callable[[list[Parts]], object], sample_tokens: float = math.inf, in_int8: bool = False
+    ) -> float:
         chosen, tokens = [], 0
         for parts, size in self.sample:
             if tokens < sample_tokens:
                 chosen.append(parts)
                 tokens += size
-        if usable_cards():
-            work(chosen)  # The first use compiles and checks the kernels.
+        if usable_cards() or in_int8:
+            work(chosen)  # The first use compiles the kernels, or makes the backward pass's int8 copies.
         started = time.monotonic()
         work(chosen)
         return (time.monotonic() - started) * self.tokens / max(1, tokens)
@@ -106,6 +108,7 @@ def forecast(
             seconds += sketching.seconds(
                 lambda chosen: projector.project([models.encoder.encode(parts) for parts in chosen]),
                 max(SAMPLED_SKETCH_TOKENS, model.batch_tokens),
+                model.is_rough,
             )
     logger.warning(
         "%s",

@@ -30,6 +30,13 @@ def test_a_long_build_says_its_cost_and_the_disk_is_near_what_it_said(case, tmp_
     assert "min on one worker" in message and int(message.split()[-4]) == pytest.approx(used, rel=0.1)
 
 
+def test_the_first_int8_pass_is_not_taken_for_the_pace(monkeypatch):
+    clock, costs = [0.0], iter([10.0, 1.0])
+    monkeypatch.setattr(forecast, "time", SimpleNamespace(monotonic=lambda: sum(clock)))
+    workload = forecast.Workload(documents=50, tokens=500, sample=[((), 10)])
+    assert workload.seconds(lambda _: clock.append(next(costs)), in_int8=True) == 50
+
+
 def test_too_small_a_disk_is_refused_before_any_sketch(case, home, monkeypatch):
     build = Home.at(home).current_build_id()
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=10**6))
