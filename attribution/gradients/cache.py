@@ -12,11 +12,10 @@ from attribution.core.progress import Progress, no_progress
 from attribution.gradients.kept import KeptGradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.similarity import SketchScanner
-from attribution.gradients.sketching import sketch_documents
+from attribution.gradients.sketching import cut_into_shards, sketch_documents
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
 from attribution.models.models import Models
-from attribution.models.sequences import consecutive_groups
 from attribution.store.build import Build
 from attribution.store.segments import SUFFIX, Segment, Segments, peek_segment, read_segment
 
@@ -57,12 +56,9 @@ class SketchCache:
         if missing := self._find(keys):
             contents = {document.content_hash: document.parts for document in self._build.documents(missing)}
             model, folder = self._models.model, self._build.sketch_folder
-            documents = list(contents.items())
-            lengths = [sum(map(len, model.encoder.encode(parts))) for _, parts in documents]
             with self._progress("Sketching candidates", len(contents)) as advance:
-                for shard in consecutive_groups(lengths, self._build.settings.shard_tokens):
-                    chosen = dict(documents[shard])
-                    sketch_documents(model, self.whitening, chosen, folder, advance, self.gradients)
+                for shard in cut_into_shards(contents, model.encoder, self._build.settings.shard_tokens):
+                    sketch_documents(model, self.whitening, shard, folder, advance, self.gradients)
             self._find(keys)
         return self._segments
 

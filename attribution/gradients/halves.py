@@ -15,7 +15,7 @@ from torch.nn.functional import normalize, pad
 from attribution.gradients.projection import Projector, backward_passes
 from attribution.gradients.tracking import backpropagate, block_of
 from attribution.gradients.whitening import Whitening
-from attribution.models.sequences import Batch, TokenSequence
+from attribution.models.sequences import Batch, Sequences
 
 TOKEN_DEPTHS = (5 / 12, 7 / 12, 3 / 4)
 """The blocks whose output gradients are kept, as shares of the way up."""
@@ -35,7 +35,7 @@ class SplitGradient(NamedTuple):
 
 
 def split_gradients(
-    projector: Projector, whitening: Whitening, documents: Sequence[Sequence[TokenSequence]]
+    projector: Projector, whitening: Whitening, documents: Sequence[Sequences]
 ) -> list[SplitGradient]:
     owners, windows = projector.model.windows(documents)
     wholes, halves = torch.zeros(len(documents), whitening.width), torch.zeros(len(documents), 2, HALF_WIDTH)
@@ -51,7 +51,7 @@ def split_gradients(
     return list(map(SplitGradient, wholes, halves[:, 0], halves[:, 1], joined))
 
 
-def split_bytes(projector: Projector, whitening: Whitening, sequences: Sequence[TokenSequence]) -> int:
+def split_bytes(projector: Projector, whitening: Whitening, sequences: Sequences) -> int:
     """The memory that a document's `SplitGradient` takes, at most."""
     tokens = sum(sequence.trained_tokens for sequence in sequences)
     return torch.float32.itemsize * (whitening.width + 2 * HALF_WIDTH + tokens * _token_width(projector))

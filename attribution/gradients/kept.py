@@ -3,17 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from attribution.core.fingerprints import fingerprint
 from attribution.core.progress import Advance
 from attribution.gradients.halves import SplitGradient, split_bytes, split_gradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
-from attribution.models.sequences import TokenSequence
+from attribution.models.sequences import Sequences
 
 KEPT_BYTES = 10**9
-
-Sequences = Sequence[TokenSequence]
 
 
 class KeptGradients:
@@ -24,16 +23,17 @@ class KeptGradients:
         self._held: dict[str, SplitGradient] = {}
         self._room = KEPT_BYTES
 
-    def fold(
+    def sketch(
         self, projector: Projector, documents: Mapping[str, Sequences], advance: Advance
     ) -> dict[str, Tensor]:
-        """The sketches, not yet normalised, of those that it keeps."""
+        """The sketches of those that it keeps."""
         sketches, room = {}, self._room - sum(it.nbytes for held in self._held.values() for it in held)
         for key, sequences in documents.items():
             size = split_bytes(projector, self.whitening, sequences)
             if size <= room and _shares_no_batch(projector, sequences):
                 [gradient] = split_gradients(projector, self.whitening, [sequences])
-                self._held[_name(sequences)], sketches[key], room = gradient, gradient.whole, room - size
+                self._held[_name(sequences)], room = gradient, room - size
+                sketches[key] = normalize(gradient.whole, dim=0)
                 advance(1)
         return sketches
 

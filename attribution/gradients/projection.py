@@ -15,7 +15,7 @@ from attribution.core.settings import SketchSettings
 from attribution.gradients.tracking import backpropagate, block_of, linear_layers
 from attribution.models.halving import Result
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import Batch, TokenSequence, batch_of
+from attribution.models.sequences import Batch, Sequences, TokenSequence, batch_of
 
 
 def random_signs(seed: str, count: int) -> Tensor:
@@ -44,7 +44,7 @@ class Projector:
             self._matrices[layer, side] = signs.view(-1, self.side).to(like)
         return self._matrices[layer, side].to(like)
 
-    def project(self, documents: Sequence[Sequence[TokenSequence]], advance: Advance | None = None) -> Tensor:
+    def project(self, documents: Sequence[Sequences], advance: Advance | None = None) -> Tensor:
         """[documents, layers, side, side]. A document with no trained token is all zeros."""
         projected = torch.zeros(
             len(documents), len(self.layers), self.side, self.side, device=self.model.device

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 import attribution_kernels as kernels
 from attribution.core.errors import InputError
@@ -14,12 +13,21 @@ from attribution.corpus.document import Parts
 from attribution.gradients.kept import KeptGradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
+from attribution.models.encoding import Encoder
 from attribution.models.interpolation import MIDPOINT, StageModel
+from attribution.models.sequences import consecutive_groups
 from attribution.store.contents import Contents
 from attribution.store.segments import write_segment
 
 DOCUMENTS_AT_ONCE = 128
 """A projected gradient is about a megabyte until it is folded."""
+
+
+def cut_into_shards(contents: Contents, encoder: Encoder, shard_tokens: int) -> list[Contents]:
+    """In their order. An interruption loses at most the work on one."""
+    documents = list(contents.items())
+    lengths = [sum(map(len, encoder.encode(parts))) for parts in contents.values()]
+    return [dict(documents[rows]) for rows in consecutive_groups(lengths, shard_tokens)]
 
 
 def project_documents(projector: Projector, contents: Contents, advance: Advance) -> Tensor:
@@ -43,13 +51,13 @@ def sketch_documents(
     keys = sorted(contents, key=lambda key: (sum(map(len, encoded[key])), key))
     with stage_model.roughly_at(MIDPOINT, backward=True) as model:
         projector = whitening.projector(model)
-        folded = kept.fold(projector, encoded, advance) if kept else {}
-        left = [key for key in keys if key not in folded]
+        found = kept.sketch(projector, encoded, advance) if kept else {}
+        left = [key for key in keys if key not in found]
         for start in range(0, len(left), DOCUMENTS_AT_ONCE):
             chosen = left[start : start + DOCUMENTS_AT_ONCE]
             projected = projector.project([encoded[key] for key in chosen], advance)
-            folded |= zip(chosen, whitening.fold(projected).cpu(), strict=True)
-    sketches = normalize(torch.stack([folded[key] for key in keys]), dim=1)
+            found |= zip(chosen, whitening.sketch(projected).cpu(), strict=True)
+    sketches = torch.stack([found[key] for key in keys])
     _refuse_unless_finite(map(contents.__getitem__, keys), sketches)
     store_sketches(folder, keys, sketches)
 

@@ -9,12 +9,11 @@ from torch import Tensor
 from attribution.core.errors import InputError
 from attribution.core.progress import Advance, Progress
 from attribution.gradients.projection import Projector
-from attribution.gradients.sketching import project_documents, store_sketches
+from attribution.gradients.sketching import cut_into_shards, project_documents, store_sketches
 from attribution.gradients.tracking import untracked_weights
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
 from attribution.models.models import Models
-from attribution.models.sequences import consecutive_groups
 from attribution.store import database
 from attribution.store.contents import Contents, read_contents
 from attribution.store.database import parquet, quoted
@@ -75,12 +74,11 @@ def _project_in_shards(
         if key in contents
     }
     advance(len(projected))
-    left = [(key, parts) for key, parts in contents.items() if key not in projected]
-    lengths = [sum(map(len, projector.model.encoder.encode(parts))) for _, parts in left]
-    for rows in consecutive_groups(lengths, shard_tokens):
-        shard = dict(left[rows])
+    left = {key: parts for key, parts in contents.items() if key not in projected}
+    shards = cut_into_shards(left, projector.model.encoder, shard_tokens)
+    for shard in shards:
         gradients = project_documents(projector, shard, advance).cpu()
-        if rows.stop < len(left):
+        if shard is not shards[-1]:
             write_segment(folder, list(shard), gradients.flatten(1).numpy())
         projected |= zip(shard, gradients, strict=True)
     return torch.stack([projected[key] for key in contents]).to(projector.model.device)

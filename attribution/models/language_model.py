@@ -13,7 +13,7 @@ from attribution.core.errors import InputError
 from attribution.models.checkpoints import context_length
 from attribution.models.encoding import Encoder
 from attribution.models.halving import Result, halving_passes
-from attribution.models.sequences import Batch, TokenSequence, batch_of, pad
+from attribution.models.sequences import Batch, Sequences, TokenSequence, batch_of, pad
 
 LOGIT_CHUNK = 256
 """Tokens whose logits exist at one time; a row of them is as wide as the vocabulary."""
@@ -156,7 +156,7 @@ class LanguageModel:
 
         return halving_passes([len(row) for row in rows], self.batch_tokens, run, lower)
 
-    def windows(self, documents: Sequence[Sequence[TokenSequence]]) -> tuple[list[int], list[TokenSequence]]:
+    def windows(self, documents: Sequence[Sequences]) -> tuple[list[int], list[TokenSequence]]:
         """Every window of every sequence, with the index of the document that each belongs to."""
         owned = [
             (owner, window)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import Batch, TokenSequence, batch_of
+from attribution.models.sequences import Batch, Sequences, batch_of
 
 DEPTHS = (1 / 6, 1 / 2, 5 / 6)
 """The blocks whose outputs are read, as shares of the way up. The lowest mostly says which word it is."""
@@ -34,7 +34,7 @@ class TrainedTokens(NamedTuple):
 
 
 def read_activations(
-    model: LanguageModel, documents: Sequence[Sequence[TokenSequence]], more_layers: Sequence[int] = ()
+    model: LanguageModel, documents: Sequence[Sequences], more_layers: Sequence[int] = ()
 ) -> list[Activations]:
     """The outputs of any `more_layers` come after those at `DEPTHS`."""
     owners, windows = model.windows(documents)
@@ -66,9 +66,7 @@ def read_activations(
     return [Activations(*map(torch.cat, zip(*own, strict=True))) for own in pieces]
 
 
-def read_trained_tokens(
-    model: LanguageModel, documents: Sequence[Sequence[TokenSequence]]
-) -> list[TrainedTokens]:
+def read_trained_tokens(model: LanguageModel, documents: Sequence[Sequences]) -> list[TrainedTokens]:
     return [
         TrainedTokens(read.states[read.weights != 0, 1:], read.losses[read.weights != 0])
         for read in read_activations(model, documents)

@@ -53,6 +53,10 @@ class TokenSequence:
             done = end
 
 
+Sequences = Sequence[TokenSequence]
+"""A document's: one for each of its parts."""
+
+
 @dataclass(frozen=True)
 class Batch:
     """Rows padded on the right, which causal attention never lets a real token see."""

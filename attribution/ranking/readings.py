@@ -11,7 +11,7 @@ from attribution.corpus.document import Parts
 from attribution.gradients.kept import KeptGradients
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED, StageModel
 from attribution.models.readings import DEPTHS, read_activations
-from attribution.models.sequences import TokenSequence, consecutive_groups
+from attribution.models.sequences import Sequences, consecutive_groups
 
 UNKNOWN_GAIN = 100.0
 """With no base known, every token counts in full."""
@@ -19,8 +19,6 @@ TOKENS_AT_ONCE = 16_384
 TOKENS_SCORED_AT_ONCE = 4096
 BATCHES_AT_ONCE = 4
 DOCUMENTS_AT_ONCE = 64
-
-Sequences = Sequence[TokenSequence]
 
 
 @dataclass(frozen=True)
