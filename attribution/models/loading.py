@@ -34,8 +34,8 @@ LARGE_PARAMETERS = 10**9
 DOES_NOT_FIT = (
     "{} does not fit in the GPU's free memory. Try --precision bf16 or, for an adapter, --quantize 4bit."
 )
-NO_ROOM_TO_MERGE = (
-    "{} has to be merged or unpacked in fp32, which does not fit in the GPU's free memory. "
+NO_ROOM_IN_FP32 = (
+    "{} has to be held in fp32 for this, and so does not fit in the GPU's free memory. "
     "Free some, or set CUDA_VISIBLE_DEVICES=-1 to work on the CPU."
 )
 
@@ -98,7 +98,10 @@ def load_weights(
         if not placement:
             network.to(best_device())
     except torch.OutOfMemoryError as error:
-        raise InputError(DOES_NOT_FIT.format(checkpoint.name)) from error
+        is_as_chosen = dtype == choose_dtype(checkpoint, settings.precision)
+        raise InputError(
+            (DOES_NOT_FIT if is_as_chosen else NO_ROOM_IN_FP32).format(checkpoint.name)
+        ) from error
     except LOADING_ERRORS as error:
         if "trust_remote_code" in str(error):
             raise InputError(
@@ -143,7 +146,7 @@ def load_merged(
     if not checkpoint.adapters and not quantized:
         return load_weights(checkpoint, settings, dtype, adapters=fitted)
     network = load_weights(checkpoint.foundation, settings, torch.float32, adapters=fitted)
-    with out_of_memory(NO_ROOM_TO_MERGE.format(checkpoint.name)):
+    with out_of_memory(NO_ROOM_IN_FP32.format(checkpoint.name)):
         if quantized:
             network = network.dequantize()
             network.is_loaded_in_4bit = network.is_loaded_in_8bit = False

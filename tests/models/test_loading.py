@@ -54,9 +54,16 @@ def test_no_room_for_an_adapter_is_not_blamed_on_its_files(base, tmp_path, monke
         tiny.load_stage(tmp_path)
 
 
+def test_no_room_to_merge_does_not_suggest_a_precision_that_would_change_nothing(base, tmp_path, monkeypatch):
+    save_adapter(load(base), tmp_path, use_dora=True)
+    monkeypatch.setattr("transformers.PreTrainedModel.to", no_room)
+    with pytest.raises(InputError, match=r"held in fp32.*CUDA_VISIBLE_DEVICES"):
+        tiny.load_stage(tmp_path, precision="bf16")
+
+
 def test_no_room_to_unpack_a_quantised_base_says_what_to_do(base, monkeypatch):
     pytest.importorskip("bitsandbytes")
     monkeypatch.setattr("transformers.PreTrainedModel.dequantize", no_room)
     settings = ModelSettings(model=str(base), quantize="4bit")
-    with pytest.raises(InputError, match=r"unpacked in fp32.*CUDA_VISIBLE_DEVICES"):
+    with pytest.raises(InputError, match=r"held in fp32.*CUDA_VISIBLE_DEVICES"):
         loading.load_merged(find_checkpoint(str(base)), settings, torch.bfloat16)
