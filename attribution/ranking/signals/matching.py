@@ -1,6 +1,7 @@
 """Late interaction, as in ColBERT: each token of the examples is matched with a document's best token."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import torch
@@ -25,25 +26,45 @@ class Matches(NamedTuple):
     tokens: Tensor
 
 
+def best_matches(
+    device: torch.device,
+    queries: Tensor,
+    tokens: Tensor,
+    weights: Tensor,
+    lengths: Sequence[int],
+    discount: tuple[Tensor, Tensor] | None = None,
+) -> Matches:
+    """The kernel of that name, for tensors on the CPU. It runs there too if `device` has no room."""
+    offsets = pad(torch.tensor(lengths).cumsum(0), (1, 0))
+
+    def on(place: torch.device) -> Matches:
+        given = (tensor.to(place) for tensor in (queries, tokens, weights, offsets))
+        factors = discount and (discount[0].to(place), discount[1].to(place))
+        scores, places = kernels.best_matches(*given, discount=factors)
+        return Matches(scores.cpu(), places.cpu(), tokens)
+
+    with suppress(torch.OutOfMemoryError):
+        return on(device)
+    return on(tokens.device)
+
+
 class TokenMatcher:
     def __init__(self, query: Query, view: View, discount: View | None = None) -> None:
         """`view` gives unit rows. `discount` says how far each token of a document counts, from 0 to 1."""
         self._query, self._view, self._discount = query, view, discount
         rows = [view(example) for example in query.examples]
-        self._rows = torch.cat(rows).to(query.device)
+        self._rows = torch.cat(rows)
         self.owners = torch.repeat_interleave(torch.tensor([len(own) for own in rows]))
         usual = [self.match(group).scores for group in in_groups(query.background)]
         self.background_mean = torch.cat(usual, dim=1).mean(1)
 
     def match(self, documents: Sequence[Reading]) -> Matches:
         rows = [self._view(document) for document in documents]
-        tokens, offsets = torch.cat(rows), pad(torch.tensor([len(own) for own in rows]).cumsum(0), (1, 0))
+        tokens, lengths = torch.cat(rows), list(map(len, rows))
         weights = (
             torch.cat(list(map(self._discount, documents))) if self._discount else torch.ones(len(tokens))
         )
-        given = (tensor.to(self._rows.device) for tensor in (tokens, weights, offsets))
-        scores, places = kernels.best_matches(self._rows, *given)
-        return Matches(scores.cpu(), places.cpu(), tokens)
+        return best_matches(self._query.device, self._rows, tokens, weights, lengths)
 
     def agreement(self) -> Tensor:
         """How much better each query token matches in the other examples than in ordinary documents."""

@@ -8,11 +8,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-import attribution_kernels as kernels
 from attribution.ranking.readings import Reading
-from attribution.ranking.signals.matching import Standardiser
+from attribution.ranking.signals.matching import Standardiser, best_matches
 from attribution.ranking.signals.signal import Query, Scale, Scores
 
 LEARNED_NATS = 3.0
@@ -25,24 +23,22 @@ class TokenMatch:
     name, scale = "token_match", Scale.LINEAR
 
     def __init__(self, query: Query) -> None:
-        self._directions = Standardiser(query, _both_checkpoints)
-        self._targets = torch.cat(list(map(self._directions, query.examples))).to(query.device)
-        self._gains = torch.cat([example.gains for example in query.examples]).clamp(min=1).to(query.device)
+        self._directions, self._device = Standardiser(query, _both_checkpoints), query.device
+        self._targets = torch.cat(list(map(self._directions, query.examples)))
+        self._gains = torch.cat([example.gains for example in query.examples]).clamp(min=1)
         self._weights = ((1 - ONSET_SHARE) * query.weights + ONSET_SHARE * query.is_onset) / len(
             query.examples
         )
 
     def score(self, documents: Sequence[Reading]) -> Scores:
-        device = self._targets.device
-        tokens = torch.cat([self._directions(document).to(device) for document in documents])
-        gains = torch.cat([document.gains for document in documents]).to(device)
-        offsets = pad(torch.tensor([len(document.gains) for document in documents]).cumsum(0), (1, 0))
+        tokens = torch.cat(list(map(self._directions, documents)))
+        gains, lengths = torch.cat([it.gains for it in documents]), [len(it.gains) for it in documents]
         learned = 1 - (-gains / LEARNED_NATS).exp()
         # Where the same words are right, the base partly predicted them, so they gained less.
         # The discount is sqrt(min(1, the document's gain / the example's)).
         as_much = self._gains.rsqrt(), gains.sqrt()
-        best, _ = kernels.best_matches(self._targets, tokens, learned, offsets.to(device), discount=as_much)
-        return Scores(self._weights @ best.cpu())
+        best = best_matches(self._device, self._targets, tokens, learned, lengths, as_much).scores
+        return Scores(self._weights @ best)
 
 
 def _both_checkpoints(reading: Reading) -> Tensor:
