@@ -1,17 +1,20 @@
 """What the commands print, without starting a process or a server."""
 
 import csv
+import errno
 import io
 import logging
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from attribution import InputError
 from attribution.corpus.report import load_report
 from attribution.store.home import Home
-from attribution_flows import artifacts, jobs
+from attribution_flows import artifacts, cli, jobs
 from attribution_flows.cli import app, terminal
 from stored_runs import numbered, store_run, write_lines
 
@@ -74,3 +77,20 @@ def test_a_served_flows_refusal_names_the_forms_fields(monkeypatch):
     with pytest.raises(InputError, match="the field `prompt`") as refusal, jobs._in_the_forms_terms():
         load_report(None, None, None)
     assert "--" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [(torch.OutOfMemoryError(), "The GPU ran out of memory"), (OSError(errno.ENOSPC, ""), "disk is full")],
+)
+def test_running_out_of_room_anywhere_gets_one_message(error, said, monkeypatch, capsys):
+    monkeypatch.setattr(cli, "app", Mock(side_effect=error))
+    with pytest.raises(SystemExit, match="1"):
+        cli._run()
+    assert said in capsys.readouterr().err
+
+
+def test_another_runtime_error_is_not_blamed_on_memory(monkeypatch):
+    monkeypatch.setattr(cli, "app", Mock(side_effect=RuntimeError))
+    with pytest.raises(RuntimeError):
+        cli._run()

@@ -64,6 +64,12 @@ def _run() -> None:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         _fail("The disk is full. Free some space and run this again; finished work is kept.", status=1)
+    except RuntimeError as error:
+        from torch import OutOfMemoryError  # Slow to import, and most commands need none of it.
+
+        if not isinstance(error, OutOfMemoryError):
+            raise
+        _fail("The GPU ran out of memory. Free some and run this again; finished work is kept.", status=1)
 
 
 def _prepare_process() -> None:
