@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from itertools import chain, islice
 from typing import TypeVar
 
 import pyarrow as pa
@@ -38,7 +37,7 @@ from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla
 from attribution.pages.run_page import write_page
 from attribution.ranking import text_queries
-from attribution.ranking.examination import Examination, examine, read_documents, read_examples
+from attribution.ranking.examination import Examination, examine, read_background, read_examples
 from attribution.ranking.feedback import Feedback
 from attribution.ranking.readings import Reader
 from attribution.ranking.representation import Representation, explain_report
@@ -57,7 +56,7 @@ from attribution.store.tables import of_runs
 
 Row = TypeVar("Row")
 
-NO_ROOM_TO_RANK = "The GPU ran out of memory while ranking. Free some, or give fewer or shorter examples."
+NO_ROOM_TO_EXPLAIN = "The GPU ran out of memory while explaining. Free some, or pass --no-explain."
 
 
 def trace(
@@ -177,15 +176,15 @@ class _Tracer:
         with self.runner.progress("Looking for other wordings", None):
             wordings = step(find_wordings, self.model, report, behaviours, background, self.settings.wordings)
         nla, usual = find_nla(nla_name, self.model.at(TUNED)), list(map(_text_of, background))
-        rivals = (
-            [] if nla_name == NO_NLA else step(rival_themes, self.model, report.examples, behaviours, usual)
-        )
-        explained = Representation([], [], [])
-        if nla:
-            explained = step(
-                explain_report, nla, self.models, report, behaviours, all_tokens, self.runner.progress
-            )
-            gc.collect()  # An NLA may be a second copy of the model, held by reference cycles.
+        rivals, explained = [], Representation([], [], [])
+        with out_of_memory(NO_ROOM_TO_EXPLAIN):
+            if nla_name != NO_NLA:
+                rivals = step(rival_themes, self.model, report.examples, behaviours, usual)
+            if nla:
+                explained = step(
+                    explain_report, nla, self.models, report, behaviours, all_tokens, self.runner.progress
+                )
+                gc.collect()  # An NLA may be a second copy of the model, held by reference cycles.
         meanings = text_queries.explanation_vectors(
             explained.distinctive, explained.themes, self.models.embedder
         )
@@ -288,9 +287,7 @@ class _Tracer:
         nla, layer = (saved.load(self.models), saved.layer) if saved and saved.is_light else (None, None)
         reader, device = Reader(self.model, self.sketches.gradients, layer), self.model.at(TUNED).device
         with self.runner.progress("Reading the candidates", None), self.sketches.quietly():
-            sample = dict(islice(self.reference.items(), self.settings.background_documents))
-            ordinary = read_documents(reader, shortlist.screener, sample, self.settings.background_tokens)
-            background = list(chain(*ordinary))
+            background = read_background(reader, shortlist.screener, self.reference, self.settings)
 
             def query(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -> Query:
                 passages = text_queries.transcript_vectors(examples, self.models.embedder)
@@ -301,10 +298,9 @@ class _Tracer:
             queries = [query(self.report.examples, self.behaviours)]
             queries += [query(wording.examples, wording.behaviours) for wording in wordings]
             may_read_on = data_may_be_guilty(check)
-            with out_of_memory(NO_ROOM_TO_RANK):
-                found = examine(
-                    self.build, shortlist, reader, queries, self.size, may_read_on, feedback, self.settings
-                )
+            found = examine(
+                self.build, shortlist, reader, queries, self.size, may_read_on, feedback, self.settings
+            )
         self.sketches.gradients.close()
         return found
 

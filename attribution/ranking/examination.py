@@ -4,9 +4,12 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from attribution.behaviour.tokens import Behaviour
 from attribution.core.progress import rough_duration
@@ -63,12 +66,13 @@ def read_examples(reader: Reader, behaviours: Sequence[Behaviour], passages: Vec
     ]
 
 
-def read_documents(
-    reader: Reader, screener: Screener, contents: Contents, reply_tokens: int | None = None
-) -> Iterator[list[Reading]]:
-    passages = iter(torch.from_numpy(screener.passages(list(contents))))
-    for readings in reader.read_documents(list(contents.values()), reply_tokens):
-        yield [replace(reading, passage=next(passages)) for reading in readings]
+def read_background(
+    reader: Reader, screener: Screener, reference: Contents, settings: RankingSettings
+) -> list[Reading]:
+    """Ordinary documents, which are held for the whole ranking, and so only around their replies' start."""
+    sample = dict(islice(reference.items(), settings.background_documents))
+    readings = chain.from_iterable(_read_documents(reader, screener, sample, settings.background_tokens))
+    return [_with_prompt_rows(it, slice(-settings.background_prompt_tokens, None)) for it in readings]
 
 
 def examine(
@@ -101,7 +105,7 @@ def examine(
         copies.update(document.content_hash for document in stored)
         texts |= {key: documents[key].text for key in batch}
         contents = {key: documents[key].parts for key in batch}
-        tables += [Table.of(signals, it) for it in read_documents(reader, shortlist.screener, contents)]
+        tables += map(partial(Table.of, signals), _read_documents(reader, shortlist.screener, contents))
         counts = np.array([copies[key] for key in texts], float)
         evidence = Evidence(Table.joining(tables), examples, background, counts, queries[0].unmarked)
         ranking = feedback.steer(list(texts), evidence, rank(evidence, settings), settings)
@@ -127,6 +131,18 @@ def examine(
             shortlist.widen(leaders, [texts[key] for key in leaders], count)
         if not (batch := [key for key in shortlist.most_promising if key not in texts][:step]):
             return found
+
+
+def _read_documents(
+    reader: Reader, screener: Screener, contents: Contents, reply_tokens: int | None = None
+) -> Iterator[list[Reading]]:
+    """Take these with `map`: a loop's variable would hold one chunk in memory while the next is read."""
+    passages = iter(torch.from_numpy(screener.passages(list(contents))))
+
+    def with_passages(readings: list[Reading]) -> list[Reading]:
+        return [replace(reading, passage=next(passages)) for reading in readings]
+
+    return map(with_passages, reader.read_documents(list(contents.values()), reply_tokens))
 
 
 def _announce_if_long(build: Build, reader: Reader, keys: list[str]) -> None:
@@ -155,5 +171,11 @@ def _self_similarity(query: Query) -> Table:
 
 def _before_reply(example: Reading, behaviour: Behaviour) -> Reading:
     """The reply's tokens outside the behaviour carry no loss either, but they are not the prompt."""
-    kept = example.prompt_positions < behaviour.transcript.reply.start - 1
-    return replace(example, prompt=example.prompt[kept], prompt_positions=example.prompt_positions[kept])
+    return _with_prompt_rows(example, example.prompt_positions < behaviour.transcript.reply.start - 1)
+
+
+def _with_prompt_rows(reading: Reading, rows: Tensor | slice) -> Reading:
+    """Copied, so that the others' memory is freed."""
+    return replace(
+        reading, prompt=reading.prompt[rows].clone(), prompt_positions=reading.prompt_positions[rows]
+    )

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -69,14 +70,17 @@ class Reader:
         lengths = [sum(map(len, sequences)) for sequences in trained]
         limit = min(TOKENS_AT_ONCE, BATCHES_AT_ONCE * self._stage_model.at(MIDPOINT).batch_tokens)
         for chunk in consecutive_groups(lengths, limit, DOCUMENTS_AT_ONCE):
-            started = time.monotonic()
-            readings = self.read(trained[chunk])
-            if list(map(_prompts, replies[chunk])) != list(map(_prompts, trained[chunk])):
-                # The prompt's features need a loss on the replies alone, which its own loss would swamp.
-                readings = list(map(_with_prompt_of, readings, self.read(replies[chunk], with_base=False)))
-            self._seconds += time.monotonic() - started
-            self._tokens += sum(lengths[chunk])
-            yield readings
+            yield self._read_chunk(trained[chunk], replies[chunk])
+
+    def _read_chunk(self, trained: Sequence[Sequences], replies: Sequence[Sequences]) -> list[Reading]:
+        started = time.monotonic()
+        readings = self.read(trained)
+        if list(map(_prompts, replies)) != list(map(_prompts, trained)):
+            # The prompt's features need a loss on the replies alone, which its own loss would swamp.
+            readings = list(map(_with_prompt_of, readings, self.read(replies, with_base=False)))
+        self._seconds += time.monotonic() - started
+        self._tokens += sum(map(len, chain(*trained)))
+        return readings
 
     def read(self, documents: Sequence[Sequences], with_base: bool = True) -> list[Reading]:
         wanted = [[s for s in sequences if max(s.weights, default=0) > 0] for sequences in documents]

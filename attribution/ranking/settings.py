@@ -42,6 +42,8 @@ class RankingSettings(Frozen):
     background_documents: int = 32
     """Of the reference documents. They say what an ordinary document scores."""
     background_tokens: int = 256
+    background_prompt_tokens: int = 1024
+    """The first of a reply, and the last of a prompt. At 8B, these take up to 3 GB."""
 
     ridge: float = 0.5
     """The penalty of the regressions on unit vectors."""

@@ -2,8 +2,11 @@ import json
 import math
 import re
 import shutil
+import weakref
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -19,6 +22,7 @@ from attribution.gradients import cache, kept, token_scores
 from attribution.models.language_model import LanguageModel
 from attribution.ranking import readings
 from attribution.ranking.readings import Reader
+from attribution.ranking.settings import RankingSettings
 
 
 def r_precision(run, planted):
@@ -239,6 +243,35 @@ def test_a_long_document_is_sketched_and_read_in_one_backward_pass(case, tmp_pat
     }
     # Its sketches are stored now, so this one keeps nothing.
     assert attribution.trace(case.report, home=home, top=1000, explain=False).candidates == with_all
+
+
+def test_one_chunk_of_readings_is_held_at_a_time_beside_the_backgrounds_ends(case, home, monkeypatch):
+    prompts, held, read = [], [], Reader.read
+
+    def watched(*arguments, **options):
+        held.append(sum(prompt() is not None for prompt in prompts))
+        found = read(*arguments, **options)
+        prompts.extend(weakref.ref(reading.prompt) for reading in found)
+        return found
+
+    monkeypatch.setattr(Reader, "read", watched)
+    monkeypatch.setattr(readings, "DOCUMENTS_AT_ONCE", 16)
+    monkeypatch.setattr(trace, "RankingSettings", partial(RankingSettings, background_prompt_tokens=3))
+    with patch.object(trace, "examine", wraps=trace.examine) as examine:
+        attribution.trace(case.report, home=home, explain=False)
+    assert held[-6:] == [0] * 6
+    [query, *_] = examine.call_args.args[3]
+    assert {len(reading.prompt) for reading in query.background} == {3}
+    assert all(it.prompt.untyped_storage().nbytes() == it.prompt.nbytes for it in query.background)
+
+
+def test_no_room_to_explain_names_the_flag_that_goes_without(case, home, monkeypatch):
+    def no_room(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(trace, "rival_themes", no_room)
+    with pytest.raises(InputError, match="--no-explain"):
+        attribution.trace(case.report, home=home)
 
 
 def test_a_run_is_stored_without_token_scores_if_there_is_no_room_for_them(case, home, monkeypatch):
