@@ -78,20 +78,20 @@ class _Rounder:
 
     def inputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         if inputs is not self._inputs():
-            rows, self._scales = self._rotated(inputs, LARGEST_INPUT)
-            codes = torch.addcdiv(torch.tensor(ZERO_POINT + 0.5), rows, self._scales, out=rows)
-            self._inputs, self._codes = weakref.ref(inputs), codes.to(torch.uint8)
+            codes, self._scales = self._rounded(inputs, LARGEST_INPUT)
+            # Shifted as bytes, which wrap around: floats take three times as long to become unsigned.
+            self._inputs, self._codes = weakref.ref(inputs), codes.view(torch.uint8).add_(ZERO_POINT)
         return self._codes, self._scales
 
     def weights(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        rows, scales = self._rotated(weights.detach(), LARGEST_WEIGHT)
-        return rows.div_(scales).round_().to(torch.int8), scales
+        return self._rounded(weights.detach(), LARGEST_WEIGHT)
 
-    def _rotated(self, values: Tensor, largest_code: int) -> tuple[Tensor, Tensor]:
-        """As rows, each with the scale that takes its peak to the largest code."""
+    def _rounded(self, values: Tensor, largest_code: int) -> tuple[Tensor, Tensor]:
+        """Rotated rows of codes, each with the scale that takes its peak to the largest."""
         rows = (values.reshape(-1, MIXED).float() @ self._rotation).view(-1, values.shape[-1])
         peaks = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
-        return rows, peaks.clamp_(min=1e-30) / largest_code
+        scales = peaks.clamp_(min=1e-30) / largest_code
+        return rows.div_(scales).round_().to(torch.int8), scales
 
 
 class _Matrix:
