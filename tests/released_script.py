@@ -1,4 +1,4 @@
-"""A user's script, written against release 7646aee. It must run unchanged under that and every later one."""
+"""A user's script, written against release 00b4d17. It must run unchanged under that and every later one."""
 
 import inspect
 import json

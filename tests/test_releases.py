@@ -18,8 +18,13 @@ import attribution
 import released_script
 from attribution.pages.lookup import fresh_page
 
-RELEASES = {"home 1, NLA 1": "8962497", "home 1, NLA 2": "b78a6f8", "home 1, NLA 3": "7646aee"}
-WITH_REVIEWS = "7646aee"
+RELEASES = {
+    "home 1, NLA 1": "8962497",
+    "home 1, NLA 2": "b78a6f8",
+    "home 1, NLA 3": "7646aee",
+    "home 1, NLA 4": "00b4d17",
+}
+LATEST = "00b4d17"
 STORE = """
 import json, sys, attribution
 given = json.loads(sys.argv[1])
@@ -58,7 +63,7 @@ def run_in_release(commit, folder, case, *arguments):
 def released(case, tmp_path_factory):
     """The home that the script left under the release, and what it found there."""
     folder = tmp_path_factory.mktemp("released")
-    return folder / "home", run_in_release(WITH_REVIEWS, folder, case, released_script.__file__)
+    return folder / "home", run_in_release(LATEST, folder, case, released_script.__file__)
 
 
 def test_a_released_home_keeps_its_sketches_run_and_review(released, case, tmp_path):
