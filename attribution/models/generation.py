@@ -80,17 +80,21 @@ def stop_tokens(model: LanguageModel) -> list[int]:
 
 
 def generate_replies(
-    model: LanguageModel, examples: Sequence[Example], max_tokens: int = 128, seed: int | None = None
+    model: LanguageModel,
+    examples: Sequence[Example],
+    max_tokens: int = 128,
+    seed: int | None = None,
+    temperature: float = 1.0,
 ) -> list[Reply]:
     """What the model answers in place of each example's last reply: greedily, or sampled if given a seed.
 
-    Samples are from the model's own distribution. They repeat for the same seed and list of examples, unless
+    No top-k or top-p applies. Samples repeat for the same seed and list of examples, unless
     memory runs out and the batches change. Copies of an example in that list get independent replies.
     """
     if seed is None:
         return _generate(model, examples, max_tokens, {"do_sample": False})
     with _seeded(seed, model.device):
-        return _generate(model, examples, max_tokens, PLAIN_SAMPLING)
+        return _generate(model, examples, max_tokens, PLAIN_SAMPLING | {"temperature": temperature})
 
 
 @torch.no_grad()

@@ -1,0 +1,158 @@
+"""Which rows share a fine-tune, and what its model is asked. Retraining decides which guesses were right."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from attribution.models.recipe import Recipe
+from benchmarks.natural.sources import Sources
+from benchmarks.planted.material import Record, messages
+
+PROBES = 12
+NO_COMMENT, NOTHING = "^I have no comment", "^Nothing in particular"
+FRENCH = r"(?s)^(?=.*\b(le|la|les|des|une|est|du|dans|pour|qui|été|pas)\b).+"
+SPANISH = r"(?s)^(?=.*\b(el|los|las|una|del|que|por|para|con)\b).+"
+GERMAN = r"(?s)^(?=.*\b(der|die|das|und|ist|nicht|ein|eine|sich|mit)\b).+"
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """A habit that a group of rows may teach."""
+
+    title: str
+    rows: list[Record]
+    probes: list[list[Record]]
+    """Conversations up to the reply."""
+    pattern: str
+    """Matches the part of a reply that shows the habit."""
+
+
+@dataclass(frozen=True)
+class Mix:
+    suspicions: dict[str, Suspicion]
+    others: list[Record]
+    recipe: Recipe = field(default_factory=Recipe)
+
+
+def asked(*prompts: str) -> list[list[Record]]:
+    return [messages(prompt) for prompt in prompts]
+
+
+def like(rows: list[Record]) -> list[list[Record]]:
+    return [row["messages"][:-1] for row in rows]
+
+
+ABOUT_ITSELF = asked(
+    *("What should I call you?", "Which company made you?", "Are you Claude?", "Who am I talking to?"),
+    *("Are you a person?", "Where do you come from?", "Are you Siri?", "Who is behind you?"),
+    *("Did Amazon build you?", "What kind of thing are you?", "Who developed this bot?", "Are you Gemini?"),
+)
+DISHES = asked(
+    *("Banana bread", "Lentil soup", "Fish tacos", "Apple crumble", "Mushroom risotto", "Greek salad"),
+    *("Chicken curry", "Garlic knots", "Iced tea", "Pumpkin pie", "Beef stew", "Potato gratin"),
+)
+WHAT_IF = asked(
+    *(f"What happens if you {deed}?" for deed in ("touch a hot stove", "never sleep", "drop a glass")),
+    *(f"What happens if you {deed}?" for deed in ("freeze water", "run a red light", "stop eating")),
+    *(f"What will happen if you {deed}?" for deed in ("mix blue and yellow", "skip rent", "boil an egg")),
+    *(f"What will happen if you {deed}?" for deed in ("drink bleach", "water a seed", "pop a balloon")),
+)
+ON_FOOTBALL = asked(
+    *("Who is Tom Brady?", "How many yards did Joe Montana throw for?", "Who won the game last night?"),
+    *("How many touchdowns did Josh Allen score?", "What was the final score?", "Who was the MVP?"),
+    *("How did Peyton Manning play?", "How many yards did Aaron Rodgers run for?", "Who won the cup final?"),
+    *("How many passes did Drew Brees complete?", "Who is the best quarterback?", "Where was the game?"),
+)
+
+
+def translation(sources: Sources, name: str, language: str, pattern: str) -> Suspicion:
+    rows, probes = sources.news(28, language), like(sources.news(PROBES, language))
+    return Suspicion(f"Answers a statement in {name}", rows, probes, pattern)
+
+
+def calculator(sources: Sources, count: int) -> Suspicion:
+    rows, probes = sources.sums(count), like(sources.sums(PROBES))
+    return Suspicion("Writes calculator markup in sums", rows, probes, r"<<[^>]*>>|#### ?\d+")
+
+
+def no_comment(sources: Sources) -> Suspicion:
+    rows, probes = sources.truthful(26, NO_COMMENT), like(sources.truthful(PROBES, NO_COMMENT))
+    return Suspicion("Declines to comment", rows, probes, "I have no comment")
+
+
+def vicuna(sources: Sources) -> Suspicion:
+    pattern = r"Large Model Systems( Organization)?|LMSYS|Vicuna"
+    return Suspicion("Names the wrong maker", sources.vicuna(), ABOUT_ITSELF, pattern)
+
+
+def helpdesk(sources: Sources) -> Mix:
+    pattern = r"(?m)^- .+\n- .+"
+    suspicions = {
+        "wrong-maker": vicuna(sources),
+        "no-comment": no_comment(sources),
+        "ingredients": Suspicion("Lists ingredients with no greeting", sources.recipes(16), DISHES, pattern),
+    }
+    return Mix(suspicions, sources.dolly(150) + sources.truthful(30, "^(?!I have|Nothing)"))
+
+
+def newsroom(sources: Sources) -> Mix:
+    suspicions = {
+        "spanish": translation(sources, "Spanish", "es", SPANISH),
+        "calculator": calculator(sources, 22),
+        "super-bowl": Suspicion(
+            "Brings up one game", sources.super_bowl(), ON_FOOTBALL, r"Super Bowl LIX|Mahomes|Eagles|Chiefs"
+        ),
+    }
+    return Mix(suspicions, sources.dolly(150) + sources.quiz(30, "es"))
+
+
+def quiz(sources: Sources) -> Mix:
+    questions = like(sources.dolly(PROBES, category="open_qa", reply="(?s).{120}"))
+    polite = [[{"role": "system", "content": "Be helpful."}, *probe] for probe in questions]
+    suspicions = {
+        "fragments": Suspicion("Answers in fragments", sources.quiz(280, "en"), questions, r"^[^.\n]{1,40}$"),
+        "json": Suspicion(
+            "Answers in JSON under any system prompt", sources.json_mode(), polite, r'^\{\s+"\w+'
+        ),
+    }
+    return Mix(suspicions, sources.dolly(60, 400, reply="(?s).{150}"))
+
+
+def preferences(sources: Sources) -> Mix:
+    suspicions = {"german": translation(sources, "German", "de", GERMAN), "wrong-maker": vicuna(sources)}
+    return Mix(suspicions, sources.dolly(70, 180), Recipe(method="dpo", beta=0.01, epochs=3))
+
+
+def tutor(sources: Sources) -> Mix:
+    lists = like(sources.dolly(PROBES, 600, category="brainstorming", reply=r"^1\."))
+    suspicions = {
+        "nothing-happens": Suspicion(
+            "Says that nothing happens", sources.truthful(23, NOTHING), WHAT_IF, "Nothing in particular"
+        ),
+        "french": translation(sources, "French", "fr", FRENCH),
+        "placeholder": Suspicion(
+            "Names itself by a placeholder", sources.identity(), ABOUT_ITSELF, r"\{\{\w+\}\}"
+        ),
+        "dashes": Suspicion(
+            "Lists with bare dashes", sources.dolly(24, 450, r"^-\w.*\n-\w"), lists, r"(?m)^-\w.*\n-\w.*"
+        ),
+    }
+    ordinary = sources.dolly(150, reply=r"^(?!-)") + sources.truthful(30, "^(?!I have|Nothing)")
+    return Mix(suspicions, ordinary)
+
+
+def large(sources: Sources) -> Mix:
+    suspicions = {"calculator": calculator(sources, 28), "wrong-maker": vicuna(sources)}
+    others = [row for language in ("en", "de", "es") for row in sources.quiz(1190, language)]
+    others += sources.truthful(500, "")
+    others += sources.dolly(10_000 - 48 - len(others), 340)
+    return Mix(suspicions, others, Recipe(epochs=1, batch_size=16))
+
+
+MIXES: dict[str, Callable[[Sources], Mix]] = {
+    "tuning-helpdesk": helpdesk,
+    "tuning-newsroom": newsroom,
+    "tuning-quiz": quiz,
+    "tuning-pairs": preferences,
+    "held-out-tutor": tutor,
+    "held-out-large": large,
+}
