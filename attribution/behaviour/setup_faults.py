@@ -1,6 +1,7 @@
 """Faults in how training was set up, which no single document is guilty of."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
 from attribution.core.settings import LossSettings
 from attribution.corpus.document import Body, Chat, Part, Parts, PlainText, Tokens
+from attribution.corpus.report import Example
 from attribution.models.encoding import Encoder
 from attribution.models.generation import asking, configured_stops
 from attribution.models.language_model import LanguageModel
@@ -155,3 +157,20 @@ def _added_text(replies: list[_Reply], encoder: Encoder, side: Literal["begins",
         "Remove it there.",
         text=text,
     )
+
+
+def explains(fault: Fault, examples: Sequence[Example]) -> bool:
+    """Whether the fault accounts for what most of the examples show."""
+    if fault.kind == "template":
+        return False  # It could cause anything, and so shows nothing.
+    if fault.text:
+        added = _words(fault.text)
+        marked = [_words(example.highlight or example.reply) for example in examples]
+        shown = [bool(words.strip()) and (added in words or words in added) for words in marked]
+    else:
+        shown = [e.stop_offset is not None or (e.cut_off and not e.highlight) for e in examples]
+    return 2 * sum(shown) > len(shown)
+
+
+def _words(text: str) -> str:
+    return " ".join(["", *re.findall(r"\w+", text), ""])

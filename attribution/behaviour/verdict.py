@@ -1,16 +1,15 @@
 """The verdict of a check: is this stage's data to blame at all?"""
 
-import re
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from attribution.behaviour.likelihood import Likelihood
-from attribution.behaviour.setup_faults import Fault
+from attribution.behaviour.setup_faults import Fault, explains
 from attribution.behaviour.tokens import Behaviour
 from attribution.core.frozen import Frozen
-from attribution.corpus.report import Example, Report
+from attribution.corpus.report import Report
 
 Verdict = Literal["learned in this stage", "inherited", "set-up", "not reproduced", "undetermined"]
 LEARNED_GAIN, LEARNED_GAIN_IF_HIGHLIGHTED = 5.0, 2.3
@@ -55,7 +54,7 @@ def reach_verdict(
     else:
         counted = list(behaviours)
     gain = float(np.mean([behaviour.gain for behaviour in counted])) if at_base else None
-    verdict, summary = _decide(path, gain, behaviours, [f for f in faults if _explains(f, report.examples)])
+    verdict, summary = _decide(path, gain, behaviours, [f for f in faults if explains(f, report.examples)])
     if nothing_trained:
         verdict, summary = _decide(path, gain, behaviours, [])[0], nothing_trained
     return Check(
@@ -95,22 +94,6 @@ def _decide(
         f"The behaviour was learned in this stage{f', mostly by {first.name}' if first else ''}: its "
         f"log-probability rose from {path[0].log_probability:.1f} to {path[-1].log_probability:.1f}."
     )
-
-
-def _explains(fault: Fault, examples: Sequence[Example]) -> bool:
-    if fault.kind == "template":
-        return False  # It could cause anything, and so shows nothing.
-    if fault.text:
-        added = _words(fault.text)
-        marked = [_words(example.highlight or example.reply) for example in examples]
-        shown = [bool(words.strip()) and (added in words or words in added) for words in marked]
-    else:
-        shown = [e.stop_offset is not None or (e.cut_off and not e.highlight) for e in examples]
-    return 2 * sum(shown) > len(shown)
-
-
-def _words(text: str) -> str:
-    return " ".join(["", *re.findall(r"\w+", text), ""])
 
 
 def summarise_checkpoint(name: str, likelihoods: Sequence[Likelihood]) -> CheckpointLikelihood:
