@@ -42,12 +42,14 @@ def index(
     *,
     home: HomeLike = None,
     refit: bool = False,
+    allow_shrink: bool = False,
     runner: Runner | None = None,
     cache: ModelCache | None = None,
     **options: Unpack[IndexOptions],
 ) -> BuildSummary:
     """Builds the home's index, doing only the work that its earlier builds have not.
 
+    A corpus that has lost documents which the model was trained on is refused, unless `allow_shrink`.
     If no NLA fits the model, it then fits one for the base and caches it, unless `nla` is "none".
     """
     place, runner, cache = Home.at(home), runner or Runner(), cache or ModelCache()
@@ -61,7 +63,7 @@ def index(
         training, previous = at_latest(settings_for(home, corpora, options)), current_manifest(place)
         settings = training.settings
         logger.warning("%s", training.line)
-        manifest = _publish(place, settings, previous, runner, cache, refit)
+        manifest = _publish(place, settings, previous, runner, cache, refit, allow_shrink)
         prune(place, settings.keep_builds, spared=[m.build_id for m in (manifest, previous) if m])
         previous_documents = previous.intact_file(place, DOCUMENTS_FILE) if previous else None
         build = Build(place, manifest)
@@ -84,6 +86,7 @@ def _publish(
     runner: Runner,
     cache: ModelCache,
     refit: bool,
+    allow_shrink: bool,
 ) -> Manifest:
     """Nothing that a reader can see changes until the last step."""
     models, build_id = _checked_models(settings, cache), new_id()
@@ -92,7 +95,9 @@ def _publish(
         new_folder(home.builds / build_id, scratch_in=home.scratch / "build") as folder,
         spread_shards(runner, settings.execution) as spread,
     ):
-        manifest = Builder(home, settings, previous, models, spread, folder).fill(build_id, refit)
+        manifest = Builder(home, settings, previous, models, spread, folder).fill(
+            build_id, refit, allow_shrink
+        )
     home.switch_to(build_id)
     return manifest
 

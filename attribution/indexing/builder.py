@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.runner import Runner, Shard
 from attribution.indexing.census import (
+    MISSING,
     count_changes,
     gather_notices,
     refuse_emptied_files,
@@ -20,6 +21,7 @@ from attribution.indexing.census import (
 )
 from attribution.indexing.forecast import forecast
 from attribution.indexing.ingestion import ingest_corpus
+from attribution.indexing.losses import record_missing
 from attribution.indexing.reference import fit_whitening, reference_overlap
 from attribution.indexing.shards import EmbeddingShard, Pending, SketchShard, find_pending
 from attribution.indexing.stages import describe_stages, earlier_stages
@@ -31,6 +33,7 @@ from attribution.store.manifest import (
     DOCUMENTS_FILE,
     INDEX_FILE,
     MANIFEST_FILE,
+    MISSING_FILE,
     REFIT_ADVICE,
     TRAINED_FILE,
     Counts,
@@ -63,15 +66,17 @@ class Builder:
     def documents(self) -> Path:
         return self.folder / DOCUMENTS_FILE
 
-    def fill(self, build_id: str, refit: bool) -> Manifest:
+    def fill(self, build_id: str, refit: bool, allow_shrink: bool) -> Manifest:
         home, settings, models, folder = self.home, self.settings, self.models, self.folder
         started = datetime.now(UTC)
         earlier = earlier_stages(home, settings.after, models.stage)
         stamps = stamp_inputs(settings)  # Before reading, so that an edit made meanwhile shows as stale.
-        self.runner.step(ingest_corpus, home, settings, models, folder, build_id, self.runner.progress)
+        progress, may_shrink = self.runner.progress, allow_shrink or settings.always_allow_shrink
+        continued = self.runner.step(ingest_corpus, home, settings, models, folder, build_id, progress)
         before = self._previous_file(DOCUMENTS_FILE)
-        if before and self.previous:
+        if before and self.previous and not may_shrink:
             refuse_emptied_files(self.documents, settings, before, self.previous.settings)
+        missing = record_missing(home, settings, continued, folder, may_shrink)
 
         refits = self._refits(refit)
         whitening = StoredWhitening.named_for(home, models.fingerprints, settings, refits)
@@ -103,15 +108,17 @@ class Builder:
             sketch_segments=sketches.names,
             checksums={
                 name: fingerprint_files([folder / name])
-                for name in [INDEX_FILE, DOCUMENTS_FILE, TRAINED_FILE]
+                for name in [INDEX_FILE, DOCUMENTS_FILE, TRAINED_FILE, *[MISSING_FILE] * bool(missing)]
             },
             counts=counts,
             notices=(
                 *gather_notices(folder, models, whitening, counts.skipped, settings.sketch_width),
                 *token_count_notices(self.documents, models.stage.tuned.folder),
                 *describe_stages(earlier),
+                *[MISSING.format(missing)] * bool(missing),
             ),
             earlier=tuple(stage.build_id for stage in earlier),
+            missing_documents=missing,
         )
         # Readers trust what is older than the manifest, so nothing may have changed since it was checked.
         Segments.named(home.embeddings / models.fingerprints.embedder, embeddings.names, started)

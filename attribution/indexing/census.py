@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from attribution.core.errors import InputError
+from attribution.indexing.losses import HOW_TO_SHRINK
 from attribution.models.models import Models
 from attribution.models.trainers.lookup import tokens_per_epoch
 from attribution.store import database
@@ -24,6 +25,7 @@ MISCOUNT = (
     "The trainer counted about {:,.0f} tokens an epoch, and this corpus has {:,} as it is read here. "
     "Check that it is just what was trained on, and compare `attribution preview` with the training script."
 )
+MISSING = "Documents that the model was trained on, since removed or edited, which no trace can find: {:,}."
 COUNT_TOLERANCE = 0.05
 """The trainer's count is read part of the way through an epoch."""
 NARROW = 1024
@@ -50,7 +52,7 @@ def refuse_emptied_files(now: Path, settings: IndexSettings, before: Path, earli
             if file in settings.corpora or Path(file).exists():
                 raise InputError(
                     f"{file} held documents in the last build, and holds none now. "
-                    "Restore it, or remove it if that is meant."
+                    f"Restore it. {HOW_TO_SHRINK}"
                 )
 
 

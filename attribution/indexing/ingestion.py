@@ -14,7 +14,7 @@ from attribution.models.models import Models
 from attribution.store import database
 from attribution.store.database import parquet, quoted
 from attribution.store.home import Home
-from attribution.store.manifest import DOCUMENTS_FILE, IndexSettings
+from attribution.store.manifest import DOCUMENTS_FILE, IndexSettings, Manifest
 from attribution.store.tables.of_builds import SKIPPED
 
 
@@ -25,7 +25,8 @@ def ingest_corpus(
     folder: Path,
     build_id: str,
     progress: Progress,
-) -> None:
+) -> Manifest | None:
+    """Returns the build whose record of training this one carries on."""
     skipped: list[InvalidRecord] = []
     records = read_corpus(settings.corpora, settings.reading, models.encoder.decode)
     as_read = folder / "as-read.parquet"
@@ -40,7 +41,7 @@ def ingest_corpus(
             f"{', '.join(settings.corpora)} holds no documents.{why} Give the data that was trained on."
         )
     database.write_table(SKIPPED, ({**vars(record), "build_id": build_id} for record in skipped), folder)
-    write_record(home, settings, models.stage.tuned.fingerprint, as_read, folder)
+    continued = write_record(home, settings, models.stage.tuned.fingerprint, as_read, folder)
     with database.connect(folder / "spill") as connection:
         documents = _with_ids(connection, as_read, build_id)
         table = marked(connection, documents, folder, settings.trained_where)
@@ -48,6 +49,7 @@ def ingest_corpus(
             str(folder / DOCUMENTS_FILE), compression="zstd", row_group_size=ROWS_PER_GROUP
         )
     as_read.unlink()
+    return continued
 
 
 def _with_ids(connection: duckdb.DuckDBPyConnection, as_read: Path, build_id: str) -> str:

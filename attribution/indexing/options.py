@@ -58,6 +58,7 @@ class IndexOptions(TypedDict, total=False):
     """Fields of `SketchSettings`. It alone has no flag."""
     shard_tokens: int | None
     trained_where: str | None
+    always_allow_shrink: bool | None
     audit: Source | None
     keep_builds: int | None
     executor: Executor | None

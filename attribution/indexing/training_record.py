@@ -25,9 +25,14 @@ SAME_RECORD = (
 COMPARED_WORDS = 2000
 
 
-def write_record(home: Home, settings: IndexSettings, tuned: str, as_read: Path, folder: Path) -> None:
-    """Carries on the record of the last build with these weights, or starts one with every document."""
-    reader = f"{READER_VERSION} {settings.reading.trainer}"
+def write_record(
+    home: Home, settings: IndexSettings, tuned: str, as_read: Path, folder: Path
+) -> Manifest | None:
+    """Carries on the record of the last build with these weights, and returns that build.
+
+    With none to carry on, it starts a record with every document.
+    """
+    reader, continued = f"{READER_VERSION} {settings.reading.trainer}", None
     with database.connect(folder / "spill") as connection:
         trained = [f"SELECT content_hash FROM {parquet(as_read)}"]
         for earlier in _with_same_weights(home, settings, tuned):
@@ -37,7 +42,7 @@ def write_record(home: Home, settings: IndexSettings, tuned: str, as_read: Path,
                 )
                 # Other files with nothing in common are a correction, not new arrivals.
                 if set(earlier.settings.corpora) & set(settings.corpora) or connection.sql(shared).fetchall():
-                    trained = [f"SELECT content_hash FROM {parquet(record)}"]
+                    trained, continued = [f"SELECT content_hash FROM {parquet(record)}"], earlier
                     if (pq.read_metadata(record).metadata or {}).get(b"reader") != reader.encode():
                         trained += _read_anew(home, earlier, record, as_read)
                 break
@@ -46,6 +51,7 @@ def write_record(home: Home, settings: IndexSettings, tuned: str, as_read: Path,
             TO {quoted(folder / TRAINED_FILE)}
             (FORMAT parquet, COMPRESSION zstd, KV_METADATA {{reader: {quoted(reader)}}})"""
         )
+    return continued
 
 
 def _read_anew(home: Home, earlier: Manifest, record: Path, as_read: Path) -> list[str]:

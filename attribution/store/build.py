@@ -83,6 +83,14 @@ class Build:
         fresh = Build(self.home, self.manifest, rehash=True)
         _ = fresh.documents_file, fresh.index_file, fresh.embeddings, fresh.sketches, fresh.whitening
 
+    @property
+    def missing_documents(self) -> int:
+        """How many documents the model is known to have been trained on that this build lacks.
+
+        An edited document counts, since the text that was trained on is gone. It is 0 where nothing is known.
+        """
+        return self.manifest.missing_documents
+
     @cached_property
     def documents_file(self) -> Path:
         return self._intact(DOCUMENTS_FILE)

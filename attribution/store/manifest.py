@@ -19,6 +19,7 @@ MANIFEST_FILE = "manifest.json"
 DOCUMENTS_FILE = "documents.parquet"
 INDEX_FILE = "passages.faiss"
 TRAINED_FILE = "trained.parquet"
+MISSING_FILE = "missing.parquet"
 NO_RECORD = NO_STAGE = "none"
 
 REFIT_BELOW = 0.5
@@ -46,6 +47,8 @@ class IndexSettings(Frozen):
     """About how many tokens a shard sketches: the most work that an interruption can lose."""
     trained_where: str | None = None
     """A condition on `documents` that overrides `trained_on`."""
+    always_allow_shrink: bool = False
+    """Publish a rebuild even if it has lost documents that the model was trained on."""
     audit: str | None = None
     """A file of prompts to audit the model with after each build."""
     keep_builds: int = Field(default=5, ge=2)
@@ -96,6 +99,8 @@ class Manifest(Frozen):
     notices: tuple[str, ...]
     earlier: tuple[str, ...] = ()
     """The builds of the stages of training before this one, in order. They are kept as long as it is."""
+    missing_documents: int = 0
+    """The rows of `MISSING_FILE`: documents that were trained on, and have since been removed or edited."""
 
     @property
     def refit_advised(self) -> bool:
@@ -103,7 +108,7 @@ class Manifest(Frozen):
 
     def intact_file(self, home: Home, name: str, checked_at: datetime | None = None) -> Path | None:
         path = home.builds / self.build_id / name
-        return path if is_intact(path, self.checksums[name], checked_at) else None
+        return path if name in self.checksums and is_intact(path, self.checksums[name], checked_at) else None
 
 
 def read_manifest(home: Home, build_id: str) -> Manifest:

@@ -11,9 +11,21 @@ from attribution_flows.task_runner import TaskRunner
 
 @flow(name="index", persist_result=False)
 def index_flow(
-    corpora: list[str], options: dict[str, Any], home: str | None = None, refit: bool = False
+    corpora: list[str],
+    options: dict[str, Any],
+    home: str | None = None,
+    refit: bool = False,
+    allow_shrink: bool = False,
 ) -> BuildSummary:
     runner = TaskRunner()
-    build = index(corpora, home=home, refit=refit, runner=runner, cache=runner.cache, **options)
+    build = index(
+        corpora,
+        home=home,
+        refit=refit,
+        allow_shrink=allow_shrink,
+        runner=runner,
+        cache=runner.cache,
+        **options,
+    )
     publish_build(build)
     return build

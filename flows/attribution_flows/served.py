@@ -25,20 +25,21 @@ ALREADY_WAITING = "Another rebuild is already waiting its turn, and will take in
 
 
 @flow(name="index", persist_result=False)
-def index(refit: bool = False) -> None:
+def index(refit: bool = False, allow_shrink: bool = False) -> None:
     """Brings the index up to date with its corpus, then traces the watched reports.
 
     Args:
         refit: Fit the whitening again, which redoes the sketches.
+        allow_shrink: Publish the build though it has lost documents that the model was trained on.
     """
     with as_job("index") as (home, job), ExitStack() as turn:
-        if not _wait_for_turn(home, turn, insist=refit):
+        if not _wait_for_turn(home, turn, insist=refit or allow_shrink):
             job.status, job.message = "skipped", ALREADY_WAITING
             publish("build", {"Skipped": [ALREADY_WAITING]})
             return
         from attribution.commands import index as indexing
 
-        build = indexing.index(home=home.path, refit=refit, runner=TaskRunner())
+        build = indexing.index(home=home.path, refit=refit, allow_shrink=allow_shrink, runner=TaskRunner())
         job.build_id, job.message = build.build_id, describe_build(build)
         publish_build(build)
 

@@ -17,7 +17,9 @@ def test_an_unchanged_corpus_costs_no_model_work(home):
 def test_only_new_and_changed_documents_are_worked_on(home, tmp_path):
     gone, edited, *kept = demo.records()
     records = [tiny.chat("Edited?", "Yes.", id=edited["id"]), *kept, tiny.chat("New?", "Yes.", id="new")]
-    build = attribution.index(tiny.write_jsonl(tmp_path / "next.jsonl", records), home=home)
+    build = attribution.index(
+        tiny.write_jsonl(tmp_path / "next.jsonl", records), home=home, allow_shrink=True
+    )
     assert (build.added, build.changed, build.removed, build.embedded, build.sketched) == (1, 1, 1, 2, 2)
     ids = {row["doc_id"] for row in attribution.sql("select doc_id from documents", home=home)}
     assert "new" in ids and gone["id"] not in ids

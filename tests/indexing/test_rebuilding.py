@@ -105,7 +105,7 @@ def test_a_source_that_is_gone_or_emptied_leaves_the_last_build_serving(small, t
 
     moved.rename(tmp_path / "data")
     other.unlink()
-    assert small(questions(range(3))).removed == 1
+    assert small(questions(range(3)), allow_shrink=True).removed == 1
 
 
 def test_status_tells_of_changed_files_and_an_outgrown_whitening(small, tmp_path):

@@ -32,7 +32,7 @@ def unseen(case, tmp_path):
 
 def test_later_documents_stay_marked_until_the_weights_change(case, unseen):
     edited = tiny.chat("Question 0?", "No.", id="0")
-    assert unseen([edited, FIRST[1], LATE]) == {"0", "late"}
+    assert unseen([edited, FIRST[1], LATE], allow_shrink=True) == {"0", "late"}
     assert unseen([*FIRST, LATE]) == {"late"}
     assert unseen([*FIRST, LATE], model=case.base) == set()
 

@@ -34,6 +34,10 @@ def index(
     refit: Annotated[
         bool, flag("Fit the whitening again, which redoes the sketches.", None, "--refit")
     ] = False,
+    allow_shrink: Annotated[
+        bool, flag("Publish this build though it has lost trained-on documents.", None, "--allow-shrink")
+    ] = False,
+    always_allow_shrink: Annotated[bool | None, flag("The same for every later build, nightly too.")] = None,
     keep_builds: Annotated[int | None, flag("How many builds to keep for rolling back; at first 5.")] = None,
     audit: Annotated[
         str | None, flag("Prompts to audit and trace after every build; or 'none'.", metavar="FILE")
@@ -79,7 +83,7 @@ def index(
     with running_flows():
         from attribution_flows.indexing import index_flow
 
-        summary = index_flow(corpora or [], options, str(home) if home else None, refit)
+        summary = index_flow(corpora or [], options, str(home) if home else None, refit, allow_shrink)
     notify(summary.notices)
     if as_json:
         print_json(summary.model_dump())
