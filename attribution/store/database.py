@@ -74,7 +74,9 @@ def write_table(table: Table, rows: Iterable[Mapping[str, Any]], folder: Path) -
 
             connection.register("given", pa.Table.from_pylist(listed))
             connection.execute("INSERT INTO written BY NAME FROM given")
-        connection.execute(f"COPY written TO {quoted(path)} (FORMAT parquet, COMPRESSION zstd)")
+        connection.execute(
+            f"COPY written TO {quoted(path)} (FORMAT parquet, COMPRESSION zstd, USE_TMP_FILE false)"
+        )
 
 
 def read_table(table: Table, folder: Path, where: str | None = None) -> list[dict[str, Any]]:
@@ -127,8 +129,10 @@ def refresh(home: Path) -> None:
     with suppress(OSError, duckdb.IOException):  # A read-only home still answers `sql`.
         for table in TABLES:
             write_table(table, [], home / table.folder / PLACEHOLDER)
-        with replacing(home / DATABASE_FILE) as path, duckdb.connect(path) as connection:
-            connection.execute(views)
+        with replacing(home / DATABASE_FILE) as path:
+            path.unlink()  # DuckDB takes an empty file for a damaged database.
+            with duckdb.connect(path) as connection:
+                connection.execute(views)
         with replacing(stamp) as path:
             path.write_text(current)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from attribution.core.errors import InputError
 from attribution.store import database
-from attribution.store.files import replacing
+from attribution.store.files import close_to_others, replacing
 
 FORMAT = 1
 MARKER_FILE = "home.json"
@@ -114,7 +114,10 @@ class Home:
                 raise InputError(
                     f"{self.path} cannot be made ({error.strerror}). Give --home another folder."
                 ) from error
-        return self.open().writable()
+        self.open().writable()
+        for name in FOLDERS:  # A home that was copied, or made by an earlier release, may be open to all.
+            close_to_others(self.path / name)
+        return self
 
     def writable(self, *folders: Path) -> "Home":
         """Refuses now, rather than after the work, if the scratch space or these cannot be written."""

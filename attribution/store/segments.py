@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint_files
-from attribution.store.files import publish, scratch_path
+from attribution.store.files import make_private_folder, publish, scratch_path
 from attribution.store.integrity import is_intact
 
 SUFFIX = ".arrow"
@@ -40,7 +40,7 @@ def write_segment(
             "scale": pa.array(np.ones(len(keys), np.float32) if scales is None else scales),
         }
     )
-    folder.mkdir(parents=True, exist_ok=True)
+    make_private_folder(folder)
     scratch = scratch_path(folder)
     try:
         with scratch.open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:

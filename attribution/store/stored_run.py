@@ -1,7 +1,9 @@
 """A past run, read back from its folder."""
 
 import json
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -61,6 +63,15 @@ class StoredRun:
     @cached_property
     def report(self) -> Report:
         return parse_report(json.loads(self.row["report"]), f"run {self.run_id}")
+
+    @contextmanager
+    def whole_or_absent(self) -> Iterator[None]:
+        """For writing a new run. If the block fails, as on a full disk, no part of the run stays."""
+        try:
+            yield
+        except BaseException:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            raise
 
     def rows(self, table: Table) -> list[dict[str, Any]]:
         return database.read_table(table, self.folder)

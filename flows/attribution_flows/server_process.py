@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -62,7 +62,8 @@ def _blank_database(path: Path) -> None:
             shutil.copyfile(blank, path)
             return
         asyncio.run(provide_database_interface().create_db())
-        with replacing(blank) as copy, closing(sqlite3.connect(path)) as migrated:
+        # The copy only saves time, so a full cache is no reason to fail.
+        with suppress(OSError), replacing(blank) as copy, closing(sqlite3.connect(path)) as migrated:
             migrated.execute("VACUUM INTO ?", [str(copy)])
 
 

@@ -4,9 +4,11 @@ Prefect's own temporary server makes the command wait for it, and outlives a com
 Ours start while the other libraries load, and always end with their parent.
 """
 
+import errno
 import logging
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -28,6 +30,8 @@ from attribution.core.user_cache import make_user_cache
 logger = logging.getLogger("attribution")
 
 PATIENCE_SECONDS = 5
+SERVER_BYTES = 16 * 2**20
+"""Room for a new database and its journal."""
 PRIVATE_SETTINGS = {
     "PREFECT_SERVER_API_MAX_PARAMETER_SIZE": "0",  # A report is a parameter, and has a limit of its own.
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -54,6 +58,9 @@ def command_server() -> Iterator[None]:
     if join_server():
         yield
         return
+    # The server would die unseen, and the command with a connection error.
+    if shutil.disk_usage(temporary := tempfile.gettempdir()).free < SERVER_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), temporary)
     folder, password = Path(tempfile.mkdtemp(prefix="attribution-")), f"command:{secrets.token_hex()}"
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     settings = inherited | PRIVATE_SETTINGS | {"PREFECT_SERVER_API_AUTH_STRING": password}

@@ -7,6 +7,7 @@ import logging
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import duckdb
 import pytest
 import torch
 from typer.testing import CliRunner
@@ -81,7 +82,11 @@ def test_a_served_flows_refusal_names_the_forms_fields(monkeypatch):
 
 @pytest.mark.parametrize(
     ("error", "said"),
-    [(torch.OutOfMemoryError(), "The GPU ran out of memory"), (OSError(errno.ENOSPC, ""), "disk is full")],
+    [
+        (torch.OutOfMemoryError(), "The GPU ran out of memory"),
+        (OSError(errno.ENOSPC, ""), "disk is full"),
+        (duckdb.IOException("Could not write file: No space left on device"), "disk is full"),
+    ],
 )
 def test_running_out_of_room_anywhere_gets_one_message(error, said, monkeypatch, capsys):
     monkeypatch.setattr(cli, "app", Mock(side_effect=error))

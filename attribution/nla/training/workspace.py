@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from attribution.core.errors import InputError
 from attribution.core.progress import Progress
-from attribution.store.files import replacing
+from attribution.store.files import make_private_folder, replacing
 
 STATE_FILE, CURVES_FILE = "progress.json", "curves.csv"
 SAVE_EVERY_SECONDS = 60.0
@@ -44,7 +44,7 @@ class Workspace:
         folder = output.with_name(f"{output.name}.training")
         if folder.exists() and not (folder / STATE_FILE).exists() and any(folder.glob("[!.]*")):
             raise InputError(f"{folder} is in the way of this training. Move it, or choose another --output.")
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder)
         try:
             lock = FileLock(folder / ".lock").acquire(timeout=0)
         except Timeout:

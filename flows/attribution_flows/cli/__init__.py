@@ -11,6 +11,7 @@ import typer
 from rich.text import Text
 
 from attribution.core.errors import InputError
+from attribution.store.files import full_disk_as_os_error
 from attribution_flows.cli import (
     audit,
     check,
@@ -55,7 +56,8 @@ def main() -> None:
 
 def _run() -> None:
     try:
-        app()
+        with full_disk_as_os_error():
+            app()
     except InputError as error:
         _fail(str(error), status=2)
     except OSError as error:
@@ -63,7 +65,10 @@ def _run() -> None:
             _fail(f"{error.filename} cannot be used ({error.strerror}). Choose another place.", status=2)
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        _fail("The disk is full. Free some space and run this again; finished work is kept.", status=1)
+        where = f" at {error.filename}" if error.filename else ""
+        _fail(
+            f"The disk is full{where}. Free some space and run this again; finished work is kept.", status=1
+        )
     except RuntimeError as error:
         from torch import OutOfMemoryError  # Slow to import, and most commands need none of it.
 
