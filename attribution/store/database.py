@@ -105,12 +105,13 @@ def query(home: Path, sql: str, parameters: Iterable[object] = ()) -> list[dict[
 
 
 def names_and_rows(
-    home: Path, sql: str, parameters: Iterable[object] = ()
+    home: Path, sql: str, parameters: Iterable[object] = (), build_id: str | None = None
 ) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """`build_id` is the build to read as the current one, whatever is published meanwhile."""
     with connect() as connection:
         try:
             # Binding a view opens its files, so only those that the query may name are made.
-            connection.execute(_views(home, [t for t in TABLES if t.name in sql.lower()] or TABLES))
+            connection.execute(_views(home, [t for t in TABLES if t.name in sql.lower()] or TABLES, build_id))
             result = connection.execute(sql, list(parameters) or None)
             names = _distinct([column[0] for column in result.description]) if result else []
             return names, result.fetchall() if result else []
@@ -137,28 +138,34 @@ def refresh(home: Path) -> None:
             path.write_text(current)
 
 
-def _views(home: Path, tables: list[Table]) -> str:
-    return "".join(f"CREATE VIEW {table.name} AS {_rows(home, table)};" for table in tables)
+def _views(home: Path, tables: list[Table], build_id: str | None = None) -> str:
+    return "".join(f"CREATE VIEW {table.name} AS {_rows(home, table, build_id)};" for table in tables)
 
 
-def _rows(home: Path, table: Table) -> str:
+def _rows(home: Path, table: Table, build_id: str | None) -> str:
     root, name = Path(glob.escape(str(home))), f"{table.name}.parquet"
     every = quoted(root / table.folder / "*" / name)
     if not table.current_build_only:
         return f"FROM read_parquet({every}, union_by_name = true, hive_partitioning = false)"
+    if build_id:
+        own = home / table.folder / build_id / name
+        return f"FROM {parquet(own if own.exists() else home / table.folder / PLACEHOLDER / name)}"
     # Filtered by file name, other builds' files are never opened, so pruning them cannot fail a query.
     # Without a cardinality, the planner would open them to estimate one.
     files = f"[{quoted(root / table.folder / PLACEHOLDER / name)}, {every}]"
-    columns = "columns = {build_id: VARCHAR, previous: VARCHAR}"
+    columns = "columns = {build_id: VARCHAR, earlier: 'VARCHAR[]'}"
     pointer = f"read_json({quoted(root / POINTER_FILE)}, {columns}, hive_partitioning = false)"
     builds = quoted(home / table.folder)
     listed = (
         f"SELECT parse_dirpath(file, 'forward_slash') FROM glob({quoted(root / table.folder / '*' / '*')})"
     )
-    build = f"if(concat_ws('/', {builds}, build_id) IN ({listed}), build_id, previous)"
     # Files are listed, in the order written, when a query is planned, and the pointer is read when it runs.
-    # If a build was published between the two, the query reads the one before.
-    wanted = f"SELECT concat_ws('/', {builds}, {build}, {quoted(name)}) FROM {pointer}"
+    # However many builds were published between the two, the query reads the last that it had listed.
+    published = f"""SELECT concat_ws('/', {builds}, unnest(ids)) AS folder, generate_subscripts(ids, 1) AS age
+        FROM (SELECT list_prepend(build_id, earlier) AS ids FROM {pointer})"""
+    wanted = (
+        f"SELECT arg_min(folder, age) || {quoted('/' + name)} FROM ({published}) WHERE folder IN ({listed})"
+    )
     return f"""SELECT * EXCLUDE (filename, wanted)
         FROM (SELECT ({wanted}) AS wanted)
         JOIN read_parquet({files}, filename = true, hive_partitioning = false, explicit_cardinality = 1000000)

@@ -14,6 +14,8 @@ from attribution.store.files import close_to_others, replacing
 
 FORMAT = 1
 MARKER_FILE = "home.json"
+REMEMBERED_BUILDS = 100
+"""How many builds may be published while a DuckDB client plans one query."""
 FOLDERS = [
     "builds",
     "runs",
@@ -140,11 +142,12 @@ class Home:
 
     def switch_to(self, build_id: str) -> None:
         """The one step that publishes a build."""
-        pointer: dict[str, str | None] = {"build_id": build_id}
-        with suppress(InputError):  # Rolling back mends a damaged pointer.
-            pointer["previous"] = self.current_build_id()
+        earlier: list[str] = []
+        with suppress(OSError, ValueError, KeyError, TypeError):  # Rolling back mends a damaged pointer.
+            last = json.loads((self.path / database.POINTER_FILE).read_bytes())
+            earlier = [name for name in [last["build_id"], *last.get("earlier", [])] if name]
         with replacing(self.path / database.POINTER_FILE) as path:
-            path.write_text(json.dumps(pointer))
+            path.write_text(json.dumps({"build_id": build_id, "earlier": earlier[:REMEMBERED_BUILDS]}))
 
     def unbuilt(self) -> InputError:
         return InputError(

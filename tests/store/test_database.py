@@ -6,6 +6,7 @@ import pytest
 
 import attribution
 from attribution import InputError
+from attribution.store import database
 from attribution.store.home import Home
 from attribution.store.tables import TABLES
 
@@ -51,14 +52,15 @@ def test_a_newer_home_and_a_missing_one_are_refused(home, tmp_path):
     assert not (tmp_path / "nowhere").exists()
 
 
-def test_a_query_planned_before_a_build_is_published_reads_the_one_before(home):
+@pytest.mark.parametrize("builds", [["next"], ["first", "second", "next"]])
+def test_a_query_planned_before_a_build_is_published_reads_the_one_before(home, builds):
     place = Home.at(home)
     before, count = place.current_build_id(), len(attribution.sql("from documents", home=home))
 
     def publish(zero):
-        if place.current_build_id() == before:
-            shutil.copytree(place.builds / before, place.builds / "next")
-            place.switch_to("next")
+        for name in builds if place.current_build_id() == before else []:
+            shutil.copytree(place.builds / before, place.builds / name)
+            place.switch_to(name)
         return zero
 
     with duckdb.connect(home / "attribution.duckdb") as shell:
@@ -79,3 +81,16 @@ def test_a_build_that_has_lost_its_documents_does_not_show_those_of_the_one_befo
     build = attribution.index(home=home).build_id
     (Home.at(home).builds / build / "documents.parquet").unlink()
     assert attribution.sql("from documents", home=home) == []
+
+
+def test_sql_keeps_its_build_through_rebuilds_that_would_prune_it(home, monkeypatch):
+    before, run = attribution.sql("from documents", home=home), database.names_and_rows
+
+    def after_two_rebuilds(*arguments):
+        monkeypatch.undo()
+        for tokens in (7, 8):
+            attribution.index(home=home, keep_builds=2, shard_tokens=tokens)
+        return run(*arguments)
+
+    monkeypatch.setattr(database, "names_and_rows", after_two_rebuilds)
+    assert attribution.sql("from documents", home=home) == before

@@ -9,8 +9,6 @@ from typer import Argument
 import attribution
 from attribution.core.errors import InputError
 from attribution.core.visible_text import make_visible
-from attribution.store import database
-from attribution.store.home import Home
 from attribution.store.tables import TABLES
 from attribution_flows.cli import flags
 from attribution_flows.cli.terminal import as_text, err, heading, out, plain, print_json, print_table, say
@@ -33,7 +31,9 @@ def sql(
     if as_json:
         print_json(attribution.sql(query, home=home))
         return
-    names, rows = database.names_and_rows(Home.at(home).open().path, query)
+    from attribution.commands.sql import names_and_rows
+
+    names, rows = names_and_rows(query, (), home)
     if as_csv:
         shown = make_visible if sys.stdout.isatty() else str
         csv.writer(sys.stdout, lineterminator="\n").writerows(
