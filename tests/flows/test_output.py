@@ -13,6 +13,7 @@ import torch
 from typer.testing import CliRunner
 
 from attribution import InputError
+from attribution.causes.removal.id_lists import read_ids
 from attribution.corpus.report import load_report
 from attribution.store.home import Home
 from attribution_flows import artifacts, cli, jobs
@@ -42,6 +43,18 @@ def test_csv_is_exact_and_has_its_header_without_rows(empty_home):
     [row] = csv.DictReader(io.StringIO(printed("sql", QUERY, "--csv", "--home", empty_home)))
     assert (row["id"], row["text"], float(row["x"])) == (LONG_ID, TEXT, 0.123456789)
     assert printed("sql", "select doc_id from documents", "--csv", "--home", empty_home) == "doc_id\n"
+
+
+def test_csv_holds_no_formula_and_keeps_its_rows(empty_home, tmp_path):
+    texts = ["=1+1", " @SUM(A1)", "-5", "'+a", "one\rtwo", "a;=1", "it's"]
+    values = ", ".join("'" + text.replace("'", "''") + "'" for text in texts)
+    query = f'select unnest([{values}]) as doc_id, -1.5 as "=x"'
+    written = printed("sql", query, "--csv", "--home", empty_home)
+    header, *rows = csv.reader(io.StringIO(written, newline=""))
+    assert header == ["doc_id", "'=x"] and '"a;=1"' in written
+    assert rows == [[cell, "-1.5"] for cell in ["'=1+1", "' @SUM(A1)", "'-5", "''+a", *texts[4:]]]
+    (tmp_path / "ids.csv").write_text(written, newline="")
+    assert [listed.doc_id for listed in read_ids(tmp_path / "ids.csv")] == texts
 
 
 @pytest.mark.parametrize("size", [20, 50, 200])

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from attribution.core.csv_cells import unmark
 from attribution.core.errors import refusal
 from attribution.corpus.files import TextFile
 
@@ -50,5 +51,6 @@ def _entries(lines: list[str]) -> list[object]:
     for delimiter in ",\t":
         if "doc_id" in next(csv.reader(filled[:1], delimiter=delimiter)):
             csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
-            return list(csv.DictReader(lines, delimiter=delimiter))
+            rows = csv.DictReader(lines, delimiter=delimiter)
+            return [row | {"doc_id": row["doc_id"] and unmark(row["doc_id"])} for row in rows]
     return list(filled)

@@ -1,12 +1,12 @@
 """`attribution sql`"""
 
-import csv
 import sys
 from typing import Annotated
 
 from typer import Argument
 
 import attribution
+from attribution.core.csv_cells import csv_line, mark_as_text
 from attribution.core.errors import InputError
 from attribution.core.visible_text import make_visible
 from attribution.store.tables import TABLES
@@ -18,7 +18,9 @@ ONE_LINE = str.maketrans({"\n": "\\n", "\t": "\\t"})
 
 def sql(
     query: Annotated[str | None, Argument(help="DuckDB SQL. Leave it out to list the tables.")] = None,
-    as_csv: Annotated[bool, flags.flag("Print CSV, with every value exact.", None, "--csv")] = False,
+    as_csv: Annotated[
+        bool, flags.flag("Print CSV for a spreadsheet. --json is exact.", None, "--csv")
+    ] = False,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -36,9 +38,8 @@ def sql(
     names, rows = names_and_rows(query, (), home)
     if as_csv:
         shown = make_visible if sys.stdout.isatty() else str
-        csv.writer(sys.stdout, lineterminator="\n").writerows(
-            [shown(as_text(value)) for value in row] for row in [names, *rows]
-        )
+        for row in [names, *rows]:
+            print(csv_line(shown(mark_as_text(it) if isinstance(it, str) else as_text(it)) for it in row))
     elif not rows:
         err.print("No rows.")
     elif out.is_terminal:
