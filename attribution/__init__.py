@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from attribution.core.platforms import require_linux
+from attribution.core.telemetry import turn_off_telemetry
 
 if TYPE_CHECKING:
     from attribution.commands.agreement import agreement
@@ -78,3 +79,4 @@ def _keep_bitsandbytes_local() -> None:
 
 
 _keep_bitsandbytes_local()
+turn_off_telemetry()
