@@ -14,7 +14,7 @@ os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 os.environ.pop("ATTRIBUTION_HOME", None)
 os.environ["ATTRIBUTION_NLA_MINUTES"] = "0"  # Or every tiny model would be fitted one.
-os.environ["PREFECT_API_URL"] = ""  # Or a developer's own Prefect profile would be joined.
+os.environ["PREFECT_API_URL"] = ""  # Or a developer's own Prefect server would be joined.
 
 
 def pytest_collection_finish():

@@ -1,4 +1,4 @@
-"""Keeps other sites' pages, open in the user's browser, away from a server that has no password."""
+"""Keeps other sites' pages, open in the user's browser, away from the server."""
 
 from ipaddress import ip_address
 from urllib.parse import urlsplit

@@ -5,7 +5,6 @@ Ours start while the other libraries load, and always end with their parent.
 """
 
 import errno
-import logging
 import os
 import secrets
 import shutil
@@ -13,23 +12,20 @@ import socket
 import subprocess
 import sys
 import tempfile
-import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
 from filelock import FileLock, Timeout
 
 from attribution.core.errors import InputError, first_line
 from attribution.core.user_cache import make_user_cache
+from attribution.store.files import replacing
 
-logger = logging.getLogger("attribution")
-
-PATIENCE_SECONDS = 5
+OWN_PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
+PASSWORD_FILE = "password"
 SERVER_BYTES = 16 * 2**20
 """Room for a new database and its journal."""
 PRIVATE_SETTINGS = {
@@ -63,7 +59,7 @@ def command_server() -> Iterator[None]:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), temporary)
     folder, password = Path(tempfile.mkdtemp(prefix="attribution-")), f"command:{secrets.token_hex()}"
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    settings = inherited | PRIVATE_SETTINGS | {"PREFECT_SERVER_API_AUTH_STRING": password}
+    settings = inherited | PRIVATE_SETTINGS | {OWN_PASSWORD: password}
     os.environ.pop("PREFECT_API_KEY", None)
     os.environ.update(PREFECT_API_AUTH_STRING=password, PREFECT_LOGGING_TO_API_ENABLED="0")
     with _started("private", socket.create_server(("127.0.0.1", 0)), folder, settings):
@@ -72,7 +68,7 @@ def command_server() -> Iterator[None]:
 
 @contextmanager
 def dedicated_server(folder: Path, host: str, port: int) -> Iterator["subprocess.Popen[bytes]"]:
-    """With a UI and a scheduler. Its records stay in the folder."""
+    """With a UI, a scheduler and a password. Its records stay in the folder."""
     folder.mkdir(exist_ok=True, mode=0o700)
     try:
         lock = FileLock(folder / "lock").acquire(timeout=0)
@@ -88,20 +84,22 @@ def dedicated_server(folder: Path, host: str, port: int) -> Iterator["subprocess
                 f"Cannot listen on {host}, port {port} ({first_line(error)}). "
                 "Give another --port or --host, or set PREFECT_API_URL to join a server that is there."
             ) from error
-        if password := os.environ.get("PREFECT_SERVER_API_AUTH_STRING"):
-            os.environ["PREFECT_API_AUTH_STRING"] = password
+        password = os.environ.get(OWN_PASSWORD) or _kept_password(folder / PASSWORD_FILE)
+        os.environ["PREFECT_API_AUTH_STRING"] = password
         pages = {"PREFECT_UI_STATIC_DIRECTORY": str((cache_folder() or folder) / "ui")}
-        with _started("dedicated", listener, folder, DEDICATED_DEFAULTS | pages | os.environ) as server:
+        settings = DEDICATED_DEFAULTS | pages | os.environ | {OWN_PASSWORD: password}
+        with _started("dedicated", listener, folder, settings) as server:
             yield server
 
 
 def join_server() -> bool:
-    """Whether `PREFECT_API_URL` or the active profile names a server. One that is no use is refused."""
-    origin, remedy = "PREFECT_API_URL is", "Start that server, or unset the variable."
-    if "PREFECT_API_URL" not in os.environ and (served := _server_of_profile()):
-        os.environ["PREFECT_API_URL"] = served
-        origin, remedy = "The active Prefect profile names", "Mend it, or set PREFECT_API_URL to nothing."
+    """Whether `PREFECT_API_URL` names a server. One that is no use is refused.
+
+    A Prefect profile is not a request to send reports anywhere, so without the variable none is heeded.
+    """
     if not (url := os.environ.get("PREFECT_API_URL")):
+        for name in ("PREFECT_PROFILE", "PREFECT_PROFILES_PATH"):
+            os.environ.pop(name, None)
         return False
     from prefect.client.orchestration import get_client
 
@@ -109,7 +107,10 @@ def join_server() -> bool:
         with get_client(sync_client=True) as client:
             client.hello()
     except Exception as error:  # Its HTTP library's errors, and its own for a version that does not fit.
-        raise InputError(f"{origin} {url}, which cannot be joined ({first_line(error)}). {remedy}") from error
+        raise InputError(
+            f"PREFECT_API_URL is {url}, which cannot be joined ({first_line(error)}). "
+            "Start that server, give its password as PREFECT_API_AUTH_STRING, or unset the variable."
+        ) from error
     return True
 
 
@@ -123,27 +124,12 @@ def cache_folder() -> Path | None:
     return folder if os.access(folder, os.W_OK) else None
 
 
-def _server_of_profile() -> str | None:
-    """The active profile's API URL, if it answers. Importing Prefect to ask would fix its settings."""
-    default = Path(os.environ.get("PREFECT_HOME") or "~/.prefect", "profiles.toml")
-    try:
-        path = Path(os.environ.get("PREFECT_PROFILES_PATH") or default).expanduser()
-        saved = tomllib.loads(path.read_text("utf-8"))
-        name = os.environ.get("PREFECT_PROFILE") or saved["active"]
-        url = saved["profiles"][name]["PREFECT_API_URL"]
-    except (OSError, RuntimeError, ValueError, KeyError, TypeError):
-        return None
-    if not url:
-        return None
-    try:
-        with suppress(HTTPError):  # A demand for a password is an answer too.
-            urlopen(f"{url.rstrip('/')}/health", timeout=PATIENCE_SECONDS).close()
-    except (OSError, ValueError):
-        # A profile outlives its server, and often names the one that `serve` is about to start.
-        logger.warning("%s, of the Prefect profile %s, does not answer. Starting our own server.", url, name)
-        return None
-    logger.warning("Reporting to %s, as the Prefect profile %s says.", url, name)
-    return url
+def _kept_password(path: Path) -> str:
+    """Made once, so that clients outlast a restart."""
+    if not (path.exists() and path.read_text().strip()):
+        with replacing(path) as scratch:
+            scratch.write_text(f"attribution:{secrets.token_hex(16)}")
+    return path.read_text().strip()
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -24,9 +25,14 @@ class Server:
     def __init__(self, running, home):
         self.running, self.home = running, home
         self.url = running.until(lambda: re.search(r"PREFECT_API_URL=(\S+)\n", running.output))[1]
+        export = re.search(r"export PREFECT_API_AUTH_STRING=.*", running.output)[0]
+        self.password = subprocess.check_output(
+            ["sh", "-c", f"{export}; printf %s $PREFECT_API_AUTH_STRING"], text=True
+        )
+        login = tuple(self.password.split(":"))
         # A kept connection may be closed by the server just as it is used again.
         fresh = httpx.Limits(max_keepalive_connections=0)
-        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=300, limits=fresh)
+        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=300, limits=fresh, auth=login)
 
     def deployment(self, flow):
         return self.http.get(f"/deployments/name/{flow}/attribution").raise_for_status().json()
@@ -133,6 +139,15 @@ def test_the_ui_answers_and_other_sites_do_not_get_in(server):
     assert server.http.get("/health", headers={"origin": server.url.removesuffix("/api")}).status_code == 200
     assert server.http.get("/health", headers={"origin": "http://site.invalid"}).status_code == 403
     assert server.http.get("/health", headers={"host": "site.invalid"}).status_code == 403
+
+
+def test_only_whoever_started_it_has_the_password(server):
+    trigger = f"/deployments/{server.deployment('trace')['id']}/create_flow_run"
+    for path in (trigger, "/artifacts/filter", "/logs/filter"):
+        for login in (None, ("attribution", "guess")):
+            assert server.http.post(path, json={}, auth=login).status_code == 401
+    assert (server.home / "server" / "password").stat().st_mode & 0o777 == 0o600
+    assert server.password not in server.running.output
 
 
 def test_status_shows_the_jobs_and_a_second_server_is_refused(server, command):

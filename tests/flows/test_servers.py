@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import sys
+import tempfile
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -47,17 +48,22 @@ def test_a_server_that_is_not_there_is_named(command, home):
     assert result.returncode == 2 and url in result.stderr and "Traceback" not in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("env", "chosen"), [({}, "up"), ({"PREFECT_PROFILE": "down"}, None), ({"PREFECT_API_URL": ""}, None)]
-)
-def test_the_active_profiles_server_is_joined_if_it_answers(env, chosen, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(os, "environ", {"PREFECT_HOME": str(tmp_path), "no_proxy": "127.0.0.1"} | env)
+def test_a_profile_alone_joins_no_server(tmp_path, monkeypatch):
+    profiles = tmp_path / "profiles.toml"
+    given = {"PREFECT_HOME": str(tmp_path), "no_proxy": "127.0.0.1"}
+    named = {"PREFECT_PROFILE": "team", "PREFECT_PROFILES_PATH": str(profiles)}
     monkeypatch.setitem(sys.modules, "prefect.client.orchestration", MagicMock())
-    with HubServer() as answering, socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        urls = {"up": f"{answering.url}/api", "down": f"http://127.0.0.1:{closed.getsockname()[1]}/api"}
-        profiles = [f'[profiles.{name}]\nPREFECT_API_URL = "{url}"' for name, url in urls.items()]
-        (tmp_path / "profiles.toml").write_text("\n".join(['active = "up"', *profiles]))
-        assert servers.join_server() == bool(chosen)
-    assert (os.environ.get("PREFECT_API_URL") or None) == urls.get(chosen)
-    assert ("does not answer" in caplog.text) == ("PREFECT_PROFILE" in env)
+    with HubServer() as answering:
+        profiles.write_text(f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{answering.url}/api"')
+        for settings in (given, given | named):
+            monkeypatch.setattr(os, "environ", dict(settings))
+            assert not servers.join_server() and os.environ == given
+        os.environ["PREFECT_API_URL"] = f"{answering.url}/api"
+        assert servers.join_server()
+
+
+def test_a_full_temporary_folder_is_named_before_a_server_dies_in_it(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(servers, "SERVER_BYTES", 2**70)
+    with pytest.raises(OSError, match=f"No space.*{tempfile.gettempdir()}"), servers.command_server():
+        pass

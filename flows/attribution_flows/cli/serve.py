@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shlex
 import signal
 import subprocess
 import threading
@@ -15,13 +16,8 @@ from typer import Exit
 from attribution.core.errors import InputError
 from attribution_flows.cli import flags
 from attribution_flows.cli.flags import flag
-from attribution_flows.cli.terminal import notify, say
-from attribution_flows.servers import dedicated_server, join_server
-
-NO_PASSWORD = (
-    "Whoever can reach this server can read its reports and start jobs. "
-    "To ask for a password, set PREFECT_SERVER_API_AUTH_STRING=user:password."
-)
+from attribution_flows.cli.terminal import notify, out, say
+from attribution_flows.servers import OWN_PASSWORD, PASSWORD_FILE, dedicated_server, join_server
 
 
 def serve(
@@ -47,7 +43,6 @@ def serve(
     with ExitStack() as stack:
         server = None if join_server() else stack.enter_context(dedicated_server(place.server, host, port))
         from attribution_flows import served
-        from attribution_flows.same_origin import is_loopback
         from attribution_flows.serving import rebuild_schedule, serve_flows
 
         def announce() -> None:
@@ -57,13 +52,16 @@ def serve(
             say(f"  Deployments:  {', '.join(f'{flow.name}/{name}' for flow in served.FLOWS)}")
             if server:
                 say(f"  UI:           {url.removesuffix('/api')}")
+            if server and not os.environ.get(OWN_PASSWORD):
+                kept = place.server / PASSWORD_FILE
+                # Output that is no terminal goes to a log, which others may be able to read.
+                say(f"  Password:     {kept.read_text().strip() if out.is_terminal else f'in {kept}'}")
+                say(f'  export PREFECT_API_AUTH_STRING="$(cat {shlex.quote(str(kept))})"')
             say(f"  export PREFECT_API_URL={url}")
 
         schedule = None if cron == "none" else rebuild_schedule(cron, zone)
         if server:
             threading.Thread(target=_stop_with, args=[server], daemon=True).start()
-            if not (is_loopback(host) or os.environ.get("PREFECT_SERVER_API_AUTH_STRING")):
-                notify([NO_PASSWORD])
         try:
             asyncio.run(serve_flows(name, schedule, jobs, announce))
         finally:
