@@ -17,7 +17,8 @@ class Background:
 
     def __init__(self, arguments, folder, cache):
         self.folder, self.log, self._seen = folder, folder / "output", set()
-        audited = {"PYTHONPATH": str(Path(__file__).parent / "offline"), "AUDIT_FOLDER": str(folder)}
+        paths = filter(None, [str(Path(__file__).parent / "offline"), os.environ.get("PYTHONPATH")])
+        audited = {"PYTHONPATH": os.pathsep.join(paths), "AUDIT_FOLDER": str(folder)}
         # Without these, it is the product that has to keep its libraries quiet.
         own = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "RAY_", "DO_NOT_TRACK"))}
         with self.log.open("w") as log:
