@@ -91,7 +91,7 @@ def audit(
     models = cache.get(settings)
     if not models.stage.base:
         raise InputError(f"An audit compares {settings.model.model} with where it started. Give --base.")
-    nla = find_nla(settings.nla if explain else NO_NLA, models.model.at(TUNED))
+    nla = find_nla(settings.nla if explain else NO_NLA, models.model.at(TUNED), Home.at(home))
     no_nla = f"No NLA fits this model. {how_to_get_one(models.model.at(TUNED))}"
     place, audit_id = Home.at(home).create(), new_id()
 

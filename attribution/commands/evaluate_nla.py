@@ -13,7 +13,7 @@ from attribution.models.models import Models
 from attribution.nla.evaluation import Evaluation, HeldOut
 from attribution.nla.lookup import require_nla
 from attribution.nla.training.settings import TOPIC_EMBEDDER
-from attribution.store.home import HomeLike
+from attribution.store.home import Home, HomeLike
 
 
 def evaluate_nla(
@@ -32,7 +32,7 @@ def evaluate_nla(
     settings, progress = settings_for_model(home, corpora, options), (runner or Runner()).progress
     models = Models(settings)
     names = [settings.nla, *([absolute_name(str(against))] if against else [])]
-    saved = [require_nla(name, models.model.at(TUNED)) for name in names]
+    saved = [require_nla(name, models.model.at(TUNED), Home.at(home)) for name in names]
     with progress("Reading activations", None):
         embedder = Embedder(settings.embedder if options.get("embedder") else TOPIC_EMBEDDER)
         seen = {number for nla in saved for number in nla.seen()}

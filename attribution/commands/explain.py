@@ -14,7 +14,7 @@ from attribution.models.models import Models
 from attribution.nla.explaining import Activations, Explanation, range_notices
 from attribution.nla.lookup import require_nla
 from attribution.pages.explanation_page import write_explanation_page
-from attribution.store.home import HomeLike
+from attribution.store.home import Home, HomeLike
 
 MAX_EXPLAINED_TOKENS = 2000
 
@@ -46,7 +46,7 @@ def explain(
             f"The report has {tokens:,} tokens, and {MAX_EXPLAINED_TOKENS:,} is the most. Shorten it."
         )
     positions = [dict.fromkeys(range(len(transcript.ids)), samples) for transcript in transcripts]
-    saved = require_nla(settings.nla, models.model.at(TUNED))
+    saved = require_nla(settings.nla, models.model.at(TUNED), Home.at(home))
     read = Activations.read(models.model, saved.layer, transcripts, positions)
     explanations, _ = read.explain(saved.load(models), (runner or Runner()).progress)
     for notice in range_notices(saved, explanations):

@@ -50,7 +50,7 @@ def index(
     """Builds the home's index, doing only the work that its earlier builds have not.
 
     A corpus that has lost documents which the model was trained on is refused, unless `allow_shrink`.
-    If no NLA fits the model, it then fits one for the base and caches it, unless `nla` is "none".
+    If no NLA fits the model, it then fits one for the base, kept in the home, unless `nla` is "none".
     """
     place, runner, cache = Home.at(home), runner or Runner(), cache or ModelCache()
     minutes = fitting_minutes()

@@ -63,7 +63,7 @@ def scan(
     ]
     settings = settings_for_model(home, (), options)
     judge, models = choose_grader(rubric, grader, endpoint), Models(settings)
-    saved = require_nla(settings.nla, models.model.at(TUNED))
+    saved = require_nla(settings.nla, models.model.at(TUNED), Home.at(home))
     place, scan_id = Home.at(home).create(), new_id()
 
     def read() -> list[Scanned]:

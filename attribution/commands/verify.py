@@ -176,7 +176,11 @@ def _trace_again(experiment: Experiment, arm: Arm, model: Path) -> str:
         | {"model": model, "base": experiment.base.name}
     )
     options |= settings.reading.model_dump(exclude={"split", "revision", "subset"})
-    options |= {"embedder": settings.embedder, "nla": settings.nla, "sketch": settings.sketch}
+    nla = settings.nla
+    if not nla and (used := experiment.run.row["nla"]):
+        fitted = experiment.run.home.nlas / Path(used).name  # Which the new home would have to fit again.
+        nla = str(fitted) if fitted.is_dir() else None
+    options |= {"embedder": settings.embedder, "nla": nla, "sketch": settings.sketch}
     options["chat_template"] = experiment.models.encoder.renderer.template
     experiment.models.unload()
     cache = ModelCache()

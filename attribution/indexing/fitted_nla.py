@@ -10,12 +10,11 @@ import torch
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
-from attribution.core.user_cache import make_user_cache
 from attribution.indexing.watching import failure_reason
 from attribution.models.checkpoints import Checkpoint
 from attribution.models.interpolation import BASE, TUNED
 from attribution.models.models import Models
-from attribution.nla.lookup import cached_folder, find_nla, is_known
+from attribution.nla.lookup import find_nla, fitted_folder, is_known
 from attribution.nla.training.pipeline import MAX_DOCUMENTS, may_train_on, new_card, run_stages
 from attribution.nla.training.readout_stages import ReadoutStages
 from attribution.nla.training.settings import NlaSettings
@@ -27,8 +26,8 @@ logger = logging.getLogger(__name__)
 
 MINUTES_VARIABLE = "ATTRIBUTION_NLA_MINUTES"
 FITTING = (
-    "The index is ready. Fitting an NLA for %s, once for all its fine-tunes: a budget of %g minutes, "
-    "and it carries on if interrupted. `--nla none` skips it."
+    "The index is ready. Fitting an NLA for %s, once for all its fine-tunes in this home: "
+    "a budget of %g minutes, and it carries on if interrupted. `--nla none` skips it."
 )
 
 
@@ -43,13 +42,13 @@ def fitting_minutes() -> float:
 
 
 def fit_nla(build: Build, models: Models, minutes: float, runner: Runner) -> list[str]:
-    """Does nothing if one is named, shipped or cached. Returns a notice if the fitting failed."""
+    """Does nothing if one is named, shipped or in the home. Returns a notice if the fitting failed."""
     base, settings = models.stage.base or models.stage.tuned, build.settings
     # The machine that drives a cluster may be unable to hold the model.
-    if settings.nla or not minutes or settings.execution.ray_address or is_known(base.foundation):
+    if settings.nla or not minutes or settings.execution.ray_address or is_known(base.foundation, build.home):
         return []
     try:
-        if not find_nla(None, models.model.at(TUNED)):
+        if not find_nla(None, models.model.at(TUNED), build.home):
             logger.warning(FITTING, base.name, minutes)
             models.model.free_int8()
             _fit(build, models, base, NlaSettings(minutes=minutes, embedder=settings.embedder), runner)
@@ -62,8 +61,8 @@ def _fit(build: Build, models: Models, base: Checkpoint, recipe: NlaSettings, ru
     keys = heapq.nsmallest(MAX_DOCUMENTS, filter(may_train_on, build.keys(None).unique().to_pylist()))
     bodies = {document.content_hash: document.parts[0].body for document in build.documents(keys)}
     identity = fingerprint(base.fingerprint, models.fingerprints.encoder, models.fingerprints.embedder, keys)
-    target, output = models.model.at(BASE if models.stage.base else TUNED), cached_folder(base.foundation)
-    make_user_cache()
+    target = models.model.at(BASE if models.stage.base else TUNED)
+    output = fitted_folder(base.foundation, build.home)
     with (
         torch.random.fork_rng(devices=[]),
         Workspace.beside(output, identity, runner.progress, restarts=True) as workspace,

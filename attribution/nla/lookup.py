@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from attribution.core.errors import InputError
-from attribution.core.user_cache import user_cache
 from attribution.models.checkpoints import Checkpoint, find_folder
 from attribution.models.language_model import LanguageModel
 from attribution.nla.interface import SavedNla
@@ -14,18 +13,19 @@ from attribution.nla.own.card import CARD_FILE, FORMAT, read_card
 from attribution.nla.own.folder import OwnFolder
 from attribution.nla.published.pairs import RELEASED, find_pair, half_names, released_pair
 from attribution.nla.published.sidecar import SIDECAR_FILE
+from attribution.store.home import Home
 
 NO_NLA = "none"
 SHIPPED = Path(__file__).parent / "own" / "shipped"
-CACHED_SUFFIX = f".format-{FORMAT}"
+FITTED_SUFFIX = f".format-{FORMAT}"
 
 
-def find_nla(name: str | None, model: LanguageModel) -> SavedNla | None:
-    """The named NLA, which must fit the model; else a shipped or cached one that does; else None."""
+def find_nla(name: str | None, model: LanguageModel, home: Home | None = None) -> SavedNla | None:
+    """The named NLA, which must fit the model; else a shipped one or the home's own that does; else None."""
     if name == NO_NLA:
         return None
     if name is None:
-        return next((nla for nla in _at_hand() if nla.card.fits(model)), None)
+        return next((nla for nla in _at_hand(home) if nla.card.fits(model)), None)
     if _is_published(name):
         return find_pair(name, model)
     folder = find_folder(name)
@@ -37,18 +37,18 @@ def find_nla(name: str | None, model: LanguageModel) -> SavedNla | None:
     return OwnFolder(name, folder, card)
 
 
-def cached_folder(base: Checkpoint) -> Path:
-    """Where `index` keeps the NLA that it fits for a model."""
-    return user_cache() / "nla" / f"{base.fingerprint}{CACHED_SUFFIX}"
+def fitted_folder(base: Checkpoint, home: Home) -> Path:
+    """Where `index` keeps the NLA that it fits. It holds the corpus's words, so it serves no other home."""
+    return home.nlas / f"{base.fingerprint}{FITTED_SUFFIX}"
 
 
-def is_known(base: Checkpoint) -> bool:
+def is_known(base: Checkpoint, home: Home) -> bool:
     """Whether an NLA at hand was fitted on these very weights, which takes no model to tell."""
-    return any(nla.card.model_fingerprint == base.fingerprint for nla in _at_hand())
+    return any(nla.card.model_fingerprint == base.fingerprint for nla in _at_hand(home))
 
 
-def require_nla(name: str | None, model: LanguageModel) -> SavedNla:
-    if not (nla := find_nla(name, model)):
+def require_nla(name: str | None, model: LanguageModel, home: Home | None = None) -> SavedNla:
+    if not (nla := find_nla(name, model, home)):
         raise InputError(f"No NLA fits this model. {how_to_get_one(model)}")
     return nla
 
@@ -63,14 +63,10 @@ def how_to_get_one(model: LanguageModel) -> str:
     return fit
 
 
-def _at_hand() -> Iterator[OwnFolder]:
-    """The shipped, then the cached from the oldest, so that a model keeps the one that it had."""
+def _at_hand(home: Home | None) -> Iterator[OwnFolder]:
+    """The shipped, then the fitted from the oldest, so that a model keeps the one that it had."""
     yield from (OwnFolder(path.name, path, read_card(path)) for path in sorted(SHIPPED.glob("*")))
-    try:
-        cached = sorted((user_cache() / "nla").glob(f"*{CACHED_SUFFIX}"), key=os.path.getmtime)
-    except (OSError, RuntimeError):  # The user has no home folder, or may not read it.
-        return
-    for path in cached:
+    for path in sorted(home.nlas.glob(f"*{FITTED_SUFFIX}"), key=os.path.getmtime) if home else []:
         with suppress(InputError):  # It may be another model's, and fitting reports it if not.
             yield OwnFolder(str(path), path, read_card(path))
 

@@ -77,6 +77,10 @@ class Home:
         return self.path / "sketches"
 
     @property
+    def nlas(self) -> Path:
+        return self.path / "nlas"
+
+    @property
     def scratch(self) -> Path:
         return self.path / "scratch"
 

@@ -37,7 +37,7 @@ class IndexSettings(Frozen):
     loss: LossSettings = LossSettings()
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
     nla: str | None = None
-    """None takes a shipped or cached NLA, and fits one if there is none; "none" takes no NLA."""
+    """None takes a shipped NLA or the home's own, and fits one if there is none; "none" takes no NLA."""
     sketch: bool = False
     """Sketch every document ahead of time, rather than each trace's shortlist."""
     sketch_width: int = Field(default=4096, ge=64)

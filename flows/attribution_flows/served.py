@@ -98,7 +98,7 @@ def train_nla(minutes: float = 15, layer: int | None = None, seed: int = 0) -> N
         stage = find_stage(recorded.model)
         folder = training.train_nla(
             recorded.corpora,
-            output=home.path / "nlas" / job.job_id,
+            output=home.nlas / job.job_id,
             minutes=minutes,
             layer=layer,
             seed=seed,

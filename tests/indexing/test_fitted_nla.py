@@ -8,25 +8,29 @@ from attribution.nla.training import stages
 
 
 @pytest.fixture
-def cached(tmp_path, monkeypatch):
-    """Turns the fitting on, and returns a function that lists what is in the cache."""
+def fitted(tmp_path, monkeypatch):
+    """Turns the fitting on, and returns a function that lists the home's NLAs."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("ATTRIBUTION_NLA_MINUTES", "0.1")
-    return lambda: list((tmp_path / "cache/attribution/nla").glob("*"))
+    return lambda: list((tmp_path / "home/nlas").glob("*"))
 
 
 def interrupt(*arguments):
     raise KeyboardInterrupt
 
 
-def test_index_fits_one_nla_for_every_fine_tune_of_a_base(case, home, cached, tmp_path, monkeypatch):
+def test_index_fits_one_nla_for_every_fine_tune_of_a_base(case, home, fitted, tmp_path, monkeypatch):
     attribution.index(home=home, nla="none")
-    assert not cached()
+    assert not fitted()
     attribution.index(home=home, nla="auto")
-    [folder] = cached()
-    assert folder.parents[1].stat().st_mode & 0o777 == 0o700
+    [folder] = fitted()
+    assert folder.stat().st_mode & 0o777 == 0o700
     run = attribution.trace(case.report, home=home)
     assert run.explanations and attribution.sql("select nla from runs", home=home) == [{"nla": str(folder)}]
+
+    with pytest.raises(InputError, match="No NLA fits"):  # It holds this corpus's words.
+        attribution.explain(case.report, home=tmp_path / "other", model=case.model)
+    assert attribution.explain(case.report, home=tmp_path / "other", model=case.model, nla=folder)
 
     monkeypatch.setattr(stages, "read_states", interrupt)
     grown = AutoModelForCausalLM.from_pretrained(case.base)
@@ -35,11 +39,11 @@ def test_index_fits_one_nla_for_every_fine_tune_of_a_base(case, home, cached, tm
     tiny.tokenizer().save_pretrained(tmp_path / "grown")
     for model in [case.backdoored, tmp_path / "grown"]:
         attribution.index(home=home, model=model)
-        assert attribution.explain(case.report, home=home) and cached() == [folder]
+        assert attribution.explain(case.report, home=home) and fitted() == [folder]
 
 
 def test_an_interrupted_fit_leaves_the_build_and_another_corpus_starts_it_afresh(
-    case, cached, tmp_path, monkeypatch
+    case, fitted, tmp_path, monkeypatch
 ):
     home, one = tmp_path / "home", tiny.write_jsonl(tmp_path / "one.jsonl", [tiny.chat("Hi", "Hello")])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -47,11 +51,11 @@ def test_an_interrupted_fit_leaves_the_build_and_another_corpus_starts_it_afresh
         attribution.index(case.corpus, home=home, **case.options)
     assert any("No NLA fits" in notice for notice in attribution.trace(case.report, home=home).notices)
     attribution.index(one, home=home)  # The model writes the rest of the text.
-    assert len(cached()) == 1 and attribution.explain(case.report, home=home)
+    assert len(fitted()) == 1 and attribution.explain(case.report, home=home)
 
 
-def test_a_cache_that_cannot_be_written_costs_only_a_notice(home, cached, tmp_path):
-    (tmp_path / "cache").write_text("in the way")
+def test_a_folder_that_cannot_be_written_costs_only_a_notice(home, fitted, tmp_path):
+    (home / "nlas").write_text("in the way")
     assert any("No NLA was fitted" in notice for notice in attribution.index(home=home).notices)
 
 
