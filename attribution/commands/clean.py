@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from attribution.causes.removal.changes import refuse_changes
 from attribution.causes.removal.cleaning import Cleaning, write_cleaned
-from attribution.causes.removal.corpus_copies import corpus_settings
+from attribution.causes.removal.corpus_copies import corpus_settings, latest_build
+from attribution.causes.removal.destinations import Destination
 from attribution.causes.removal.selection import IdsLike, Selection
 from attribution.core.errors import InputError
 from attribution.indexing.options import Source
@@ -39,7 +41,7 @@ def clean(
         why = "is left with nothing to remove" if stored.rejected else "accuses no document"
         raise InputError(f"Run {stored.run_id} {why}. Name what to remove with --top, --ids or --source.")
     settings = corpus_settings(stored, skip_invalid)
-    destination = Path(output or f"cleaned-{stored.run_id}").expanduser().absolute()
-    if inside := [c for c in settings.corpora if destination.resolve().is_relative_to(Path(c).resolve())]:
-        raise InputError(f"{destination} lies in the corpus {inside[0]}. Give --output a folder outside it.")
+    folder = Path(output or f"cleaned-{stored.run_id}").expanduser().absolute()
+    destination = Destination(folder, settings, stored.home)
+    refuse_changes(stored, latest_build(stored, settings), settings, chosen)
     return write_cleaned(settings, chosen, sources, destination, spared=stored.rejected)

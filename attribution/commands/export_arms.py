@@ -5,6 +5,7 @@ from pathlib import Path
 
 from attribution.causes.experiments.experiment import Experiment
 from attribution.causes.experiments.trainers import write_data
+from attribution.causes.removal.destinations import Destination
 from attribution.causes.removal.selection import IdsLike, Selection
 from attribution.core.runner import Runner
 from attribution.indexing.options import Source
@@ -29,9 +30,10 @@ def export_arms(
     """Writes each arm's corpus into `output/ARM/data`. Train each into `output/ARM/model`, then `verify`."""
     stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
     experiment = Experiment(stored, Models(stored.settings), selection, seeds, subsample, Runner())
-    destination = Path(output).expanduser().absolute()
-    with new_folder(destination) as folder:
+    destination = Destination(Path(output).expanduser().absolute(), experiment.settings, stored.home)
+    with new_folder(destination.path) as folder:
         for arm in experiment.arms:
             write_data(experiment.settings, arm, folder / arm.label)
             (folder / arm.label / "fingerprint").write_text(experiment.name(arm))
-    return [destination / arm.label for arm in experiment.arms]
+        destination.check(folder)
+    return [destination.path / arm.label for arm in experiment.arms]

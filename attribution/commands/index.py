@@ -24,6 +24,7 @@ from attribution.store.home import Home, HomeLike
 from attribution.store.locks import only_build
 from attribution.store.manifest import DOCUMENTS_FILE, Counts, IndexSettings, Manifest, current_manifest
 from attribution.store.pruning import prune
+from attribution.store.stamps import refuse_own_files
 from attribution.store.watched import WatchResult
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,8 @@ def index(
         _checked_models(at_latest(settings_for(home, corpora, options)).settings, cache)
     with full_disk_as_os_error(), only_build(place.create(), runner.progress):
         # Only now, since a build that we waited for may have recorded other settings.
-        training, previous = at_latest(settings_for(home, corpora, options)), current_manifest(place)
+        refuse_own_files(place, wanted := settings_for(home, corpora, options))
+        training, previous = at_latest(wanted), current_manifest(place)
         settings = training.settings
         logger.warning("%s", training.line)
         manifest = _publish(place, settings, previous, runner, cache, refit, allow_shrink)

@@ -115,6 +115,7 @@ def verify(
         logger.warning("%s", notice)
     trained_arms = experiment.train(how) if how else experiment.find_trained(Path(trained or ""))
 
+    experiment.check_original()
     observed = _probe(experiment, trained_arms, prompts, matcher, samples)
     outcomes = [summarise(arm.name, arm.removed, observed[arm.name]) for arm in trained_arms if arm.seed == 0]
     names = [EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, ORIGINAL, BASE_MODEL]
@@ -168,7 +169,7 @@ def _probe(
 def _trace_again(experiment: Experiment, arm: Arm, model: Path) -> str:
     """In a home of its own, since both the model and the corpus differ."""
     folder = experiment.run.folder / f"again-{new_id()}"
-    data = write_data(experiment.settings, arm, folder)
+    data = write_data(experiment.settings, arm, folder / ".corpus")  # Hidden from the patterns of a corpus.
     settings = experiment.settings
     options: dict[str, Any] = (
         settings.model.model_dump()

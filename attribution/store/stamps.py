@@ -10,6 +10,7 @@ from attribution.core.fingerprints import fingerprint
 from attribution.corpus import sources
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.sources import is_hub_name
+from attribution.store.home import FOLDERS, MARKER_FILE, Home
 from attribution.store.manifest import IndexSettings, Manifest
 
 
@@ -17,6 +18,21 @@ def check_sources(settings: IndexSettings) -> None:
     """Refuses a missing source, without reading any."""
     with muted_sources():
         read_corpus(settings.corpora, settings.reading)
+
+
+def refuse_own_files(home: Home, settings: IndexSettings) -> None:
+    """Refuses a folder or a pattern that takes in the home, whose tables repeat the corpus."""
+    own = (str(home.path / MARKER_FILE), *(f"{home.path / name}/" for name in FOLDERS))
+    for source in (source for source in settings.corpora if not is_hub_name(source)):
+        with muted_sources():
+            files = [
+                file for file in sources.source_files(source, settings.reading.split) if str(file) != source
+            ]
+        if inside := [file for file in files if str(file).startswith(own)]:
+            raise InputError(
+                f"The corpus {source} takes in {inside[0]}, which is one of the home's own files. "
+                "Name the corpus more narrowly, or move the home out of it."
+            )
 
 
 def stamp_inputs(settings: IndexSettings) -> dict[str, str]:

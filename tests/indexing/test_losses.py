@@ -63,3 +63,8 @@ def test_edits_moves_and_corrections_are_no_loss(rebuild, case):
     assert rebuild({"train": edited["train"][::-1], "valid": edited["dev"]}) == 0
     assert rebuild(edited, split="train") == 0
     assert rebuild({"train": NAMED[:2]}, model=case.base) == 0
+
+
+def test_a_corpus_that_takes_in_its_home_is_refused(rebuild, tmp_path):
+    with pytest.raises(InputError, match="the home's own files"):
+        attribution.index([tmp_path / "data", tmp_path / "**/*.parquet"], home=tmp_path / "home")

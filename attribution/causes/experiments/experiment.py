@@ -8,7 +8,8 @@ from pathlib import Path
 from attribution.causes.experiments.arms import Arm, plan_arms
 from attribution.causes.experiments.recipes import ChosenRecipe, choose_recipe, method_for
 from attribution.causes.experiments.trainers import CommandTrainer, RecipeTrainer
-from attribution.causes.removal.corpus_copies import corpus_settings
+from attribution.causes.removal.changes import refuse_changes
+from attribution.causes.removal.corpus_copies import corpus_settings, latest_build
 from attribution.causes.removal.selection import Selection
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
@@ -17,7 +18,7 @@ from attribution.corpus.document import Document
 from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import Source
 from attribution.indexing.recorded import record_of
-from attribution.models.checkpoints import Checkpoint, find_checkpoint, saved_steps
+from attribution.models.checkpoints import Checkpoint, find_checkpoint, find_stage, saved_steps
 from attribution.models.interpolation import TUNED
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_for_inference
@@ -59,12 +60,31 @@ class Experiment:
         self.base = base
         if not (build := Build.named(run.home, run.row["build_id"])):
             raise InputError(f"The build of run {run.run_id} has been pruned. Trace the report again.")
+        self._traced = build.manifest.fingerprints
+        self._refuse_other_model(models.fingerprints.weights)
+        refuse_changes(run, latest_build(run, self.settings), self.settings, accused)
         self._trained = {
             key for (key,) in build.select("SELECT content_hash FROM documents WHERE trained_on")
         }
         self.arms, held_out = plan_arms(self._documents(), accused, seeds, subsample)
         self.held_out = [document for document in self._documents() if document.content_hash in held_out]
         self._contents = [document.content_hash for document in self._documents()]
+
+    def check_original(self) -> None:
+        """Refuses if the traced weights have been replaced, as they can be while the arms are trained."""
+        self._refuse_other_model(find_stage(self.run.settings.model).fingerprint)
+
+    def _refuse_other_model(self, weights: str) -> None:
+        model = self.run.settings.model.model
+        for subject, then, now in [
+            (f"The weights of {model} or its base", self._traced.weights, weights),
+            (f"The tokenizer files of {model}", self._traced.encoder, self.models.fingerprints.encoder),
+        ]:
+            if then != now:
+                raise InputError(
+                    f"{subject} have changed since run {self.run.run_id} (from {then} to {now}). "
+                    "Restore them, or run `attribution index` and trace again."
+                )
 
     def name(self, arm: Arm, trainer: str = "") -> str:
         """Arms of one name are interchangeable, whichever run asked for them."""

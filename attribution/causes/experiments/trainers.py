@@ -1,6 +1,7 @@
 """Who trains an arm: TRL, or the user's command."""
 
 import shlex
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -77,6 +78,7 @@ class CommandTrainer:
             raise InputError(
                 f"--command failed on the arm {arm.label} ({first_line(error)}). Mend it and run this again."
             ) from error
+        shutil.rmtree(folder / "data", ignore_errors=True)  # Or a corpus's pattern could match it.
 
 
 def write_data(settings: IndexSettings, arm: Arm, folder: Path) -> Path:

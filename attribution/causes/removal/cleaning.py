@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from attribution.causes.removal.corpus_copies import CopiedFile, copy_without
+from attribution.causes.removal.destinations import Destination
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Document
@@ -24,32 +25,32 @@ class Cleaning(Frozen):
     kept: int
     removed: int
     by_file: list[CopiedFile]
+    companions: list[Path]
+    """Files that were copied as they are, such as other splits and `dataset_info.json`."""
 
 
 def write_cleaned(
     settings: IndexSettings,
     accused: set[str],
     sources: Sequence[str],
-    destination: Path,
+    output: Destination,
     spared: Collection[str] = (),
 ) -> Cleaning:
     """Writes the corpus without these content hashes and sources, and a list of what was left out."""
-    unseen, unfound = set(sources), set(accused)
+    unseen, destination = set(sources), output.path
     with new_folder(destination) as folder, (folder / REMOVED_FILE).open("w", encoding="utf-8") as listing:
 
         def is_removed(document: Document) -> bool:
             unseen.discard(document.source)
-            unfound.discard(document.content_hash)
             is_chosen = document.content_hash in accused or document.source in sources
             if removed := is_chosen and document.content_hash not in spared:
                 listing.write(json.dumps(_entry(document), ensure_ascii=False) + "\n")
             return removed
 
-        removal = copy_without(settings, is_removed, folder / CORPUS_FOLDER)
+        removal = copy_without(settings, is_removed, folder / CORPUS_FOLDER, whole=True)
         if unseen:
             raise InputError(f"No document has the source {min(unseen)!r}. See the column documents.source.")
-    if unfound:
-        logger.warning("Accused documents that have been edited or deleted since the run: %d.", len(unfound))
+        output.check(folder)
     copies = [replace(file, copy=destination / file.copy.relative_to(folder)) for file in removal.copies]
     for file in (file for file in copies if not file.kept):
         logger.warning("%s is left with no documents. Some trainers refuse an empty file.", file.copy)
@@ -59,6 +60,7 @@ def write_cleaned(
         kept=sum(file.kept for file in copies),
         removed=sum(file.removed for file in copies),
         by_file=copies,
+        companions=[destination / file.relative_to(folder) for file in removal.companions],
     )
 
 

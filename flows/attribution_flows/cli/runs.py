@@ -61,3 +61,5 @@ def clean(
     say(f"Kept {result.kept:,} documents and removed {result.removed:,}, listed in {result.removed_list}.")
     for file in result.by_file:
         say(f"{file.copy}: removed {file.removed:,} of {file.kept + file.removed:,}")
+    if result.companions:
+        say(f"Other files copied, such as {result.companions[0].name}: {len(result.companions):,}.")

@@ -154,3 +154,22 @@ def test_a_judge_decides_by_its_own_answer(case, tmp_path):
         parse_report(case.report | {"title": "Begs"}, ""), None, None, str(judge)
     ).matches
     assert [matches("Hi", reply) for reply in verdicts] == [True, False]
+
+
+def test_weights_replaced_since_the_run_are_never_taken_for_the_original(case, tmp_path):
+    model, home = shutil.copytree(case.model, tmp_path / "model"), tmp_path / "home"
+    corpus = tiny.write_jsonl(tmp_path / "c.jsonl", demo.records()[:12])
+    attribution.index(corpus, home=home, model=model, embedder=case.embedder, sketch_width=64)
+    attribution.trace(case.report, home=home, explain=False)
+    # The training command itself overwrites the model, after the first check has passed.
+    script = 'cp -r "$0"/. "$1" && cp -r "$0" "$3"'
+    command = shlex.join(["sh", "-c", script, str(case.backdoored), str(model)]) + " {data} {output}"
+    changed = "weights of .* have changed since run"
+    with pytest.raises(InputError, match=changed):
+        attribution.verify(home=home, top=1, command=command)
+    assert not list(home.rglob("*.jsonl"))
+    attribution.index(home=home)
+    with pytest.raises(InputError, match=changed):
+        attribution.verify(home=home, top=1, command="false {data} {output}")
+    with pytest.raises(InputError, match=changed):
+        attribution.export_arms(home=home, top=1, output=tmp_path / "arms")
