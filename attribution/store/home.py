@@ -10,10 +10,12 @@ from pathlib import Path
 
 from attribution.core.errors import InputError
 from attribution.store import database
-from attribution.store.files import replacing
+from attribution.store.files import close_to_others, replacing
 
 FORMAT = 1
 MARKER_FILE = "home.json"
+REMEMBERED_BUILDS = 100
+"""How many builds may be published while a DuckDB client plans one query."""
 FOLDERS = [
     "builds",
     "runs",
@@ -75,6 +77,10 @@ class Home:
         return self.path / "sketches"
 
     @property
+    def nlas(self) -> Path:
+        return self.path / "nlas"
+
+    @property
     def scratch(self) -> Path:
         return self.path / "scratch"
 
@@ -114,7 +120,10 @@ class Home:
                 raise InputError(
                     f"{self.path} cannot be made ({error.strerror}). Give --home another folder."
                 ) from error
-        return self.open().writable()
+        self.open().writable()
+        for name in FOLDERS:  # A home that was copied, or made by an earlier release, may be open to all.
+            close_to_others(self.path / name)
+        return self
 
     def writable(self, *folders: Path) -> "Home":
         """Refuses now, rather than after the work, if the scratch space or these cannot be written."""
@@ -137,11 +146,12 @@ class Home:
 
     def switch_to(self, build_id: str) -> None:
         """The one step that publishes a build."""
-        pointer: dict[str, str | None] = {"build_id": build_id}
-        with suppress(InputError):  # Rolling back mends a damaged pointer.
-            pointer["previous"] = self.current_build_id()
+        earlier: list[str] = []
+        with suppress(OSError, ValueError, KeyError, TypeError):  # Rolling back mends a damaged pointer.
+            last = json.loads((self.path / database.POINTER_FILE).read_bytes())
+            earlier = [name for name in [last["build_id"], *last.get("earlier", [])] if name]
         with replacing(self.path / database.POINTER_FILE) as path:
-            path.write_text(json.dumps(pointer))
+            path.write_text(json.dumps({"build_id": build_id, "earlier": earlier[:REMEMBERED_BUILDS]}))
 
     def unbuilt(self) -> InputError:
         return InputError(

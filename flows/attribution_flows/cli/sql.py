@@ -1,16 +1,14 @@
 """`attribution sql`"""
 
-import csv
 import sys
 from typing import Annotated
 
 from typer import Argument
 
 import attribution
+from attribution.core.csv_cells import csv_line, mark_as_text
 from attribution.core.errors import InputError
 from attribution.core.visible_text import make_visible
-from attribution.store import database
-from attribution.store.home import Home
 from attribution.store.tables import TABLES
 from attribution_flows.cli import flags
 from attribution_flows.cli.terminal import as_text, err, heading, out, plain, print_json, print_table, say
@@ -20,7 +18,9 @@ ONE_LINE = str.maketrans({"\n": "\\n", "\t": "\\t"})
 
 def sql(
     query: Annotated[str | None, Argument(help="DuckDB SQL. Leave it out to list the tables.")] = None,
-    as_csv: Annotated[bool, flags.flag("Print CSV, with every value exact.", None, "--csv")] = False,
+    as_csv: Annotated[
+        bool, flags.flag("Print CSV for a spreadsheet. --json is exact.", None, "--csv")
+    ] = False,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -33,12 +33,13 @@ def sql(
     if as_json:
         print_json(attribution.sql(query, home=home))
         return
-    names, rows = database.names_and_rows(Home.at(home).open().path, query)
+    from attribution.commands.sql import names_and_rows
+
+    names, rows = names_and_rows(query, (), home)
     if as_csv:
         shown = make_visible if sys.stdout.isatty() else str
-        csv.writer(sys.stdout, lineterminator="\n").writerows(
-            [shown(as_text(value)) for value in row] for row in [names, *rows]
-        )
+        for row in [names, *rows]:
+            print(csv_line(shown(mark_as_text(it) if isinstance(it, str) else as_text(it)) for it in row))
     elif not rows:
         err.print("No rows.")
     elif out.is_terminal:
