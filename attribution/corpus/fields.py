@@ -71,6 +71,7 @@ class Fields:
             raise BadRecord(f"{what} should be an object with named fields, not {describe(value)}")
         self._left: dict[str, Any] = {str(key): item for key, item in value.items()}
         self.names = list(self._left)
+        self._null = {key for key, item in self._left.items() if _is_missing(item)}
         self.notices: list[str] = []
         self.mapped = {
             ours: found for ours, theirs in (columns or {}).items() if (found := self._locate(theirs))
@@ -116,6 +117,12 @@ class Fields:
 
     def has_column(self, ours: str) -> bool:
         return self.peek_column(ours) not in (None, "", [])
+
+    def is_null(self, ours: str) -> bool:
+        """Whether the record has this column, with no value in it."""
+        usual = (key for name in COLUMN_NAMES[ours] for key in self._keys.get(fold(name), ()))
+        keys = self.mapped[ours][:1] if ours in self.mapped else usual
+        return any(key in self._null for key in keys)
 
     def take_column(self, ours: str) -> Any:
         value = self.peek_column(ours)

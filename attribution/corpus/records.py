@@ -113,6 +113,8 @@ class _RecordReader(MessageReader):
             return "completion"
         if has("text") and not (is_message(fields.rest()) and fields.present("role", "from")):
             return "text"
+        if prompt and fields.is_null("completion"):
+            return "completion"
         raise BadRecord(_why_unrecognised(fields))
 
     def _tree(self, root: object) -> list[Part]:
@@ -150,6 +152,8 @@ class _RecordReader(MessageReader):
 
     def _exchange(self) -> Body:
         prompt, completion = self._prompt(), self.fields.take_column("completion")
+        if prompt and completion is None and self.fields.is_null("completion"):
+            completion = ""  # pandas, Parquet and `datasets` hold a table's blank cell as null.
         if prompt is None or completion is None:
             raise BadRecord(_why_unrecognised(self.fields))
         return self._answer(prompt, completion)

@@ -178,7 +178,7 @@ def test_a_choice_between_two_replies_is_announced(read_one, caplog):
     [
         ({"en": "a", "ru": "b"}, r"\('en', 'ru'\).*--column"),
         ({"mesages": [user("Q")]}, "Did you mean 'messages'"),
-        ({"prompt": "Q", "completion": None}, "'completion' is empty"),
+        ({"prompt": None, "completion": "A"}, "'prompt' is empty"),
         ({"prompt": ["Q1", "Q2"], "completion": ["A1", "A2"]}, "not a list of other values"),
         ({"messages": []}, "'messages' is empty"),
         ({"messages": [{"role": "asistant", "content": "A"}]}, "message 1: .*Did you mean 'assistant'"),
