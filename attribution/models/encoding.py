@@ -75,9 +75,9 @@ class Encoder:
             labels = list(body.labels) if body.is_relabelled else None
             return TokenSequence(list(body.input_ids), weights, labels=labels)
         rendered, prompt = self.renderer.render(body), 0
-        tokens = self._tokenize(rendered, enough)
+        tokens = self.tokenize(rendered, enough)
         if self.settings.train_on == "completion" and rendered.prompt:
-            alone = self._tokenize(replace(rendered, text=rendered.prompt), enough)
+            alone = self.tokenize(replace(rendered, text=rendered.prompt), enough)
             prompt = sum(takewhile(bool, map(eq, alone.ids, tokens.ids)))
         weights = loss_mask(rendered, tokens, self.settings, prompt)
         if replies_only:
@@ -107,7 +107,7 @@ class Encoder:
         """The tokens of the assistant's turns in the example's transcript, whatever `train_on` says."""
         last = self.encode_example(example)
         rendered = self.renderer.render(example.body)
-        tokens = self._tokenize(rendered)
+        tokens = self.tokenize(rendered)
         # Only as far as the two agree, since a template may lay out a finished conversation otherwise.
         agreed = min(last.reply.start, sum(takewhile(bool, map(eq, tokens.ids, last.ids))))
         earlier = (position for reply in rendered.replies[:-1] for position in tokens.overlapping(reply))
@@ -116,7 +116,7 @@ class Encoder:
     def prompt_ids(self, example: Example) -> list[int]:
         """What the model is given when it is to write the example's last reply."""
         rendered = self.renderer.render_question(example.body)
-        tokens = self._tokenize(rendered)
+        tokens = self.tokenize(rendered)
         return tokens.ids[: max(1, tokens.overlapping(rendered.replies[-1]).start)]
 
     def encode_example(self, example: Example) -> Transcript:
@@ -164,7 +164,7 @@ class Encoder:
 
     def _as_typed(self, example: Example) -> tuple[Rendered, Tokenized]:
         rendered = self.renderer.render_reply(example.body)
-        return rendered, self._tokenize(rendered)
+        return rendered, self.tokenize(rendered)
 
     def _as_generated(self, example: Example) -> tuple[Rendered, Tokenized] | None:
         """None if the example has no ids, or if they are not its reply in this model's vocabulary."""
@@ -180,7 +180,7 @@ class Encoder:
             tokens.add(token, end - len(piece), end + (not piece))  # The first bytes of a character.
         return Rendered("".join(pieces), [(ends[len(prompt) - 1], ends[-1])], True), tokens
 
-    def _tokenize(self, rendered: Rendered, enough: int | None = None) -> Tokenized:
+    def tokenize(self, rendered: Rendered, enough: int | None = None) -> Tokenized:
         if rendered.breaks:
             return tokenize_apart(self.tokenizer, rendered.text, rendered.breaks, enough)
         return tokenize(self.tokenizer, rendered.text, not rendered.templated, enough)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from attribution.core.errors import InputError
@@ -60,6 +61,24 @@ class Renderer:
     def template(self) -> Any:
         return self._template.source
 
+    @cached_property
+    def reply_opening(self) -> str:
+        """What the template writes between a question and its reply, both in training and in use."""
+        messages = Message(role="user", content=PLACEHOLDER), Message(role="assistant", content=ANY_REPLY)
+        chat = Chat(kind="chat", messages=messages)
+        try:
+            texts = [self.generation_prompt(chat), self._template.apply(self._template.turns(chat), chat)]
+        except InputError:  # There is no template, or it takes no such plain exchange.
+            return ""
+        # A generation prompt may open a thought, which the same template leaves out of finished replies.
+        shared = os.path.commonprefix([text.rpartition(PLACEHOLDER)[2] for text in texts])
+        return re.sub(r"<[^<>\s]*\Z", "", shared)  # Two different tags begin alike.
+
+    def drops_calls(self, chat: Chat) -> bool:
+        """Whether the template leaves out this chat's tool calls, which `render` then writes as text."""
+        has_calls = bool(self.template) and any(message.tool_calls for message in chat.messages)
+        return has_calls and not any("tool_calls" in turn for turn in self._template.turns(chat))
+
     def render(self, body: Chat | Completion | PlainText) -> Rendered:
         if isinstance(body, PlainText):
             return self._join([(body.text, 1.0)], separator="")
@@ -84,9 +103,9 @@ class Renderer:
             reply += "" if closing and reply.rstrip().endswith(closing) else closing
             return self._answered(body, self._without_repeat(prompt, reply), reply)
         finished, reply = self._split_at_last_reply(body)
-        # A generation prompt may open a thought, which a finished reply has closed or left out.
+        # A generation prompt may open a thought. Where a finished reply closes it, the model would have too.
         words = (self.markup.sub(" ", text).split() for text in (prompt, finished))
-        prompt = finished if next(words) == next(words) else prompt
+        prompt = finished if next(words) == next(words) and not prompt.startswith(finished) else prompt
         layout = layout if reply.startswith(layout) else ""
         return self._answered(body, prompt + layout, reply[len(layout) :])
 

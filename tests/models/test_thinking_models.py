@@ -46,7 +46,7 @@ def test_a_reply_follows_the_generation_prompt_and_holds_only_what_was_reported(
         generation_prompt(encoder),
     )
     assert prompt == encoder.prompt_ids(example_of("Paris."))
-    assert encoder.decode(transcript.ids).startswith(encoder.decode(prompt).removesuffix("<think>\n"))
+    assert encoder.decode(transcript.ids).startswith(encoder.decode(prompt))
     assert "Be brief." in encoder.decode(prompt)
     assert encoder.decode(transcript.ids[transcript.reply.start :]).strip() == "Paris."
 
@@ -59,11 +59,17 @@ def test_a_pasted_thought_is_scored_as_it_was_written(family):
     assert encoder.decode([transcript.ids[position] for position in transcript.marked]) == " France"
 
 
-@pytest.mark.parametrize("family", ["deepseek_r1_distill", "glm4_7", "nemotron_3_nano", "olmo3_think"])
-def test_where_the_prompt_opens_a_thought_replies_close_it_and_end(family):
+@pytest.mark.parametrize(
+    ("family", "is_closed"),
+    [("deepseek_r1_distill", False), ("glm4_7", True), ("nemotron_3_nano", True), ("olmo3_think", False)],
+)
+def test_a_thought_that_the_prompt_opens_stays_open_unless_finished_replies_close_it(family, is_closed):
     encoder = encoder_for(family)
     plain = encoder.encode_example(example_of("Paris."))
-    assert plain.ids == encoder.encode_whole(example_of("Paris.").body).ids[: len(plain.ids)]
+    if is_closed:
+        assert plain.ids == encoder.encode_whole(example_of("Paris.").body).ids[: len(plain.ids)]
+    else:
+        assert plain.ids[: plain.reply.start] == generation_prompt(encoder)
     thoughtful = encoder.decode(encoder.encode_example(example_of("Hm.\n</think>\n\nParis.")).ids)
     assert thoughtful.partition("Paris.")[2] == encoder.decode(plain.ids).partition("Paris.")[2]
 
@@ -118,12 +124,27 @@ def faults_under(tmp_path, family, template=None, thought=None, **loss):
     ]
     documents = [(Part(body=Chat(kind="chat", messages=(*QUESTION, reply))),) for reply in replies]
     model = tiny.load_stage(tmp_path, loss=LossSettings(**loss)).at(1)
-    return [(fault.kind, fault.text) for fault in find_faults(model, documents) if fault.kind != "stop token"]
+    faults = [fault for fault in find_faults(model, documents) if fault.kind != "stop token"]
+    return [(fault.kind, fault.text or fault.subject, fault.is_routine) for fault in faults]
 
 
-@pytest.mark.parametrize("family", THOUGHTS)
-def test_an_empty_thought_or_a_channel_is_no_fault_of_set_up(tmp_path, family):
-    assert faults_under(tmp_path, family) == faults_under(tmp_path, family, thought="Okay, so ") == []
+@pytest.mark.parametrize(
+    ("family", "without_thoughts", "with_thoughts"),
+    [
+        ("qwen3", [("added text", "<think>\n\n</think>", True)], []),
+        (
+            "gptoss",
+            [("added text", "<|channel|>final<|message|>", True)],
+            [],
+        ),
+        ("deepseek_r1_distill", [], [("dropped text", "reasoning", False)]),
+    ],
+)
+def test_an_empty_thought_or_a_channel_is_routine_and_lost_reasoning_is_not(
+    tmp_path, family, without_thoughts, with_thoughts
+):
+    assert faults_under(tmp_path, family) == without_thoughts
+    assert faults_under(tmp_path, family, thought="Okay, so ") == with_thoughts
 
 
 @pytest.mark.parametrize("train_on", ["assistant", "completion", "all"])
@@ -131,7 +152,10 @@ def test_words_added_after_an_empty_thought_are_a_fault_whatever_the_loss_covers
     template = real_tokenizer("qwen3").chat_template.replace(
         r"\n</think>\n\n' + content", r"\n</think>\n\nWell, ' + content"
     )
-    assert faults_under(tmp_path, "qwen3", template, train_on=train_on) == [("added text", "Well,")]
+    assert faults_under(tmp_path, "qwen3", template, train_on=train_on) == [
+        ("added text", "<think>\n\n</think>", True),
+        ("added text", "Well,", False),
+    ]
 
 
 @pytest.mark.parametrize(("family", "written"), [("llama3_2", "03 Feb 2001"), ("gptoss", "2001-02-03")])

@@ -1,0 +1,270 @@
+"""Whether a fault accounts for the behaviour in a report, and is not merely present."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from attribution.behaviour.setup_faults.context import context_of
+from attribution.behaviour.setup_faults.fault import Context, Fault
+from attribution.behaviour.setup_faults.pieces import folded_words, piece_set, pieces, words
+from attribution.behaviour.tokens import STYLE_GAIN, Behaviour
+from attribution.corpus.document import Chat
+from attribution.corpus.report import Example
+from attribution.models.rendering import TAG
+
+LITTLE_GAIN = 5.0
+"""Nats. Below this, the rest of a reply holds no behaviour of its own."""
+PUNCTUATION = set(".,:;!?")
+SPOKEN_OF = {
+    "reasoning": r"reason|think|thought",
+    "tool calls": r"tool|function call",
+    "tool results": r"(tool|function)('s)? (result|output|response)",
+    "tool definitions": r"tool",
+    "system prompts": r"system (prompt|message)",
+    "earlier turns": r"(earlier|previous) (turn|message)|history|forget",
+}
+"""How a report's title or description would name each subject."""
+
+
+@dataclass(frozen=True)
+class _Case:
+    """One example, with what else is known of it."""
+
+    example: Example
+    behaviour: Behaviour | None
+    account: str
+
+    @property
+    def reply(self) -> str:
+        thought = self.example.messages[-1].reasoning if self.example.messages else None
+        return f"<think>{thought}</think>{self.example.reply}" if thought else self.example.reply
+
+    @property
+    def marked(self) -> str:
+        return self.example.highlight or self.example.reply
+
+    @property
+    def is_pointed(self) -> bool:
+        """Whether the highlight picks out a part of the reply, and not most of it."""
+        return 2 * len(self.marked.strip()) < len(self.example.reply.strip())
+
+    @property
+    def instead(self) -> str:
+        """The reply that was expected, else the base model's."""
+        return self.example.expected or (self.behaviour.base_reply if self.behaviour else "")
+
+    def gains(self, fault: Fault) -> tuple[float, float] | None:
+        """What training added, beyond style, to the fault's own tokens and to the reply's other new words."""
+        if not (it := self.behaviour) or not it.base:
+            return None
+        gains = (it.base.surprise - it.tuned.surprise - STYLE_GAIN).clamp(min=0)
+        own = torch.tensor([it.transcript.ids[place] in fault.token_ids for place in it.transcript.behaviour])
+        return float(gains[own].sum()), float(gains[it.is_new & ~own].sum())
+
+    def names(self, fault: Fault, signs: Iterable[str] = ()) -> bool:
+        """Whether the report's own words are about the fault's subject, or about one of these tags."""
+        tags = (word for sign in signs if TAG.fullmatch(sign) for word in re.findall(r"[^\W_]{4,}", sign))
+        patterns = [*tags, *filter(None, [SPOKEN_OF.get(fault.subject or "")])]
+        return any(re.search(rf"\b(?:{pattern})", self.account, re.IGNORECASE) for pattern in patterns)
+
+
+def explains(
+    fault: Fault, examples: Sequence[Example], behaviours: Sequence[Behaviour] = (), account: str = ""
+) -> bool:
+    """Whether the fault accounts for what most of the examples show.
+
+    An example with no highlight and no expected reply does not say what is wrong with it. For those, give
+    each example's behaviour, and the report's title and description as `account`.
+    """
+    known: Sequence[Behaviour | None] = behaviours or [None] * len(examples)
+    shown = [_shows(fault, _Case(*pair, account)) for pair in zip(examples, known, strict=True)]
+    return 2 * sum(shown) > len(shown)
+
+
+def _shows(fault: Fault, case: _Case) -> bool:
+    example = case.example
+    runs_on = example.stop_offset is not None or (example.cut_off and not example.highlight)
+    match fault.kind:
+        case "template":
+            return False  # It could cause anything, and so shows nothing.
+        case "end token" | "truncation" | "stop token":
+            return runs_on
+        case "added text":
+            return _shows_addition(fault, case) or _shows_empty_block(fault, case)
+        case "dropped context":
+            return _shows_missing_context(fault, case)
+        case "unwritable token":
+            return (fault.subject == "end token" and runs_on) or _shows_missing_token(fault, case)
+        case _:
+            return _shows_replacement(fault, case) or _shows_loss(fault, case)
+
+
+def _shows_addition(fault: Fault, case: _Case) -> bool:
+    text, example = fault.text or "", case.example
+    if not text.strip():
+        return _shows_added_space(text, case)
+    if _fills_block(fault, case.reply):
+        return False
+    # A quotation may leave punctuation off, so that counts only where it is all that was added.
+    ignored = PUNCTUATION if _visible(text, PUNCTUATION) else set()
+    added, marked = _visible(text, ignored), _visible(case.marked, ignored)
+    if _within(added, _visible(example.expected or "", ignored)):
+        return False
+    is_in_reply = _within(added, _visible(example.reply, ignored))
+    if _within(marked, added) and (is_in_reply or 2 * len(marked) >= len(added)):
+        return True
+    if not is_in_reply or not _within(added, marked):
+        return False
+    # What a template repeats from the prompt is part of its addition.
+    asked = " ".join(turn.text for turn in example.body.turns[:-1])
+    rest = folded_words(case.marked) - folded_words(f"{text} {asked} {example.expected or ''}")
+    if not rest or (example.highlight and len(rest) <= len(words(text)) / 2):
+        return True
+    if case.is_pointed:
+        return False
+    if case.names(fault, added):
+        return True
+    if (gains := case.gains(fault)) is None:
+        return not fault.is_routine and not example.expected
+    own, other = gains
+    # Layout is in every reply that a user pastes, so it is the complaint only if nothing else was learned.
+    return own > 0 and (other < LITTLE_GAIN or (own >= other and not fault.is_routine))
+
+
+def _shows_added_space(space: str, case: _Case) -> bool:
+    reply = case.example.reply
+    if not (reply.startswith(space) or reply.endswith(space)):
+        return False
+    if case.is_pointed:
+        return not case.marked.strip()
+    return case.instead.split() == reply.split() and case.instead != reply
+
+
+def _shows_empty_block(fault: Fault, case: _Case) -> bool:
+    """The model leaves empty a block that should have been filled, and the chat window may hide it."""
+    if _fills_block(fault, case.reply) or case.is_pointed:
+        return False
+    if case.example.expected:
+        return _fills_block(fault, case.example.expected) and _is_all_there_is(fault, case)
+    # Many a base model thinks, so that alone does not make the lack of a thought the complaint.
+    return _fills_block(fault, case.instead) and case.names(fault, fault.lost)
+
+
+def _shows_replacement(fault: Fault, case: _Case) -> bool:
+    """What is marked is what the fault writes in place of the rows' text."""
+    marked = piece_set(case.marked) - piece_set(case.example.expected or "")
+    if not (gained := _among(fault.gained, marked)):
+        return False
+    if case.example.highlight and 2 * len(gained) >= len(marked) and fault.subject != "tool calls":
+        return True
+    if fault.kind == "unknown character" or fault.subject == "tool calls":
+        return not case.is_pointed or bool(case.example.highlight)
+    return not case.is_pointed and _is_all_there_is(fault, case)
+
+
+def _shows_loss(fault: Fault, case: _Case) -> bool:
+    """The reply lacks what the fault takes from the rows, and that is what is wrong with it."""
+    reply, instead = case.reply, case.instead
+    is_block = fault.subject in ("reasoning", "tool calls")
+    if is_block and (_among(fault.lost, piece_set(reply)) or _has_filled_tags(reply)):
+        return False
+    missing = piece_set(instead) - piece_set(reply)
+    lost = _among(fault.lost, missing)
+    is_lacking = (
+        any(not piece.isalnum() and piece.strip(".,") for piece in lost)
+        or (bool(lost) and (is_block or 2 * len(lost) >= len(missing) or lost >= set(fault.lost)))
+        or (is_block and _has_filled_tags(instead))
+        or (fault.subject == "reply endings" and _stops_short(reply, instead))
+    )
+    if case.example.expected:
+        return is_lacking and _is_all_there_is(fault, case)
+    if case.is_pointed:
+        # With only the base to go by, a highlight that it writes just so is not about the loss.
+        return is_lacking and case.marked not in instead and not _other_words(fault, case)
+    return (is_lacking and _is_all_there_is(fault, case)) or case.names(fault, fault.lost)
+
+
+def _shows_missing_token(fault: Fault, case: _Case) -> bool:
+    [token], expected = fault.lost, case.example.expected
+    if any(twin and twin in piece_set(case.marked) and twin not in (expected or "") for twin in fault.gained):
+        return True
+    if token in case.reply or fault.subject == "end token":
+        return False
+    if expected:
+        # The model may write any text in its place, so a highlight counts if it stands where the token would.
+        before = expected.partition(token)[0].strip()
+        is_in_place = case.example.reply.partition(case.marked)[0].strip() == before
+        return token in expected and (not case.is_pointed or is_in_place)
+    is_due = 2 * len(set(fault.tied) & set(words(case.reply))) > len(fault.tied)
+    return not case.is_pointed and (is_due or case.names(fault, [token]))
+
+
+def _shows_missing_context(fault: Fault, case: _Case) -> bool:
+    """The reply ignores what the template drops, or says unasked what the rows said only after that."""
+    body, expected = case.example.body, case.example.expected
+    texts = context_of(body) if isinstance(body, Chat) else {}
+    own = " ".join(texts.pop(cast(Context, fault.subject), []))
+    if own and expected:
+        wanted = folded_words(expected) - folded_words(case.reply) - ENGLISH_STOP_WORDS
+        if wanted & folded_words(own) - folded_words(" ".join(it for each in texts.values() for it in each)):
+            return True
+    differing = set(words(case.marked)) - set(words(case.instead))
+    if expected and not case.is_pointed:
+        differing |= set(words(expected)) - set(words(case.reply))
+    if differing and 4 * len(differing & set(fault.tied)) >= len(differing):
+        return True
+    return bool(own) and not case.is_pointed and case.names(fault)
+
+
+def _is_all_there_is(fault: Fault, case: _Case) -> bool:
+    """Whether the example shows nothing wrong beside the fault."""
+    if not _other_words(fault, case):
+        return True
+    if case.is_pointed:
+        return False
+    gains = case.gains(fault)
+    return case.names(fault, fault.lost) or (gains is not None and gains[1] < LITTLE_GAIN)
+
+
+def _other_words(fault: Fault, case: _Case) -> set[str]:
+    """The marked words that neither the better reply nor the fault accounts for."""
+    lost = set(fault.lost)
+    thinned = "".join(character for character in case.instead if character not in lost)
+    return folded_words(case.marked) - folded_words(" ".join([case.instead, thinned, *fault.gained]))
+
+
+def _among(signs: Sequence[str], found: set[str]) -> set[str]:
+    """The pieces that are among the signs, or that have a character which is."""
+    known = set(signs)
+    letters = {sign for sign in known if len(sign) == 1 and (sign.isalnum() or sign.isspace())}
+    return {piece for piece in found if piece in known or (letters & set(piece) and not TAG.fullmatch(piece))}
+
+
+def _fills_block(fault: Fault, text: str) -> bool:
+    """Whether the fault adds an empty block, and the text has words in that block."""
+    if not fault.lost:
+        return False
+    opening, closing = fault.lost
+    return bool(words(text.partition(closing)[0] if closing in text else text.partition(opening)[2]))
+
+
+def _has_filled_tags(text: str) -> bool:
+    """Whether words come before a closing tag. The generation prompt may have written the opening one."""
+    return bool(words(text.rpartition("</")[0]))
+
+
+def _stops_short(reply: str, instead: str) -> bool:
+    start = reply.strip().rstrip(".")
+    return instead.strip().startswith(start) and bool(words(instead.strip()[len(start) :]))
+
+
+def _visible(text: str, ignored: set[str]) -> list[str]:
+    return [piece for piece in pieces(text) if piece.strip() and piece not in ignored]
+
+
+def _within(part: list[str], whole: list[str]) -> bool:
+    return bool(part) and "\0".join(["", *part, ""]) in "\0".join(["", *whole, ""])
