@@ -123,6 +123,9 @@ class Encoder:
         rendered, tokens = self._as_generated(example) or self._as_typed(example)
         start, end = rendered.replies[-1]
         text_end = self.renderer.end_token_start(rendered.text, (start, end))
+        # Special tokens that a reply was cut off after are the model's own, and not the template's ending.
+        own = example.reply[self.renderer.end_token_start(example.reply, (0, len(example.reply))) :].rstrip()
+        text_end += len(own) if example.cut_off and rendered.text.startswith(own, text_end) else 0
         reply = tokens.overlapping((start, text_end if example.cut_off else end))
         reply = range(max(1, reply.start), reply.stop)
         if not reply:
