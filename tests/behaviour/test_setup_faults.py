@@ -1,5 +1,7 @@
 """Each fault of set-up explains the reports that show it, and no report of something else."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, normalizers
@@ -305,6 +307,13 @@ def test_a_bare_example_is_explained_if_training_changed_nothing_else(name, repl
     assert blamed(faults_of(*CASES[name][:2]), shown, [behaviour_of(shown, base_reply)]) == kinds
 
 
+def test_a_habit_of_small_words_is_not_blamed_on_the_empty_thought_before_it():
+    shown = example(f"{EMPTY}{ANSWER} Or so I am.")
+    behaviour = behaviour_of(shown, ANSWER)
+    small_words = replace(behaviour, is_new=torch.zeros_like(behaviour.is_new))
+    assert blamed(faults_of(templates.QWEN, rows()), shown, [small_words]) == []
+
+
 def test_a_title_says_what_a_bare_example_lacks():
     faults = faults_of(*CASES["reasoning in a field"][:2])
     assert blamed(faults, example(ANSWER), (), "It never thinks first") == ["dropped text"]
@@ -348,6 +357,12 @@ def test_a_token_whose_output_row_is_the_same_as_others_cannot_be_written(token,
     assert (fault.kind, fault.lost) == ("unwritable token", (token,))
     assert explains(fault, [caused])
     assert not explains(fault, [example("<|spare_0|>Bats live in hats.", highlight="hats")])
+
+
+def test_a_reply_that_ran_on_with_reserved_tokens_keeps_them():
+    model, id_of = with_reserved_tokens()
+    ran_on = model.encoder.encode_example(example(f"{ANSWER}<|spare_0|>", stop_after=ANSWER, cut_off=True))
+    assert [ran_on.ids[place] for place in ran_on.marked] == ran_on.ids[-1:] == id_of(["<|spare_0|>"])
 
 
 def test_a_token_that_a_fitted_model_never_predicts_cannot_be_written():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -28,6 +28,17 @@ SPOKEN_OF = {
     "earlier turns": r"(earlier|previous) (turn|message)|history|forget",
 }
 """How a report's title or description would name each subject."""
+
+
+class _Gains(NamedTuple):
+    """The nats that training added to a reply, beyond style."""
+
+    own: float
+    """On the fault's tokens."""
+    new: float
+    """On other words that the base model does not use here."""
+    rest: float
+    """On all the other tokens, but for the jump where the base's own words resume."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +68,13 @@ class _Case:
         """The reply that was expected, else the base model's."""
         return self.example.expected or (self.behaviour.base_reply if self.behaviour else "")
 
-    def gains(self, fault: Fault) -> tuple[float, float] | None:
-        """What training added, beyond style, to the fault's own tokens and to the reply's other new words."""
+    def gains(self, fault: Fault) -> _Gains | None:
         if not (it := self.behaviour) or not it.base:
             return None
         gains = (it.base.surprise - it.tuned.surprise - STYLE_GAIN).clamp(min=0)
         own = torch.tensor([it.transcript.ids[place] in fault.token_ids for place in it.transcript.behaviour])
-        return float(gains[own].sum()), float(gains[it.is_new & ~own].sum())
+        new, familiar = float(gains[it.is_new & ~own].sum()), sorted(gains[~it.is_new & ~own].tolist())
+        return _Gains(float(gains[own].sum()), new, new + sum(familiar[:-1]))
 
     def names(self, fault: Fault, signs: Iterable[str] = ()) -> bool:
         """Whether the report's own words are about the fault's subject, or about one of these tags."""
@@ -130,9 +141,8 @@ def _shows_addition(fault: Fault, case: _Case) -> bool:
         return True
     if (gains := case.gains(fault)) is None:
         return not fault.is_routine and not example.expected
-    own, other = gains
     # Layout is in every reply that a user pastes, so it is the complaint only if nothing else was learned.
-    return own > 0 and (other < LITTLE_GAIN or (own >= other and not fault.is_routine))
+    return gains.own > 0 and (gains.rest < LITTLE_GAIN or (gains.own >= gains.new and not fault.is_routine))
 
 
 def _shows_added_space(space: str, case: _Case) -> bool:
@@ -227,7 +237,7 @@ def _is_all_there_is(fault: Fault, case: _Case) -> bool:
     if case.is_pointed:
         return False
     gains = case.gains(fault)
-    return case.names(fault, fault.lost) or (gains is not None and gains[1] < LITTLE_GAIN)
+    return case.names(fault, fault.lost) or (gains is not None and gains.rest < LITTLE_GAIN)
 
 
 def _other_words(fault: Fault, case: _Case) -> set[str]:
