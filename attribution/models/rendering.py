@@ -81,7 +81,7 @@ class Renderer:
 
     def render(self, body: Chat | Completion | PlainText) -> Rendered:
         if isinstance(body, PlainText):
-            return self._join([(body.text, 1.0)], separator="")
+            return self._render_text(body.text)
         if isinstance(body := self._as_trained(body), Completion):
             return self._join([(body.prompt, 0.0), (body.completion, 1.0)], separator="")
         if not self.template:
@@ -161,6 +161,33 @@ class Renderer:
                 reweighted += [(replies[-1], weight)] * (weight != 1)
         opening, prompt = self._tokenizer.bos_token, text[: replies[0][0]] if replies else text
         return Rendered(text, replies, bool(opening) and text.startswith(opening), prompt, reweighted)
+
+    def _render_text(self, text: str) -> Rendered:
+        """Text is one reply, unless it is a conversation that the template has already rendered."""
+        whole = self._join([(text, 1.0)], separator="")
+        if self._settings.always_ends:  # TRL lets the tokenizer add a start token to one that is there.
+            whole = replace(whole, templated=False)
+        replies = list(self._replies_in(whole.text))
+        return replace(whole, replies=replies, prompt=whole.text[: replies[0][0]]) if replies else whole
+
+    def _replies_in(self, text: str) -> Iterator[Span]:
+        opening = self.reply_opening.rstrip(" ")
+        found = text.find(opening) if self.markup.search(opening) else -1
+        while found >= 0:
+            start = found + len(opening)
+            closing = self._reply_ends.search(text, start)
+            yield start, closing.end() if closing else len(text)
+            found = text.find(opening, closing.start()) if closing else -1
+
+    @cached_property
+    def _reply_ends(self) -> re.Pattern[str]:
+        """The end token, and those that the template closes an earlier reply and the last one with."""
+        exchange = Message(role="user", content=PLACEHOLDER), Message(role="assistant", content=ANY_REPLY)
+        chat, after = Chat(kind="chat", messages=exchange * 2), []
+        with suppress(InputError):
+            after = self._template.apply(self._template.turns(chat), chat).split(ANY_REPLY)[1:]
+        ends = (self.markup.match(text.lstrip()) for text in after)
+        return _any_of({self.end_token, *(end[0] for end in ends if end)} - {""})
 
     def _join_chat(self, chat: Chat) -> Rendered:
         if any(m.masked_spans or m.reasoning or (m.weight and m.role != "assistant") for m in chat.messages):

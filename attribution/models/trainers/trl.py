@@ -73,7 +73,7 @@ def _mask(run: RunFiles, method: str) -> dict[str, Any]:
     mask: dict[str, Any] = {
         "train_on": "completion" if completion_only else "all",
         "raw_completions": isinstance(reply, str) and not as_messages(reply),
-        "always_ends": True,
+        "always_ends": not _is_unsloth(run),  # It prepares text itself, and removes a second start token.
         "written_arguments": True,
     }
     if arguments.get("assistant_only_loss"):
@@ -82,6 +82,26 @@ def _mask(run: RunFiles, method: str) -> dict[str, Any]:
         if template := _training_template(run):
             mask["chat_template"] = template
     return mask
+
+
+def _is_unsloth(run: RunFiles) -> bool:
+    """It wraps TRL's configuration in a class of its own, and marks the adapters that it saves."""
+    config = run.folders[0] / ADAPTER_CONFIG
+    is_marked = config.is_file() and b'"unsloth_fixed"' in config.read_bytes()
+    return is_marked or "unsloth" in run.arguments_class.lower()
+
+
+def _starts_twice(run: RunFiles) -> bool:
+    text_field = run.arguments.get("dataset_text_field") or "text"
+    text = run.first_row[text_field] if _reads_text(run.first_row, text_field) else None
+    # Every start token is a tag, and the tokenizer is slow to load.
+    if (
+        not isinstance(text, str)
+        or not text.startswith(("<", "["))
+        or not (tokenizer := run.load_tokenizer())
+    ):
+        return False
+    return tokenizer.encode(text[:200])[:2] == [tokenizer.bos_token_id] * 2
 
 
 def _training_template(run: RunFiles) -> str | None:
@@ -128,6 +148,16 @@ def _unfollowed(run: RunFiles, method: str) -> Iterator[str]:
         yield (
             "TRL cannot read these columns, so the training script reshaped them. They are taken as a chat. "
             "If it did otherwise, give --chat-template and --train-on."
+        )
+    if method == "sft" and _is_unsloth(run):
+        yield (
+            "Unsloth trained this model. If its script masked the prompts with train_on_responses_only, "
+            "which leaves no record, give --train-on assistant."
+        )
+    elif method == "sft" and _starts_twice(run):
+        yield (
+            "The text begins with the start token and the tokenizer adds another, so training saw it twice. "
+            "That is followed here. To train as the model is used, remove it from the text."
         )
     if arguments.get("packing") and not _packs_whole_rows(arguments):
         yield "Packing split rows between sequences. Each is read whole, and without its neighbours."
