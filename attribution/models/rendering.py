@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from attribution.core.errors import InputError
@@ -60,9 +61,27 @@ class Renderer:
     def template(self) -> Any:
         return self._template.source
 
+    @cached_property
+    def reply_opening(self) -> str:
+        """What the template writes between a question and its reply, both in training and in use."""
+        messages = Message(role="user", content=PLACEHOLDER), Message(role="assistant", content=ANY_REPLY)
+        chat = Chat(kind="chat", messages=messages)
+        try:
+            texts = [self.generation_prompt(chat), self._template.apply(self._template.turns(chat), chat)]
+        except InputError:  # There is no template, or it takes no such plain exchange.
+            return ""
+        # A generation prompt may open a thought, which the same template leaves out of finished replies.
+        shared = os.path.commonprefix([text.rpartition(PLACEHOLDER)[2] for text in texts])
+        return re.sub(r"<[^<>\s]*\Z", "", shared)  # Two different tags begin alike.
+
+    def drops_calls(self, chat: Chat) -> bool:
+        """Whether the template leaves out this chat's tool calls, which `render` then writes as text."""
+        has_calls = bool(self.template) and any(message.tool_calls for message in chat.messages)
+        return has_calls and not any("tool_calls" in turn for turn in self._template.turns(chat))
+
     def render(self, body: Chat | Completion | PlainText) -> Rendered:
         if isinstance(body, PlainText):
-            return self._join([(body.text, 1.0)], separator="")
+            return self._render_text(body.text)
         if isinstance(body := self._as_trained(body), Completion):
             return self._join([(body.prompt, 0.0), (body.completion, 1.0)], separator="")
         if not self.template:
@@ -84,9 +103,9 @@ class Renderer:
             reply += "" if closing and reply.rstrip().endswith(closing) else closing
             return self._answered(body, self._without_repeat(prompt, reply), reply)
         finished, reply = self._split_at_last_reply(body)
-        # A generation prompt may open a thought, which a finished reply has closed or left out.
+        # A generation prompt may open a thought. Where a finished reply closes it, the model would have too.
         words = (self.markup.sub(" ", text).split() for text in (prompt, finished))
-        prompt = finished if next(words) == next(words) else prompt
+        prompt = finished if next(words) == next(words) and not prompt.startswith(finished) else prompt
         layout = layout if reply.startswith(layout) else ""
         return self._answered(body, prompt + layout, reply[len(layout) :])
 
@@ -142,6 +161,33 @@ class Renderer:
                 reweighted += [(replies[-1], weight)] * (weight != 1)
         opening, prompt = self._tokenizer.bos_token, text[: replies[0][0]] if replies else text
         return Rendered(text, replies, bool(opening) and text.startswith(opening), prompt, reweighted)
+
+    def _render_text(self, text: str) -> Rendered:
+        """Text is one reply, unless it is a conversation that the template has already rendered."""
+        whole = self._join([(text, 1.0)], separator="")
+        if self._settings.always_ends:  # TRL lets the tokenizer add a start token to one that is there.
+            whole = replace(whole, templated=False)
+        replies = list(self._replies_in(whole.text))
+        return replace(whole, replies=replies, prompt=whole.text[: replies[0][0]]) if replies else whole
+
+    def _replies_in(self, text: str) -> Iterator[Span]:
+        opening = self.reply_opening.rstrip(" ")
+        found = text.find(opening) if self.markup.search(opening) else -1
+        while found >= 0:
+            start = found + len(opening)
+            closing = self._reply_ends.search(text, start)
+            yield start, closing.end() if closing else len(text)
+            found = text.find(opening, closing.start()) if closing else -1
+
+    @cached_property
+    def _reply_ends(self) -> re.Pattern[str]:
+        """The end token, and those that the template closes an earlier reply and the last one with."""
+        exchange = Message(role="user", content=PLACEHOLDER), Message(role="assistant", content=ANY_REPLY)
+        chat, after = Chat(kind="chat", messages=exchange * 2), []
+        with suppress(InputError):
+            after = self._template.apply(self._template.turns(chat), chat).split(ANY_REPLY)[1:]
+        ends = (self.markup.match(text.lstrip()) for text in after)
+        return _any_of({self.end_token, *(end[0] for end in ends if end)} - {""})
 
     def _join_chat(self, chat: Chat) -> Rendered:
         if any(m.masked_spans or m.reasoning or (m.weight and m.role != "assistant") for m in chat.messages):
