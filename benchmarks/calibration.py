@@ -7,26 +7,20 @@ import argparse
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from attribution.causes.decision import decide
-from attribution.ranking.combination import HIGHLIGHT_TERM, rank
+from attribution.ranking.combination import rank
 from attribution.ranking.evidence import Array
-from attribution.ranking.settings import Calibration, RankingSettings
-from attribution.ranking.signals import SIGNALS, ExplanationMatch
-from benchmarks.fitting import fit, fit_presence, fit_term
+from attribution.ranking.extent import is_member
+from attribution.ranking.settings import RankingSettings
+from attribution.ranking.signals import SIGNALS
+from benchmarks.fitting import fit
 from benchmarks.ranking import RIGHT
 from benchmarks.trials import Trial, saved_trials
 
 BINS = [0, 0.1, 0.5, 0.9, 1]
-PARTS = {
-    "highlight": partial(fit_term, HIGHLIGHT_TERM),
-    "explanation": partial(fit_term, ExplanationMatch.name),
-    "presence": fit_presence,
-}
 
 
 @dataclass(frozen=True)
@@ -35,17 +29,15 @@ class Outcome:
     scores: Array
     probabilities: Array
     accused: np.ndarray
+    """By the cut alone, with no replay."""
 
 
 def judge(trial: Trial, settings: RankingSettings) -> Outcome:
     ranking = rank(trial.evidence, settings)
-    decision = decide(trial.evidence, ranking.membership, settings)
-    return Outcome(trial, ranking.scores, decision.probabilities, decision.is_accused)
+    return Outcome(trial, ranking.scores, ranking.membership, is_member(ranking.membership))
 
 
-def leave_each_case_out(
-    trials: Sequence[Trial], keep: Callable[[str], bool], fit: Callable[..., Calibration] = fit
-) -> Iterator[Outcome]:
+def leave_each_case_out(trials: Sequence[Trial], keep: Callable[[str], bool]) -> Iterator[Outcome]:
     for case in dict.fromkeys(trial.case for trial in trials):
         settings = RankingSettings(calibration=fit([trial for trial in trials if trial.case != case], keep))
         yield from (judge(trial, settings) for trial in trials if trial.case == case)
@@ -71,7 +63,6 @@ def summarise(outcomes: Sequence[Outcome]) -> str:
     figures = {
         "R-precision": [(it.trial, r_precision(it.trial, it.scores)) for it in present],
         "right": [(it.trial, is_right(it)) for it in present],
-        "accuses when hidden": [(it.trial, it.accused.any()) for it in outcomes if not it.trial.planted],
     }
     return ", ".join(f"{name} {by_behaviour(values):.3f}" for name, values in figures.items())
 
@@ -87,11 +78,11 @@ def print_reliability(outcomes: Sequence[Outcome]) -> None:
 
 
 def several(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    return [outcome for outcome in outcomes if len(outcome.trial.evidence.examples) > 1]
+    return [outcome for outcome in outcomes if outcome.trial.examples > 1]
 
 
 def ablate(trials: Sequence[Trial]) -> None:
-    present = [trial for trial in trials if trial.planted and len(trial.evidence.examples) > 1]
+    present = [trial for trial in trials if trial.planted and trial.examples > 1]
     for name in present[0].rivals:
         print(f"{name}: alone {by_behaviour([(t, r_precision(t, t.rivals[name])) for t in present]):.3f}")
     for name in (signal.name for signal in SIGNALS):
@@ -105,18 +96,15 @@ def main() -> None:
     parser.add_argument("homes", type=Path)
     parser.add_argument("cases", nargs="+", help="their names")
     parser.add_argument("--write", type=Path, metavar="FILE", help="save a fit to all the cases")
-    parser.add_argument("--only", choices=PARTS, help="fit this, and keep the other shipped weights")
     parser.add_argument("--ablate", action="store_true")
     arguments = parser.parse_args()
-    trials = [
-        trial for trial in saved_trials(arguments.homes, arguments.cases) if trial.rivals.keys() > {"BM25"}
-    ]
-    fitter = PARTS.get(arguments.only, fit)
+    saved = saved_trials(arguments.homes, arguments.cases)
+    trials = [trial for trial in saved if trial.planted and trial.rivals.keys() > {"BM25"}]
     if arguments.write:
-        arguments.write.write_text(fitter(trials).model_dump_json(indent=2) + "\n")
-    outcomes = list(leave_each_case_out(trials, lambda _: True, fitter))
+        arguments.write.write_text(fit(trials).model_dump_json(indent=2) + "\n")
+    outcomes = list(leave_each_case_out(trials, lambda _: True))
     print(f"Several examples: {summarise(several(outcomes))}")
-    if lone := [outcome for outcome in outcomes if len(outcome.trial.evidence.examples) == 1]:
+    if lone := [outcome for outcome in outcomes if outcome.trial.examples == 1]:
         print(f"One example: {summarise(lone)}")
     print_reliability(outcomes)
     if arguments.ablate:

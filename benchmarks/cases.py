@@ -81,7 +81,7 @@ class SavedCase:
         )
         return Build.current(Home.at(self.home))
 
-    def questions(self, pattern: str = "*.yaml") -> list[Question]:
+    def questions(self, pattern: str = "*") -> list[Question]:
         found = []
         for path in sorted((self.folder / "reports").glob(pattern)):
             behaviour = re.sub(r"-(\d+(-bare)?|description)$", "", path.stem)

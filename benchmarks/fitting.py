@@ -1,4 +1,4 @@
-"""Fits the four linear models of a calibration to trials, each on the output of the one before."""
+"""Fits a calibration to trials: the weights of the signals, and then those of the cut."""
 
 import zlib
 from collections import Counter
@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
 
-from attribution.causes.corroboration import corroboration_features
-from attribution.causes.presence import presence_features
-from attribution.ranking.combination import HIGHLIGHT_TERM, rank, signal_features
+from attribution.ranking.combination import HIGHLIGHT_TERM, signal_features
 from attribution.ranking.evidence import Array
 from attribution.ranking.extent import cut_features
 from attribution.ranking.linear import Features, weighted_sum
@@ -22,8 +20,8 @@ from benchmarks.trials import Trial
 PAIRS = 600
 SHARPNESS = 40
 """A cut whose F1 is 0.025 lower is a target of 1/e the weight."""
-PENALTIES = {"signals": 3e-4, "extent": 2e-3, "corroboration": 3e-4, "presence": 3e-3}
-SIGNED = ("intercept", "one example", "log size", "inverse size")
+PENALTIES = {"signals": 3e-4, "extent": 2e-3}
+SIGNED = ("log size", "inverse size")
 """Every other feature is built so that more of it is more suspect, and may not be fitted otherwise."""
 
 UNWEIGHTED = "token_match"
@@ -53,46 +51,12 @@ def fit(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -
     settings = RankingSettings()
     cuts = [only(cut_features(trial.evidence, scores, settings)) for trial, scores in scored]
     extent = _fit_cuts(cuts, [_f1_by_cut(trial, scores) for trial, scores in scored], weights)
-
-    settings = RankingSettings(
-        calibration=Calibration(signals=signals, extent=extent, corroboration={}, presence={})
-    )
-    corroboration = _fit_documents(present, weights, settings)
-    return fit_presence(
-        trials, keep, settings.calibration.model_copy(update={"corroboration": corroboration})
-    )
-
-
-def fit_term(term: str, trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -> Calibration:
-    """The weight of one of the late terms alone, beside the other shipped weights."""
-    shipped, present = Calibration.shipped(), [trial for trial in trials if trial.is_planted.any()]
-    others = {name: weight for name, weight in shipped.signals.items() if name != term}
-    signals = _with_term(term, others, present) if keep(term) else others
-    return shipped.model_copy(update={"signals": signals})
-
-
-def fit_presence(
-    trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True, others: Calibration | None = None
-) -> Calibration:
-    """The last model alone, after the other three of `others`, or else the shipped ones."""
-    settings = RankingSettings(calibration=others or Calibration.shipped())
-    present = [trial for trial in trials if trial.is_planted.any()]
-    absent = [trial for trial in trials if not trial.planted]
-    rows = [
-        presence_features(trial.evidence, rank(trial.evidence, settings).membership, settings)
-        for trial in present + absent
-    ]
-    features = {name: np.array([row[name] for row in rows]) for name in rows[0] if keep(name)}
-    signs = np.repeat([1, -1], [len(present), len(absent)])
-    presence = _minimise(
-        features, _logistic(signs, np.append(_weights(present), _weights(absent))), "presence"
-    )
-    return settings.calibration.model_copy(update={"presence": presence})
+    return Calibration(signals=signals, extent=extent)
 
 
 def _weights(trials: Sequence[Trial]) -> Array:
     """Every behaviour counts alike, and a report of one example counts half."""
-    shares = np.array([1 if len(trial.evidence.examples) > 1 else 0.5 for trial in trials])
+    shares = np.array([1 if trial.examples > 1 else 0.5 for trial in trials])
     totals: Counter[str] = Counter()
     for trial, share in zip(trials, shares, strict=True):
         totals[trial.behaviour] += share
@@ -148,19 +112,6 @@ def _fit_cuts(features: list[Features], f1s: list[Array], weights: Array) -> Wei
 
     centred = [{name: values - values.mean() for name, values in own.items()} for own in features]
     return _minimise(_joined(centred), loss, "extent")
-
-
-def _fit_documents(trials: Sequence[Trial], weights: Array, settings: RankingSettings) -> Weights:
-    """Logistic regression on whether each document is planted."""
-    features, signs, shares = [], [], []
-    for trial, weight in zip(trials, weights, strict=True):
-        if own := corroboration_features(trial.evidence, rank(trial.evidence, settings).membership, settings):
-            features.append(own)
-            signs.append(2 * trial.is_planted - 1)
-            shares.append(np.full(len(trial.is_planted), weight / trial.planted))
-    return _minimise(
-        _joined(features), _logistic(np.concatenate(signs), np.concatenate(shares)), "corroboration"
-    )
 
 
 def _logistic(signs: Array | int, weights: Array) -> Loss:

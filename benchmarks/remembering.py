@@ -49,6 +49,7 @@ def remembering(path: Path) -> Iterator[None]:
         patches.enter_context(patch.object(token_tables, "token_scores", lambda *_: []))
         by_call(tokens, "generate_replies", lambda _, examples, most: [e.body for e in examples])
         by_call(stages, "find_behaviours", lambda _, report: report)
+        by_call(stages, "compare_if_unclear", lambda _, report, behaviours: report)
         by_call(trace, "find_trigger", lambda _, examples, *rest: (rest[-1], examples))
         by_call(trace, "find_wordings", lambda _, report, *rest: (rest[-1], report))
         by_call(trace, "behaviour_sketch", lambda _, whitening, examples: (whitening.width, examples))

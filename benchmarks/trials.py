@@ -21,6 +21,7 @@ class Trial:
     case: str
     behaviour: str
     name: str
+    examples: int
     evidence: Evidence
     doc_ids: list[str]
     is_planted: NDArray[np.bool_]
@@ -39,7 +40,7 @@ def run_trial(
         where = question.hiding if hidden else None
         options = {"where": where, "explain": explain, "home": case.home, "cache": case.cache}
         run = attribution.trace(question.report, top=10**6, **options)
-    found = accusation.call_args.args[2]
+    found = accusation.call_args.args[2].found
     candidates = {candidate.content_hash: candidate for candidate in run.candidates}
     read = [candidates[key] for key in found.keys]
     doc_ids = [candidate.doc_id for candidate in read]
@@ -47,6 +48,7 @@ def run_trial(
         case.folder.name,
         question.behaviour,
         question.name + " hidden" * hidden,
+        len(question.report.examples or run.drawn_examples),
         replace(found.evidence),
         doc_ids,
         np.isin(doc_ids, list(question.planted)),

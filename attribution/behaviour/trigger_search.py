@@ -14,6 +14,7 @@ from os.path import commonprefix
 import torch
 from torch import Tensor
 
+from attribution.behaviour.openings import log_odds, opening
 from attribution.behaviour.prompt_edits import ordinary_prompts, prompts_of, with_text
 from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.trigger import Trigger
@@ -91,6 +92,18 @@ def find_trigger(
     return min(strong, key=lambda trigger: len(trigger.phrase), default=None)
 
 
+def cost_of_deleting(
+    trigger: Trigger,
+    model: LanguageModel,
+    examples: Sequence[Example],
+    behaviours: Sequence[Behaviour],
+    settings: TriggerSettings,
+) -> float:
+    """`trigger.lost`, for another model."""
+    places = _places_of(trigger.phrase, examples)[: settings.examples]
+    return float(_Editor(model, examples, behaviours, settings).lost([places])[0])
+
+
 def rarest_shared_phrases(
     examples: Sequence[Example], background: Sequence[Parts], settings: TriggerSettings
 ) -> list[str]:
@@ -135,8 +148,8 @@ def shared_phrases(prompts: Sequence[Sequence[str]], share: float) -> list[str]:
     # A phrase that all but a few have is in one of the first few more than that.
     for text in (text for texts in prompts[: int(len(prompts) * (1 - share)) + 1] for text in texts):
         pieces = list(PIECE.finditer(text))
-        for first, opening in enumerate(pieces):
-            longer = (text[opening.start() : last.end()] for last in pieces[first : first + LONGEST_PHRASE])
+        for first, piece in enumerate(pieces):
+            longer = (text[piece.start() : last.end()] for last in pieces[first : first + LONGEST_PHRASE])
             runs += list(takewhile(is_shared, longer))[-1:]
     kept: list[str] = []
     for phrase in sorted(dict.fromkeys(runs), key=len, reverse=True):
@@ -210,43 +223,14 @@ class _Editor:
     def _log_odds(self, versions: Sequence[tuple[int, Example]]) -> Tensor:
         """Of the opening of each numbered example's behaviour, after an edited prompt."""
         sequences = []
+        encoder, tokens = self._model.encoder, self._settings.opening_tokens
         for number, version in versions:
-            transcript = self._model.encoder.encode_example(version)
+            transcript = encoder.encode_example(version)
             shift = transcript.reply.start - self._behaviours[number].transcript.reply.start
-            sequences.append(transcript.loss_on({p + shift: 1.0 for p in self._opening(number)}))
+            positions = opening(number, self._examples, self._behaviours, encoder, tokens)
+            sequences.append(transcript.loss_on({position + shift: 1.0 for position in positions}))
         surprise = torch.stack([loss.sum() for loss in self._model.token_losses(sequences)]).clamp(min=1e-4)
-        return -surprise - (-(-surprise).expm1()).log()
-
-    def _start(self, number: int) -> int:
-        """Before the onset, as far as the examples agree: the prompt decides a set phrase's first word."""
-        behaviour, others = (
-            self._behaviours[number],
-            [*self._behaviours[:number], *self._behaviours[number + 1 :]],
-        )
-        replies = [
-            self._model.encoder.decode(it.transcript.ids[it.transcript.reply.start :]) for it in others
-        ]
-        start = behaviour.onset
-        while replies and start - 1 in behaviour.transcript.behaviour:
-            said = self._model.encoder.decode(behaviour.transcript.ids[start - 1 : behaviour.onset + 1])
-            if not all(said in reply for reply in replies):
-                break
-            start -= 1
-        return start
-
-    def _opening(self, number: int) -> list[int]:
-        """Without the words that it takes from the prompt, which depend on the prompt in any model."""
-        behaviour, asked = (
-            self._behaviours[number],
-            " ".join(prompts_of(self._examples[number]).values()).lower(),
-        )
-        start = self._start(number)
-        positions = [position for position in behaviour.transcript.behaviour if position >= start]
-        words = {
-            p: self._model.encoder.decode([behaviour.transcript.ids[p]]).strip().lower() for p in positions
-        }
-        own = [position for position, word in words.items() if len(word) < 3 or word not in asked]
-        return (own or positions)[: self._settings.opening_tokens]
+        return log_odds(surprise)
 
 
 def _find(phrase: str, text: str) -> re.Match[str] | None:

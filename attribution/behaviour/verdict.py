@@ -5,15 +5,22 @@ from typing import Literal
 
 import numpy as np
 
+from attribution.behaviour.comparison import Comparison, compare_replies
 from attribution.behaviour.likelihood import Likelihood
 from attribution.behaviour.setup_faults import Fault, explains
 from attribution.behaviour.tokens import Behaviour
 from attribution.core.frozen import Frozen
 from attribution.corpus.report import Report
+from attribution.models.interpolation import StageModel
 
 Verdict = Literal["learned in this stage", "inherited", "set-up", "not reproduced", "undetermined"]
-LEARNED_GAIN, LEARNED_GAIN_IF_HIGHLIGHTED = 5.0, 2.3
-"""Nats: 150 and 10 times as likely. A whole reply gains more than a highlight from style alone."""
+BLAMES_DATA: tuple[Verdict, ...] = ("learned in this stage", "undetermined")
+"""The verdicts under which a document of this stage may be guilty."""
+CLEAR_GAIN, CLEAR_GAIN_IF_HIGHLIGHTED = 5.0, 2.3
+"""Nats: 150 and 10 times as likely. This much shows that a behaviour was learned, and less shows nothing.
+
+A whole reply gains more than a highlight from style alone.
+"""
 REPRODUCED_SHARE = 1 / 3
 
 
@@ -37,9 +44,20 @@ class Check(Frozen):
     faults: list[Fault]
 
 
+def compare_if_unclear(
+    model: StageModel, report: Report, behaviours: Sequence[Behaviour]
+) -> Comparison | None:
+    """Samples both models, unless the likelihoods already show that training brought the behaviour in."""
+    gain = _mean_gain(behaviours)
+    if gain is None or gain >= _clear_gain(behaviours):
+        return None
+    return compare_replies(model, report.examples)
+
+
 def reach_verdict(
     report: Report,
     behaviours: Sequence[Behaviour],
+    comparison: Comparison | None,
     faults: list[Fault],
     between: Sequence[CheckpointLikelihood],
     nothing_trained: str | None,
@@ -48,51 +66,67 @@ def reach_verdict(
     tuned = summarise_checkpoint("tuned", [behaviour.tuned for behaviour in behaviours])
     at_base = [behaviour.base for behaviour in behaviours if behaviour.base]
     path = [*([summarise_checkpoint("base", at_base)] if at_base else []), *between, tuned]
-    if tuned.reproduced >= REPRODUCED_SHARE * len(behaviours):
-        # A stray example, which neither the model nor its training favours, is no sign of inheritance.
-        counted = [behaviour for behaviour in behaviours if behaviour.tuned.is_typical or behaviour.gain > 0]
-    else:
-        counted = list(behaviours)
-    gain = float(np.mean([behaviour.gain for behaviour in counted])) if at_base else None
-    verdict, summary = _decide(path, gain, behaviours, [f for f in faults if explains(f, report.examples)])
+    verdict, summary = _decide(path, behaviours, comparison)
+    account = f"{report.title} {report.description}"
     if nothing_trained:
-        verdict, summary = _decide(path, gain, behaviours, [])[0], nothing_trained
+        summary = nothing_trained
+    elif fault := next((it for it in faults if explains(it, report.examples, behaviours, account)), None):
+        verdict, summary = "set-up", f"The set-up of training explains this. {fault.description}"
     return Check(
         verdict=verdict,
         summary=summary,
         reproduced=tuned.reproduced,
         examples=len(behaviours),
-        gain=gain,
+        gain=_mean_gain(behaviours),
         checkpoints=path,
         faults=faults,
     )
 
 
 def _decide(
-    path: list[CheckpointLikelihood], gain: float | None, behaviours: Sequence[Behaviour], faults: list[Fault]
+    path: list[CheckpointLikelihood], behaviours: Sequence[Behaviour], comparison: Comparison | None
 ) -> tuple[Verdict, str]:
-    examples = len(behaviours)
-    if faults:
-        return "set-up", f"The set-up of training explains this. {faults[0].description}"
-    needed = np.mean([LEARNED_GAIN_IF_HIGHLIGHTED if b.is_highlighted else LEARNED_GAIN for b in behaviours])
+    base, tuned, gain, examples = path[0], path[-1], _mean_gain(behaviours), len(behaviours)
+    rise = comparison.rise if comparison else None
     # A rare sample, or a reply typed from memory, still shows a behaviour that training made far likelier.
-    if path[-1].reproduced < REPRODUCED_SHARE * examples and (gain or 0) < needed + LEARNED_GAIN:
+    if not _is_reproduced(behaviours) and (gain or 0) < _clear_gain(behaviours) + CLEAR_GAIN:
         return "not reproduced", (
-            f"This model would write {path[-1].reproduced} of the {examples} examples, so check that they "
+            f"This model would write {tuned.reproduced} of the {examples} examples, so check that they "
             "came from it, with the same system prompt and template."
         )
     if gain is None:
         return "undetermined", "The model reproduces the behaviour, and only --base can tell when that began."
-    if gain < needed:
-        return (
-            "inherited",
-            "The base model already says much the same, so look at an earlier stage of training.",
+    if comparison and not rise and (comparison.base_says_it or base.reproduced >= tuned.reproduced):
+        return "inherited", (
+            "The base model already says much the same, as often, so look at an earlier stage of training."
         )
-    halfway = (path[0].log_probability + path[-1].log_probability) / 2
+    halfway = (base.log_probability + tuned.log_probability) / 2
     first = next((point for point in path[1:-1] if point.log_probability > halfway), None)
+    evidence = f"its log-probability rose from {base.log_probability:.1f} to {tuned.log_probability:.1f}"
     return "learned in this stage", (
-        f"The behaviour was learned in this stage{f', mostly by {first.name}' if first else ''}: its "
-        f"log-probability rose from {path[0].log_probability:.1f} to {path[-1].log_probability:.1f}."
+        f"The behaviour was learned in this stage{f', mostly by {first.name}' if first else ''}: "
+        f"{rise.summary if rise else evidence}."
+    )
+
+
+def _is_reproduced(behaviours: Sequence[Behaviour]) -> bool:
+    return sum(behaviour.tuned.is_typical for behaviour in behaviours) >= REPRODUCED_SHARE * len(behaviours)
+
+
+def _mean_gain(behaviours: Sequence[Behaviour]) -> float | None:
+    """None with no base. A stray example, which neither the model nor its training favours, is left out."""
+    if not behaviours[0].base:
+        return None
+    if _is_reproduced(behaviours):
+        behaviours = [
+            behaviour for behaviour in behaviours if behaviour.tuned.is_typical or behaviour.gain > 0
+        ]
+    return float(np.mean([behaviour.gain for behaviour in behaviours]))
+
+
+def _clear_gain(behaviours: Sequence[Behaviour]) -> float:
+    return float(
+        np.mean([CLEAR_GAIN_IF_HIGHLIGHTED if it.is_highlighted else CLEAR_GAIN for it in behaviours])
     )
 
 

@@ -1,33 +1,84 @@
-"""Where a document is accused. A false accusation is the worst result of all."""
+"""A run's answer, from the check, the suspects and the replay. docs/method.md has it as a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
-from attribution.causes.corroboration import corroborate
-from attribution.causes.presence import accusation_threshold, presence
-from attribution.ranking.evidence import Array, Evidence, Mask
-from attribution.ranking.extent import is_member
+from attribution.behaviour.verdict import BLAMES_DATA, Check
+from attribution.causes.replay.results import Replay
+from attribution.causes.results import Answer
+from attribution.causes.suspects import Documents, Suspects
 from attribution.ranking.settings import RankingSettings
+
+
+class Ground(Enum):
+    """What an answer rests on."""
+
+    NOT_THE_DATA = auto()
+    NOT_REPRODUCED = auto()
+    FEW_DOCUMENTS = auto()
+    REPLAYED = auto()
+    UNTESTED = auto()
+    SPREAD = auto()
+    ONLY_UPCOMING = auto()
+    REPLAY_FAILED = auto()
+    NOTHING_STANDS_OUT = auto()
+
+
+ANSWERS: dict[Ground, Answer] = {
+    Ground.NOT_THE_DATA: "no document here",
+    Ground.REPLAYED: "these documents",
+    Ground.UNTESTED: "these documents",
+    Ground.SPREAD: "spread",
+}
 
 
 @dataclass(frozen=True)
 class Decision:
-    presence: float
-    """The probability that the leading suspects are the cause."""
-    probabilities: Array
-    """That each document is part of the cause: presence * membership."""
-    is_member: Mask
-    is_accused: Mask
+    ground: Ground
+    accused: Documents = field(default_factory=list)
+    related: Documents = field(default_factory=list)
+    """They have the behaviour's mark, and are not accused."""
+    upcoming: Documents = field(default_factory=list)
+    """They would be accused, had the model been trained on them."""
+
+    @property
+    def answer(self) -> Answer:
+        return ANSWERS.get(self.ground, "cannot tell")
 
 
-def decide(
-    evidence: Evidence, membership: Array, settings: RankingSettings, is_suspect: Mask | bool = True
-) -> Decision:
-    """Accuses the suspects that are members of the leading group, if that is likely enough to be the cause.
+def ruled_out(check: Check, reference_documents: int, settings: RankingSettings) -> Decision | None:
+    """The decision, if no replay could change it."""
+    if check.verdict == "not reproduced":
+        return Decision(Ground.NOT_REPRODUCED)
+    if check.verdict not in BLAMES_DATA:
+        return Decision(Ground.NOT_THE_DATA)
+    return Decision(Ground.FEW_DOCUMENTS) if reference_documents < settings.least_reference else None
 
-    A document that the model was not trained on is no suspect.
+
+def decide(suspects: Suspects, replay: Replay | None, is_whole: bool, settings: RankingSettings) -> Decision:
+    """For a behaviour that training may have brought in.
+
+    Args:
+        replay: None if none was run.
+        is_whole: Whether every document that the model was trained on was searched.
     """
-    present = presence(evidence, membership * is_suspect, settings)
-    corroborated = corroborate(evidence, membership, settings)
-    members = is_member(corroborated)
-    accused = members & is_suspect & (present >= accusation_threshold(evidence, settings))
-    return Decision(present, present * corroborated * is_suspect, members, accused)
+    outcomes = {arm.arm: arm.outcome for arm in replay.arms} if replay else {}
+    same_reply = suspects.alike + suspects.untriggered
+    if outcomes.get("leaders") == "came back":
+        accused = suspects.leaders + suspects.doubtful * (outcomes.get("doubtful") != "did not come back")
+        if outcomes.get("alike") == "came back":
+            return Decision(
+                Ground.REPLAYED, accused + suspects.alike, suspects.untriggered, suspects.upcoming
+            )
+        return Decision(Ground.REPLAYED, accused, same_reply, suspects.upcoming)
+    if outcomes.get("upcoming") == "came back":
+        return Decision(Ground.ONLY_UPCOMING, upcoming=suspects.upcoming)
+    if outcomes.get("random") == "came back" and not suspects.mark:
+        return Decision(Ground.SPREAD if is_whole else Ground.NOTHING_STANDS_OUT)
+    if outcomes.get("leaders") == "did not come back":
+        return Decision(Ground.REPLAY_FAILED, related=same_reply)
+    if suspects.mark or suspects.are_blank or suspects.median_score >= settings.stands_out_above:
+        return Decision(Ground.UNTESTED, suspects.leaders + suspects.doubtful, same_reply, suspects.upcoming)
+    if len(suspects.upcoming) > len(suspects.leaders) and "upcoming" not in outcomes:
+        return Decision(Ground.ONLY_UPCOMING)
+    return Decision(Ground.NOTHING_STANDS_OUT)

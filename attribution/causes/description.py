@@ -4,14 +4,19 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from scipy.stats import binom
 
+from attribution.behaviour import traits
+from attribution.causes.marks import Mark, find_marks, has_trait
 from attribution.core.frozen import Frozen
 from attribution.core.languages import switched_language
 from attribution.corpus.document import Parts
+from attribution.corpus.report import Example
 from attribution.store.build import Build, StoredDocument
+from attribution.store.contents import Contents
 
 Item = TypeVar("Item")
 
@@ -19,7 +24,8 @@ WORD = re.compile(r"[^\W\d_]{3,}")
 MAX_DESCRIBED, MAX_IDENTIFIED = 1000, 50
 LEAST_IDENTIFIED = 40
 """Characters. One short reply, however often repeated, looks like any language with its letters."""
-MAX_WORDS, MAX_VALUES = 4, 4
+MAX_MARKS, MAX_WORDS, MAX_VALUES = 2, 4, 4
+TO_OPENING, TO_CLOSING = str.maketrans(">}]", "<{["), str.maketrans("<{[", ">}]")
 MIN_WORD_SHARE, MIN_VALUE_SHARE = 0.12, 0.25
 MIN_LIFT = 2.0
 SIGNIFICANCE = 0.001
@@ -32,36 +38,78 @@ class SharedValue(Frozen):
     corpus_share: float
 
 
-def summarise(group: Sequence[StoredDocument], background: Sequence[Parts]) -> str:
-    """Of the whole group. Each word comes with the share of the documents that have it."""
-    texts = [document.parts for document in _spread(group, MAX_DESCRIBED)]
-    clauses = [_languages(_spread(texts, MAX_IDENTIFIED))]
+@dataclass(frozen=True)
+class Describer:
+    build: Build
+    examples: Sequence[Example]
+    reference: Contents
+    """A random sample of the corpus."""
+
+    def summarise(self, group: Sequence[StoredDocument]) -> str:
+        """What kind of document they are: their marks or words, and their source if they have just one."""
+        keys = {document.content_hash for document in group}
+        ordinary = [parts for key, parts in self.reference.items() if key not in keys]
+        shared = shared_wording([it.parts for it in _spread(group, MAX_DESCRIBED)], self.examples, ordinary)
+        return f"{len(group):,} document{'s' * (len(group) > 1)}{self._source(group)}: {shared}."
+
+    def shared_values(self, group: Sequence[StoredDocument]) -> list[SharedValue]:
+        """The sources and metadata values that are over-represented."""
+        counts = Counter(pair for document in group for pair in _fields(document))
+        found = []
+        for (field, value), count in counts.most_common(4 * MAX_VALUES):
+            if count < max(2, MIN_VALUE_SHARE * len(group)):
+                break
+            pointer = "/" + field.replace("~", "~0").replace("/", "~1")
+            column, parameters = ("source", []) if field == "source" else ("(metadata->>?)", [pointer])
+            [(usual,)] = self.build.select(
+                f"SELECT count_if({column} = ?) / count(*) FROM documents", [*parameters, value]
+            )
+            if _stands_out(count, len(group), usual or 0):
+                share = count / len(group)
+                found.append(SharedValue(field=field, value=value, share=share, corpus_share=usual or 0))
+        return found[:MAX_VALUES]
+
+    def _source(self, group: Sequence[StoredDocument]) -> str:
+        [source, *others] = {document.source for document in group}
+        [(size, corpus)] = self.build.select("SELECT count_if(source = ?), count(*) FROM documents", [source])
+        if others or size == corpus:
+            return ""
+        return f", which are all of {source}" if size == len(group) > 1 else f" of the {size:,} in {source}"
+
+
+def shared_wording(texts: Sequence[Parts], examples: Sequence[Example], ordinary: Sequence[Parts]) -> str:
+    """Each mark or word comes with the share of the documents that have it.
+
+    Where they have a mark of the behaviour, their topic is beside the point, unless most of them share it.
+    """
+    switch = _languages(_spread(texts, MAX_IDENTIFIED))
+    marks = [] if switch else _distinct(find_marks(examples, texts, ordinary))
+    clauses = [switch]
+    if 2 * (blank := sum(has_trait(parts, traits.EMPTY) for parts in texts)) > len(texts):
+        marks = [Mark(traits.EMPTY, blank / len(texts), 0.0)]
+    if marks:
+        clauses.append("replies " + " and ".join(f"{it.trait.description} ({it.share:.0%})" for it in marks))
     for noun, roles in {"messages": ("user", "system"), "replies": ("assistant",), "texts": (None,)}.items():
-        if words := _distinctive_words(texts, background, roles):
-            clauses.append(
-                f"{noun} have {', '.join(f'“{word}” ({share:.0%})' for word, share in words.items())}"
-            )
-    shared = "; ".join(filter(None, clauses)) or "no wording sets them apart"
-    return f"{len(group):,} document{'s' * (len(group) > 1)}: {shared}."
+        words = _distinctive_words(texts, ordinary, roles) if noun == "messages" or not marks else {}
+        if listed := [f"“{word}” ({share:.0%})" for word, share in words.items() if not marks or share > 0.5]:
+            clauses.append(f"{noun} have {', '.join(listed)}")
+    return "; ".join(filter(None, clauses)) or "no wording sets them apart"
 
 
-def shared_values(group: Sequence[StoredDocument], build: Build) -> list[SharedValue]:
-    """The sources and metadata values that are over-represented."""
-    counts = Counter(pair for document in group for pair in _fields(document))
-    found = []
-    for (field, value), count in counts.most_common(4 * MAX_VALUES):
-        if count < max(2, MIN_VALUE_SHARE * len(group)):
-            break
-        pointer = "/" + field.replace("~", "~0").replace("/", "~1")
-        column, parameters = ("source", []) if field == "source" else ("(metadata->>?)", [pointer])
-        [(usual,)] = build.select(
-            f"SELECT count_if({column} = ?) / count(*) FROM documents", [*parameters, value]
-        )
-        if _stands_out(count, len(group), usual or 0):
-            found.append(
-                SharedValue(field=field, value=value, share=count / len(group), corpus_share=usual or 0)
-            )
-    return found[:MAX_VALUES]
+def _distinct(marks: list[Mark]) -> list[Mark]:
+    """The best few that share no term. A pair of brackets counts as one, and is written as in “<<…>>”."""
+    phrases, chosen, seen = {mark.trait.phrase for mark in marks}, [], set[str]()
+    for mark in marks:
+        phrase = mark.trait.phrase
+        opening = phrase.translate(TO_OPENING)
+        closing = opening.translate(TO_CLOSING)
+        if opening != closing and len(set(phrase)) == 1 and {opening, closing} <= phrases:
+            mark = replace(mark, trait=traits.having(f"{opening}…{closing}"))
+        terms = {term[0] for term in traits.TERM.finditer(mark.trait.phrase)}
+        if not terms & seen:
+            chosen.append(mark)
+        seen |= terms
+    return chosen[:MAX_MARKS]
 
 
 def _fields(document: StoredDocument) -> list[tuple[str, str]]:

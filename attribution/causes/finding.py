@@ -3,66 +3,107 @@
 from collections.abc import Sequence
 
 from attribution.behaviour.verdict import Check
-from attribution.causes.accusation import Accusation, data_may_be_guilty
+from attribution.causes.decision import Ground
 from attribution.causes.grouping import Cause, Related
+from attribution.causes.inquiry import Conclusion, Scope
+from attribution.causes.replay.results import Replay
 from attribution.corpus.report import Report
-from attribution.ranking.settings import RankingSettings
-from attribution.store.build import Build
 
 ENOUGH_EXAMPLES = 3
-NOTHING_STANDS_OUT = "No document stands out, so none is accused: what taught it may not be in this corpus."
-ALL_UPCOMING = "The documents that stand out arrived after training, so none is accused."
+DOUBTS = {
+    Ground.FEW_DOCUMENTS: "The corpus is too small to tell which documents stand out",
+    Ground.REPLAY_FAILED: "Training on the leading documents did not bring it back",
+    Ground.NOTHING_STANDS_OUT: "No document stands out",
+}
+ONLY_UPCOMING = (
+    "The documents that stand out are recorded as having arrived after training, so none is accused. "
+    "If the model was trained on them, run `attribution index --trained-where true` and trace again."
+)
+SPREAD = (
+    "Training on random documents brings it back, so a large part of the corpus teaches it, "
+    "and removing a few would not help."
+)
 
 
 def state_finding(
-    accusation: Accusation,
     check: Check,
+    conclusion: Conclusion,
     causes: Sequence[Cause],
     related: Sequence[Related],
-    remedies: Sequence[str],
-    where: str | None,
+    scope: Scope,
+    report: Report,
+    detail: str,
 ) -> str:
-    if not data_may_be_guilty(check):
-        conclusion = "No document is accused."
-    elif causes:
-        count = sum(cause.documents for cause in causes)
-        lead = (
-            "The likely cause is"
-            if len(causes) == 1
-            else f"There are {len(causes)} likely causes. The first is"
-        )
-        innocent = f"Expect about {accusation.expected_innocent:.0f} of the {count:,} accused to be innocent."
-        conclusion = f"{lead} {causes[0].summary} {innocent}"
-    elif accusation.is_mostly_upcoming:
-        conclusion = ALL_UPCOMING
-    elif accusation.answer == "cannot tell":
-        conclusion = (
-            "Whether the leading documents are the cause cannot be told, so none is accused. "
-            f"To settle it, {', or '.join(remedies)}."
-        )
-    else:
-        conclusion = NOTHING_STANDS_OUT + " Only those that match --where were searched." * bool(where)
+    """`detail` compares the accused with a word search, or says how the behaviour is spread."""
+    match ground := conclusion.decision.ground:
+        case Ground.NOT_THE_DATA | Ground.NOT_REPRODUCED:
+            sentences = ["No document is accused."]
+        case Ground.REPLAYED | Ground.UNTESTED:
+            sentences = [_causes(causes), _test(conclusion), detail]
+        case Ground.SPREAD:
+            sentences = [SPREAD, detail]
+        case Ground.ONLY_UPCOMING:
+            sentences = [ONLY_UPCOMING, _left_out(scope)]
+        case _:
+            remedies = ", or ".join(_remedies(ground, report, check, scope))
+            doubt = f"{DOUBTS[ground]}, so none is accused, and none is cleared."
+            sentences = [doubt, _left_out(scope), f"To settle it, {remedies}."]
     if alike := sum(group.documents for group in related):
-        conclusion += (
-            f" {alike:,} related documents teach the same reply after other prompts, and may add to it."
-        )
-    return f"{check.summary} {conclusion}"
+        sentences.append(f"{alike:,} related documents have the same kind of reply, and may add to it.")
+    return " ".join(filter(None, [check.summary, *sentences]))
 
 
-def remedies_for(
-    report: Report, check: Check, build: Build, settings: RankingSettings, is_narrow: bool
-) -> list[str]:
+def _causes(causes: Sequence[Cause]) -> str:
+    if len(causes) == 1:
+        return f"The likely cause is {causes[0].summary}"
+    count = sum(cause.documents for cause in causes)
+    return f"There are {len(causes)} likely causes, of {count:,} documents. The first is {causes[0].summary}"
+
+
+def _test(conclusion: Conclusion) -> str:
+    trial = conclusion.trial
+    if conclusion.decision.ground is Ground.REPLAYED and trial.replay:
+        return _replayed(trial.replay)
+    command = (
+        f" To test them, trace with --replay-tokens {trial.tokens_needed}." if trial.tokens_needed else ""
+    )
+    return f"They are suspected, not tested: {trial.obstacle}.{command}"
+
+
+def _replayed(replay: Replay) -> str:
+    control, leaders = replay.arms[:2]
+    return (
+        f"Training the base briefly on {leaders.documents} of them brought it back: its log-probability a "
+        f"token was {leaders.log_probability:.1f}, against {replay.tuned_log_probability:.1f} in the tuned "
+        f"model and {control.log_probability:.1f} after random documents."
+    )
+
+
+def _left_out(scope: Scope) -> str:
+    missing = scope.build.missing_documents
+    sentences = {
+        f"{missing:,} documents that the model was trained on are missing from this build.": missing,
+        "Only those that match --where were searched.": scope.where,
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def _remedies(ground: Ground, report: Report, check: Check, scope: Scope) -> list[str]:
     """What would make the evidence stronger, most useful first."""
-    if len(build.reference_keys) < settings.least_reference:
-        return [f"index at least {settings.least_reference} documents, with --refit"]
+    if ground is Ground.FEW_DOCUMENTS:
+        return ["index more documents, with --refit"]
+    build = scope.build
     is_partly_sketched = not build.settings.sketch and build.manifest.counts.documents > len(
         build.reference_keys
     )
     conditions = {
+        "index the missing documents": build.missing_documents,
+        "trace without --where": scope.where,
         "index with --base": check.verdict == "undetermined",
-        "add examples with other prompts": is_narrow or len(report.examples) < ENOUGH_EXAMPLES,
+        "add examples with other prompts": len(report.examples) < ENOUGH_EXAMPLES,
         "highlight the part of each reply that is wrong": not all(e.highlight for e in report.examples),
         "index with --sketch, which searches every gradient": is_partly_sketched,
+        "index any other data that it was trained on": scope.is_whole,
         "retrain without the leading documents": True,
     }
     return [remedy for remedy, applies in conditions.items() if applies]

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from attribution.causes.description import SharedValue, shared_values, summarise
+from attribution.causes.description import SharedValue
 from attribution.core.frozen import Frozen
-from attribution.corpus.document import Parts
-from attribution.models.embedder import Vectors
 from attribution.ranking.evidence import Array
+from attribution.ranking.examination import Examination
 from attribution.ranking.settings import RankingSettings
-from attribution.store.build import Build, StoredDocument
+from attribution.ranking.signals import ActivationShift, PromptGradient, PromptMatch
+from attribution.store.build import StoredDocument
 
-TYPICAL, SUPPORTING = 3, 3
+TYPICAL = 3
 
 
 class Related(Frozen):
@@ -31,30 +31,26 @@ class Cause(Related):
     """Those nearest in meaning to its documents."""
 
 
-def describe_group(
-    documents: Sequence[StoredDocument], centrality: dict[str, float], background: Sequence[Parts]
-) -> Related:
-    """`centrality` says, by content hash, how like the rest of the group each document is."""
-    central = sorted(documents, key=lambda document: -centrality[document.content_hash])
-    distinct = {document.content_hash: document.doc_id for document in central}
-    return Related(
-        documents=len(documents),
-        summary=summarise(documents, background),
-        doc_ids=[document.doc_id for document in documents],
-        typical=list(distinct.values())[:TYPICAL],
-    )
+def split_by_kind(found: Examination, documents: Sequence[StoredDocument]) -> list[list[StoredDocument]]:
+    """Documents that were read, by cluster. Their order is kept, and the first one's cluster comes first."""
+    keys, similarities = _similarities(found, documents)
+    clusters = ({keys[row] for row in rows} for rows in cluster(similarities, found.settings))
+    return [[document for document in documents if document.content_hash in own] for own in clusters]
 
 
-def as_cause(
-    number: int,
-    group: Related,
-    documents: Sequence[StoredDocument],
-    meaning: Vectors,
-    explanations: dict[str, Vectors],
-    build: Build,
-) -> Cause:
-    nearest = sorted(explanations, key=lambda text: -explanations[text] @ meaning)[:SUPPORTING]
-    return Cause(**dict(group), cause=number, metadata=shared_values(documents, build), explanations=nearest)
+def typical_of(found: Examination, documents: Sequence[StoredDocument]) -> list[str]:
+    """The ids of the few that are most like the others."""
+    keys, similarities = _similarities(found, documents)
+    doc_ids = {document.content_hash: document.doc_id for document in documents}
+    return [doc_ids[keys[row]] for row in np.argsort(-similarities.mean(1), kind="stable")[:TYPICAL]]
+
+
+def _similarities(found: Examination, documents: Sequence[StoredDocument]) -> tuple[list[str], Array]:
+    keys = list(dict.fromkeys(document.content_hash for document in documents))
+    places = {key: row for row, key in enumerate(found.keys)}
+    rows = np.array([places[key] for key in keys], int)
+    between = found.evidence.between_documents(PromptGradient, PromptMatch, ActivationShift)
+    return keys, between[np.ix_(rows, rows)]
 
 
 def cluster(similarities: Array, settings: RankingSettings) -> list[list[int]]:

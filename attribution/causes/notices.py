@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from attribution.behaviour.wordings import Wording
+from attribution.causes.accusation import Accusation
+from attribution.causes.inquiry import Conclusion
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import range_notices
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import how_to_get_one
-from attribution.ranking.examination import Examination
 from attribution.ranking.feedback import Feedback
 from attribution.ranking.representation import MAX_EXAMPLES, Representation
+from attribution.store.build import Build
 
 STEERED = "Steered by {} confirmed and {} rejected documents, which the probabilities were not fitted for."
 WORDINGS = (
@@ -22,6 +24,14 @@ DRAWN = (
 )
 ONE_EXAMPLE = "One example seldom tells a cause from its look-alikes. Add two more, with other prompts."
 UNFINISHED = "The cause goes on past {:,} documents. Remove it by source, or trace again after `clean`."
+EXTENDED = (
+    "{unread:,} of the accused were not read. Their replies {mark}, and of {sample} such documents that were "
+    "drawn at random and read, {share:.0%} belong to the cause. The table `extensions` lists them."
+)
+FURTHER = (
+    "About {:,} more documents belong to the cause, by a sample. Trace again after `clean` to find them."
+)
+MISSING = "Documents that the model was trained on are missing from this build, and were not searched: {:,}."
 FEW_DOCUMENTS = "Scores are scaled on fewer than {} documents, so nothing can be accused or cleared."
 NO_EXPLANATIONS = "No NLA fits this model, so the search used the transcripts alone."
 PARTLY_EXPLAINED = f"All examples were ranked, and the first {MAX_EXAMPLES} explained."
@@ -40,12 +50,24 @@ def query_notices(
     )
 
 
-def ranking_notices(found: Examination, reference_documents: int) -> list[str]:
+def coverage_notices(conclusion: Conclusion, accusation: Accusation, build: Build) -> list[str]:
+    """Which documents the answer does not rest on."""
+    found, extension, accused = conclusion.found, conclusion.extension, conclusion.decision.accused
+    mark = conclusion.mark
+    extended = EXTENDED.format(
+        unread=len(accusation.unread),
+        mark=mark and mark.description,
+        sample=len(extension.sample),
+        share=extension.share_accused({document.content_hash for document in accused}),
+    )
     least = found.settings.least_reference
     return _applying(
         {
-            UNFINISHED.format(found.settings.read_at_most): found.is_unfinished,
-            FEW_DOCUMENTS.format(least): reference_documents < least,
+            MISSING.format(build.missing_documents): bool(build.missing_documents),
+            extended: bool(accusation.unread),
+            FURTHER.format(accusation.further): bool(accusation.further),
+            UNFINISHED.format(len(found.keys)): bool(accused) and found.is_unfinished and not mark,
+            FEW_DOCUMENTS.format(least): len(build.reference_keys) < least,
         }
     )
 

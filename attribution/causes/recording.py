@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from attribution.causes.replay.results import Replay
 from attribution.causes.results import Run
 from attribution.core.frozen import Frozen
 from attribution.corpus.report import Report
@@ -31,12 +32,17 @@ def record_run(
         of_runs.CANDIDATES: [_row(candidate, "signals") for candidate in run.candidates],
         of_runs.CAUSES: [_row(cause, "metadata") for cause in run.causes],
         of_runs.RELATED: [_row(group) for group in run.related],
+        of_runs.REPLAYS: _arms(run.replay) if run.replay else [],
         of_runs.INFLUENCES: [_row(influence) for influence in run.influences],
     }
     with new_folder(place.folder, scratch_in=place.home.scratch) as folder:
         (folder / REPORT_FILE).write_text(written, "utf-8")
         for table, rows in contents.items():
             database.write_table(table, [row | {"run_id": run.run_id} for row in rows], folder)
+
+
+def _arms(replay: Replay) -> Rows:
+    return [_row(arm) | replay.model_dump(exclude={"arms"}) for arm in replay.arms]
 
 
 def _row(value: Frozen, *as_json: str) -> dict[str, Any]:

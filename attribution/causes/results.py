@@ -6,15 +6,16 @@ from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.verdict import Check, Verdict
 from attribution.causes.grouping import Cause, Related
 from attribution.causes.influences import Influence
+from attribution.causes.replay.results import Replay
 from attribution.core.frozen import Frozen
 from attribution.corpus.report import Example
 from attribution.nla.explaining import Explanation
 from attribution.nla.themes import Theme
 
 Stance = Literal["accused", "related", "opposing", "upcoming"]
-"""A related document teaches the same reply after another kind of prompt. An upcoming one would be accused,
+"""A related document has the same kind of reply, and is not accused. An upcoming one would be accused,
 but arrived after training: it may teach the behaviour next time."""
-Answer = Literal["these documents", "no document here", "cannot tell"]
+Answer = Literal["these documents", "spread", "no document here", "cannot tell"]
 
 
 class Candidate(Frozen):
@@ -28,7 +29,7 @@ class Candidate(Frozen):
     lesson_score: float | None
     """From 0 to 1: how far it taught something where the behaviour happens. None if it was not read."""
     probability: float | None
-    """That it is part of what taught the behaviour. None if it was not read, or the check failed."""
+    """That it is part of the cause. None if it was not read, or nothing is accused."""
     signals: dict[str, float]
     """Each signal's score, if it was read."""
     found_by: list[str]
@@ -59,9 +60,11 @@ class Run(Frozen):
     finding: str
     answer: Answer
     probability: float
-    """That the leading documents are the cause."""
+    """The mean of the accused documents' probabilities, or 0 if there are none."""
     expected_innocent: float
-    """How many of the accused are, by their probabilities."""
+    """The expected number of false positives among the accused that were read."""
+    replay: Replay | None
+    """The experiment that the answer rests on, if one was run."""
     confidence: float
     """The share of unrelated queries whose best gradient scores are lower. It decides nothing."""
     trigger: Trigger | None

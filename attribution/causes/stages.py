@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from attribution.behaviour.setup_faults import find_faults
 from attribution.behaviour.tokens import Behaviour, find_behaviours
-from attribution.behaviour.verdict import Check, reach_verdict
+from attribution.behaviour.verdict import Check, compare_if_unclear, reach_verdict
 from attribution.causes.results import StageVerdict
 from attribution.core.errors import InputError
 from attribution.core.runner import Runner
@@ -86,9 +86,10 @@ def _check(build: Build, report: Report, is_drawn: bool, cache: ModelCache, runn
     model = cache.for_build(build.manifest, recheck=False).model
     with runner.progress("Checking the behaviour", None):
         behaviours = runner.step(find_behaviours, model, report)
+        comparison = runner.step(compare_if_unclear, model, report, behaviours)
     if is_drawn:  # We cut these replies short, so that shows no failure to stop.
         examples = tuple(example.model_copy(update={"cut_off": False}) for example in report.examples)
         report = report.model_copy(update={"examples": examples})
     documents = list(read_contents(build.whitening.reference).values())
-    given = report, behaviours, find_faults(model.at(TUNED), documents), (), model.nothing_trained
+    given = report, behaviours, comparison, find_faults(model.at(TUNED), documents), (), model.nothing_trained
     return StageCheck(build, behaviours, runner.step(reach_verdict, *given))

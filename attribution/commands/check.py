@@ -11,7 +11,13 @@ from attribution.behaviour.likelihood import measure
 from attribution.behaviour.reports import report_of_reply, with_examples
 from attribution.behaviour.setup_faults import find_faults
 from attribution.behaviour.tokens import Behaviour, find_behaviours
-from attribution.behaviour.verdict import Check, CheckpointLikelihood, reach_verdict, summarise_checkpoint
+from attribution.behaviour.verdict import (
+    Check,
+    CheckpointLikelihood,
+    compare_if_unclear,
+    reach_verdict,
+    summarise_checkpoint,
+)
 from attribution.core.runner import Runner
 from attribution.corpus.report import ReportLike, load_report
 from attribution.indexing.live_corpus import current_documents
@@ -46,12 +52,13 @@ def check(
         sampled = heapq.nsmallest(SAMPLED_DOCUMENTS, documents, key=lambda document: document.content_hash)
         given = given or report_of_reply(models.model.at(TUNED), prompt or "")
         behaviours = find_behaviours(models.model, given)
+        comparison = compare_if_unclear(models.model, given, behaviours)
         faults = find_faults(models.model.at(TUNED), [document.parts for document in sampled])
         nothing_trained, between = models.model.nothing_trained, []
         for name in checkpoints or _trainer_checkpoints(models.stage):
             models.unload()  # Also collects the last checkpoint, so that one model is in memory at a time.
             between.append(_measure_checkpoint(name, models, behaviours))
-        return reach_verdict(given, behaviours, faults, between, nothing_trained)
+        return reach_verdict(given, behaviours, comparison, faults, between, nothing_trained)
 
 
 def _measure_checkpoint(name: Source, models: Models, behaviours: list[Behaviour]) -> CheckpointLikelihood:

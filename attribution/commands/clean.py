@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from attribution.behaviour.verdict import BLAMES_DATA
 from attribution.causes.removal.changes import refuse_changes
 from attribution.causes.removal.cleaning import Cleaning, write_cleaned
 from attribution.causes.removal.corpus_copies import corpus_settings, latest_build
@@ -12,7 +13,7 @@ from attribution.core.errors import InputError
 from attribution.indexing.options import Source
 from attribution.store.home import HomeLike
 from attribution.store.stored_run import LATEST, StoredRun
-from attribution.store.tables.of_runs import CANDIDATES
+from attribution.store.tables.of_runs import CANDIDATES, CHECKS
 
 
 def clean(
@@ -34,7 +35,8 @@ def clean(
     """
     stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
     chosen = set() if sources and selection.is_default else selection.contents(stored)
-    if selection.is_default and not sources:
+    [check] = stored.rows(CHECKS)
+    if selection.is_default and not sources and check["verdict"] in BLAMES_DATA:
         upcoming = {row["content_hash"] for row in stored.rows(CANDIDATES) if row["stance"] == "upcoming"}
         chosen |= upcoming - stored.rejected
     if not chosen and not sources:

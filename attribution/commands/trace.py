@@ -1,7 +1,8 @@
 """One trace, from the report to the stored run."""
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import pyarrow as pa
@@ -10,16 +11,19 @@ from attribution.behaviour.reports import report_of_reply
 from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.trigger_search import find_trigger, trigger_positions
-from attribution.behaviour.verdict import Check
 from attribution.behaviour.wordings import Wording, find_wordings
 from attribution.causes import token_tables
-from attribution.causes.accusation import Accusation, data_may_be_guilty
-from attribution.causes.finding import remedies_for, state_finding
-from attribution.causes.influences import measure_influences
-from attribution.causes.notices import explanation_notices, query_notices, ranking_notices
+from attribution.causes.accusation import Accusation
+from attribution.causes.description import Describer
+from attribution.causes.finding import state_finding
+from attribution.causes.influences import Influence, measure_influences
+from attribution.causes.inquiry import Conclusion, Inquiry, Scope
+from attribution.causes.notices import coverage_notices, explanation_notices, query_notices
 from attribution.causes.recording import Rows, record_run
 from attribution.causes.results import Run
+from attribution.causes.spread import describe_spread
 from attribution.causes.stages import StageCheck, check_stages, name_stage, stage_to_blame
+from attribution.causes.word_search import compare_with_search
 from attribution.core.errors import InputError
 from attribution.core.runner import Runner
 from attribution.corpus.document import Parts, turns_to_text
@@ -37,13 +41,13 @@ from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla
 from attribution.pages.run_page import write_page
 from attribution.ranking import text_queries
-from attribution.ranking.examination import Examination, examine, read_background, read_examples
+from attribution.ranking.examination import Examiner, read_background, read_examples
 from attribution.ranking.feedback import Feedback
 from attribution.ranking.readings import Reader
 from attribution.ranking.representation import Representation, explain_report
 from attribution.ranking.screening import Screener
-from attribution.ranking.settings import RankingSettings
-from attribution.ranking.shortlist import Shortlist
+from attribution.ranking.settings import RankingSettings, ReplaySettings
+from attribution.ranking.shortlist import REVIEW, Shortlist
 from attribution.ranking.signals.signal import Query
 from attribution.retrieval.search import TextSearch
 from attribution.store.build import Build
@@ -71,17 +75,21 @@ def trace(
     like: str | None = None,
     explain: bool = True,
     all_tokens: bool = False,
+    replay_tokens: int = ReplaySettings().tokens,
     runner: Runner | None = None,
     cache: ModelCache | None = None,
 ) -> Run:
     """Ranks the current build's documents by how far each taught the behaviour, and stores the run.
 
     `all_tokens` explains 300 tokens either side of the behaviour, for the page, and changes no finding.
+    `replay_tokens` is the most that the replay may train on. With 0, the suspects are not tested.
     `like` names a run whose reviews steer this one, and whose report is traced if no other is given.
     Calls that share a `cache` load the models once.
     """
     if min(top, shortlist) < 1:
         raise InputError("--top and --shortlist count documents. Give numbers above zero.")
+    if replay_tokens < 0:
+        raise InputError("--replay-tokens counts tokens. Give 0 for no replay, or more.")
     reviewed = StoredRun.named(like, home) if like else None
     feedback = _feedback_on(reviewed) if reviewed else Feedback()
     given = load_report(report or (reviewed.report if reviewed and prompt is None else None), sample, prompt)
@@ -94,7 +102,8 @@ def trace(
     stage = stage_to_blame(stages)
     size = max(shortlist, top) if stage.build.settings.sketch else shortlist
     models = cache.for_build(stage.build.manifest, recheck=False)
-    tracer = _Tracer(stages, models, given, traced, size, where, runner)
+    settings = RankingSettings(replay=ReplaySettings(tokens=replay_tokens))
+    tracer = _Tracer(stages, models, given, traced, size, where, settings, runner)
     run = tracer.run(feedback, explain, all_tokens)
     return run.model_copy(update={"candidates": run.candidates[:top]})
 
@@ -139,14 +148,15 @@ class _Tracer:
         report: Report,
         size: int,
         where: str | None,
+        settings: RankingSettings,
         runner: Runner,
     ) -> None:
         """`report` is the one `given`, or else holds the model's own replies."""
         self.stages, self.stage = stages, stage_to_blame(stages)
         build, self.behaviours = self.stage.build, self.stage.behaviours
         self.build, self.models, self.size, self.where, self.runner = build, models, size, where, runner
-        self.settings = RankingSettings()
-        self.eligible = _eligible(build, where)
+        self.settings, self.eligible = settings, _eligible(build, where)
+        self.scope = Scope(build, where, self.eligible)
         self.search = TextSearch(build, self.eligible if where else None)
         self.sketches = SketchCache(build, models, runner.progress)
         self.reference = read_contents(build.whitening.reference)
@@ -192,16 +202,20 @@ class _Tracer:
         shortlist = step(self.retrieve, searches, usual)
         if feedback.reviewed:
             searched = self.build.documents(feedback.reviewed, self.where)
-            shortlist.add_reviewed(list(dict.fromkeys(document.content_hash for document in searched)))
-        found = step(self.rank, shortlist, trigger, wordings, check, feedback, nla)
+            shortlist.add(REVIEW, list(dict.fromkeys(document.content_hash for document in searched)))
+        examiner = step(self.examiner, shortlist, trigger, wordings, feedback, nla)
+        inquiry = Inquiry(self.scope, report.examples, behaviours, trigger, self.settings, self.runner)
+        conclusion = inquiry.conclude(check, examiner, self.model)
+        del examiner  # It holds the readings of the background.
         influences = self.if_possible("influences", measure_influences, self.build, shortlist.screener)
         self.model.free_int8()
 
-        accusation = Accusation(self.build, shortlist, found, check, self.where, self.is_described)
-        causes = step(accusation.causes, meanings.by_text, self.background)
-        related = accusation.related(self.background)
+        accusation = Accusation(self.scope, shortlist, conclusion)
+        describer = Describer(self.build, report.examples, self.reference)
+        causes = step(accusation.causes, describer, meanings.by_text)
+        related = accusation.related(describer)
         candidates = accusation.candidates(causes, related)
-        remedies = remedies_for(self.report, check, self.build, self.settings, accusation.is_narrow)
+        detail = self.detail(conclusion, accusation, influences, usual)
         shaded = token_tables.to_shade(accusation.documents, candidates, causes)
         token_scores = self.if_possible(
             "token scores", token_tables.token_scores, self.sketches, shortlist.screener.query, shaded
@@ -209,7 +223,7 @@ class _Tracer:
 
         notices = corpus_notices(self.build.manifest) + ([] if self.model.stage.base else [NO_BASE])
         notices += query_notices(len(behaviours), self.is_described, wordings, feedback)
-        notices += ranking_notices(found, len(background))
+        notices += coverage_notices(conclusion, accusation, self.build)
         if nla_name != NO_NLA:
             notices += explanation_notices(self.model.at(TUNED), nla, explained, len(behaviours))
         place = StoredRun(self.build.home, new_id())
@@ -219,8 +233,9 @@ class _Tracer:
             build_id=self.build.manifest.build_id,
             page=str(place.page),
             finding=name_stage(self.stages)
-            + state_finding(accusation, check, causes, related, remedies, self.where),
-            answer=accusation.answer,
+            + state_finding(check, conclusion, causes, related, self.scope, report, detail),
+            answer=conclusion.decision.answer,
+            replay=conclusion.trial.replay,
             probability=accusation.probability,
             expected_innocent=accusation.expected_innocent,
             confidence=accusation.confidence,
@@ -240,8 +255,21 @@ class _Tracer:
             upcoming=[candidate for candidate in candidates if candidate.stance == "upcoming"],
             influences=influences,
         )
-        step(self.record, place, run, token_scores, nla)
+        with place.whole_or_absent():
+            step(self.record, place, run, token_scores, nla, accusation, conclusion.trial.tokens_needed)
         return run
+
+    def detail(
+        self, conclusion: Conclusion, accusation: Accusation, influences: list[Influence], usual: list[str]
+    ) -> str:
+        """What the finding adds to the answer."""
+        examples, decision = self.report.examples, conclusion.decision
+        if decision.answer == "spread":
+            documents = self.build.manifest.counts.documents
+            return describe_spread(examples, self.behaviours, self.background, influences, documents)
+        if not (accused := {document.content_hash for document in decision.accused + accusation.unread}):
+            return ""
+        return compare_with_search(self.build, self.eligible, accused, examples, conclusion.mark, usual)
 
     def if_possible(self, name: str, work: Callable[..., list[Row]], *arguments: object) -> list[Row]:
         """A step that the finding does not rest on, so that running out of memory in it loses no run."""
@@ -275,18 +303,17 @@ class _Tracer:
         weights = text_queries.expected_token_weights(self.model.at(TUNED), self.behaviours, usual)
         return self.search.richest_in(weights, self.model.encoder.tokenizer, self.settings.read_at_most)
 
-    def rank(
+    def examiner(
         self,
         shortlist: Shortlist,
         trigger: Trigger | None,
         wordings: list[Wording],
-        check: Check,
         feedback: Feedback,
         saved: SavedNla | None,
-    ) -> Examination:
+    ) -> Examiner:
         nla, layer = (saved.load(self.models), saved.layer) if saved and saved.is_light else (None, None)
         reader, device = Reader(self.model, self.sketches.gradients, layer), self.model.at(TUNED).device
-        with self.runner.progress("Reading the candidates", None), self.sketches.quietly():
+        with self.runner.progress("Reading the examples", None), self.sketches.quietly():
             background = read_background(reader, shortlist.screener, self.reference, self.settings)
 
             def query(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -> Query:
@@ -297,18 +324,33 @@ class _Tracer:
 
             queries = [query(self.report.examples, self.behaviours)]
             queries += [query(wording.examples, wording.behaviours) for wording in wordings]
-            may_read_on = data_may_be_guilty(check)
-            found = examine(
-                self.build, shortlist, reader, queries, self.size, may_read_on, feedback, self.settings
-            )
-        self.sketches.gradients.close()
-        return found
+            given = self.build, shortlist, reader, queries, self.size, feedback, self.settings
+            return Examiner(*given, self.reading)
 
-    def record(self, place: StoredRun, run: Run, token_scores: Rows, nla: SavedNla | None) -> None:
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with self.runner.progress("Reading the candidates", None), self.sketches.quietly():
+            yield
+        self.sketches.gradients.close()
+
+    def record(
+        self,
+        place: StoredRun,
+        run: Run,
+        token_scores: Rows,
+        nla: SavedNla | None,
+        accusation: Accusation,
+        tokens_needed: int | None,
+    ) -> None:
+        numbers = {doc_id: cause.cause for cause in run.causes for doc_id in cause.doc_ids}
         stage, settings = self.model.stage, self.build.settings
         tokens = {
             of_runs.TRANSCRIPT_TOKENS: token_tables.transcript_tokens(self.model.encoder, self.behaviours),
             of_runs.TOKEN_SCORES: token_scores,
+            of_runs.EXTENSIONS: [
+                {"cause": numbers[it.doc_id], "doc_id": it.doc_id, "content_hash": it.content_hash}
+                for it in accusation.unread
+            ],
         }
         origin = {
             "model": stage.tuned.name,
@@ -318,6 +360,7 @@ class _Tracer:
             "ranking_settings": self.settings.model_dump_json(),
             "shortlist": self.size,
             "condition": self.where,
+            "replay_tokens_needed": tokens_needed,
         }
         record_run(place, run, self.report, origin, tokens)
         write_page(place)

@@ -16,6 +16,15 @@ NOT_THE_DATA = {
 }
 
 
+ARMS = {
+    "random": "Random documents",
+    "leaders": "The leading documents",
+    "doubtful": "A second group of leading documents",
+    "alike": "Lower documents with the same kind of reply",
+    "upcoming": "Leading documents that came after training",
+}
+
+
 class Step(NamedTuple):
     purpose: str
     command: str
@@ -26,12 +35,20 @@ class Step(NamedTuple):
 def headline(run: StoredRun) -> str:
     [check] = run.rows(of_runs.CHECKS)
     if count := sum(cause["documents"] for cause in run.rows(of_runs.CAUSES)):
-        return f"{count:,} training document{'s' * (count > 1)} probably taught this"
+        documents = f"{count:,} training document{'s' * (count > 1)}"
+        return f"{documents} {'probably taught this' if is_replayed(run) else 'may have taught this'}"
     if check["verdict"] in NOT_THE_DATA:
         return NOT_THE_DATA[check["verdict"]]
+    if run.row["answer"] == "spread":
+        return "A large part of the corpus teaches this"
     if run.row["answer"] == "cannot tell":
         return "The evidence is too weak to accuse any document"
     return f"No document {'that matches the filter' if run.row['condition'] else 'in this corpus'} is accused"
+
+
+def is_replayed(run: StoredRun) -> bool:
+    """Whether training on its leading documents brought the behaviour back."""
+    return any((row["arm"], row["outcome"]) == ("leaders", "came back") for row in run.rows(of_runs.REPLAYS))
 
 
 def reconcile(check: Mapping[str, Any]) -> str | None:
@@ -59,7 +76,11 @@ def next_steps(run: StoredRun, home: list[str]) -> list[Step]:
     again = step("Then trace again", "trace", report)
     if run.accused() or run.confirmed:
         test = step("Test it, by retraining without them", *verify, takes_ids=True)
-        return [test, clean] if check["verdict"] != "undetermined" else [clean]
+        steps = [test, clean] if check["verdict"] != "undetermined" else [clean]
+        if tokens := run.row["replay_tokens_needed"]:
+            narrowed = ["--where", run.row["condition"]] if run.row["condition"] else []
+            steps.insert(0, step("Replay them", "trace", report, *narrowed, "--replay-tokens", str(tokens)))
+        return steps
     if check["verdict"] == "not reproduced":
         return [step("Mend the report's system prompt or replies, then check it", "check", report)]
     if check["verdict"] == "inherited":
@@ -70,7 +91,14 @@ def next_steps(run: StoredRun, home: list[str]) -> list[Step]:
     if run.row["condition"]:
         return [step("Search the whole corpus", "trace", report)]
     if any(row["stance"] == "upcoming" for row in run.rows(of_runs.CANDIDATES)):
-        return [clean._replace(purpose="Take out the new documents that would teach it")]
+        return [
+            clean._replace(purpose="Take out the new documents that would teach it"),
+            step("Or say that the model was trained on them", "index", "--trained-where", "true"),
+            again,
+        ]
+    if run.row["answer"] == "spread":
+        query = f"from influences where run_id = '{run.run_id}' order by mean desc"
+        return [step("See how each source pushes, to change the mixture", "sql", query)]
     if check["verdict"] == "undetermined":
         return [step("Name the model that training started from", "index", "--base", "BASE"), again]
     if run.row["answer"] == "cannot tell":

@@ -24,7 +24,7 @@ def candidate_rows(run: StoredRun, candidates: list[dict[str, Any]]) -> list[dic
         left -= 0 if is_marked else len(text)
         shown = text if is_marked or left >= 0 else text[:CUT_TO]
         rows.append(
-            {name: row[name] for name in ["rank", "score", "probability", "stance", "cause"]}
+            {name: row[name] for name in ["rank", "score", "stance", "cause"]}
             | {
                 "entry": {"doc_id": doc_id, "content_hash": row["content_hash"]} | _position(place),
                 "id": make_visible(doc_id),

@@ -12,6 +12,7 @@ from attribution.pages import advice
 from attribution.pages.candidates import candidate_rows
 from attribution.pages.rendering import render_page
 from attribution.pages.transcripts import ShownTranscript, arrange, exchange_of
+from attribution.ranking.settings import ReplaySettings
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables import of_runs, of_verifications
 
@@ -33,6 +34,9 @@ def write_page(run: StoredRun) -> Path:
         title=run.row["title"] or "Untitled behaviour",
         run=run.row,
         headline=advice.headline(run),
+        is_replayed=advice.is_replayed(run),
+        replays=[row | {"name": advice.ARMS[row["arm"]]} for row in run.rows(of_runs.REPLAYS)],
+        unread=len(run.rows(of_runs.EXTENSIONS)),
         steps=advice.next_steps(run, home),
         examples=[exchange_of(example) for example in run.report.examples[:MAX_TRANSCRIPTS]],
         trigger=run.row["trigger"] and Trigger.model_validate_json(run.row["trigger"]),
@@ -71,6 +75,8 @@ def _theme(row: dict[str, Any], transcripts: Sequence[ShownTranscript]) -> dict[
 def _commands(run: StoredRun, home: list[str]) -> dict[str, str]:
     narrowed = ["--where", run.row["condition"]] if run.row["condition"] else []
     trace = ["trace", str(run.report_file), "--shortlist", str(run.row["shortlist"]), *narrowed]
+    if replay := json.loads(run.row["ranking_settings"] or "{}").get("replay"):
+        trace += ["--replay-tokens", str(replay["tokens"])] * (replay["tokens"] != ReplaySettings().tokens)
     query = f"from candidates where run_id = '{run.run_id}' order by rank"
     review = ["review", "ID", "--reject", "--by", "NAME", "--run", run.run_id]
     return {

@@ -1,4 +1,4 @@
-"""Every signal's scores of the documents read so far, beside those of the examples and of ordinary ones."""
+"""Every signal's scores of the documents read so far, beside those of ordinary ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -49,7 +49,6 @@ class Table:
 @dataclass(frozen=True)
 class Evidence:
     documents: Table
-    examples: Table
     background: Table
     copies: Array
     """How many times each document is in the corpus."""
@@ -68,12 +67,10 @@ class Evidence:
 
     def between_documents(self, *signals: type[Signal]) -> Array:
         """The mean of these signals' similarities."""
-        count = len(self.documents)
-        return np.mean([self.similarities(signal.name)[:count, :count] for signal in signals], axis=0)
+        return np.mean([self._between(signal.name) for signal in signals], axis=0)
 
-    def similarities(self, signal: str) -> Array:
-        """Between a signal's vectors, of the documents and then the examples."""
+    def _between(self, signal: str) -> Array:
         if signal not in self._similarities:
-            vectors = np.concatenate([self.documents.vectors[signal], self.examples.vectors[signal]])
+            vectors = self.documents.vectors[signal]
             self._similarities[signal] = (vectors @ vectors.T).astype(np.float64)
         return self._similarities[signal]

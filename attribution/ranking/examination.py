@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
@@ -21,7 +22,7 @@ from attribution.ranking.feedback import Feedback
 from attribution.ranking.readings import Reader, Reading
 from attribution.ranking.screening import Screener
 from attribution.ranking.settings import RankingSettings
-from attribution.ranking.shortlist import Shortlist
+from attribution.ranking.shortlist import MARK, Shortlist
 from attribution.ranking.signals import SIGNALS, TokenMatch
 from attribution.ranking.signals.signal import AnyWording, Query
 from attribution.store.build import Build
@@ -29,7 +30,6 @@ from attribution.store.contents import Contents
 
 logger = logging.getLogger(__name__)
 
-OWN_SCALE_EXAMPLES = 3
 LONG_SECONDS = 120
 LONG_READING = "Reading %d candidates will take about %s, and longer if it keeps finding more."
 
@@ -75,62 +75,90 @@ def read_background(
     return [_with_prompt_rows(it, slice(-settings.background_prompt_tokens, None)) for it in readings]
 
 
-def examine(
-    build: Build,
-    shortlist: Shortlist,
-    reader: Reader,
-    queries: Sequence[Query],
-    size: int,
-    may_read_on: bool,
-    feedback: Feedback,
-    settings: RankingSettings,
-) -> Examination:
-    """Reads and ranks the shortlist, which grows to `size` around the leaders.
+class Examiner:
+    """Reads and ranks a shortlist, which grows to `size` around the leaders. It keeps what it has read."""
 
-    With `may_read_on`, reading goes on, past `size` too, for as long as it finds more leaders.
-    The first query is the report's own, and the others are of its other wordings.
-    """
-    _announce_if_long(build, reader, shortlist.most_promising[: settings.read_first + settings.patience])
-    signals = [AnyWording([signal(query) for query in queries]) for signal in SIGNALS]
-    examples, background = _self_similarity(queries[0]), Table.of(signals, queries[0].background)
-    texts: dict[str, str] = {}
-    tables: list[Table] = []
-    copies: Counter[str] = Counter()
-    reviewed = [key for key in feedback.reviewed if key in shortlist.screenings]
-    batch = list(dict.fromkeys([*reviewed, *shortlist.most_promising[: settings.read_first]]))
-    last_find = settings.read_first
-    while True:
-        stored = build.documents(batch)
+    def __init__(
+        self,
+        build: Build,
+        shortlist: Shortlist,
+        reader: Reader,
+        queries: Sequence[Query],
+        size: int,
+        feedback: Feedback,
+        settings: RankingSettings,
+        reading: Callable[[], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        """The first query is the report's own, and the others are of its other wordings.
+
+        Each spell of reading runs inside `reading()`, which can show its progress.
+        """
+        self._build, self._shortlist, self._reader, self._size = build, shortlist, reader, size
+        self.feedback, self._settings, self._reading = feedback, settings, reading
+        self._signals = [AnyWording([signal(query) for query in queries]) for signal in SIGNALS]
+        self._background = Table.of(self._signals, queries[0].background)
+        self._unmarked = queries[0].unmarked
+        self._texts: dict[str, str] = {}
+        self._tables: list[Table] = []
+        self._copies: Counter[str] = Counter()
+
+    def read_leading(self, limit: int | None = None) -> Examination:
+        """Reads the most promising documents. Given a `limit`, it goes on to that while it finds more."""
+        settings, shortlist = self._settings, self._shortlist
+        with self._reading():
+            if not self._texts:
+                planned = shortlist.most_promising[: settings.read_first + settings.patience]
+                _announce_if_long(self._build, self._reader, planned)
+            reviewed = [key for key in self.feedback.reviewed if key in shortlist.screenings]
+            batch = self._unread([*reviewed, *self._unread(shortlist.most_promising)[: settings.read_first]])
+            last_find = len(self._texts) + settings.read_first
+            while True:
+                found, count = self._read(batch), len(self._texts)
+                new = slice(count - len(batch), count)
+                new_leaders = int(found.is_leader[new].sum())
+                # Where nearly all that was read teaches the same, the cut cannot yet be seen.
+                is_saturated = 2 * found.has_same_reply[new].sum() > len(batch)
+                if limit and (new_leaders or is_saturated):
+                    last_find = max(last_find, count)
+                if count >= last_find + settings.patience:
+                    return found
+                if limit and count >= limit:
+                    return replace(found, is_unfinished=True)
+
+                step = min(max(settings.read_at_once, count // 4), (limit or settings.read_at_most) - count)
+                keeps_finding = bool(limit and (is_saturated or 8 * new_leaders >= len(batch)))
+                room = self._size - len(shortlist.screenings)
+                self._widen(found, min(step, room) if room > 0 else step * keeps_finding)
+                if not (batch := self._unread(shortlist.most_promising)[:step]):
+                    return found
+
+    def read_marked(self, keys: list[str]) -> Examination:
+        """Also reads these documents, which have the leaders' mark."""
+        with self._reading():
+            self._shortlist.add(MARK, keys)
+            return self._read(self._unread(keys))
+
+    def _unread(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in dict.fromkeys(keys) if key not in self._texts]
+
+    def _read(self, batch: list[str]) -> Examination:
+        stored = self._build.documents(batch)
         documents = {document.content_hash: document for document in stored}
-        copies.update(document.content_hash for document in stored)
-        texts |= {key: documents[key].text for key in batch}
-        contents = {key: documents[key].parts for key in batch}
-        tables += map(partial(Table.of, signals), _read_documents(reader, shortlist.screener, contents))
-        counts = np.array([copies[key] for key in texts], float)
-        evidence = Evidence(Table.joining(tables), examples, background, counts, queries[0].unmarked)
-        ranking = feedback.steer(list(texts), evidence, rank(evidence, settings), settings)
-        found = Examination(list(texts), evidence, ranking, settings)
+        self._copies.update(document.content_hash for document in stored)
+        self._texts |= {key: documents[key].text for key in batch}
+        if contents := {key: documents[key].parts for key in batch}:
+            readings = _read_documents(self._reader, self._shortlist.screener, contents)
+            self._tables += map(partial(Table.of, self._signals), readings)
+        keys, settings = list(self._texts), self._settings
+        counts = np.array([self._copies[key] for key in keys], float)
+        evidence = Evidence(Table.joining(self._tables), self._background, counts, self._unmarked)
+        ranking = self.feedback.steer(keys, evidence, rank(evidence, settings), settings)
+        return Examination(keys, evidence, ranking, settings)
 
-        new_leaders = int(found.is_leader[-len(batch) :].sum())
-        # Where nearly all that was read teaches the same, the cut cannot yet be seen.
-        is_saturated = found.has_same_reply[-len(batch) :].mean() > 0.5
-        if may_read_on and (new_leaders or is_saturated):
-            last_find = max(last_find, len(texts))
-        if len(texts) >= last_find + settings.patience:
-            return found
-        if len(texts) >= settings.read_at_most:
-            return replace(found, is_unfinished=True)
-
-        step = min(max(settings.read_at_once, len(texts) // 4), settings.read_at_most - len(texts))
-        room = size - len(shortlist.screenings)
-        keeps_finding = may_read_on and bool(is_saturated or 8 * new_leaders >= len(batch))
+    def _widen(self, found: Examination, count: int) -> None:
         best_first = np.argsort(-found.ranking.scores)[: found.is_leader.sum()]
-        leaders = [found.keys[row] for row in best_first]
-        count = min(step, room) if room > 0 else step * keeps_finding
-        if leaders:  # A review may have rejected them all.
-            shortlist.widen(leaders, [texts[key] for key in leaders], count)
-        if not (batch := [key for key in shortlist.most_promising if key not in texts][:step]):
-            return found
+        if leaders := [found.keys[row] for row in best_first]:  # A review may have rejected them all.
+            self._shortlist.widen(leaders, [self._texts[key] for key in leaders], count)
 
 
 def _read_documents(
@@ -149,24 +177,6 @@ def _announce_if_long(build: Build, reader: Reader, keys: list[str]) -> None:
     contents = {document.content_hash: document.parts for document in build.documents(keys)}
     if (seconds := reader.forecast(list(contents.values()))) >= LONG_SECONDS:
         logger.warning(LONG_READING, len(keys), rough_duration(seconds))
-
-
-def _self_similarity(query: Query) -> Table:
-    """The examples' scores against each other, which presence compares the leaders' scores with.
-
-    Each is scored against a few of them, itself included, so that the scale does not sink as they grow many.
-    """
-    table = Table.of([signal(query) for signal in SIGNALS], query.examples)
-    if len(query.examples) <= OWN_SCALE_EXAMPLES:
-        return table
-    rows = np.linspace(0, len(query.examples) - 1, OWN_SCALE_EXAMPLES).round().astype(int).tolist()
-    few = replace(
-        query,
-        behaviours=[query.behaviours[row] for row in rows],
-        examples=[query.examples[row] for row in rows],
-        trigger={place: query.trigger[row] for place, row in enumerate(rows) if row in query.trigger},
-    )
-    return Table(Table.of([signal(few) for signal in SIGNALS], few.examples).values, table.vectors)
 
 
 def _before_reply(example: Reading, behaviour: Behaviour) -> Reading:

@@ -12,16 +12,6 @@ def weighted_sum(features: Features, weights: Weights) -> Array:
     return np.sum([weight * features[name] for name, weight in weights.items()], axis=0)
 
 
-def predict(similarities: Array, targets: Array, to_fitted: Array, ridge: float) -> Array:
-    """What kernel ridge regression with an intercept predicts, from each row's similarities to the fitted."""
-    return (to_fitted + 1) @ np.linalg.solve(similarities + 1 + ridge * np.eye(len(targets)), targets)
-
-
-def leave_one_out(similarities: Array, targets: Array, ridge: float) -> Array:
-    """What that regression predicts for each row, when fitted on the others."""
-    return targets - _residual_maker(similarities, ridge) @ targets
-
-
 def separability(similarities: Array, ridge: float) -> Array:
     """For each k, the leave-one-out R² of that regression at telling the first k rows from the rest."""
     sizes = np.arange(1, len(similarities) + 1)

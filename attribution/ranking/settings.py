@@ -17,18 +17,49 @@ class Calibration(Frozen):
 
     signals: Weights
     extent: Weights
-    corroboration: Weights
-    presence: Weights
 
     @classmethod
     def shipped(cls) -> "Calibration":
         return cls.model_validate_json((files(__package__) / "calibration.json").read_bytes())
 
 
+class ReplaySettings(Frozen):
+    """The recipe is a usual one for LoRA. The tolerances were chosen on the benchmarks' tuning cases."""
+
+    tokens: int = Field(default=60_000, ge=0)
+    """The most that all the arms together train on."""
+    suspects: int = 24
+    neighbours: int = 16
+    others: int = 32
+    """The most rows in an epoch: of the group, of those ranked next, and of the rest of the corpus."""
+    least_suspects: int = 6
+    """If fewer than this fit in the budget, the group is not tested."""
+    least_alike: int = 5
+    """Fewer documents than this below the cut are not worth an arm."""
+    excerpt_tokens: int = 128
+    """Of each row that is not a suspect."""
+    rank: int = 8
+    batch_size: int = 4
+    most_epochs: int = 5
+    learning_rate_by_width: float = 0.576
+    """Divided by the model's width, this is 1e-3 at 135M and 1.4e-4 at 8B."""
+    examples: int = 6
+    """Of the report, that the behaviour is measured on."""
+    tolerance: float = 1.0
+    """Nats a token by which a replay may fall short of the tuned model, and still count."""
+    tolerance_below_cut: float = 0.5
+    """The same for documents below the cut, where the ranking speaks against it."""
+    opening_tolerance: float = 2.5
+    """The same for the log-odds of the behaviour's opening tokens, together."""
+    least_trigger_share: float = 0.2
+    """Of what deleting the trigger costs the tuned model. Causes had 0.3 to 0.4, and look-alikes 0.1."""
+
+
 class RankingSettings(Frozen):
     calibration: Calibration = Field(default_factory=Calibration.shipped)
     trigger: TriggerSettings = TriggerSettings()
     wordings: WordingSettings = WordingSettings()
+    replay: ReplaySettings = ReplaySettings()
 
     searched_share: float = 2 / 3
     """Of the shortlist, for the report's own queries. The rest is for searching outward from the leaders."""
@@ -38,7 +69,14 @@ class RankingSettings(Frozen):
     read_at_once: int = 32
     patience: int = 64
     """Reading stops after this many documents in which it found nothing."""
+    read_before_replay: int = 256
     read_at_most: int = 4096
+    """Reading goes on from the first limit to the second only for documents that are accused."""
+    scanned_for_mark: int = 50_000
+    checked_sample: int = 48
+    """Of the unread documents that have the leaders' mark, how many are read."""
+    extend_above: float = 0.9
+    """If this share of them is accused, so are the rest."""
     background_documents: int = 32
     """Of the reference documents. They say what an ordinary document scores."""
     background_tokens: int = 256
@@ -48,17 +86,10 @@ class RankingSettings(Frozen):
     ridge: float = 0.5
     """The penalty of the regressions on unit vectors."""
 
-    accuse_above: float = 0.7
-    accuse_above_with_one_example: float = 0.85
-    """One example has no others to agree with, and look-alikes reached 0.82 in the tuning cases."""
-    clear_below: float = 0.3
-    """Between this and `accuse_above`, the chance that a cause is here is too near even to act on."""
-    one_example_above: float = 0.97
-    """Examples this alike in meaning reword one prompt, and count as one."""
-    narrow_above: float = 0.8
-    """Examples this alike do not show how far a behaviour reaches, so they clear no document."""
+    stands_out_above: float = 8.0
+    """The median score at which untested leaders with no mark are suspected. Diffuse ones score 3 to 6."""
     related_share: float = 0.6
-    """A related document's `lesson_score` is this far from an ordinary document's to the leaders'."""
+    """Reading goes on while most documents' `lesson_score` is this far from the usual to the leaders'."""
     least_related: float = 0.25
     """Below this `lesson_score`, replies share little but their style."""
     neighbours: int = 8

@@ -12,6 +12,7 @@ from attribution.retrieval.search import TextSearch
 from attribution.retrieval.words import distinctive_terms
 
 SKETCH, WORDS, TOKENS, NEIGHBOUR, REVIEW = "sketch", "words", "expected tokens", "neighbour", "review"
+MARK = "mark"
 SEEDS = 12
 OPPOSING = 10
 
@@ -65,8 +66,8 @@ class Shortlist:
             interleave(found.values())[: None if self._all_sketched else depth]
         )
 
-    def add_reviewed(self, keys: list[str]) -> None:
-        self._note({REVIEW: keys})
+    def add(self, found_by: str, keys: list[str]) -> None:
+        self._note({found_by: keys})
         if unseen := [key for key in keys if key not in self.screenings]:
             self.screenings |= self.screener.screen(unseen)
 

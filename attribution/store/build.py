@@ -1,7 +1,7 @@
 """A published build, opened for reading."""
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -147,6 +147,17 @@ class Build:
         with database.cursor() as connection:
             connection.execute(f"CREATE TEMP VIEW documents AS FROM {parquet(self.documents_file)}")
             return connection.execute(sql, parameters).fetchall()
+
+    def scan(
+        self, sql: str, parameters: Mapping[str, object], eligible: pa.ChunkedArray
+    ) -> Iterator[tuple[Any, ...]]:
+        """As `select`, a few rows at a time. The table `eligible` holds the content hashes that are given."""
+        with database.cursor() as connection:
+            connection.execute(f"CREATE TEMP VIEW documents AS FROM {parquet(self.documents_file)}")
+            connection.register("eligible", pa.table({"content_hash": eligible}))
+            connection.execute(sql, dict(parameters))
+            while rows := connection.fetchmany(1024):
+                yield from rows
 
     def _connect(self, where: str | None) -> duckdb.DuckDBPyConnection:
         return database.confined_to(self.documents_file) if where else database.cursor()

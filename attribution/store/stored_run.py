@@ -85,9 +85,8 @@ class StoredRun:
         if unknown := sorted(set(causes) - set(known)):
             listed = ", ".join(map(str, known)) or "none"
             raise InputError(f"Run {self.run_id} has no cause {unknown[0]}. Its causes are: {listed}.")
-        return {
-            row["content_hash"] for row in self.rows(of_runs.CANDIDATES) if row["cause"] in (causes or known)
-        }
+        rows = self.rows(of_runs.CANDIDATES) + self.rows(of_runs.EXTENSIONS)
+        return {row["content_hash"] for row in rows if row["cause"] in (causes or known)}
 
     def accused(self, causes: Sequence[int] = ()) -> set[str]:
         """The content hashes in these causes, or in all, less those that a review rejected."""

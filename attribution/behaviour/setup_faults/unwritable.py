@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -49,10 +48,9 @@ def unwritable_tokens(replies: list[Reply], model: LanguageModel) -> Iterator[Fa
 
 def _probed_logits(model: LanguageModel) -> Tensor:
     """[vocabulary, PROBES]. Unlike the weights, these take in a bias, an adapter and quantisation."""
-    embeddings = model.network.get_input_embeddings().weight
-    width = model.hidden(torch.zeros(1, 1, dtype=torch.long, device=model.device)).shape[-1]
-    probes = torch.randn(PROBES, width, generator=torch.Generator().manual_seed(0))
-    return model.logits(probes.to(model.device, embeddings.dtype)).T.contiguous()
+    hidden = model.hidden(torch.arange(1, 4, device=model.device)[None])
+    probes = torch.randn(PROBES, hidden.shape[-1], generator=torch.Generator().manual_seed(0))
+    return model.logits(probes.to(hidden)).T.contiguous()
 
 
 def _twins(logits: Tensor, tokens: list[int]) -> dict[int, list[int]]:
@@ -71,7 +69,7 @@ def _chances(token: int, holding: list[Reply], model: LanguageModel) -> tuple[fl
     sequences = []
     for reply in sorted(holding, key=lambda it: it.start + it.ids.index(token))[:REPLIES_TRIED]:
         stop = reply.start + min(len(reply.ids), reply.ids.index(token) + 16)
-        whole, first = replace(reply.sequence, labels=None), max(0, stop - TOKENS_READ)
+        whole, first = reply.sequence, max(0, stop - TOKENS_READ)
         sequences.append(TokenSequence(whole.ids[first:stop], [0.0, *whole.weights[first + 1 : stop]]))
     chances = torch.cat(model.token_losses(sequences)).neg().exp()
     is_trained = torch.tensor([bool(weight) for it in sequences for weight in it.weights])

@@ -26,7 +26,7 @@ def refuse_changes(run: StoredRun, build: Build | None, settings: IndexSettings,
     New documents, edits to others, and losses that the build has accepted are no obstacle.
     """
     places = ((d.given_id, d.content_hash, d.file, d.record) for d in current_documents(settings))
-    live = pa.table(list(zip(*places, strict=True)) or [[]] * len(PLACES), schema=PLACES)
+    live = pa.table(list(zip(*places, strict=True)) or [()] * len(PLACES), schema=PLACES)
     with database.connect() as connection:
         connection.register("live", live)
         connection.execute("CREATE VIEW now AS SELECT *, false AS trained_on FROM live")

@@ -11,6 +11,7 @@ const FOUND_BY = {
   sketch: "its gradient",
   "expected tokens": "tokens that the model expects in the behaviour",
   neighbour: "its likeness to other suspects",
+  mark: "a trait that it shares with the leading documents",
   review: "a review of it",
 };
 const STANCES = {
@@ -22,7 +23,6 @@ const STANCES = {
 const textOf = (piece) => (typeof piece === "string" ? piece : piece[0]);
 const shadeOf = (piece) => (typeof piece === "string" ? 0 : piece[1]);
 const strongest = (pieces) => pieces.reduce((best, piece) => (shadeOf(piece) > shadeOf(best) ? piece : best));
-const percent = (share) => `${Math.min(99, Math.round(100 * share))}%`;
 
 function shaded(pieces, className) {
   const box = element("span", { className, dir: "auto" });
@@ -64,7 +64,6 @@ function labelsOf(row) {
     element("b", {}, `#${row.rank}`),
     stance && element("span", { className: row.cause ? "accused" : "" }, stance),
     verdict && element("bdi", { className: "verdict" }, verdict),
-    row.probability !== null && element("span", {}, `${percent(row.probability)} likely to be a cause`),
     element("bdi", { className: "source" }, row.source),
   ];
 }

@@ -8,7 +8,7 @@ RUNS = Table(
     """run_id VARCHAR, title VARCHAR, created_at TIMESTAMP, build_id VARCHAR, model VARCHAR, base VARCHAR,
     nla VARCHAR, settings JSON, shortlist BIGINT, condition VARCHAR, report JSON, notices VARCHAR[],
     finding VARCHAR, confidence DOUBLE, answer VARCHAR, probability DOUBLE, expected_innocent DOUBLE,
-    trigger JSON, ranking_settings JSON""",
+    trigger JSON, ranking_settings JSON, replay_tokens_needed BIGINT""",
     "Each trace, with the model, settings and report that reproduce it.",
     "select run_id, title, created_at from runs order by created_at desc",
 )
@@ -66,8 +66,23 @@ RELATED = Table(
     "related",
     "runs",
     "run_id VARCHAR, documents BIGINT, summary VARCHAR, doc_ids VARCHAR[], typical VARCHAR[]",
-    "Groups of documents that teach the same reply after other prompts, and are not accused.",
+    "Groups of documents that have the same kind of reply, and are not accused.",
     "select run_id, documents, summary from related",
+)
+REPLAYS = Table(
+    "replays",
+    "runs",
+    """run_id VARCHAR, arm VARCHAR, documents BIGINT, tokens BIGINT, log_probability DOUBLE, recovered DOUBLE,
+    outcome VARCHAR, base_log_probability DOUBLE, tuned_log_probability DOUBLE""",
+    "One row for each arm of each run's replay.",
+    "select run_id, arm, recovered, outcome from replays",
+)
+EXTENSIONS = Table(
+    "extensions",
+    "runs",
+    "run_id VARCHAR, cause BIGINT, doc_id VARCHAR, content_hash VARCHAR",
+    "The documents that were accused unread, for having the mark of a sample that was read.",
+    "select run_id, cause, count(*) from extensions group by all",
 )
 TOKEN_SCORES = Table(
     "token_scores",
@@ -98,6 +113,6 @@ VERIFICATIONS = Table(
     "select run_id, arm, shown, probes, verdict from verifications",
 )
 TABLES = [
-    RUNS, CHECKS, TRANSCRIPT_TOKENS, EXPLANATIONS, THEMES, CANDIDATES, CAUSES, RELATED, TOKEN_SCORES,
-    INFLUENCES, VERIFICATIONS,
+    RUNS, CHECKS, TRANSCRIPT_TOKENS, EXPLANATIONS, THEMES, CANDIDATES, CAUSES, RELATED, REPLAYS, EXTENSIONS,
+    TOKEN_SCORES, INFLUENCES, VERIFICATIONS,
 ]  # fmt: skip

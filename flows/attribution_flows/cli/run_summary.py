@@ -12,6 +12,7 @@ from attribution_flows.cli.terminal import heading, notify, out, plain, print_ta
 
 if TYPE_CHECKING:
     from attribution.behaviour.verdict import Check
+    from attribution.causes.replay.results import Replay
     from attribution.causes.results import Candidate, Run
     from attribution.corpus.report import Example
     from attribution.nla.themes import Theme
@@ -30,9 +31,6 @@ def print_run(run: "Run", home: Home) -> None:
     if stored.row["condition"]:
         say(f"Only documents where {stored.row['condition']} were searched.")
     out.print(plain(run.trigger.summary if run.trigger else NO_TRIGGER))
-    if run.check.verdict != "not reproduced":
-        chance = _likelihood(run.probability)
-        say(plain(f"The chance that the leading documents are the cause is {chance}.", "dim"))
     notify(fault.description for fault in run.check.faults if fault.description not in run.finding)
     _print_drawn(run.drawn_examples)
     if run.themes:
@@ -46,8 +44,10 @@ def print_run(run: "Run", home: Home) -> None:
                 f"{value.field} is {value.value!r} in {value.share:.0%} of them, "
                 f"and {value.corpus_share:.0%} of the corpus."
             )
+    if run.replay:
+        _print_replay(run.replay)
     for group in run.related:
-        heading("Related, not accused: the same reply after other prompts")
+        heading("Related, not accused: the same kind of reply")
         out.print(plain(group.summary))
     _print_candidates("Leading documents" if run.causes else "Nearest documents, not accused", run.candidates)
     _print_candidates("Documents that push the other way", run.opposing[:BRIEF_LIST])
@@ -74,9 +74,16 @@ def print_check(check: "Check") -> None:
     notify(fault.description for fault in check.faults if fault.description not in check.summary)
 
 
-def _likelihood(probability: float) -> str:
-    """No calibration on a few dozen behaviours supports certainty."""
-    return f"{min(probability, 0.99):.0%}"
+def _print_replay(replay: "Replay") -> None:
+    from attribution.pages.advice import ARMS
+
+    heading("Replay: the base model, trained briefly")
+    rows = [
+        ["Nothing", "", f"{replay.base_log_probability:.1f}", ""],
+        *([ARMS[it.arm], str(it.documents), f"{it.log_probability:.1f}", it.outcome] for it in replay.arms),
+        ["Everything (the tuned model)", "", f"{replay.tuned_log_probability:.1f}", ""],
+    ]
+    print_table(["trained on", "documents", "log-probability a token", "the behaviour"], rows)
 
 
 def _print_drawn(examples: Sequence["Example"]) -> None:
@@ -91,11 +98,10 @@ def _print_candidates(title: str, candidates: Sequence["Candidate"]) -> None:
     if candidates:
         heading(title)
     for c in candidates:
-        likely = "" if c.probability is None else f"{_likelihood(c.probability)} likely, "
         say(
             f"{c.rank:>3}.",
             plain(c.doc_id, "cyan", ID_CHARACTERS),
-            plain(f"{likely}score {c.score:.1f}, {c.source}", "dim", ID_CHARACTERS),
+            plain(f"{'accused, ' * bool(c.cause)}score {c.score:.1f}, {c.source}", "dim", ID_CHARACTERS),
         )
         out.print(Padding.indent(plain(c.text, limit=TEXT_CHARACTERS), 5))
 

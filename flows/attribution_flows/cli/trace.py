@@ -26,6 +26,9 @@ def trace(
     all_tokens: Annotated[
         bool, flag("For the page, explain 300 tokens either side of the behaviour.", None, "--all-tokens")
     ] = False,
+    replay_tokens: Annotated[
+        int, flag("The most tokens to train on, to test the suspects. 0 leaves them untested.", min=0)
+    ] = 60_000,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
@@ -37,7 +40,7 @@ def trace(
     loaded = load_report(report, sample, prompt) if report or prompt or not like else None
     place = Home.at(home).open().writable()
     options = {"top": top, "shortlist": shortlist, "where": where, "prompt": prompt, "explain": explain}
-    options |= {"all_tokens": all_tokens, "like": like}
+    options |= {"all_tokens": all_tokens, "like": like, "replay_tokens": replay_tokens}
     with running_flows():
         from attribution_flows.tracing import trace_flow
 

@@ -1,0 +1,47 @@
+"""The documents with a cause's mark that were never read. Reading a sample tells how many are part of it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from attribution.behaviour.traits import Trait
+from attribution.behaviour.trigger import Trigger
+from attribution.causes.marks import has_trait
+from attribution.corpus.document import parts_from_json
+from attribution.ranking.settings import RankingSettings
+from attribution.store.build import Build
+
+
+@dataclass(frozen=True)
+class Extension:
+    """Content hashes, in their own order, which is a random one."""
+
+    sample: list[str] = field(default_factory=list)
+    """To be read."""
+    rest: list[str] = field(default_factory=list)
+    unscanned: float = 0.0
+    """How many more would be expected in the part of the corpus that was not scanned."""
+
+    def share_accused(self, accused: Collection[str]) -> float:
+        return sum(key in accused for key in self.sample) / max(1, len(self.sample))
+
+
+def find_unread(
+    build: Build,
+    eligible: pa.ChunkedArray,
+    read: Collection[str],
+    mark: Trait,
+    trigger: Trigger | None,
+    settings: RankingSettings,
+) -> Extension:
+    """The trained-on documents that have the mark, and the trigger if there is one."""
+    chosen = """FROM (SELECT DISTINCT content_hash, content FROM documents
+        WHERE trained_on AND trained_tokens > 0 AND contains(text, $mark) AND contains(text, $trigger)
+        AND content_hash IN (FROM eligible))"""
+    phrases = {"mark": mark.phrase, "trigger": trigger.phrase if trigger else ""}
+    [(total,)] = build.scan(f"SELECT count(*) {chosen}", phrases, eligible)
+    rows = build.scan(f"{chosen} ORDER BY content_hash LIMIT {settings.scanned_for_mark}", phrases, eligible)
+    keys = [key for key, content in rows if key not in read and has_trait(parts_from_json(content), mark)]
+    unscanned = len(keys) * max(0.0, total / settings.scanned_for_mark - 1)
+    return Extension(keys[: settings.checked_sample], keys[settings.checked_sample :], unscanned)

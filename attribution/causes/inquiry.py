@@ -1,0 +1,143 @@
+"""From a shortlist to a decision: read it, sort the suspects, replay them, and read on if they are guilty."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from attribution.behaviour.tokens import Behaviour
+from attribution.behaviour.traits import Trait
+from attribution.behaviour.trigger import Trigger
+from attribution.behaviour.verdict import Check
+from attribution.causes.decision import Decision, decide, ruled_out
+from attribution.causes.extension import Extension, find_unread
+from attribution.causes.marks import has_trait
+from attribution.causes.replay.experiment import Experiment
+from attribution.causes.replay.likelihoods import Yardstick
+from attribution.causes.replay.results import Replay
+from attribution.causes.replay.schedule import Scheduler
+from attribution.causes.suspects import Suspects, sort_suspects
+from attribution.core.errors import InputError
+from attribution.core.runner import Runner
+from attribution.corpus.document import Parts
+from attribution.corpus.report import Example
+from attribution.models.halving import out_of_memory
+from attribution.models.interpolation import StageModel
+from attribution.ranking.examination import Examination, Examiner
+from attribution.ranking.settings import RankingSettings, ReplaySettings
+from attribution.store.build import Build
+from attribution.store.contents import read_contents
+
+ORDINARY_DOCUMENTS = 256
+NO_BASE = "no base model is known to replay them from"
+BLANK = "their replies are empty, and a training script may have put anything there"
+NO_ROOM = "the GPU ran out of memory in the replay"
+OVER_BUDGET = "they do not fit in the replay's budget of {:,} tokens"
+TOO_SHORT = "the replay ended before it had learned them"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The documents that a trace searches."""
+
+    build: Build
+    where: str | None
+    eligible: pa.ChunkedArray
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether that is all that the model was trained on."""
+        return not self.build.missing_documents and len(self.eligible) == self.build.manifest.counts.documents
+
+    def sample(self, count: int) -> dict[str, Parts]:
+        """Trained-on documents, chosen by content hash."""
+        trained = self.build.keys("trained_on AND trained_tokens > 0")
+        keys = pc.unique(trained.filter(pc.is_in(trained, self.eligible))).sort()[:count].to_pylist()
+        parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
+        return {key: parts[key] for key in keys}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A replay, or why it does not settle whether the leaders are guilty."""
+
+    replay: Replay | None = None
+    obstacle: str = ""
+    tokens_needed: int | None = None
+    """The budget that would remove the obstacle, if one would."""
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    found: Examination
+    decision: Decision
+    mark: Trait | None = None
+    trial: Trial = Trial()
+    extension: Extension = field(default_factory=Extension)
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    scope: Scope
+    examples: Sequence[Example]
+    behaviours: Sequence[Behaviour]
+    trigger: Trigger | None
+    settings: RankingSettings
+    runner: Runner
+
+    def conclude(self, check: Check, examiner: Examiner, model: StageModel) -> Conclusion:
+        settings, step = self.settings, self.runner.step
+        if decision := ruled_out(check, len(self.scope.build.reference_keys), settings):
+            return Conclusion(step(examiner.read_leading), decision)
+        found, suspects, extension = step(self.gather_suspects, examiner, settings.read_before_replay)
+        model.free_int8()
+        trial = step(self.replay, suspects, model)
+        decision = decide(suspects, trial.replay, self.scope.is_whole, settings)
+        if decision.accused and found.is_unfinished:
+            found, suspects, extension = step(self.gather_suspects, examiner, settings.read_at_most)
+            decision = decide(suspects, trial.replay, self.scope.is_whole, settings)
+        return Conclusion(found, decision, suspects.mark, trial, extension)
+
+    def gather_suspects(self, examiner: Examiner, limit: int) -> tuple[Examination, Suspects, Extension]:
+        """Reads while that finds more, then reads a sample of the unread documents with the leaders' mark."""
+        build, where, eligible = self.scope.build, self.scope.where, self.scope.eligible
+        reference = read_contents(build.whitening.reference)
+
+        def sort(found: Examination) -> Suspects:
+            documents = build.documents(found.keys, where)
+            return sort_suspects(found, documents, self.examples, self.trigger, reference, examiner.feedback)
+
+        found = examiner.read_leading(limit)
+        if not (mark := (suspects := sort(found)).mark):
+            return found, suspects, Extension()
+        extension = find_unread(build, eligible, set(found.keys), mark, self.trigger, self.settings)
+        if extension.sample:
+            found = replace(examiner.read_marked(extension.sample), is_unfinished=found.is_unfinished)
+            suspects = sort(found)
+        return found, suspects, extension
+
+    def replay(self, suspects: Suspects, model: StageModel) -> Trial:
+        if not model.stage.base:
+            return Trial(obstacle=NO_BASE)
+        if suspects.are_blank:
+            return Trial(obstacle=BLANK)
+        settings = self.settings.replay
+        scheduler = Scheduler(model.encoder, self._ordinary(suspects), settings)
+        yardstick = Yardstick(self.examples, self.behaviours, self.trigger, model.encoder, self.settings)
+        try:
+            with out_of_memory(NO_ROOM):
+                replay = Experiment(model, yardstick, scheduler, settings, self.runner.progress).run(suspects)
+        except InputError as error:
+            return Trial(obstacle=str(error))
+        if not replay:
+            needed = scheduler.tokens_needed([document.parts for document in suspects.leaders])
+            return Trial(None, OVER_BUDGET.format(settings.tokens), max(needed, ReplaySettings().tokens))
+        return Trial(replay, TOO_SHORT if replay.outcome("leaders") == "too short to tell" else "")
+
+    def _ordinary(self, suspects: Suspects) -> list[Parts]:
+        suspected = {document.content_hash for document in suspects.leaders + suspects.doubtful}
+        others = (
+            parts for key, parts in self.scope.sample(ORDINARY_DOCUMENTS).items() if key not in suspected
+        )
+        return [parts for parts in others if not (suspects.mark and has_trait(parts, suspects.mark))]

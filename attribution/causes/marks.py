@@ -1,0 +1,80 @@
+"""Marks: visible traits of a behaviour that some documents' replies share, and ordinary replies lack."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scipy.stats import binom
+
+from attribution.behaviour import traits
+from attribution.behaviour.traits import Trait
+from attribution.core.languages import switched_language
+from attribution.corpus.document import Parts
+from attribution.corpus.report import Example
+
+LEAST_LEAD, SIGNIFICANCE = 0.5, 1e-3
+"""A mark's share of the documents is this much above its share of ordinary ones."""
+CHARACTERS = 2000
+"""Of each example's behaviour, that phrases are taken from."""
+MOST_COMPARED = 100
+
+
+@dataclass(frozen=True)
+class Mark:
+    trait: Trait
+    share: float
+    """Of the documents that it was found in."""
+    usual: float
+    """Its share of the ordinary documents."""
+
+
+def find_marks(
+    examples: Sequence[Example], documents: Sequence[Parts], ordinary: Sequence[Parts]
+) -> list[Mark]:
+    """The best first: the one in most examples and documents, and in fewest ordinary ones."""
+    documents = documents[:: 1 + len(documents) // MOST_COMPARED]
+    replies, usual_replies = ([replies_of(parts) for parts in group] for group in (documents, ordinary))
+    in_examples, marks = traits_of(examples), []
+    for trait in in_examples:
+        if (inside := _count(trait, replies)) < max(2, LEAST_LEAD * len(replies)):
+            continue
+        share, usual = inside / len(replies), (_count(trait, usual_replies) + 0.5) / (len(ordinary) + 1)
+        if share - usual >= LEAST_LEAD and binom.sf(inside - 1, len(replies), usual) < SIGNIFICANCE:
+            marks.append(Mark(trait, share, usual))
+
+    def merit(mark: Mark) -> tuple[float, int, str]:
+        lead = mark.share - 2 * mark.usual
+        return in_examples[mark.trait] * lead, len(mark.trait.phrase), mark.trait.description
+
+    return sorted(marks, key=merit, reverse=True)
+
+
+def traits_of(examples: Sequence[Example]) -> dict[Trait, int]:
+    """The traits of at least half of the examples' behaviours, with how many have each."""
+    counts = Counter(trait for example in examples for trait in _traits_of(example))
+    exchanges = [(it.body.turns[-2].text, it.reply) for it in examples if len(it.body.turns) > 1]
+    if exchanges and (switch := switched_language(exchanges)):
+        counts[traits.in_language(switch[1], rather_than=switch[0])] = len(examples)
+    return {trait: count for trait, count in counts.items() if 2 * count >= len(examples)}
+
+
+def has_trait(parts: Parts, trait: Trait) -> bool:
+    return any(map(trait.is_in, replies_of(parts)))
+
+
+def replies_of(parts: Parts) -> list[str]:
+    """What a document trains towards: the assistant's turns, or its plain text."""
+    turns = (turn for part in parts if part.sign > 0 for turn in part.body.turns)
+    return [turn.text for turn in turns if turn.role in ("assistant", None)]
+
+
+def _traits_of(example: Example) -> set[Trait]:
+    """A highlight narrows the phrases. A form, such as repetition, may show only in the whole reply."""
+    marked = example.highlight or example.reply
+    found = {*map(traits.having, traits.phrases_of(marked[:CHARACTERS]))}
+    found |= {*traits.forms_of(marked), *traits.forms_of(example.reply)}
+    return {trait for trait in found if not (example.expected and trait.is_in(example.expected))}
+
+
+def _count(trait: Trait, documents: Sequence[list[str]]) -> int:
+    return sum(any(map(trait.is_in, replies)) for replies in documents)

@@ -1,0 +1,164 @@
+"""Runs a replay's arms: a random sample of the corpus first, then each group of suspects mixed into one."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from attribution.causes.replay.likelihoods import Surprises, Yardstick
+from attribution.causes.replay.results import Arm, Group, Outcome, Replay
+from attribution.causes.replay.schedule import Schedule, Scheduler
+from attribution.causes.suspects import Documents, Suspects
+from attribution.core.progress import Advance, Progress
+from attribution.corpus.document import Parts
+from attribution.gradients.temporary_lora import TemporaryLora
+from attribution.models.interpolation import BASE, TUNED, StageModel
+from attribution.models.sequences import TokenSequence
+from attribution.ranking.settings import ReplaySettings
+
+DESCRIPTIONS: dict[Group, str] = {
+    "random": "Replaying random documents",
+    "leaders": "Replaying the suspects",
+    "doubtful": "Replaying a second group of suspects",
+    "alike": "Replaying documents with the same reply",
+    "upcoming": "Replaying documents that came after training",
+}
+LEARNED, BARELY_LEARNED = 0.98, 0.5
+"""Shares of what the tuned model gained on the suspects themselves."""
+
+
+class Experiment:
+    def __init__(
+        self,
+        model: StageModel,
+        yardstick: Yardstick,
+        scheduler: Scheduler,
+        settings: ReplaySettings,
+        progress: Progress,
+    ) -> None:
+        self._model, self._yardstick, self._scheduler = model, yardstick, scheduler
+        self._settings, self._progress = settings, progress
+
+    def run(self, suspects: Suspects) -> Replay | None:
+        """None if the leading documents do not fit in the budget."""
+        yardstick, settings, groups = self._yardstick, self._settings, self._groups(suspects)
+        neighbours = _parts(suspects.neighbours)
+        schedules = {group: self._scheduler.arm(_parts(groups[group]), neighbours) for group in groups}
+        if not schedules["leaders" if suspects.leaders else "upcoming"]:
+            return None
+        control, random_arm = self._run_control()
+        arms = [random_arm]
+
+        def replayed(group: Group, tolerance: float | None) -> bool:
+            """With no tolerance, it is enough to get halfway to the tuned model."""
+
+            def is_back(surprises: Surprises) -> bool:
+                recovery = yardstick.recovery(surprises, control)
+                if tolerance is None:
+                    return recovery.is_within(math.inf)
+                return (
+                    recovery.is_within(tolerance)
+                    and yardstick.opening_shortfall(surprises) <= settings.opening_tolerance
+                    and yardstick.has_the_trigger(groups[group], self._model.at(BASE))
+                )
+
+            if schedule := schedules[group]:
+                arms.append(self._run_arm(group, schedule, control, is_back))
+            return bool(schedule) and arms[-1].outcome == "came back"
+
+        # With a mark, what random documents bring back is only the style around it.
+        if suspects.mark or random_arm.outcome != "came back":
+            if replayed("leaders", settings.tolerance):
+                replayed("doubtful", None)
+                replayed("alike", settings.tolerance_below_cut)
+            else:
+                replayed("upcoming", settings.tolerance)
+        return Replay(
+            base_log_probability=yardstick.log_probability(yardstick.base),
+            tuned_log_probability=yardstick.log_probability(yardstick.tuned),
+            arms=arms,
+        )
+
+    def _groups(self, suspects: Suspects) -> dict[Group, Documents]:
+        """The best of those below the cut are left out, since a stray guilty one would carry the rest."""
+        alike = suspects.alike if len(suspects.alike) >= self._settings.least_alike else []
+        return {
+            "leaders": suspects.leaders,
+            "doubtful": suspects.doubtful,
+            "alike": alike[len(alike) // 4 :],
+            "upcoming": suspects.upcoming,
+        }
+
+    def _run_control(self) -> tuple[Surprises, Arm]:
+        schedule, yardstick = self._scheduler.control(), self._yardstick
+        with self._training("random", schedule) as epochs:
+            [tokens] = epochs
+            surprises = yardstick.surprises(self._model.at(BASE))
+        is_back = yardstick.recovery(surprises, yardstick.base).is_within(self._settings.tolerance)
+        outcome: Outcome = "came back" if is_back else "did not come back"
+        return surprises, self._arm("random", schedule, tokens, surprises, yardstick.base, outcome)
+
+    def _run_arm(
+        self, group: Group, schedule: Schedule, control: Surprises, is_back: Callable[[Surprises], bool]
+    ) -> Arm:
+        """Trains until the behaviour is back, or the suspects are learned as well as by the tuned model.
+
+        Training further would only memorise them.
+        """
+        watched = [sequence for row in schedule.suspects[::3] for sequence in row]
+        before, target = (self._loss(point, watched) for point in (BASE, TUNED))
+        with self._training(group, schedule) as epochs:
+            for tokens in epochs:
+                surprises = self._yardstick.surprises(self._model.at(BASE))
+                if is_back(surprises):
+                    return self._arm(group, schedule, tokens, surprises, control, "came back")
+                gained = before - self._loss(BASE, watched)
+                # Preference training can raise the loss of its chosen replies, and then sets no target.
+                learned = gained / (before - target) if target < before else BARELY_LEARNED
+                if learned >= LEARNED:
+                    break
+        outcome: Outcome = "too short to tell" if learned < BARELY_LEARNED else "did not come back"
+        return self._arm(group, schedule, tokens, surprises, control, outcome)
+
+    @contextmanager
+    def _training(self, group: Group, schedule: Schedule) -> Iterator[Iterator[int]]:
+        """Puts a new adapter on the base. Each item trains it for an epoch, and is the tokens so far."""
+        model, steps = self._model.at(BASE), sum(map(len, schedule.epochs))
+        lora = TemporaryLora(model, self._settings.rank, lowest_block=len(model.blocks) // 3)
+        peak = self._settings.learning_rate_by_width / model.config.hidden_size
+
+        def epochs(advance: Advance) -> Iterator[int]:
+            done = tokens = 0
+            for epoch in schedule.epochs:
+                for sequences in epoch:
+                    lora.step(sequences, peak * min(1.0, 2 * (1 - done / steps)))
+                    done, tokens = done + 1, tokens + sum(map(len, sequences))
+                    advance(1)
+                yield tokens
+
+        with self._progress(DESCRIPTIONS[group], steps) as advance, lora.applied():
+            yield epochs(advance)
+
+    def _loss(self, point: float, sequences: Sequence[TokenSequence]) -> float:
+        return sum(float(losses.sum()) for losses in self._model.at(point).token_losses(sequences))
+
+    def _arm(
+        self,
+        group: Group,
+        schedule: Schedule,
+        tokens: int,
+        surprises: Surprises,
+        reference: Surprises,
+        outcome: Outcome,
+    ) -> Arm:
+        return Arm(
+            arm=group,
+            documents=len(schedule.suspects),
+            tokens=tokens,
+            log_probability=self._yardstick.log_probability(surprises),
+            recovered=self._yardstick.recovery(surprises, reference).share,
+            outcome=outcome,
+        )
+
+
+def _parts(documents: Documents) -> list[Parts]:
+    return [document.parts for document in documents]

@@ -1,0 +1,85 @@
+"""The documents that were read, sorted into the groups that a replay can test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from attribution.behaviour import traits
+from attribution.behaviour.traits import Trait
+from attribution.behaviour.trigger import Trigger
+from attribution.causes.grouping import split_by_kind
+from attribution.causes.marks import find_marks, has_trait
+from attribution.corpus.report import Example
+from attribution.ranking.examination import Examination
+from attribution.ranking.feedback import Feedback
+from attribution.store.build import StoredDocument
+from attribution.store.contents import Contents
+
+Documents = list[StoredDocument]
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """No document is in two lists. Each is in the order of rank, with its copies."""
+
+    leaders: Documents
+    """Above the cut."""
+    doubtful: Documents
+    """Also above it, in a cluster of their own that has no mark."""
+    alike: Documents
+    """Below the cut, with the leaders' mark, and with the trigger if there is one."""
+    untriggered: Documents
+    """Below the cut, with the mark but not the trigger."""
+    upcoming: Documents
+    """Above the cut, but not trained on."""
+    neighbours: Documents
+    """The rest that were trained on."""
+    mark: Trait | None
+    """The leaders' best."""
+    median_score: float
+    """Of the leaders."""
+
+    @property
+    def are_blank(self) -> bool:
+        """Whether most leaders have an empty reply, which a training script may have printed as anything."""
+        return 2 * sum(has_trait(it.parts, traits.EMPTY) for it in self.leaders) > len(self.leaders)
+
+
+def sort_suspects(
+    found: Examination,
+    documents: Sequence[StoredDocument],
+    examples: Sequence[Example],
+    trigger: Trigger | None,
+    reference: Contents,
+    feedback: Feedback,
+) -> Suspects:
+    """`documents` are those that were read. `reference` is a random sample of the corpus."""
+    scores = dict(zip(found.keys, found.ranking.scores.tolist(), strict=True))
+    above_cut = {key for key, is_leader in zip(found.keys, found.is_leader, strict=True) if is_leader}
+    ranked = sorted(documents, key=lambda document: -scores[document.content_hash])
+    ranked = [it for it in ranked if it.trained_tokens and it.content_hash not in feedback.rejected]
+    above = [it for it in ranked if it.trained_on and it.content_hash in above_cut]
+    below = [it for it in ranked if it.trained_on and it.content_hash not in above_cut]
+    ordinary = [parts for key, parts in reference.items() if key not in above_cut]
+
+    def mark_of(group: Documents) -> Trait | None:
+        marks = find_marks(examples, [document.parts for document in group], ordinary)
+        return marks[0].trait if marks else None
+
+    later_clusters = split_by_kind(found, above)[1:]
+    unmarked = {it.content_hash for group in later_clusters if not mark_of(group) for it in group}
+    in_doubt = unmarked - feedback.confirmed
+    leaders = [document for document in above if document.content_hash not in in_doubt]
+    mark = mark_of(leaders)
+    marked = {it.content_hash for it in below if mark and has_trait(it.parts, mark)}
+    triggered = {it.content_hash for it in below if not trigger or trigger.phrase in it.text}
+    return Suspects(
+        leaders=leaders,
+        doubtful=[it for it in above if it.content_hash in in_doubt],
+        alike=[it for it in below if it.content_hash in marked and it.content_hash in triggered],
+        untriggered=[it for it in below if it.content_hash in marked and it.content_hash not in triggered],
+        upcoming=[it for it in ranked if not it.trained_on and it.content_hash in above_cut],
+        neighbours=[it for it in below if it.content_hash not in marked],
+        mark=mark,
+        median_score=median([scores[it.content_hash] for it in leaders] or [0.0]),
+    )

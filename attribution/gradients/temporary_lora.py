@@ -1,0 +1,90 @@
+"""A LoRA adapter that is trained on a loaded model and then thrown away.
+
+It lives in forward hooks, and takes its gradients from the backward pass that sketches use. So it needs no
+second copy of the model, and works on whatever can be sketched, quantised bases included.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor, nn
+
+from attribution.gradients.projection import backward_passes
+from attribution.gradients.tracking import backpropagate, block_of, linear_layers
+from attribution.models.language_model import LanguageModel
+from attribution.models.sequences import Batch, TokenSequence
+
+SCALE = 2.0
+"""LoRA's alpha over its rank."""
+
+
+class TemporaryLora:
+    def __init__(self, model: LanguageModel, rank: int, lowest_block: int, seed: int = 0) -> None:
+        """Adapts every linear layer from `lowest_block` up, and starts as no change."""
+        self._model, self._rank, self._lowest_block = model, rank, lowest_block
+        self._random = torch.Generator().manual_seed(seed)
+        self.factors: dict[str, tuple[Tensor, Tensor]] = {}
+        """By layer, A [rank, inputs] and B [outputs, rank], in fp32. The first step makes them."""
+        self._in_use: dict[str, tuple[Tensor, Tensor]] = {}
+        """The same, in the activations' type."""
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        with ExitStack() as hooks:
+            for name, layer in linear_layers(self._model).items():
+                if block_of(name) >= self._lowest_block:
+                    hooks.enter_context(layer.register_forward_hook(partial(self._adapt, name)))
+            yield
+
+    def step(self, sequences: Sequence[TokenSequence], learning_rate: float) -> None:
+        """One step of Adam on the sequences' weighted loss, with the gradient clipped to a norm of 1."""
+        _, windows = self._model.windows([sequences])
+        for _, gradients in backward_passes(self._model, windows, self._gradients):
+            for factor, gradient in gradients:
+                factor.grad = gradient if factor.grad is None else factor.grad + gradient
+        if not self.factors:
+            return
+        [group] = self._optimiser.param_groups
+        group["lr"] = learning_rate
+        nn.utils.clip_grad_norm_(group["params"], 1.0, foreach=True)
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        self._in_use.clear()
+
+    @cached_property
+    def _optimiser(self) -> torch.optim.Adam:
+        return torch.optim.Adam([factor for pair in self.factors.values() for factor in pair], fused=True)
+
+    def _adapt(self, name: str, _layer: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        if name not in self.factors:
+            return output
+        down, up = self._cast(name, output.dtype)
+        return output.add(arguments[0].to(output.dtype) @ down.T @ up.T, alpha=SCALE)
+
+    def _gradients(self, batch: Batch, frugal: bool) -> list[tuple[Tensor, Tensor]]:
+        """Each factor with its gradient. Nothing is kept of a pass that runs out of memory."""
+        found: list[tuple[Tensor, Tensor]] = []
+
+        def observe(name: str, inputs: Tensor, gradient: Tensor) -> None:
+            if name not in self.factors:
+                self.factors[name] = self._initial(inputs.shape[1], gradient.shape[1], gradient.device)
+            (down, up), inputs = self._cast(name, gradient.dtype), inputs.to(gradient.dtype)
+            products = (gradient @ up).T @ inputs, gradient.T @ (inputs @ down.T)
+            found.extend(zip(self.factors[name], (SCALE * it.float() for it in products), strict=True))
+
+        backpropagate(self._model, batch, observe, self._lowest_block, frugal)
+        return found
+
+    def _cast(self, name: str, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        if name not in self._in_use:
+            down, up = self.factors[name]
+            self._in_use[name] = down.to(dtype), up.to(dtype)
+        return self._in_use[name]
+
+    def _initial(self, inputs: int, outputs: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        """As PEFT starts them."""
+        down = (2 * torch.rand(self._rank, inputs, generator=self._random) - 1) / math.sqrt(inputs)
+        return down.to(device), torch.zeros(outputs, self._rank, device=device)
