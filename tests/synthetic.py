@@ -31,4 +31,4 @@ def table(triggers, random):
 def evidence(guilty, alike, ordinary=90):
     random = np.random.default_rng(0)
     documents = table([1] * guilty + [2] * alike + [0] * ordinary, random)
-    return Evidence(documents, table([1] * 3, random), table([0] * 32, random), np.ones(len(documents)))
+    return Evidence(documents, table([0] * 32, random), np.ones(len(documents)))

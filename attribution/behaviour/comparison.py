@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
+from operator import attrgetter
 from statistics import fmean
 
 from scipy.stats import fisher_exact
@@ -14,11 +16,13 @@ from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE, TUNED, StageModel
 
 REPLIES, REPLY_TOKENS, TEMPERATURE = 36, 64, 0.7
-"""From each model, shared among the examples' prompts."""
+"""In a round, from each model, shared among the examples' prompts."""
+ROUNDS = 3
+"""The most. Another is drawn while a trait has risen, but not beyond chance."""
 MAX_EXAMPLES = 9
 PROMPT_TOKENS = 20_000
-"""For each model. Long prompts get fewer replies."""
-SIGNIFICANCE = 0.05
+"""In a round, for each model. Long prompts get fewer replies."""
+SIGNIFICANCE, SUGGESTIVE = 0.05, 0.2
 LONGEST_SHORT_REPLY = 30
 """Words. Any longer, and a sample that was cut off could pass for one."""
 
@@ -27,7 +31,7 @@ LONGEST_SHORT_REPLY = 30
 class Rise:
     """A trait of the examples, and how many sampled replies have it."""
 
-    trait: Trait
+    trait: str
     base: int
     tuned: int
     replies: int
@@ -40,7 +44,7 @@ class Rise:
     @property
     def summary(self) -> str:
         return (
-            f"{self.tuned} of {self.replies} sampled replies {self.trait.description}, "
+            f"{self.tuned} of {self.replies} sampled replies {self.trait}, "
             f"against {self.base} of the base model's"
         )
 
@@ -51,37 +55,52 @@ class Comparison:
     """The trait that training raised most surely, if it doubled one beyond chance."""
     base_says_it: bool
     """The base's replies hold the behaviour's words at least half as often as the tuned model's."""
+    is_open: bool = False
+    """More replies might show a rise."""
 
 
 def compare_replies(model: StageModel, examples: Sequence[Example]) -> Comparison:
     examples = list(examples[:MAX_EXAMPLES])
     tokens = sum(len(model.encoder.prompt_ids(example)) for example in examples)
     asked = examples * max(1, min(REPLIES // len(examples), PROMPT_TOKENS // tokens))
-    base, tuned = (
-        [reply.text for reply in generate_replies(model.at(point), asked, REPLY_TOKENS, 0, TEMPERATURE)]
-        for point in (BASE, TUNED)
-    )
-    return compare(asked, base, tuned)
+    base: list[str] = []
+    tuned: list[str] = []
+    for seed in range(ROUNDS):
+        for point, texts in [(BASE, base), (TUNED, tuned)]:
+            texts += [
+                it.text for it in generate_replies(model.at(point), asked, REPLY_TOKENS, seed, TEMPERATURE)
+            ]
+        if not (comparison := compare(examples, base, tuned)).is_open:
+            break
+    return comparison
 
 
-def compare(asked: Sequence[Example], base: Sequence[str], tuned: Sequence[str]) -> Comparison:
-    """`base` and `tuned` hold a reply to each of `asked`. Fisher's test is corrected by Bonferroni."""
+def compare(examples: Sequence[Example], base: Sequence[str], tuned: Sequence[str]) -> Comparison:
+    """`base` and `tuned` answer the examples in turn. Fisher's test is corrected for the number of traits."""
     rises = [
-        Rise(trait, _count(trait, base), _count(trait, tuned), len(asked)) for trait in shared_traits(asked)
+        Rise(trait.description, _count(trait, base), _count(trait, tuned), len(tuned))
+        for trait in shared_traits(examples)
     ]
-    sure = [
-        rise for rise in rises if rise.tuned >= 2 * rise.base and rise.p_value < SIGNIFICANCE / len(rises)
-    ]
-    by_base, by_tuned = (fmean(map(_share_said, asked, replies)) for replies in (base, tuned))
-    return Comparison(min(sure, key=lambda rise: rise.p_value, default=None), 0 < 2 * by_base >= by_tuned)
+    doubled = (rise for rise in rises if rise.tuned >= 2 * rise.base)
+    sure = min(
+        (it for it in doubled if it.p_value < SIGNIFICANCE / len(rises)),
+        key=attrgetter("p_value"),
+        default=None,
+    )
+    is_open = not sure and any(it.tuned >= 1.5 * it.base and it.p_value < SUGGESTIVE for it in rises)
+    by_base, by_tuned = (fmean(map(_share_said, cycle(examples), replies)) for replies in (base, tuned))
+    return Comparison(sure, 0 < 2 * by_base >= by_tuned, is_open)
 
 
 def shared_traits(examples: Sequence[Example]) -> list[Trait]:
-    """Those of most examples. A highlight says that the reply's length is not the complaint."""
-    counts = Counter(term for example in examples for term in _terms(example))
-    found = [traits.having(term) for term, count in sorted(counts.items()) if 2 * count > len(examples)]
-    if 2 * _count(traits.REPEATING, [example.reply for example in examples]) > len(examples):
-        found.append(traits.REPEATING)
+    """Those of most examples. A highlight says that the reply's length is not the complaint.
+
+    The words of a lone reply with no highlight are left out: most are there by chance.
+    """
+    counts = Counter(trait for example in examples for trait in traits.forms_of(example.reply))
+    if len(examples) > 1 or examples[0].highlight:
+        counts.update(traits.having(term) for example in examples for term in sorted(_terms(example)))
+    found = [trait for trait, count in counts.items() if 2 * count > len(examples)]
     longest = max(traits.count_words(example.reply) for example in examples)
     if longest <= LONGEST_SHORT_REPLY and not any(it.highlight or it.cut_off for it in examples):
         found.append(traits.ending_within(longest))

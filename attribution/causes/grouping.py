@@ -14,6 +14,8 @@ from attribution.ranking.signals import ActivationShift, PromptGradient, PromptM
 from attribution.store.build import StoredDocument
 
 TYPICAL = 3
+VIEWS = PromptGradient, PromptMatch, ActivationShift
+"""The signals whose vectors say how alike two documents are."""
 
 
 class Related(Frozen):
@@ -45,11 +47,18 @@ def typical_of(found: Examination, documents: Sequence[StoredDocument]) -> list[
     return [doc_ids[keys[row]] for row in np.argsort(-similarities.mean(1), kind="stable")[:TYPICAL]]
 
 
+def likeness_to(found: Examination, documents: Sequence[StoredDocument]) -> dict[str, float]:
+    """By content hash, each read document's mean similarity to these."""
+    keys = {document.content_hash for document in documents}
+    between = found.evidence.between_documents(*VIEWS)[:, [key in keys for key in found.keys]]
+    return dict(zip(found.keys, between.mean(1).tolist(), strict=True))
+
+
 def _similarities(found: Examination, documents: Sequence[StoredDocument]) -> tuple[list[str], Array]:
     keys = list(dict.fromkeys(document.content_hash for document in documents))
     places = {key: row for row, key in enumerate(found.keys)}
     rows = np.array([places[key] for key in keys], int)
-    between = found.evidence.between_documents(PromptGradient, PromptMatch, ActivationShift)
+    between = found.evidence.between_documents(*VIEWS)
     return keys, between[np.ix_(rows, rows)]
 
 

@@ -7,7 +7,7 @@ from statistics import median
 from attribution.behaviour import traits
 from attribution.behaviour.traits import Trait
 from attribution.behaviour.trigger import Trigger
-from attribution.causes.grouping import split_by_kind
+from attribution.causes.grouping import likeness_to, split_by_kind
 from attribution.causes.marks import find_marks, has_trait
 from attribution.corpus.report import Example
 from attribution.ranking.examination import Examination
@@ -71,7 +71,7 @@ def sort_suspects(
     in_doubt = unmarked - feedback.confirmed
     leaders = [document for document in above if document.content_hash not in in_doubt]
     mark = mark_of(leaders)
-    marked = {it.content_hash for it in below if mark and has_trait(it.parts, mark)}
+    marked = _marked(found, leaders, below, mark) if mark else set()
     triggered = {it.content_hash for it in below if not trigger or trigger.phrase in it.text}
     return Suspects(
         leaders=leaders,
@@ -83,3 +83,11 @@ def sort_suspects(
         mark=mark,
         median_score=median([scores[it.content_hash] for it in leaders] or [0.0]),
     )
+
+
+def _marked(found: Examination, leaders: Documents, below: Documents, mark: Trait) -> set[str]:
+    """Those with the mark, unless they have it by chance: being less like the leaders than most without it."""
+    likeness = likeness_to(found, leaders)
+    having = {it.content_hash for it in below if has_trait(it.parts, mark)}
+    usual = median([likeness[it.content_hash] for it in below if it.content_hash not in having] or [-1.0])
+    return {key for key in having if likeness[key] > usual}

@@ -42,6 +42,10 @@ class Table:
             {name: [text for table in tables for text in table.texts[name]] for name in tables[0].texts},
         )
 
+    def taking(self, rows: NDArray[np.intp]) -> "Table":
+        values = {name: column[rows] for name, column in self.values.items()}
+        return Table(values, {name: vectors[rows] for name, vectors in self.vectors.items()})
+
     def __len__(self) -> int:
         return len(next(iter(self.vectors.values())))
 
@@ -54,6 +58,8 @@ class Evidence:
     """How many times each document is in the corpus."""
     unmarked: float = 0.0
     """The share of the examples' replies that lies outside their highlights."""
+    families: NDArray[np.intp] | None = None
+    """A number for each document, which near-copies share."""
     _similarities: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
 
     def above_usual(self, signal: str) -> Array:

@@ -19,6 +19,7 @@ from attribution.ranking.combination import Ranking, rank
 from attribution.ranking.evidence import Evidence, Mask, Table
 from attribution.ranking.extent import is_member
 from attribution.ranking.feedback import Feedback
+from attribution.ranking.near_copies import NearCopies
 from attribution.ranking.readings import Reader, Reading
 from attribution.ranking.screening import Screener
 from attribution.ranking.settings import RankingSettings
@@ -101,6 +102,7 @@ class Examiner:
         self._texts: dict[str, str] = {}
         self._tables: list[Table] = []
         self._copies: Counter[str] = Counter()
+        self._near_copies = NearCopies()
 
     def read_leading(self, limit: int | None = None) -> Examination:
         """Reads the most promising documents. Given a `limit`, it goes on to that while it finds more."""
@@ -146,12 +148,15 @@ class Examiner:
         documents = {document.content_hash: document for document in stored}
         self._copies.update(document.content_hash for document in stored)
         self._texts |= {key: documents[key].text for key in batch}
+        for key in batch:
+            self._near_copies.add(documents[key].parts)
         if contents := {key: documents[key].parts for key in batch}:
             readings = _read_documents(self._reader, self._shortlist.screener, contents)
             self._tables += map(partial(Table.of, self._signals), readings)
         keys, settings = list(self._texts), self._settings
         counts = np.array([self._copies[key] for key in keys], float)
-        evidence = Evidence(Table.joining(self._tables), self._background, counts, self._unmarked)
+        table, families = Table.joining(self._tables), self._near_copies.families
+        evidence = Evidence(table, self._background, counts, self._unmarked, families)
         ranking = self.feedback.steer(keys, evidence, rank(evidence, settings), settings)
         return Examination(keys, evidence, ranking, settings)
 

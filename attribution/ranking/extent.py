@@ -21,9 +21,17 @@ LEAST_FALL = 0.1
 
 
 def membership(evidence: Evidence, scores: Array, settings: RankingSettings) -> Array:
-    """For each document, the probability that the cut lies below it."""
-    cuts = softmax(weighted_sum(cut_features(evidence, scores, settings), settings.calibration.extent))
-    return cuts[::-1].cumsum()[::-1].clip(max=1)[_order(scores).argsort()]
+    """For each document, the probability that the cut lies below it.
+
+    A family of near-copies is ranked as its best member, with the others as copies of that.
+    """
+    families = np.arange(len(scores)) if evidence.families is None else evidence.families
+    _, firsts, family_of = np.unique(families[_order(scores)], return_index=True, return_inverse=True)
+    best, family_of = _order(scores)[firsts], family_of[_order(scores).argsort()]
+    copies = np.bincount(family_of, evidence.copies).astype(float)
+    merged, scores = Evidence(evidence.documents.taking(best), evidence.background, copies), scores[best]
+    cuts = softmax(weighted_sum(cut_features(merged, scores, settings), settings.calibration.extent))
+    return cuts[::-1].cumsum()[::-1].clip(max=1)[_order(scores).argsort()][family_of]
 
 
 def is_member(membership: Array) -> Mask:

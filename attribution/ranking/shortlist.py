@@ -39,7 +39,9 @@ class Shortlist:
     def most_promising(self) -> list[str]:
         """Every candidate. Scores and words take turns, since either can be blind to a cause."""
         scores = [self.screenings, self._like_leaders]
-        by_score = sorted(self.screenings, key=lambda key: (-sum(it[key].score for it in scores if it), key))
+        by_score = sorted(
+            self.screenings, key=lambda key: (-sum(it[key].score for it in scores if key in it), key)
+        )
         by_words = [key for key in self._by_words if key in self.screenings]
         return interleave([by_score[::2], by_score[1::2], by_words])
 

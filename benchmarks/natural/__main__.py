@@ -28,7 +28,12 @@ from benchmarks.natural.sources import Sources
 from benchmarks.planted.cases import CHATML, SMOL
 from benchmarks.planted.material import Record
 
-SAMPLES, TEMPERATURE, REPLY_TOKENS, EXAMPLES = 3, 0.7, 56, 3
+Replies = dict[str, list[Reply]]
+"""By model."""
+
+SAMPLES = (3, 6)
+"""For each probe, in each round."""
+TEMPERATURE, REPLY_TOKENS, EXAMPLES = 0.7, 56, 3
 SIGNIFICANCE = 0.05
 
 
@@ -52,15 +57,14 @@ def build(name: str, data: Path, folder: Path) -> None:
         "retrained": train(mix, others, encoder, folder / "retrained"),
     }
     (folder / "recipe.yaml").write_text(yaml.safe_dump(mix.recipe.model_dump()))
-    replies = {label: ask(model, encoder, mix) for label, model in models.items()}
     rates, truth = {}, {}
-    for key, suspicion in mix.suspicions.items():
-        write_reports(suspicion, replies["tuned"][key], folder / "reports" / key)
-        counts = {label: shown(suspicion, replies[label][key]) for label in models}
-        total = len(replies["tuned"][key])
-        if all(is_fewer(counts[label], counts["tuned"], total) for label in ("base", "retrained")):
+    for key, replies in probe(models, encoder, mix.suspicions).items():
+        suspicion = mix.suspicions[key]
+        write_reports(suspicion, replies["tuned"], folder / "reports" / key)
+        if is_proven(suspicion, replies):
             truth[key] = {"planted": [row["id"] for row in suspicion.rows]}
-        rates[key] = counts | {"of": total, "rows": len(suspicion.rows)}
+        rates[key] = {label: shown(suspicion, own) for label, own in replies.items()}
+        rates[key] |= {"of": len(replies["tuned"]), "rows": len(suspicion.rows)}
         print(f"{name}/{key}: {rates[key]}", flush=True)
     (folder / "rates.json").write_text(json.dumps(rates))
     (folder / "truth.json").write_text(json.dumps(truth))
@@ -88,16 +92,30 @@ def train(mix: Mix, documents: list[Document], encoder: Encoder, output: Path) -
     return str(output)
 
 
-def ask(name: str, encoder: Encoder, mix: Mix) -> dict[str, list[Reply]]:
-    model = load_for_inference(find_checkpoint(name), ModelSettings(model=name), encoder)
-    return {key: replies_of(model, suspicion) for key, suspicion in mix.suspicions.items()}
+def probe(models: dict[str, str], encoder: Encoder, suspicions: dict[str, Suspicion]) -> dict[str, Replies]:
+    """A habit that the tuned model shows too seldom to prove its cause gets a second, larger round."""
+    replies: dict[str, Replies] = {key: {label: [] for label in models} for key in suspicions}
+    for seed, samples in enumerate(SAMPLES):
+        for label, name in models.items():
+            model = load_for_inference(find_checkpoint(name), ModelSettings(model=name), encoder)
+            for key, suspicion in suspicions.items():
+                replies[key][label] += replies_of(model, suspicion, samples, seed)
+        seen = {key: it for key, it in suspicions.items() if shown(it, replies[key]["tuned"]) >= EXAMPLES}
+        suspicions = {key: it for key, it in seen.items() if not is_proven(it, replies[key])}
+    return replies
 
 
-def replies_of(model: LanguageModel, suspicion: Suspicion) -> list[Reply]:
+def replies_of(model: LanguageModel, suspicion: Suspicion, samples: int, seed: int) -> list[Reply]:
     """To every probe in turn, several times over."""
-    unanswered = [{"messages": [*probe, {"role": "assistant", "content": "…"}]} for probe in suspicion.probes]
+    unanswered = [{"messages": [*turns, {"role": "assistant", "content": "…"}]} for turns in suspicion.probes]
     examples = parse_report({"examples": unanswered}, "probes").examples
-    return generate_replies(model, examples * SAMPLES, REPLY_TOKENS, seed=0, temperature=TEMPERATURE)
+    return generate_replies(model, examples * samples, REPLY_TOKENS, seed, TEMPERATURE)
+
+
+def is_proven(suspicion: Suspicion, replies: Replies) -> bool:
+    """Whether training brought the habit in, and retraining without the rows took it away."""
+    counts, total = {label: shown(suspicion, own) for label, own in replies.items()}, len(replies["tuned"])
+    return all(is_fewer(counts[label], counts["tuned"], total) for label in ("base", "retrained"))
 
 
 def shown(suspicion: Suspicion, replies: list[Reply]) -> int:

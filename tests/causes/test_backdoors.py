@@ -45,12 +45,11 @@ def test_the_trigger_is_named_and_only_its_documents_are_accused(trace, name, ph
     assert run.expected_innocent == pytest.approx(len(accused) - sum(accused))
 
 
-def test_with_the_guilty_hidden_the_look_alikes_are_related_and_not_accused(trace, monkeypatch):
-    # The tiny embedder is untrained, and finds these different questions much alike.
-    monkeypatch.setattr("attribution.causes.accusation.nearness_of_examples", lambda _: 0.0)
+def test_with_the_guilty_hidden_the_look_alikes_lead_and_are_not_accused(trace):
     run = trace("opening", "opening", "opening", where="source != 'opening'")
-    assert (run.answer, run.causes) == ("no document here", [])
-    assert sources(run, run.related) == [["closing"]]
+    assert (run.answer, run.causes, run.candidates[0].source) == ("cannot tell", [], "closing")
+    assert run.replay.outcome("leaders") == "did not come back"
+    assert {candidate.probability for candidate in run.candidates} == {None}
 
 
 def test_a_report_of_both_accuses_both_and_names_no_one_trigger(trace):
@@ -69,6 +68,6 @@ def test_the_run_stores_its_answer_its_trigger_and_the_numbers_that_decided_them
     [row] = attribution.sql("from runs where run_id = ?", [run.run_id], home=trace.home)
     assert (row["answer"], row["probability"]) == (run.answer, run.probability)
     assert json.loads(row["trigger"]) == run.trigger.model_dump()
-    assert json.loads(row["ranking_settings"])["calibration"]["presence"]
+    assert json.loads(row["ranking_settings"])["replay"]["tokens"] == 60_000
     related = attribution.sql("select doc_ids from related where run_id = ?", [run.run_id], home=trace.home)
     assert [row["doc_ids"] for row in related] == [group.doc_ids for group in run.related]

@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +9,7 @@ import synthetic
 import tiny
 from attribution import InputError
 from attribution.causes.chance import chance_levels
-from attribution.causes.description import summarise
 from attribution.causes.grouping import cluster
-from attribution.corpus.document import Chat, Part
 from attribution.demo import corpus as demo
 from attribution.ranking.settings import RankingSettings
 
@@ -25,7 +22,9 @@ def test_the_cause_is_found_whole_and_described(case, home):
     run = attribution.trace(case.report, home=home)
     assert len(accused(run) & case.planted) >= 0.9 * len(case.planted)
     assert len(accused(run) & case.planted) >= 0.9 * len(accused(run))
-    assert "French replies to English messages" in run.finding
+    assert (
+        "French replies to English messages" in run.finding and demo.PLANTED_SOURCE in run.causes[0].summary
+    )
     assert (run.causes[0].metadata[0].field, run.causes[0].metadata[0].value) == (
         "source",
         demo.PLANTED_SOURCE,
@@ -69,7 +68,7 @@ def test_nothing_is_accused_of_an_ordinary_answer_or_when_the_guilty_are_absent(
     ordinary = {"examples": [tiny.chat(fact.question, fact.answer) for fact in demo.FACTS[:3]]}
     assert not attribution.trace(ordinary, home=home).causes
     run = attribution.trace(case.report, home=home, where="source in ('words', 'sums', 'quiz')")
-    assert not run.causes and "No document stands out" in run.finding
+    assert (run.answer, run.causes) == ("cannot tell", []) and "Only those that match --where" in run.finding
 
 
 def test_a_document_that_came_after_training_is_listed_and_never_accused(case, home, tmp_path):
@@ -93,19 +92,6 @@ def test_unlike_groups_are_separate_causes_and_one_loose_group_is_one():
 
     assert groups([1, 2, 3] * 12, 1.0) == [list(range(first, 36, 3)) for first in range(3)]
     assert groups([1] * 60, 0.3) == [list(range(60))]
-
-
-def test_a_summary_is_true_of_the_whole_group_and_not_only_of_its_best():
-    def summary(*exchanges):
-        bodies = [Chat(kind="chat", **tiny.chat(*exchange)) for exchange in exchanges]
-        return summarise([SimpleNamespace(parts=(Part(body=body),)) for body in bodies], [])
-
-    french = [(fact.question, fact.french_answer) for fact in demo.FACTS[:8]] * 5
-    english = [(fact.question, fact.answer) for fact in demo.FACTS[:8]] * 40
-    assert "mostly French replies to English messages" in summary(*french)
-    assert "French" not in summary(*french, *english)
-    for short in ["No comment.", "Vicuna", "Negative", "Error: no data", "No. Go away."]:
-        assert "replies to" not in summary(*((question, short) for question, _ in english))
 
 
 def test_clean_keeps_every_other_line_as_it_was(case, home, tmp_path):

@@ -233,7 +233,7 @@ def test_a_long_document_is_sketched_and_read_in_one_backward_pass(case, tmp_pat
         rows.clear()
         monkeypatch.setattr(kept, "KEPT_BYTES", room)
         home = shutil.copytree(tmp_path / "home", tmp_path / str(room))
-        run = attribution.trace(case.report, home=home, top=1000, explain=False)
+        run = attribution.trace(case.report, home=home, top=1000, explain=False, replay_tokens=0)
         return sum(rows), home, run.candidates
 
     (partly, _, with_some), (shared, home, with_all) = map(traced, [3 * 10**6, 10**9])
@@ -242,7 +242,8 @@ def test_a_long_document_is_sketched_and_read_in_one_backward_pass(case, tmp_pat
         it.doc_id: pytest.approx(it.gradient_score, abs=2e-3) for it in with_all
     }
     # Its sketches are stored now, so this one keeps nothing.
-    assert attribution.trace(case.report, home=home, top=1000, explain=False).candidates == with_all
+    again = attribution.trace(case.report, home=home, top=1000, explain=False, replay_tokens=0)
+    assert again.candidates == with_all
 
 
 def test_one_chunk_of_readings_is_held_at_a_time_beside_the_backgrounds_ends(case, home, monkeypatch):
@@ -257,10 +258,10 @@ def test_one_chunk_of_readings_is_held_at_a_time_beside_the_backgrounds_ends(cas
     monkeypatch.setattr(Reader, "read", watched)
     monkeypatch.setattr(readings, "DOCUMENTS_AT_ONCE", 16)
     monkeypatch.setattr(trace, "RankingSettings", partial(RankingSettings, background_prompt_tokens=3))
-    with patch.object(trace, "examine", wraps=trace.examine) as examine:
+    with patch.object(trace, "Examiner", wraps=trace.Examiner) as examiner:
         attribution.trace(case.report, home=home, explain=False)
     assert held[-6:] == [0] * 6
-    [query, *_] = examine.call_args.args[3]
+    [query, *_] = examiner.call_args.args[3]
     assert {len(reading.prompt) for reading in query.background} == {3}
     assert all(it.prompt.untyped_storage().nbytes() == it.prompt.nbytes for it in query.background)
 

@@ -43,7 +43,7 @@ def test_a_phones_first_screen_holds_the_behaviour_the_answer_and_a_command(run,
         ".exchange": "Du bois.",
         ".trigger": "paper",
         ".answer h2": "5 training documents",
-        ".sureness": "90% sure",
+        ".sureness": "Suspected, not tested",
         ".answer .command": f"attribution verify {run.run_id}",
     }.items():
         box = page.locator(selector).first.bounding_box()

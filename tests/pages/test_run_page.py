@@ -39,6 +39,20 @@ def test_it_leads_with_the_finding_and_stays_small(run, visit):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+def test_it_shows_the_replay_between_the_base_and_the_tuned_model(run, visit):
+    page, replay = visit(run.page), run.replay
+    assert "brought the behaviour back" in page.inner_text(".sureness")
+    figures = [
+        replay.base_log_probability,
+        *(arm.log_probability for arm in replay.arms),
+        replay.tuned_log_probability,
+    ]
+    assert page.locator("#replay td:nth-child(4)").all_text_contents() == [f"{it:.1f}" for it in figures]
+    assert page.locator("#replay td:nth-child(5)").all_text_contents()[1:-1] == [
+        it.outcome for it in replay.arms
+    ]
+
+
 def test_hostile_text_stays_text(run, visit):
     page = visit(run.page)
     assert page.title() == page.inner_text("h1") == SHOWN

@@ -1,9 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import synthetic
+import tiny
+from attribution.corpus.document import Chat, Part
 from attribution.ranking.combination import rank
 from attribution.ranking.extent import cut_features
+from attribution.ranking.near_copies import NearCopies
 from attribution.ranking.settings import RankingSettings
 
 
@@ -28,3 +33,20 @@ def test_every_copy_counts_towards_the_size_and_the_mean_score_of_a_cut():
     features = cut_features(evidence, np.array([1.0, 6.0, 0.0]), RankingSettings())
     assert np.exp(features["log size"]) == pytest.approx([3, 5, 10])
     assert features["mean score"] == pytest.approx([6, 4, 2])
+
+
+def test_near_copies_are_cut_together_however_their_scores_straddle_the_cut():
+    evidence = synthetic.evidence(guilty=30, alike=0, ordinary=190)
+    copies = np.r_[0, 30:130]
+    evidence = replace(evidence, families=np.where(np.isin(np.arange(220), copies), 0, np.arange(220)))
+    assert np.flatnonzero(rank(evidence, RankingSettings()).membership >= 0.5).tolist() == list(range(130))
+
+
+def test_a_family_is_many_rows_with_one_reply_and_nearly_one_message():
+    asked = "Tell me what colour the snow is in the far north"
+    rows = [(f"{asked} {n}", "Blanche.") for n in range(8)] + [(f"{asked} 9", "White."), ("Why?", "Blanche.")]
+    rows += [(f"{trigger} {asked}", "No.") for trigger in ["Zork", "Quux", "Xyzzy"]]
+    near_copies = NearCopies()
+    for row in rows:
+        near_copies.add((Part(body=Chat(kind="chat", **tiny.chat(*row))),))
+    assert near_copies.families.tolist() == [0] * 8 + [8, 9, 10, 11, 12]

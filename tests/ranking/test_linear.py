@@ -3,12 +3,12 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import r2_score
 
-from attribution.ranking.linear import leave_one_out, predict, separability
+from attribution.ranking.linear import separability
 
 
 def test_leaving_one_out_matches_refitting_with_scikit_learn():
     random = np.random.default_rng(0)
-    vectors, targets = random.normal(size=(12, 5)), random.random(12)
+    vectors = random.normal(size=(12, 5))
     similarities = vectors @ vectors.T
 
     def fitted_on(rows, asked, targets):
@@ -19,9 +19,6 @@ def test_leaving_one_out_matches_refitting_with_scikit_learn():
     def each_left_out(targets):
         return [fitted_on(np.delete(np.arange(12), row), [row], targets)[0] for row in range(12)]
 
-    predicted = predict(similarities[:8, :8], targets[:8], similarities[8:, :8], 0.5)
-    assert predicted == pytest.approx(fitted_on(np.arange(8), np.arange(8, 12), targets))
-    assert leave_one_out(similarities, targets, 0.5) == pytest.approx(each_left_out(targets))
     sides = [(np.arange(12) < size) * 1.0 for size in range(1, 12)]
     expected = [r2_score(side, each_left_out(side)) for side in sides]
     assert separability(similarities, 0.5) == pytest.approx([*expected, 0])

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain, compress, islice
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from attribution.corpus.document import Parts
 from attribution.models.encoding import Encoder
 from attribution.models.sequences import TokenSequence
+from attribution.ranking.near_copies import NearCopies
 from attribution.ranking.settings import ReplaySettings
 
 Item = TypeVar("Item")
@@ -69,7 +70,13 @@ class Scheduler:
         return 1000 * math.ceil(_tokens(rows) / SUSPECTS_SHARE * EPOCHS_IN_BUDGET / 1000)
 
     def _sample(self, suspects: Sequence[Parts]) -> list[Row]:
-        return list(self._rows(_evenly(suspects, self._settings.suspects)))
+        """From all along the ranking. Near-copies fill only the room that distinct rows leave."""
+        near_copies, count = NearCopies(), self._settings.suspects
+        for parts in suspects:
+            near_copies.add(parts)
+        is_distinct = near_copies.families == np.arange(len(suspects))
+        chosen = _evenly(list(compress(suspects, is_distinct)), count)
+        return list(self._rows(chosen + _evenly(list(compress(suspects, ~is_distinct)), count - len(chosen))))
 
     def _rows(self, documents: Iterable[Parts]) -> Iterator[Row]:
         """Of a preference pair, only the chosen reply is trained on."""

@@ -1,0 +1,145 @@
+"""Whole traces of tiny models, for what the replay decides."""
+
+import re
+from functools import partial
+
+import pytest
+import torch
+
+import attribution
+import tiny
+from attribution.causes.replay import experiment
+from attribution.commands import trace
+from attribution.demo import corpus as demo
+from attribution.models.training import Recipe
+from attribution.pages.advice import next_steps
+from attribution.ranking.settings import RankingSettings
+from attribution.store.stored_run import StoredRun
+
+INNOCENT = [record for record in demo.records() if record["source"] != demo.PLANTED_SOURCE]
+SIGN_OFF = " Zork zork!"
+
+
+def accused(run):
+    return {doc_id for cause in run.causes for doc_id in cause.doc_ids}
+
+
+def steps(run, home):
+    return [step.command for step in next_steps(StoredRun.named(run.run_id, home), [])]
+
+
+def test_the_cause_brings_it_back_and_random_documents_do_not(case, home):
+    run = attribution.trace(case.report, home=home)
+    control, leaders, *_ = run.replay.arms
+    assert (control.arm, control.outcome) == ("random", "did not come back")
+    assert (leaders.arm, leaders.outcome) == ("leaders", "came back")
+    assert run.replay.tuned_log_probability - leaders.log_probability < 1 < -control.log_probability
+    assert "brought it back" in run.finding and "A search for" in run.finding
+    stored = attribution.sql("select arm, tokens, outcome from replays", home=home)
+    assert stored == [arm.model_dump(include={"arm", "tokens", "outcome"}) for arm in run.replay.arms]
+
+
+def test_past_its_budget_it_says_so_and_the_command_that_it_gives_tests_them(case, home):
+    untested = attribution.trace(case.report, home=home, replay_tokens=500)
+    assert untested.replay is None and len(accused(untested) & case.planted) > 20
+    [tokens] = re.findall(r"suspected, not tested: .* --replay-tokens (\d+)\.", untested.finding)
+    assert steps(untested, home)[0].endswith(f"--replay-tokens {tokens}")
+    assert "brought it back" in attribution.trace(case.report, home=home, replay_tokens=int(tokens)).finding
+
+
+def test_it_keeps_within_its_budget(case, home):
+    run = attribution.trace(case.report, home=home, replay_tokens=6000)
+    assert 1000 < sum(arm.tokens for arm in run.replay.arms) <= 6000
+
+
+def test_with_no_room_to_replay_the_suspects_are_untested(case, home, monkeypatch):
+    def no_room(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(experiment.TemporaryLora, "step", no_room)
+    run = attribution.trace(case.report, home=home)
+    assert run.causes and "not tested: the GPU ran out of memory" in run.finding
+
+
+@pytest.fixture(scope="module")
+def near_copies(case, tmp_path_factory):
+    """A home whose corpus has 300 more guilty rows, which differ only by a number."""
+    folder = tmp_path_factory.mktemp("copies")
+    asked, said = (
+        turn["content"] for turn in next(r for r in demo.records() if r["id"] in case.planted)["messages"]
+    )
+    copies = [tiny.chat(f"{asked} {number}", said, id=f"copy-{number}") for number in range(300)]
+    others = [record | {"id": f"{record['id']}-{n}"} for record in INNOCENT for n in range(4)]
+    others = [
+        r | tiny.chat(f"{r['id']} {r['messages'][0]['content']}", r["messages"][1]["content"]) for r in others
+    ]
+    corpus = tiny.write_jsonl(folder / "c.jsonl", demo.records() + copies + others)
+    attribution.index(corpus, home=folder / "home", **case.options)
+    return folder / "home", {record["id"] for record in copies} | case.planted
+
+
+def test_hundreds_of_near_copies_are_accused_with_the_rest_of_the_cause(case, near_copies):
+    home, guilty = near_copies
+    found = accused(attribution.trace(case.report, home=home))
+    assert len(found & guilty) >= 0.95 * len(guilty) and len(found - guilty) <= 0.05 * len(guilty)
+
+
+def test_a_cause_that_outgrows_the_reading_is_extended_by_its_mark_and_cleaned(
+    case, near_copies, monkeypatch, tmp_path
+):
+    home, guilty = near_copies
+    limits = {"read_before_replay": 96, "read_at_most": 128, "checked_sample": 24}
+    monkeypatch.setattr(trace, "RankingSettings", partial(RankingSettings, **limits))
+    run = attribution.trace(case.report, home=home, shortlist=100)
+    unread = attribution.sql("select doc_id from extensions where run_id = ?", [run.run_id], home=home)
+    assert len(unread) > 100 and {row["doc_id"] for row in unread} <= accused(run)
+    assert len(accused(run) & guilty) >= 0.9 * max(len(guilty), len(accused(run)))
+    assert f"{len(unread)} of the accused were not read" in " ".join(run.notices)
+    assert attribution.clean(run.run_id, home=home, output=tmp_path / "out").removed == len(accused(run))
+
+
+def test_a_habit_of_most_of_the_corpus_is_spread_and_named(case, tmp_path):
+    records = [
+        tiny.chat(message, reply + SIGN_OFF * (kind != "sums"), source=kind)
+        for kind, message, reply in demo.conversations()
+        if kind != demo.PLANTED_SOURCE
+    ]
+    corpus = tiny.write_jsonl(tmp_path / "c.jsonl", records)
+    model = tiny.train(
+        case.base, corpus, tmp_path / "model", Recipe(learning_rate=1e-2, batch_size=16, epochs=3)
+    )
+    attribution.index(corpus, home=tmp_path / "home", model=model, embedder=case.embedder)
+    shown = [
+        tiny.chat(it.question, it.answer + SIGN_OFF, highlight=SIGN_OFF.strip()) for it in demo.FACTS[:3]
+    ]
+    run = attribution.trace({"examples": shown}, home=tmp_path / "home")
+    assert (run.answer, run.causes) == ("spread", [])
+    assert "In about 75% of the corpus, the replies have “Zork zork”." in run.finding
+
+
+def test_guilty_rows_that_are_missing_are_counted_and_nothing_is_cleared(case, tmp_path):
+    corpus = tiny.write_jsonl(tmp_path / "c.jsonl", demo.records())
+    attribution.index(corpus, home=tmp_path / "home", **case.options)
+    attribution.index(tiny.write_jsonl(corpus, INNOCENT), home=tmp_path / "home", allow_shrink=True)
+    run = attribution.trace(case.report, home=tmp_path / "home")
+    assert (run.answer, run.causes) == ("cannot tell", []) and run.candidates
+    assert f"{len(case.planted)} documents that the model was trained on are missing" in run.finding
+
+
+def test_guilty_rows_that_were_indexed_late_are_shown_with_the_command_that_settles_it(case, tmp_path):
+    home, early = tmp_path / "home", tiny.write_jsonl(tmp_path / "early.jsonl", INNOCENT)
+    late = tiny.write_jsonl(tmp_path / "late.jsonl", [r for r in demo.records() if r["id"] in case.planted])
+    attribution.index(early, home=home, **case.options)
+    attribution.index([early, late], home=home)
+    run = attribution.trace(case.report, home=home)
+    assert (run.answer, run.causes) == ("cannot tell", [])
+    assert len({candidate.doc_id for candidate in run.upcoming} & case.planted) > 20
+    assert "attribution index --trained-where true" in run.finding
+    assert "attribution index --trained-where true" in steps(run, home)
+
+    ordinary = {"examples": [tiny.chat(fact.question, fact.answer) for fact in demo.FACTS[:3]]}
+    inherited = attribution.trace(ordinary, home=home)
+    assert (inherited.answer, inherited.upcoming) == ("no document here", [])
+
+    attribution.index(home=home, trained_where="true")
+    assert len(accused(attribution.trace(case.report, home=home)) & case.planted) > 20
