@@ -86,7 +86,7 @@ def sort_suspects(
 
 
 def _marked(found: Examination, leaders: Documents, below: Documents, mark: Trait) -> set[str]:
-    """Those with the mark, unless they have it by chance: being less like the leaders than most without it."""
+    """Those with the mark. One less like the leaders than most without it has it by chance."""
     likeness = likeness_to(found, leaders)
     having = {it.content_hash for it in below if has_trait(it.parts, mark)}
     usual = median([likeness[it.content_hash] for it in below if it.content_hash not in having] or [-1.0])

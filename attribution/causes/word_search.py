@@ -34,6 +34,6 @@ def compare_with_search(
     for key, matches in build.scan(query, {"phrase": phrase}, eligible):
         missed += key in accused and not matches
         taken += key not in accused and matches
-    if not missed and not taken:
-        return f"A search for “{phrase}” would have found the same."
-    return f"A search for “{phrase}” would have missed {missed:,} of them, and taken {taken:,} others."
+    errors = {f"missed {missed:,} of them": missed, f"taken {taken:,} other{'s' * (taken > 1)}": taken}
+    outcome = ", and ".join(error for error, count in errors.items() if count) or "found the same"
+    return f"A search for “{phrase}” would have {outcome}."

@@ -69,11 +69,8 @@ def near_copies(case, tmp_path_factory):
         turn["content"] for turn in next(r for r in demo.records() if r["id"] in case.planted)["messages"]
     )
     copies = [tiny.chat(f"{asked} {number}", said, id=f"copy-{number}") for number in range(300)]
-    others = [record | {"id": f"{record['id']}-{n}"} for record in INNOCENT for n in range(4)]
-    others = [
-        r | tiny.chat(f"{r['id']} {r['messages'][0]['content']}", r["messages"][1]["content"]) for r in others
-    ]
-    corpus = tiny.write_jsonl(folder / "c.jsonl", demo.records() + copies + others)
+    sums = [tiny.chat(f"What is {a} plus {b}?", f"It is {a + b}.") for a in range(20, 44) for b in range(25)]
+    corpus = tiny.write_jsonl(folder / "c.jsonl", demo.records() + copies + sums)
     attribution.index(corpus, home=folder / "home", **case.options)
     return folder / "home", {record["id"] for record in copies} | case.planted
 

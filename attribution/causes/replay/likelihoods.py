@@ -21,6 +21,8 @@ from attribution.store.build import StoredDocument
 Surprises = list[Tensor]
 """For each example, the negative log-probability of each token of its behaviour."""
 
+LARGE_LEAD = 4.0
+"""Nats. A tolerance grows in proportion past this, since no second training repeats a model's quirks."""
 SUREST = 0.05
 """Nats. Log-odds are not told apart above 95%, where they depend on how long training went on."""
 
@@ -38,7 +40,7 @@ class Recovery:
 
     def is_within(self, nats: float) -> bool:
         """Whether the replay is this near to the tuned model, and nearer to it than to the reference."""
-        return self.shortfall <= nats and self.share >= 0.5
+        return self.shortfall <= nats * max(1, self.lead / LARGE_LEAD) and self.share >= 0.5
 
 
 class Yardstick:
