@@ -13,7 +13,7 @@ from attribution.ranking.feedback import Feedback
 from attribution.ranking.representation import MAX_EXAMPLES, Representation
 from attribution.store.build import Build
 
-STEERED = "Steered by {} confirmed and {} rejected documents, which the probabilities were not fitted for."
+STEERED = "Steered by {} confirmed and {} rejected documents."
 WORDINGS = (
     "The model also puts the behaviour as {}, so documents were matched against that too. "
     "To leave one out, give it as an example's `expected`."

@@ -6,6 +6,8 @@ import pytest
 
 import attribution
 from attribution import InputError
+from attribution.store import database
+from attribution.store.tables import of_runs
 from stored_runs import exchange, numbered, store_run, write_lines
 
 
@@ -103,3 +105,19 @@ def test_saved_splits_stay_together_without_their_caches(tmp_path):
         "test": ["d4", "d5"],
     }
     assert list(tmp_path.glob("saved/*/cache-*")) and not list(tmp_path.glob("out/**/cache-*"))
+
+
+@pytest.mark.parametrize(("verdict", "is_dropped"), [("learned in this stage", True), ("inherited", False)])
+def test_upcoming_documents_are_dropped_only_if_data_is_to_blame(data, tmp_path, verdict, is_dropped):
+    run = store_run(tmp_path / "home", [data], [])
+    for table, change in [
+        (of_runs.CHECKS, {"verdict": verdict}),
+        (of_runs.CANDIDATES, {"stance": "upcoming"}),
+    ]:
+        first, *rest = run.rows(table)
+        database.write_table(table, [first | change, *rest], run.folder)
+    if is_dropped:
+        assert attribution.clean(output=tmp_path / "out", home=run.home.path).removed == 1
+    else:
+        with pytest.raises(InputError, match="accuses no document"):
+            attribution.clean(output=tmp_path / "out", home=run.home.path)
