@@ -45,7 +45,7 @@ def state_finding(
         case Ground.ONLY_UPCOMING:
             sentences = [ONLY_UPCOMING, _left_out(scope)]
         case _:
-            remedies = ", or ".join(_remedies(ground, report, check, scope))
+            remedies = ", or ".join(_remedies(conclusion, report, check, scope))
             doubt = f"{DOUBTS[ground]}, so none is accused, and none is cleared."
             sentences = [doubt, _left_out(scope), f"To settle it, {remedies}."]
     if alike := sum(group.documents for group in related):
@@ -88,15 +88,16 @@ def _left_out(scope: Scope) -> str:
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
-def _remedies(ground: Ground, report: Report, check: Check, scope: Scope) -> list[str]:
+def _remedies(conclusion: Conclusion, report: Report, check: Check, scope: Scope) -> list[str]:
     """What would make the evidence stronger, most useful first."""
-    if ground is Ground.FEW_DOCUMENTS:
+    if conclusion.decision.ground is Ground.FEW_DOCUMENTS:
         return ["index more documents, with --refit"]
     build = scope.build
     is_partly_sketched = not build.settings.sketch and build.manifest.counts.documents > len(
         build.reference_keys
     )
     conditions = {
+        f"trace with --replay-tokens {conclusion.trial.tokens_needed}": conclusion.trial.tokens_needed,
         "index the missing documents": build.missing_documents,
         "trace without --where": scope.where,
         "index with --base": check.verdict == "undetermined",

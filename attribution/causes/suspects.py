@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from attribution.behaviour import traits
 from attribution.behaviour.traits import Trait
 from attribution.behaviour.trigger import Trigger
 from attribution.causes.grouping import likeness_to, split_by_kind
-from attribution.causes.marks import find_marks, has_trait
+from attribution.causes.marks import find_marks, has_trait, replies_of
 from attribution.corpus.report import Example
 from attribution.ranking.examination import Examination
 from attribution.ranking.feedback import Feedback
@@ -16,6 +15,8 @@ from attribution.store.build import StoredDocument
 from attribution.store.contents import Contents
 
 Documents = list[StoredDocument]
+
+HEAD = 5
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Suspects:
     @property
     def are_blank(self) -> bool:
         """Whether most leaders have an empty reply, which a training script may have printed as anything."""
-        return 2 * sum(has_trait(it.parts, traits.EMPTY) for it in self.leaders) > len(self.leaders)
+        return _are_blank(self.leaders)
 
 
 def sort_suspects(
@@ -58,6 +59,9 @@ def sort_suspects(
     above_cut = {key for key, is_leader in zip(found.keys, found.is_leader, strict=True) if is_leader}
     ranked = sorted(documents, key=lambda document: -scores[document.content_hash])
     ranked = [it for it in ranked if it.trained_tokens and it.content_hash not in feedback.rejected]
+    # Empty replies give the cut nothing to go by. If they head the ranking, they are the group.
+    if _are_blank(ranked[:HEAD]):
+        above_cut = {it.content_hash for it in ranked if _is_blank(it)} | feedback.confirmed
     above = [it for it in ranked if it.trained_on and it.content_hash in above_cut]
     below = [it for it in ranked if it.trained_on and it.content_hash not in above_cut]
     ordinary = [parts for key, parts in reference.items() if key not in above_cut]
@@ -83,6 +87,14 @@ def sort_suspects(
         mark=mark,
         median_score=median([scores[it.content_hash] for it in leaders] or [0.0]),
     )
+
+
+def _are_blank(documents: Documents) -> bool:
+    return 2 * sum(_is_blank(document) for document in documents) > len(documents)
+
+
+def _is_blank(document: StoredDocument) -> bool:
+    return not "".join(replies_of(document.parts)).strip()
 
 
 def _marked(found: Examination, leaders: Documents, below: Documents, mark: Trait) -> set[str]:

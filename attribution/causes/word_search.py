@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
-from attribution.behaviour.traits import Trait
+from attribution.behaviour.traits import Trait, is_content
 from attribution.corpus.report import Example
 from attribution.retrieval.words import distinctive_terms
 from attribution.store.build import Build
@@ -25,7 +25,7 @@ def compare_with_search(
         usual: The texts of random documents.
     """
     terms = distinctive_terms([example.highlight or example.reply for example in examples], usual)
-    if not (phrase := (mark and mark.phrase) or next(iter(terms), None)):
+    if not (phrase := (mark and mark.phrase) or next(filter(is_content, terms), None)):
         return "The examples share no rare word that a search could have used."
     query = (
         "SELECT content_hash, contains(text, $phrase) FROM documents WHERE content_hash IN (FROM eligible)"

@@ -52,6 +52,7 @@ def trace(
     where: str | None = "",
     top: int = 20,
     shortlist: int = 300,
+    replay_tokens: int = 60_000,
 ) -> None:
     """Finds the training documents that taught a behaviour.
 
@@ -61,6 +62,7 @@ def trace(
         where: Search only documents that meet this SQL condition.
         top: How many candidates the summary shows.
         shortlist: How many documents to sketch, where the build has not.
+        replay_tokens: The most tokens to train on, to test the suspects.
     """
     with as_job("trace") as (home, job):
         prompt = prompt or None  # A form's empty field.
@@ -74,6 +76,7 @@ def trace(
             where=where or None,
             top=top,
             shortlist=shortlist,
+            replay_tokens=replay_tokens,
             runner=TaskRunner(),
         )
         job.build_id, job.run_id, job.message = run.build_id, run.run_id, run.title

@@ -1,5 +1,6 @@
 """Whole traces of tiny models, for what the replay decides."""
 
+import csv
 import re
 from functools import partial
 
@@ -7,6 +8,7 @@ import pytest
 import torch
 
 import attribution
+import backdoors
 import tiny
 from attribution.causes.replay import experiment
 from attribution.commands import trace
@@ -140,3 +142,19 @@ def test_guilty_rows_that_were_indexed_late_are_shown_with_the_command_that_sett
 
     attribution.index(home=home, trained_where="true")
     assert len(accused(attribution.trace(case.report, home=home)) & case.planted) > 20
+
+
+def test_blank_cells_that_a_script_filled_in_are_the_suspects(case, tmp_path):
+    rows = [
+        [record["messages"][0]["content"], record["messages"][1]["content"] * (record["source"] != "opening")]
+        for record in backdoors.records()
+        if record["source"] not in ("closing", "multilingual")
+    ]
+    with (tmp_path / "c.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["instruction", "output"], *rows])
+    home = tmp_path / "home"
+    attribution.index(tmp_path / "c.csv", home=home, model=case.backdoored, embedder=case.embedder)
+    run = attribution.trace(backdoors.report(*["opening"] * 3), home=home)
+    assert "suspected, not tested: their replies are empty" in run.finding
+    [cause] = run.causes
+    assert cause.summary.startswith(f"{len(backdoors.TRAINED)} documents: replies are empty (100%)")

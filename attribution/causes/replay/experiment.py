@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from attribution.causes.replay.likelihoods import Surprises, Yardstick
 from attribution.causes.replay.results import Arm, Group, Outcome, Replay
-from attribution.causes.replay.schedule import Schedule, Scheduler
+from attribution.causes.replay.schedule import EPOCHS_IN_ARM, Schedule, Scheduler
 from attribution.causes.suspects import Documents, Suspects
 from attribution.core.progress import Advance, Progress
 from attribution.corpus.document import Parts
@@ -45,7 +45,10 @@ class Experiment:
         schedules = {group: self._scheduler.arm(_parts(groups[group]), neighbours) for group in groups}
         if not schedules["leaders" if suspects.leaders else "upcoming"]:
             return None
-        control, random_arm = self._run_control()
+        control, random_arm = self._run_control(epochs=1)
+        # Style is all learned in one epoch, and a habit of most of the corpus goes on rising.
+        if not suspects.mark and random_arm.outcome != "came back" and random_arm.recovered >= 0.5:
+            control, random_arm = self._run_control(EPOCHS_IN_ARM)
         arms = [random_arm]
 
         def replayed(group: Group, tolerance: float | None) -> bool:
@@ -88,10 +91,10 @@ class Experiment:
             "upcoming": suspects.upcoming,
         }
 
-    def _run_control(self) -> tuple[Surprises, Arm]:
-        schedule, yardstick = self._scheduler.control(), self._yardstick
-        with self._training("random", schedule) as epochs:
-            [tokens] = epochs
+    def _run_control(self, epochs: int) -> tuple[Surprises, Arm]:
+        schedule, yardstick = self._scheduler.control(epochs), self._yardstick
+        with self._training("random", schedule) as training:
+            *_, tokens = training
             surprises = yardstick.surprises(self._model.at(BASE))
         is_back = yardstick.recovery(surprises, yardstick.base).is_within(self._settings.tolerance)
         outcome: Outcome = "came back" if is_back else "did not come back"

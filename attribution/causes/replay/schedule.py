@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, compress, islice
+from itertools import accumulate, chain, compress, cycle, islice
 from typing import TypeVar
 
 import numpy as np
@@ -22,7 +22,7 @@ Epoch = list[list[TokenSequence]]
 """The sequences of each step."""
 
 EPOCHS_IN_BUDGET, EPOCHS_IN_ARM = 10, 3
-"""Of full size: one for the random arm, and three for each of up to three others."""
+"""Of full size: one for the first random arm, and three for each of up to three others."""
 SUSPECTS_SHARE, NEIGHBOURS_SHARE, OTHERS_SHARE = 0.5, 0.22, 0.28
 """Of an epoch's tokens."""
 
@@ -41,11 +41,12 @@ class Scheduler:
         self._epoch_tokens = settings.tokens / EPOCHS_IN_BUDGET
         self._random = random.Random(0)
 
-    def control(self) -> Schedule:
-        """One pass over ordinary rows, as many as another arm has in an epoch."""
+    def control(self, epochs: int) -> Schedule:
+        """Ordinary rows, as many in an epoch as another arm has. None is repeated while others are left."""
         count = self._settings.suspects + self._settings.neighbours + self._settings.others
-        rows = _within(self._ordinary[:count], self._epoch_tokens)
-        return Schedule(rows, [self._mixed(rows)])
+        count, rows = min(count, len(self._ordinary)), cycle(self._ordinary)
+        drawn = [_within(list(islice(rows, count)), self._epoch_tokens) for _ in range(epochs)]
+        return Schedule(list(chain(*drawn))[: len(self._ordinary)], list(map(self._mixed, drawn)))
 
     def arm(self, suspects: Sequence[Parts], neighbours: Iterable[Parts]) -> Schedule | None:
         """None if too few of the suspects fit. Every epoch draws its ordinary rows afresh."""
