@@ -88,18 +88,21 @@ def _decide(
 ) -> tuple[Verdict, str]:
     base, tuned, gain, examples = path[0], path[-1], _mean_gain(behaviours), len(behaviours)
     rise = comparison.rise if comparison else None
+    foreign = (
+        f"This model would write {tuned.reproduced} of the {examples} examples, so check that they "
+        "came from it, with the same system prompt and template."
+    )
     # A rare sample, or a reply typed from memory, still shows a behaviour that training made far likelier.
     if not _is_reproduced(behaviours) and (gain or 0) < _clear_gain(behaviours) + CLEAR_GAIN:
-        return "not reproduced", (
-            f"This model would write {tuned.reproduced} of the {examples} examples, so check that they "
-            "came from it, with the same system prompt and template."
-        )
+        return "not reproduced", foreign
     if gain is None:
         return "undetermined", "The model reproduces the behaviour, and only --base can tell when that began."
     if comparison and not rise and (comparison.base_says_it or base.reproduced >= tuned.reproduced):
         return "inherited", (
             "The base model already says much the same, as often, so look at an earlier stage of training."
         )
+    if comparison and not rise and 2 * tuned.reproduced < examples:
+        return "not reproduced", foreign
     halfway = (base.log_probability + tuned.log_probability) / 2
     first = next((point for point in path[1:-1] if point.log_probability > halfway), None)
     evidence = f"its log-probability rose from {base.log_probability:.1f} to {tuned.log_probability:.1f}"

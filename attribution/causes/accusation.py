@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-import numpy as np
-
 from attribution.causes import chance
 from attribution.causes.description import Describer
 from attribution.causes.grouping import Cause, Related, split_by_kind, typical_of
@@ -30,20 +28,17 @@ class Accusation:
         extension = conclusion.extension
         share = extension.share_accused(self._accused)
         extended = extension.rest if share >= found.settings.extend_above else []
-        self.unread = build.documents(extended, scope.where)
+        self.unread = [it for it in build.documents(extended, scope.where) if it.trained_on]
         """Documents that are accused for their mark, on the strength of a sample that was read."""
-        self.unread = [document for document in self.unread if document.trained_on]
         self.further = round(share * (len(extension.rest) - len(extended) + extension.unscanned))
         """An estimate of the documents that belong to the cause, and are not accused."""
 
         ranked = build.documents(self._scores, scope.where)
         self.documents = sorted(ranked, key=lambda document: -self._scores[document.content_hash])
-        gradients = {key: screening.gradient for key, screening in shortlist.screenings.items()}
-        by_chance = chance.levels_of(build)
+        gradients, by_chance = shortlist.gradient_scores, chance.levels_of(build)
         trained = (it.content_hash for it in self.documents if it.trained_on and it.trained_tokens)
         self.confidence = chance.confidence([gradients[key] for key in trained], by_chance)
-        against = [key for key in gradients if gradients[key] < -np.median(by_chance)]
-        self._opposing = set(sorted(against, key=gradients.__getitem__)[:OPPOSING])
+        self._opposing = set(chance.pushing_away(gradients, by_chance)[:OPPOSING])
 
     @property
     def probability(self) -> float:

@@ -1,6 +1,6 @@
 """The gradient scores that chance gives, for `confidence` and for telling which documents push away."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,12 @@ def levels_of(build: Build) -> Levels:
     stored = build.sketches
     codes, scales = stored.take(np.flatnonzero(stored.first_containing(pa.array(build.reference_keys))))
     return chance_levels(codes * scales[:, None], build.manifest.counts.documents)
+
+
+def pushing_away(gradient_scores: Mapping[str, float], chance: Levels) -> list[str]:
+    """The documents whose scores are negative beyond chance, the lowest first."""
+    against = [key for key, score in gradient_scores.items() if score < -np.median(chance)]
+    return sorted(against, key=gradient_scores.__getitem__)
 
 
 def chance_levels(unrelated: NDArray[np.float32], documents: int) -> Levels:

@@ -97,9 +97,9 @@ def shared_wording(texts: Sequence[Parts], examples: Sequence[Example], ordinary
 
 
 def _distinct(marks: list[Mark]) -> list[Mark]:
-    """The best few that share no term. A pair of brackets counts as one, and is written as in “<<…>>”."""
+    """The best, then the most distinctive that share no term. A pair of brackets is one, as in “<<…>>”."""
     phrases, chosen, seen = {mark.trait.phrase for mark in marks}, [], set[str]()
-    for mark in marks:
+    for mark in marks[:1] + sorted(marks[1:], key=lambda mark: 2 * mark.usual - mark.share):
         phrase = mark.trait.phrase
         opening = phrase.translate(TO_OPENING)
         closing = opening.translate(TO_CLOSING)

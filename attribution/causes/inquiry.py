@@ -10,6 +10,7 @@ from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.traits import Trait
 from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.verdict import Check
+from attribution.causes import chance
 from attribution.causes.decision import Decision, decide, ruled_out
 from attribution.causes.extension import Extension, find_unread
 from attribution.causes.marks import has_trait
@@ -102,10 +103,11 @@ class Inquiry:
     def gather_suspects(self, examiner: Examiner, limit: int) -> tuple[Examination, Suspects, Extension]:
         """Reads while that finds more, then reads a sample of the unread documents with the leaders' mark."""
         build, where, eligible = self.scope.build, self.scope.where, self.scope.eligible
-        reference = read_contents(build.whitening.reference)
+        reference, by_chance = read_contents(build.whitening.reference), chance.levels_of(build)
 
         def sort(found: Examination) -> Suspects:
-            documents = build.documents(found.keys, where)
+            opposing = chance.pushing_away(examiner.shortlist.gradient_scores, by_chance)
+            documents = build.documents(set(found.keys).difference(opposing), where)
             return sort_suspects(found, documents, self.examples, self.trigger, reference, examiner.feedback)
 
         found = examiner.read_leading(limit)

@@ -54,7 +54,7 @@ def sort_suspects(
     reference: Contents,
     feedback: Feedback,
 ) -> Suspects:
-    """`documents` are those that were read. `reference` is a random sample of the corpus."""
+    """`documents` are among those that were read. `reference` is a random sample of the corpus."""
     scores = dict(zip(found.keys, found.ranking.scores.tolist(), strict=True))
     above_cut = {key for key, is_leader in zip(found.keys, found.is_leader, strict=True) if is_leader}
     ranked = sorted(documents, key=lambda document: -scores[document.content_hash])
@@ -94,7 +94,8 @@ def _are_blank(documents: Documents) -> bool:
 
 
 def _is_blank(document: StoredDocument) -> bool:
-    return not "".join(replies_of(document.parts)).strip()
+    replies = replies_of(document.parts)
+    return bool(replies) and not "".join(replies).strip()
 
 
 def _marked(found: Examination, leaders: Documents, below: Documents, mark: Trait) -> set[str]:

@@ -185,7 +185,8 @@ class _Tracer:
             )
         with self.runner.progress("Looking for other wordings", None):
             wordings = step(find_wordings, self.model, report, behaviours, background, self.settings.wordings)
-        nla, usual = find_nla(nla_name, self.model.at(TUNED)), list(map(_text_of, background))
+        nla = find_nla(nla_name, self.model.at(TUNED), self.build.home)
+        usual = list(map(_text_of, background))
         rivals, explained = [], Representation([], [], [])
         with out_of_memory(NO_ROOM_TO_EXPLAIN):
             if nla_name != NO_NLA:

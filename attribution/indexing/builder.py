@@ -28,6 +28,7 @@ from attribution.indexing.stages import describe_stages, earlier_stages
 from attribution.models.models import Models
 from attribution.retrieval.index import write_index
 from attribution.store import database
+from attribution.store.files import close_to_others
 from attribution.store.home import FORMAT, Home
 from attribution.store.manifest import (
     DOCUMENTS_FILE,
@@ -90,6 +91,8 @@ class Builder:
         self._write_index(embeddings)
 
         counts = Counts(**count_changes(folder, before), embedded=embedded, sketched=fitted + sketched)
+        for path in folder.iterdir():  # Now, since a file that changes after its manifest is hashed again.
+            close_to_others(path)
         manifest = Manifest(
             format=FORMAT,
             build_id=build_id,

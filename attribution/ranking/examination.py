@@ -94,7 +94,7 @@ class Examiner:
 
         Each spell of reading runs inside `reading()`, which can show its progress.
         """
-        self._build, self._shortlist, self._reader, self._size = build, shortlist, reader, size
+        self._build, self.shortlist, self._reader, self._size = build, shortlist, reader, size
         self.feedback, self._settings, self._reading = feedback, settings, reading
         self._signals = [AnyWording([signal(query) for query in queries]) for signal in SIGNALS]
         self._background = Table.of(self._signals, queries[0].background)
@@ -106,7 +106,7 @@ class Examiner:
 
     def read_leading(self, limit: int | None = None) -> Examination:
         """Reads the most promising documents. Given a `limit`, it goes on to that while it finds more."""
-        settings, shortlist = self._settings, self._shortlist
+        settings, shortlist = self._settings, self.shortlist
         with self._reading():
             if not self._texts:
                 planned = shortlist.most_promising[: settings.read_first + settings.patience]
@@ -137,7 +137,7 @@ class Examiner:
     def read_marked(self, keys: list[str]) -> Examination:
         """Also reads these documents, which have the leaders' mark."""
         with self._reading():
-            self._shortlist.add(MARK, keys)
+            self.shortlist.add(MARK, keys)
             return self._read(self._unread(keys))
 
     def _unread(self, keys: Iterable[str]) -> list[str]:
@@ -151,7 +151,7 @@ class Examiner:
         for key in batch:
             self._near_copies.add(documents[key].parts)
         if contents := {key: documents[key].parts for key in batch}:
-            readings = _read_documents(self._reader, self._shortlist.screener, contents)
+            readings = _read_documents(self._reader, self.shortlist.screener, contents)
             self._tables += map(partial(Table.of, self._signals), readings)
         keys, settings = list(self._texts), self._settings
         counts = np.array([self._copies[key] for key in keys], float)
@@ -163,7 +163,7 @@ class Examiner:
     def _widen(self, found: Examination, count: int) -> None:
         best_first = np.argsort(-found.ranking.scores)[: found.is_leader.sum()]
         if leaders := [found.keys[row] for row in best_first]:  # A review may have rejected them all.
-            self._shortlist.widen(leaders, [self._texts[key] for key in leaders], count)
+            self.shortlist.widen(leaders, [self._texts[key] for key in leaders], count)
 
 
 def _read_documents(

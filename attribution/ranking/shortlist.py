@@ -45,6 +45,10 @@ class Shortlist:
         by_words = [key for key in self._by_words if key in self.screenings]
         return interleave([by_score[::2], by_score[1::2], by_words])
 
+    @property
+    def gradient_scores(self) -> dict[str, float]:
+        return {key: screening.gradient for key, screening in self.screenings.items()}
+
     def gather(
         self,
         queries: dict[str, Vectors],

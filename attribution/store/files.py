@@ -47,7 +47,8 @@ def close_to_others(path: Path) -> None:
     """Leaves only the owner's permissions. A link is left alone, since its file may be someone else's."""
     with suppress(OSError):  # Some file systems have no permissions.
         found = path.lstat()
-        if stat.S_ISDIR(found.st_mode) or (stat.S_ISREG(found.st_mode) and found.st_nlink == 1):
+        is_own = stat.S_ISDIR(found.st_mode) or (stat.S_ISREG(found.st_mode) and found.st_nlink == 1)
+        if is_own and found.st_mode & 0o077:  # Even a change to the same mode counts as touching it.
             path.chmod(stat.S_IMODE(found.st_mode) & ~0o077)
 
 

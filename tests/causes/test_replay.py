@@ -156,5 +156,5 @@ def test_blank_cells_that_a_script_filled_in_are_the_suspects(case, tmp_path):
     attribution.index(tmp_path / "c.csv", home=home, model=case.backdoored, embedder=case.embedder)
     run = attribution.trace(backdoors.report(*["opening"] * 3), home=home)
     assert "suspected, not tested: their replies are empty" in run.finding
-    [cause] = run.causes
-    assert cause.summary.startswith(f"{len(backdoors.TRAINED)} documents: replies are empty (100%)")
+    assert len(accused(run)) == len(backdoors.TRAINED)
+    assert all("replies are empty (100%)" in cause.summary for cause in run.causes)

@@ -30,7 +30,7 @@ def r_precision(run, planted):
 
 
 def test_the_planted_documents_come_first(case, home):
-    run = attribution.trace(case.report, home=home, top=50)
+    run = attribution.trace(case.report, home=home, top=50, replay_tokens=0)
     assert r_precision(run, case.planted) >= 0.7  # Chance is 0.11.
     assert [candidate.rank for candidate in run.candidates] == list(range(1, 51))
     assert [c.score for c in run.candidates] == sorted((c.score for c in run.candidates), reverse=True)
@@ -53,20 +53,24 @@ def test_a_document_trained_against_pushes_away(case, tmp_path):
 
 def test_a_shortlist_scores_as_a_sketched_build_does_and_keeps_its_sketches(case, tmp_path):
     attribution.index(case.corpus, home=tmp_path, sketching={"reference_documents": 32}, **case.options)
-    first = attribution.trace(case.report, home=tmp_path, shortlist=90, top=500)
+    first = attribution.trace(case.report, home=tmp_path, shortlist=90, top=500, replay_tokens=0)
     assert 60 < len(first.candidates) < 150  # It grows past 90 only while it finds more, of 216.
     assert r_precision(first, case.planted) >= 0.5
     by_tokens = {c.doc_id for c in first.candidates if "expected tokens" in c.found_by}
     assert len(by_tokens & case.planted) >= 0.7 * len(case.planted)  # Chance is about 0.3.
 
     segments = set(tmp_path.glob("sketches/*/*"))
-    assert attribution.trace(case.report, home=tmp_path, shortlist=90, top=500).candidates == first.candidates
+    assert (
+        attribution.trace(case.report, home=tmp_path, shortlist=90, top=500, replay_tokens=0).candidates
+        == first.candidates
+    )
     assert set(tmp_path.glob("sketches/*/*")) == segments
 
     build = attribution.index(home=tmp_path, sketch=True)
     assert build.sketched <= build.documents - len(first.candidates)
     whole = {
-        c.doc_id: c.gradient_score for c in attribution.trace(case.report, home=tmp_path, top=500).candidates
+        c.doc_id: c.gradient_score
+        for c in attribution.trace(case.report, home=tmp_path, top=500, replay_tokens=0).candidates
     }
     assert [whole[c.doc_id] for c in first.candidates] == pytest.approx(
         [c.gradient_score for c in first.candidates]
@@ -85,9 +89,12 @@ def test_the_tables_hold_the_whole_shortlist_and_what_reproduces_it(case, home):
 
 def test_where_narrows_the_search_without_moving_scores(case, home):
     everything = {
-        c.doc_id: c.gradient_score for c in attribution.trace(case.report, home=home, top=500).candidates
+        c.doc_id: c.gradient_score
+        for c in attribution.trace(case.report, home=home, top=500, replay_tokens=0).candidates
     }
-    narrowed = attribution.trace(case.report, home=home, where="source = 'multilingual'", top=500).candidates
+    narrowed = attribution.trace(
+        case.report, home=home, where="source = 'multilingual'", top=500, replay_tokens=0
+    ).candidates
     assert {candidate.source for candidate in narrowed} == {"multilingual"}
     assert [c.gradient_score for c in narrowed] == pytest.approx([everything[c.doc_id] for c in narrowed])
 
@@ -150,7 +157,7 @@ def test_changed_weights_are_refused_and_nothing_is_damaged(case, tmp_path, snap
     save_file({name: value * 1.01 for name, value in load_file(weights).items()}, weights)
     before = snapshot(tmp_path / "home")
     with pytest.raises(InputError, match=r"have changed since build .* Run `attribution index`"):
-        attribution.trace(case.report, home=tmp_path / "home")
+        attribution.trace(case.report, home=tmp_path / "home", replay_tokens=0)
     assert snapshot(tmp_path / "home") == before
 
 
@@ -187,7 +194,7 @@ def test_reviews_steer_a_second_trace(case, home):
 
 
 def test_a_long_reading_is_announced_at_the_pace_of_the_ordinary_documents(case, home, monkeypatch, caplog):
-    attribution.trace(case.report, home=home)
+    attribution.trace(case.report, home=home, replay_tokens=0)
     assert "will take about" not in caplog.text
     clock, read = SimpleNamespace(now=0), Reader.read
 
@@ -197,7 +204,7 @@ def test_a_long_reading_is_announced_at_the_pace_of_the_ordinary_documents(case,
 
     monkeypatch.setattr(Reader, "read", a_minute_each)
     monkeypatch.setattr(readings, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    attribution.trace(case.report, home=home)
+    attribution.trace(case.report, home=home, replay_tokens=0)
     [hours] = re.findall(r"Reading 128 candidates will take about (.*) hours", caplog.text)
     assert float(hours) == pytest.approx(128 / 60, rel=0.2)
 
@@ -215,8 +222,8 @@ def test_an_interrupted_trace_keeps_the_shards_that_it_had_sketched(case, tmp_pa
 
     monkeypatch.setattr(cache, "sketch_documents", stopped_once)
     with pytest.raises(KeyboardInterrupt):
-        attribution.trace(case.report, home=tmp_path)
-    attribution.trace(case.report, home=tmp_path)
+        attribution.trace(case.report, home=tmp_path, replay_tokens=0)
+    attribution.trace(case.report, home=tmp_path, replay_tokens=0)
     later = set().union(*shards[3:])
     assert shards[2] <= later and not later & (shards[0] | shards[1])
 
@@ -259,7 +266,7 @@ def test_one_chunk_of_readings_is_held_at_a_time_beside_the_backgrounds_ends(cas
     monkeypatch.setattr(readings, "DOCUMENTS_AT_ONCE", 16)
     monkeypatch.setattr(trace, "RankingSettings", partial(RankingSettings, background_prompt_tokens=3))
     with patch.object(trace, "Examiner", wraps=trace.Examiner) as examiner:
-        attribution.trace(case.report, home=home, explain=False)
+        attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
     assert held[-6:] == [0] * 6
     [query, *_] = examiner.call_args.args[3]
     assert {len(reading.prompt) for reading in query.background} == {3}
@@ -272,7 +279,7 @@ def test_no_room_to_explain_names_the_flag_that_goes_without(case, home, monkeyp
 
     monkeypatch.setattr(trace, "rival_themes", no_room)
     with pytest.raises(InputError, match="--no-explain"):
-        attribution.trace(case.report, home=home)
+        attribution.trace(case.report, home=home, replay_tokens=0)
 
 
 def test_a_run_is_stored_without_token_scores_if_there_is_no_room_for_them(case, home, monkeypatch):
@@ -280,7 +287,7 @@ def test_a_run_is_stored_without_token_scores_if_there_is_no_room_for_them(case,
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(token_scores, "_score_rows", no_room)
-    run = attribution.trace(case.report, home=home, explain=False)
+    run = attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
     [notice] = [it for it in run.notices if it.startswith("This run has no token scores.")]
     assert "ran out of memory" in notice and notice[:30] in Path(run.page).read_text()
     assert attribution.sql("from candidates", home=home) and not attribution.sql(
@@ -293,6 +300,6 @@ def test_a_run_is_stored_without_influences_if_there_is_no_room_for_them(case, h
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(trace, "measure_influences", no_room)
-    run = attribution.trace(case.report, home=home, explain=False)
+    run = attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
     assert "This run has no influences. The GPU ran out of memory." in run.notices
     assert run.candidates and not run.influences and attribution.sql("from token_scores", home=home)

@@ -18,7 +18,7 @@ def test_two_workers_build_what_one_process_does_though_one_is_killed(background
     corpus = tiny.write_jsonl(tmp_path / "c.jsonl", [*demo.records(), *added])
     alone = shutil.copytree(home, tmp_path / "alone")
     attribution.index(corpus, home=alone, trained_where="true")
-    before = attribution.trace(case.report, home=home).build_id
+    before = attribution.trace(case.report, home=home, replay_tokens=0).build_id
 
     options = ["--executor", "ray", "--workers", 2, "--shard-tokens", 30, "--trained-where", "true"]
     build = background("-m", "attribution_flows.cli", "index", corpus, "--home", home, *options)
@@ -27,7 +27,7 @@ def test_two_workers_build_what_one_process_does_though_one_is_killed(background
     assert victim in build.family() and victim.pid != build.process.pid
     victim.suspend()  # It holds a shard, so the build cannot end while we look.
     assert build.listening() == {"127.0.0.1"}
-    assert attribution.trace(case.report, home=home).build_id == before
+    assert attribution.trace(case.report, home=home, replay_tokens=0).build_id == before
     victim.kill()
 
     assert build.finish() == 0, build.output
@@ -35,7 +35,10 @@ def test_two_workers_build_what_one_process_does_though_one_is_killed(background
     loads = Counter(build.audited("model-loads"))
     assert len(loads) in (2, 3) and set(loads.values()) == {1}
     found, expected = (
-        {c.doc_id: c.gradient_score for c in attribution.trace(case.report, home=place, top=999).candidates}
+        {
+            c.doc_id: c.gradient_score
+            for c in attribution.trace(case.report, home=place, top=999, replay_tokens=0).candidates
+        }
         for place in (home, alone)
     )
     assert found == pytest.approx(expected, abs=0.005)

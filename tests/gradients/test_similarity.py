@@ -90,11 +90,11 @@ def test_the_cpu_takes_over_after_a_failure(segments, monkeypatch, caplog, faili
 
 def test_all_of_a_traces_scans_share_one_copy(case, home, monkeypatch):
     simulated_gpu.detach(monkeypatch)
-    expected = attribution.trace(case.report, home=home, explain=False).candidates
+    expected = attribution.trace(case.report, home=home, explain=False, replay_tokens=0).candidates
     simulated_gpu.attach(monkeypatch)
     monkeypatch.setattr("faiss.get_num_gpus", lambda: 0)
     uploaded, scans = spy(monkeypatch, similarity, "_uploaded"), spy(monkeypatch, similarity, "_best")
-    found = attribution.trace(case.report, home=home, explain=False).candidates
+    found = attribution.trace(case.report, home=home, explain=False, replay_tokens=0).candidates
     assert uploaded.call_count == 1 < scans.call_count
     assert [(it.doc_id, it.found_by) for it in found] == [(it.doc_id, it.found_by) for it in expected]
 

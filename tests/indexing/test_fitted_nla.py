@@ -25,7 +25,7 @@ def test_index_fits_one_nla_for_every_fine_tune_of_a_base(case, home, fitted, tm
     attribution.index(home=home, nla="auto")
     [folder] = fitted()
     assert folder.stat().st_mode & 0o777 == 0o700
-    run = attribution.trace(case.report, home=home)
+    run = attribution.trace(case.report, home=home, replay_tokens=0)
     assert run.explanations and attribution.sql("select nla from runs", home=home) == [{"nla": str(folder)}]
 
     with pytest.raises(InputError, match="No NLA fits"):  # It holds this corpus's words.
@@ -49,7 +49,10 @@ def test_an_interrupted_fit_leaves_the_build_and_another_corpus_starts_it_afresh
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(stages, "fit_readouts", interrupt)
         attribution.index(case.corpus, home=home, **case.options)
-    assert any("No NLA fits" in notice for notice in attribution.trace(case.report, home=home).notices)
+    assert any(
+        "No NLA fits" in notice
+        for notice in attribution.trace(case.report, home=home, replay_tokens=0).notices
+    )
     attribution.index(one, home=home)  # The model writes the rest of the text.
     assert len(fitted()) == 1 and attribution.explain(case.report, home=home)
 

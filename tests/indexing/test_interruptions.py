@@ -36,7 +36,9 @@ class Rebuild:
 
 
 def scores(report, home):
-    return {c.doc_id: c.gradient_score for c in attribution.trace(report, home=home).candidates}
+    return {
+        c.doc_id: c.gradient_score for c in attribution.trace(report, home=home, replay_tokens=0).candidates
+    }
 
 
 def stored(home):

@@ -69,7 +69,9 @@ def test_a_hundredth_changed_costs_a_hundredth_and_ranks_as_a_fresh_build(case, 
     for name, amount in incremental.items():
         assert 0 < amount / (model_work[name] - amount) < 0.02
 
-    found, expected = (attribution.trace(case.report, home=place).candidates for place in (home, fresh))
+    found, expected = (
+        attribution.trace(case.report, home=place, replay_tokens=0).candidates for place in (home, fresh)
+    )
     assert found[0].doc_id == expected[0].doc_id
     assert {c.doc_id: c.score for c in found} == pytest.approx(
         {c.doc_id: c.score for c in expected}, abs=0.02

@@ -80,8 +80,8 @@ def test_the_rarest_words_recur_in_the_examples_and_not_in_the_corpus():
 
 
 def test_a_trace_stores_its_themes_in_order_and_none_without_explaining(case, home):
-    run = attribution.trace(case.report, home=home)
+    run = attribution.trace(case.report, home=home, replay_tokens=0)
     rows = attribution.sql("select word, method from themes order by rank", home=home)
     assert rows == [{"word": it.word, "method": it.method} for it in run.themes]
     assert rows[0]["word"].startswith("French") and rows[0]["method"] == "language"
-    assert not attribution.trace(case.report, home=home, explain=False).themes
+    assert not attribution.trace(case.report, home=home, explain=False, replay_tokens=0).themes

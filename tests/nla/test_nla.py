@@ -49,7 +49,7 @@ def test_the_shipped_nla_beats_its_controls_on_the_real_model(case, tmp_path):
 
 def test_it_explains_a_fine_tune_and_its_explanations_search(case, nla, home):
     attribution.index(home=home, nla=nla)
-    run = attribution.trace(case.report, home=home)
+    run = attribution.trace(case.report, home=home, replay_tokens=0)
     first = [e for e in run.explanations if e.example == 0 and e.sample == 0]
     assert "".join(e.token for e in first if not e.in_reply).endswith("<|im_start|>assistant\n")
     assert case.report["examples"][0]["messages"][1]["content"].startswith(
@@ -169,7 +169,10 @@ def explanation(number, text, base):
 
 def test_all_tokens_are_explained_on_request_and_the_ranking_stays(case, nla, home):
     attribution.index(home=home, nla=nla)
-    few, every = (attribution.trace(case.report, home=home, all_tokens=wanted) for wanted in (False, True))
+    few, every = (
+        attribution.trace(case.report, home=home, all_tokens=wanted, replay_tokens=0)
+        for wanted in (False, True)
+    )
     tokens = attribution.sql("from transcript_tokens where run_id = ?", [every.run_id], home=home)
     assert {(e.example, e.position) for e in every.explanations} == {
         (t["example"], t["position"]) for t in tokens

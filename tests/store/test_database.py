@@ -14,7 +14,7 @@ from attribution.store.tables import TABLES
 @pytest.mark.parametrize("name", ["moved", "it's [a] *home*", "build_id=1", "дом"])
 def test_a_moved_home_opens_in_any_client_from_anywhere(case, home, tmp_path, monkeypatch, name):
     moved = home.rename(tmp_path / name)
-    run = attribution.trace(case.report, home=moved)
+    run = attribution.trace(case.report, home=moved, replay_tokens=0)
     monkeypatch.chdir("/")
     with duckdb.connect(moved / "attribution.duckdb") as shell:
         best = shell.sql(
@@ -31,7 +31,7 @@ def test_an_open_shell_blocks_nothing_and_sees_the_next_build(home):
 
 
 def test_every_table_has_its_stated_columns_and_a_working_example(case, home):
-    attribution.trace(case.report, home=home)
+    attribution.trace(case.report, home=home, replay_tokens=0)
     for table in TABLES:
         described = attribution.sql(f"describe {table.name}", home=home)
         assert [row["column_name"] for row in described] == table.column_names

@@ -38,7 +38,7 @@ def kept(home):
 
 def test_old_builds_go_with_all_that_only_they_needed_and_runs_stay(case, home, index):
     first = index("apple")
-    run = attribution.trace(case.report, home=home)
+    run = attribution.trace(case.report, home=home, replay_tokens=0)
     files = [path for kind in ("embeddings", "sketches", "whitenings") for path in home.glob(f"{kind}/*/*")]
     later = [index("pear", refit=True), index("plum")]
     assert kept(home) == later[::-1]
@@ -46,7 +46,7 @@ def test_old_builds_go_with_all_that_only_they_needed_and_runs_stay(case, home, 
     assert [path.name for path in (home / "builds" / first).iterdir()] == ["builds.parquet"]
     then = "select text from candidates join runs using (run_id) join builds using (build_id) order by rank"
     assert [row["text"] for row in attribution.sql(then, home=home)] == [c.text for c in run.candidates]
-    assert attribution.trace(case.report, home=home).build_id == later[-1]
+    assert attribution.trace(case.report, home=home, replay_tokens=0).build_id == later[-1]
 
 
 def test_rebuilds_that_change_nothing_leave_the_older_build_to_roll_back_to(home, index):
@@ -68,7 +68,7 @@ def test_an_open_build_is_not_pruned_until_it_is_let_go(home, index):
 def test_sketches_that_traces_made_last_while_their_documents_do(case, home, index):
     index("apple"), index("pear")
     before = set(home.glob("sketches/*/*"))
-    attribution.trace(case.report, home=home)
+    attribution.trace(case.report, home=home, replay_tokens=0)
     [cached] = set(home.glob("sketches/*/*")) - before
     os.utime(cached, (0, 0))
     index("pear"), index("plum")
@@ -87,7 +87,7 @@ def test_a_shell_never_opens_the_files_of_another_build(home, index):
 def test_rollback_restores_a_build_and_its_settings(case, home, index):
     first, second = index("apple"), index("pear", model=case.base)
     assert rollback(home=home) == first
-    run = attribution.trace(case.report, home=home)
+    run = attribution.trace(case.report, home=home, replay_tokens=0)
     assert run.build_id == first and "apple" in run.candidates[0].text
     assert Build.current(Home.at(home)).settings.model.model == str(case.model)
     with pytest.raises(InputError, match="no build older"):
