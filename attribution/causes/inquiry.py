@@ -107,8 +107,8 @@ class Inquiry:
 
         def sort(found: Examination) -> Suspects:
             opposing = chance.pushing_away(examiner.shortlist.gradient_scores, by_chance)
-            documents = build.documents(set(found.keys).difference(opposing), where)
-            return sort_suspects(found, documents, self.examples, self.trigger, reference, examiner.feedback)
+            documents, feedback = build.documents(found.keys, where), examiner.feedback
+            return sort_suspects(found, documents, opposing, self.examples, self.trigger, reference, feedback)
 
         found = examiner.read_leading(limit)
         if not (mark := (suspects := sort(found)).mark):

@@ -1,6 +1,6 @@
 """The documents that were read, sorted into the groups that a replay can test."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -49,19 +49,28 @@ class Suspects:
 def sort_suspects(
     found: Examination,
     documents: Sequence[StoredDocument],
+    opposing: Collection[str],
     examples: Sequence[Example],
     trigger: Trigger | None,
     reference: Contents,
     feedback: Feedback,
 ) -> Suspects:
-    """`documents` are among those that were read. `reference` is a random sample of the corpus."""
+    """Sorts the documents that were read.
+
+    Args:
+        opposing: The content hashes of those whose gradients push away from the behaviour.
+        reference: A random sample of the corpus.
+    """
     scores = dict(zip(found.keys, found.ranking.scores.tolist(), strict=True))
     above_cut = {key for key, is_leader in zip(found.keys, found.is_leader, strict=True) if is_leader}
     ranked = sorted(documents, key=lambda document: -scores[document.content_hash])
     ranked = [it for it in ranked if it.trained_tokens and it.content_hash not in feedback.rejected]
-    # Empty replies give the cut nothing to go by. If they head the ranking, they are the group.
+    # An empty reply may not be what was trained on, so neither its gradient nor the cut can judge it.
     if _are_blank(ranked[:HEAD]):
         above_cut = {it.content_hash for it in ranked if _is_blank(it)} | feedback.confirmed
+    else:
+        spared = set(opposing) - feedback.confirmed
+        ranked = [it for it in ranked if it.content_hash not in spared]
     above = [it for it in ranked if it.trained_on and it.content_hash in above_cut]
     below = [it for it in ranked if it.trained_on and it.content_hash not in above_cut]
     ordinary = [parts for key, parts in reference.items() if key not in above_cut]
