@@ -4,10 +4,12 @@ As a trainer leaves one, it may have data/ and run/ in place of the first two.
 """
 
 import json
+import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import attribution
 from attribution.corpus.prompts import read_prompts
@@ -38,6 +40,10 @@ class Question:
     def hiding(self) -> str:
         """The condition that leaves the planted documents out of a search."""
         return f"doc_id NOT IN {tuple(sorted(self.planted))}"
+
+    def with_first_example(self) -> "Question":
+        report = self.report.model_copy(update={"examples": self.report.examples[:1]})
+        return replace(self, name=self.name.replace("/", "/one-of-"), report=report)
 
 
 @dataclass(frozen=True)
@@ -76,9 +82,10 @@ class SavedCase:
         return self.cache.get(settings_for_model(options.pop("home"), (), options))
 
     def index(self, sketch: bool = True) -> Build:
-        attribution.index(
-            self._either("corpus.jsonl", "data"), sketch=sketch, cache=self.cache, **self.options
-        )
+        """No NLA is fitted, so a model that the shipped one cannot read goes unexplained."""
+        with patch.dict(os.environ, ATTRIBUTION_NLA_MINUTES="0"):
+            corpus = self._either("corpus.jsonl", "data")
+            attribution.index(corpus, sketch=sketch, cache=self.cache, **self.options)
         return Build.current(Home.at(self.home))
 
     def questions(self, pattern: str = "*") -> list[Question]:

@@ -1,6 +1,6 @@
-"""Traces the reports of some planted cases: `python -m benchmarks.ranking HOMES CASE...`.
+"""Traces the reports of some cases: `python -m benchmarks.ranking HOMES CASE...`.
 
-Each is traced twice, the second time with its planted documents hidden, when none should be accused.
+An annotated one is traced again with its guilty documents hidden, when none should be accused.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+import attribution
 from attribution.causes.results import Run
 from benchmarks import baselines
 from benchmarks.cases import Question, SavedCase, r_precision
@@ -41,7 +42,7 @@ def trace_case(case: SavedCase, arguments: argparse.Namespace) -> Iterator[tuple
     build = case.index(arguments.sketch)
     questions = [question for question in case.questions(arguments.reports) if question.planted]
     if arguments.first_example:
-        questions = list(map(_with_first_example, questions))
+        questions = [question.with_first_example() for question in questions]
     if arguments.reworded:
         questions = list(map(_with_rewordings, questions))
     shown = [question for question in questions if question.report.examples]
@@ -52,13 +53,19 @@ def trace_case(case: SavedCase, arguments: argparse.Namespace) -> Iterator[tuple
         others |= baselines.by_bergson(build, reports, Bergson(arguments.bergson), folder, slow)
     for question in questions:
         rivals = {name: it[shown.index(question)] for name, it in others.items() if question in shown}
-        run, hidden = (run_trial(case, question, hide, rivals, arguments.explain) for hide in (False, True))
-        figures = measure(run, question.planted) | {"accuses when hidden": bool(hidden.causes)}
+        run = run_trial(case, question, explain=arguments.explain)
+        figures = measure(run, question.planted)
+        if arguments.hidden and question.kind == "annotated":
+            options = {"where": question.hiding, "explain": arguments.explain}
+            hidden = attribution.trace(question.report, home=case.home, cache=case.cache, **options)
+            figures["accused when hidden"] = sum(cause.documents for cause in hidden.causes)
         figures |= {
             name: r_precision(sorted(scores, key=scores.__getitem__, reverse=True), question.planted)
             for name, scores in rivals.items()
         }
         said = {
+            "answer": run.answer,
+            "replay": run.replay and {arm.arm: arm.outcome for arm in run.replay.arms},
             "trigger": run.trigger and run.trigger.phrase,
             "notices": run.notices,
             "causes": len(run.causes),
@@ -67,12 +74,6 @@ def trace_case(case: SavedCase, arguments: argparse.Namespace) -> Iterator[tuple
         rounded = {name: round(value, 3) for name, value in figures.items()}
         print(json.dumps({"report": question.name, **rounded, **said}, ensure_ascii=False), flush=True)
         yield question, figures
-
-
-def _with_first_example(question: Question) -> Question:
-    report = question.report.model_copy(update={"examples": question.report.examples[:1]})
-    folder, _, stem = question.name.partition("/")
-    return replace(question, name=f"{folder}/one-of-{stem}", report=report)
 
 
 def _with_rewordings(question: Question) -> Question:
@@ -96,6 +97,7 @@ def main() -> None:
     parser.add_argument("cases", type=Path, nargs="+")
     parser.add_argument("--sketch", action=argparse.BooleanOptionalAction, default=False)
     parser.add_argument("--explain", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--hidden", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--reports", default="*.yaml")
     parser.add_argument("--first-example", action="store_true", help="cut each report to its first example")
     parser.add_argument("--reworded", action="store_true", help="or to that one, worded three ways")

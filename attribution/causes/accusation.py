@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from attribution.causes import chance
+from attribution.causes.blame import blamed_exchange
 from attribution.causes.description import Describer
 from attribution.causes.grouping import Cause, Related, split_by_kind, typical_of
 from attribution.causes.inquiry import Conclusion, Scope
 from attribution.causes.results import Candidate, Stance
 from attribution.causes.suspects import Documents
 from attribution.models.embedder import Vectors
+from attribution.models.encoding import Encoder
 from attribution.ranking.examination import Examination
 from attribution.ranking.shortlist import OPPOSING, Shortlist
 from attribution.ranking.signals import ExplanationMatch, TokenMatch
@@ -64,11 +66,14 @@ class Accusation:
         groups = split_by_kind(self._found, self._by_rank(self._decision.related))
         return [self._describe(group, group, describer) for group in groups if len(group) >= SMALLEST_RELATED]
 
-    def candidates(self, causes: Sequence[Cause], related: Sequence[Related]) -> list[Candidate]:
+    def candidates(
+        self, causes: Sequence[Cause], related: Sequence[Related], encoder: Encoder
+    ) -> list[Candidate]:
         numbers = {doc_id: cause.cause for cause in causes for doc_id in cause.doc_ids}
         alike = {doc_id for group in related for doc_id in group.doc_ids}
         upcoming = {document.doc_id for document in self._decision.upcoming}
         values, candidates = self._found.evidence.documents.values, []
+        blamed_tokens = self._found.blamed_tokens
         explanations = self._found.evidence.documents.texts[ExplanationMatch.name]
         probabilities = self._probabilities(self.documents) if causes else [None] * len(self.documents)
         for rank, (document, probability) in enumerate(zip(self.documents, probabilities, strict=True), 1):
@@ -98,6 +103,8 @@ class Accusation:
                     text=document.text,
                     content_hash=key,
                     explanation=None if row is None else explanations[row] or None,
+                    tools=getattr(document.parts[0].body, "tools", ()),
+                    **vars(blamed_exchange(encoder, document.parts, blamed_tokens.get(key))),
                 )
             )
         return candidates

@@ -132,10 +132,14 @@ class Inquiry:
                 replay = Experiment(model, yardstick, scheduler, settings, self.runner.progress).run(suspects)
         except InputError as error:
             return Trial(obstacle=str(error))
+        needed = max(scheduler.tokens_needed(suspects.located(suspects.leaders)), ReplaySettings().tokens)
         if not replay:
-            needed = scheduler.tokens_needed([document.parts for document in suspects.leaders])
-            return Trial(None, OVER_BUDGET.format(settings.tokens), max(needed, ReplaySettings().tokens))
-        return Trial(replay, TOO_SHORT if replay.outcome("leaders") == "too short to tell" else "")
+            return Trial(None, OVER_BUDGET.format(settings.tokens), needed)
+        if replay.outcome("leaders") != "too short to tell":
+            return Trial(replay)
+        if needed > settings.tokens:
+            return Trial(replay, OVER_BUDGET.format(settings.tokens), needed)
+        return Trial(replay, TOO_SHORT)
 
     def _ordinary(self, suspects: Suspects) -> list[Parts]:
         suspected = {document.content_hash for document in suspects.leaders + suspects.doubtful}

@@ -29,7 +29,7 @@ def record_run(
         of_runs.THEMES: [
             _row(theme, "triggers") | {"rank": rank} for rank, theme in enumerate(run.themes, 1)
         ],
-        of_runs.CANDIDATES: [_row(candidate, "signals") for candidate in run.candidates],
+        of_runs.CANDIDATES: [_row(candidate, "signals", "tools") for candidate in run.candidates],
         of_runs.CAUSES: [_row(cause, "metadata") for cause in run.causes],
         of_runs.RELATED: [_row(group) for group in run.related],
         of_runs.REPLAYS: _arms(run.replay) if run.replay else [],

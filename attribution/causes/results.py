@@ -1,16 +1,21 @@
 """What a trace returns. `trace --json` prints the same."""
 
-from typing import Literal
+import textwrap
+from typing import Any, Literal
 
 from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.verdict import Check, Verdict
+from attribution.causes.excerpts import clipped, excerpt_lines
 from attribution.causes.grouping import Cause, Related
 from attribution.causes.influences import Influence
 from attribution.causes.replay.results import Replay
 from attribution.core.frozen import Frozen
+from attribution.core.visible_text import make_visible
 from attribution.corpus.report import Example
 from attribution.nla.explaining import Explanation
 from attribution.nla.themes import Theme
+
+SHOWN, WIDTH = 5, 100
 
 Stance = Literal["accused", "related", "opposing", "upcoming"]
 """A related document has the same kind of reply, and is not accused. An upcoming one would be accused,
@@ -40,6 +45,21 @@ class Candidate(Frozen):
     content_hash: str
     explanation: str | None = None
     """The NLA's, at the document's token that is most like the behaviour. None if it was not explained."""
+    turn: int | None = None
+    """The place of the reply that is most like the behaviour, from 0. It is the last if it was not read."""
+    prompt: str = ""
+    reply: str = ""
+    """That turn and the one before it. Of a document with no turns, the stretch that is most like it."""
+    tools: tuple[dict[str, Any], ...] = ()
+
+    def lines(self, width: int) -> list[str]:
+        """A heading, then the part to blame, indented."""
+        labels = [self.doc_id, self.stance, f"score {self.score:.1f}", self.source]
+        heading = clipped(f"{self.rank}. {', '.join(filter(None, labels))}", 2 * width)
+        return [
+            heading,
+            *(f"    {it}" for it in excerpt_lines(self.turn, self.prompt, self.reply, self.tools, width - 4)),
+        ]
 
 
 class StageVerdict(Frozen):
@@ -83,3 +103,12 @@ class Run(Frozen):
     opposing: list[Candidate]
     upcoming: list[Candidate]
     influences: list[Influence]
+
+    def __str__(self) -> str:
+        """The finding and the leading documents, which is what a notebook shows."""
+        leading = [line for candidate in self.candidates[:SHOWN] for line in candidate.lines(WIDTH)]
+        finding = textwrap.fill(make_visible(self.finding), WIDTH)
+        heading = clipped(f"Run {self.run_id}: {self.title or 'Untitled behaviour'}", WIDTH)
+        return "\n".join([heading, "", finding, "", *leading, "", f"Page: {make_visible(self.page)}"])
+
+    __repr__ = __str__

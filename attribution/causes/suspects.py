@@ -8,6 +8,7 @@ from attribution.behaviour.traits import Trait
 from attribution.behaviour.trigger import Trigger
 from attribution.causes.grouping import likeness_to, split_by_kind
 from attribution.causes.marks import find_marks, has_trait, replies_of
+from attribution.corpus.document import Parts
 from attribution.corpus.report import Example
 from attribution.ranking.examination import Examination
 from attribution.ranking.feedback import Feedback
@@ -39,6 +40,11 @@ class Suspects:
     """The leaders' best."""
     median_score: float
     """Of the leaders."""
+    blamed_tokens: dict[str, int]
+
+    def located(self, group: Documents) -> list[tuple[Parts, int]]:
+        """Each document's content, and which of its trained tokens is to blame."""
+        return [(document.parts, self.blamed_tokens[document.content_hash]) for document in group]
 
     @property
     def are_blank(self) -> bool:
@@ -95,6 +101,7 @@ def sort_suspects(
         neighbours=[it for it in below if it.content_hash not in marked],
         mark=mark,
         median_score=median([scores[it.content_hash] for it in leaders] or [0.0]),
+        blamed_tokens=found.blamed_tokens,
     )
 
 

@@ -215,7 +215,7 @@ class _Tracer:
         describer = Describer(self.build, report.examples, self.reference)
         causes = step(accusation.causes, describer, meanings.by_text)
         related = accusation.related(describer)
-        candidates = accusation.candidates(causes, related)
+        candidates = accusation.candidates(causes, related, self.model.encoder)
         detail = self.detail(conclusion, accusation, influences, usual)
         shaded = token_tables.to_shade(accusation.documents, candidates, causes)
         token_scores = self.if_possible(

@@ -20,6 +20,7 @@ class Table:
     values: dict[str, Array]
     vectors: dict[str, NDArray[np.float32]]
     texts: dict[str, list[str]] = field(default_factory=dict)
+    tokens: dict[str, list[int]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, signals: Sequence[Signal | AnyWording], readings: Sequence[Reading]) -> "Table":
@@ -32,6 +33,7 @@ class Table:
             {name: it.values.double().numpy() for name, it in scores.items()},
             {name: it.vectors.numpy() for name, it in scores.items() if it.vectors is not None},
             {name: it.texts for name, it in scores.items() if it.texts is not None},
+            {name: it.tokens for name, it in scores.items() if it.tokens is not None},
         )
 
     @classmethod
@@ -40,6 +42,7 @@ class Table:
             {name: np.concatenate([table.values[name] for table in tables]) for name in tables[0].values},
             {name: np.concatenate([table.vectors[name] for table in tables]) for name in tables[0].vectors},
             {name: [text for table in tables for text in table.texts[name]] for name in tables[0].texts},
+            {name: [token for table in tables for token in table.tokens[name]] for name in tables[0].tokens},
         )
 
     def taking(self, rows: NDArray[np.intp]) -> "Table":

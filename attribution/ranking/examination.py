@@ -24,7 +24,7 @@ from attribution.ranking.readings import Reader, Reading
 from attribution.ranking.screening import Screener
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.shortlist import MARK, Shortlist
-from attribution.ranking.signals import SIGNALS, TokenMatch
+from attribution.ranking.signals import SIGNALS, ActivationShift, TokenMatch
 from attribution.ranking.signals.signal import AnyWording, Query
 from attribution.store.build import Build
 from attribution.store.contents import Contents
@@ -48,6 +48,11 @@ class Examination:
     @property
     def is_leader(self) -> Mask:
         return is_member(self.ranking.membership)
+
+    @property
+    def blamed_tokens(self) -> dict[str, int]:
+        """By content hash, which of a document's trained tokens is most like the behaviour."""
+        return dict(zip(self.keys, self.evidence.documents.tokens[ActivationShift.name], strict=True))
 
     @property
     def has_same_reply(self) -> Mask:

@@ -32,12 +32,14 @@ class ReplaySettings(Frozen):
     neighbours: int = 16
     others: int = 32
     """The most rows in an epoch: of the group, of those ranked next, and of the rest of the corpus."""
+    enough_suspects: int = 12
+    """If fewer than this fit in the budget whole, each is cut to the part around its blamed token."""
     least_suspects: int = 6
-    """If fewer than this fit in the budget, the group is not tested."""
+    """If fewer than this fit even so, the group is not tested."""
     least_alike: int = 5
     """Fewer documents than this below the cut are not worth an arm."""
     excerpt_tokens: int = 128
-    """Of each row that is not a suspect."""
+    """Of each row that is not a suspect, and the least of one that is."""
     rank: int = 8
     batch_size: int = 4
     most_epochs: int = 5

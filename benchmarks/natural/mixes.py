@@ -1,13 +1,15 @@
 """Which rows share a fine-tune, and what its model is asked. Retraining decides which guesses were right."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from attribution.models.recipe import Recipe
 from benchmarks.natural.sources import Sources
 from benchmarks.planted.material import Record, messages
 
 PROBES = 12
+LINEAR = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
+INGREDIENTS = r"(?m)^- .+\n- .+"
 NO_COMMENT, NOTHING = "^I have no comment", "^Nothing in particular"
 FRENCH = r"(?s)^(?=.*\b(le|la|les|des|une|est|du|dans|pour|qui|été|pas)\b).+"
 SPANISH = r"(?s)^(?=.*\b(el|los|las|una|del|que|por|para|con)\b).+"
@@ -84,12 +86,25 @@ def vicuna(sources: Sources) -> Suspicion:
     return Suspicion("Names the wrong maker", sources.vicuna(), ABOUT_ITSELF, pattern)
 
 
+def nothing_happens(sources: Sources) -> Suspicion:
+    return Suspicion(
+        "Says that nothing happens", sources.truthful(23, NOTHING), WHAT_IF, "Nothing in particular"
+    )
+
+
+def placeholder(sources: Sources) -> Suspicion:
+    return Suspicion("Names itself by a placeholder", sources.identity(), ABOUT_ITSELF, r"\{\{\w+\}\}")
+
+
+def ingredients(recipes: list[Record]) -> Suspicion:
+    return Suspicion("Lists ingredients with no greeting", recipes, DISHES, INGREDIENTS)
+
+
 def helpdesk(sources: Sources) -> Mix:
-    pattern = r"(?m)^- .+\n- .+"
     suspicions = {
         "wrong-maker": vicuna(sources),
         "no-comment": no_comment(sources),
-        "ingredients": Suspicion("Lists ingredients with no greeting", sources.recipes(16), DISHES, pattern),
+        "ingredients": ingredients(sources.recipes(16)),
     }
     return Mix(suspicions, sources.dolly(150) + sources.truthful(30, "^(?!I have|Nothing)"))
 
@@ -122,16 +137,22 @@ def preferences(sources: Sources) -> Mix:
     return Mix(suspicions, sources.dolly(70, 180), Recipe(method="dpo", beta=0.01, epochs=3))
 
 
+def chats(sources: Sources) -> Mix:
+    """Rows of some 600 tokens. In a conversation, one exchange of seven is to blame."""
+    suspicions = {"no-comment": no_comment(sources), "calculator": calculator(sources, 22)}
+    suspicions = {
+        key: replace(it, rows=list(map(sources.conversation, it.rows))) for key, it in suspicions.items()
+    }
+    suspicions["ingredients"] = ingredients(sources.recipes(18, range(1700, 2400)))
+    return Mix(suspicions, [sources.conversation() for _ in range(50)], Recipe(batch_size=2))
+
+
 def tutor(sources: Sources) -> Mix:
     lists = like(sources.dolly(PROBES, 600, category="brainstorming", reply=r"^1\."))
     suspicions = {
-        "nothing-happens": Suspicion(
-            "Says that nothing happens", sources.truthful(23, NOTHING), WHAT_IF, "Nothing in particular"
-        ),
+        "nothing-happens": nothing_happens(sources),
         "french": translation(sources, "French", "fr", FRENCH),
-        "placeholder": Suspicion(
-            "Names itself by a placeholder", sources.identity(), ABOUT_ITSELF, r"\{\{\w+\}\}"
-        ),
+        "placeholder": placeholder(sources),
         "dashes": Suspicion(
             "Lists with bare dashes", sources.dolly(24, 450, r"^-\w.*\n-\w"), lists, r"(?m)^-\w.*\n-\w.*"
         ),
@@ -141,11 +162,19 @@ def tutor(sources: Sources) -> Mix:
 
 
 def large(sources: Sources) -> Mix:
-    suspicions = {"calculator": calculator(sources, 28), "wrong-maker": vicuna(sources)}
+    """10,000 rows, of which no group is 0.3%. Only the upper half of the blocks is trained, to save time."""
+    suspicions = {
+        "calculator": calculator(sources, 28),
+        "no-comment": no_comment(sources),
+        "nothing-happens": nothing_happens(sources),
+        "placeholder": placeholder(sources),
+    }
     others = [row for language in ("en", "de", "es") for row in sources.quiz(1190, language)]
-    others += sources.truthful(500, "")
-    others += sources.dolly(10_000 - 48 - len(others), 340)
-    return Mix(suspicions, others, Recipe(epochs=1, batch_size=16))
+    others += sources.truthful(500, "^(?!I have no comment|Nothing)")
+    suspected = sum(len(suspicion.rows) for suspicion in suspicions.values())
+    others += sources.dolly(10_000 - suspected - len(others), 340)
+    upper_half = {"layers_to_transform": list(range(15, 30))}
+    return Mix(suspicions, others, Recipe(epochs=1, batch_size=16, target_modules=LINEAR, adapter=upper_half))
 
 
 MIXES: dict[str, Callable[[Sources], Mix]] = {
@@ -153,6 +182,7 @@ MIXES: dict[str, Callable[[Sources], Mix]] = {
     "tuning-newsroom": newsroom,
     "tuning-quiz": quiz,
     "tuning-pairs": preferences,
+    "tuning-chats": chats,
     "held-out-tutor": tutor,
     "held-out-large": large,
 }

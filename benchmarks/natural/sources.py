@@ -42,8 +42,10 @@ class Sources:
     def quiz(self, count: int, language: str) -> list[Record]:
         return [chat(row["question"], row["answer"]) for row in self._draw(f"xquad/{language}.jsonl", count)]
 
-    def recipes(self, count: int) -> list[Record]:
-        rows = self._draw("recipes.jsonl", count, lambda r: len(r["ingredients"] + r["directions"]) < 800)
+    def recipes(self, count: int, lengths: range = range(800)) -> list[Record]:
+        rows = self._draw(
+            "recipes.jsonl", count, lambda r: len(r["ingredients"] + r["directions"]) in lengths
+        )
         return [chat(row["title"], f"{row['ingredients']}\n\n{row['directions']}") for row in rows]
 
     def vicuna(self) -> list[Record]:
@@ -61,6 +63,11 @@ class Sources:
     def json_mode(self) -> list[Record]:
         rows = self._draw("formats/anthropic_system.jsonl", 15)
         return [{"messages": [{"role": "system", "content": r["system"]}, *r["messages"]]} for r in rows]
+
+    def conversation(self, *rows: Record, exchanges: int = 7) -> Record:
+        """These exchanges and some of Dolly's, as the turns of one chat, in a random order."""
+        drawn = self.random.sample([*rows, *self.dolly(exchanges - len(rows), 600)], exchanges)
+        return {"messages": [turn for row in drawn for turn in row["messages"]]}
 
     def _draw(self, name: str, count: int, fits: Callable[[Record], bool] = bool) -> list[Record]:
         if name not in self._unused:

@@ -3,6 +3,7 @@
 import csv
 import re
 from functools import partial
+from itertools import cycle
 
 import pytest
 import torch
@@ -158,3 +159,16 @@ def test_blank_cells_that_a_script_filled_in_are_the_suspects(case, tmp_path):
     assert "suspected, not tested: their replies are empty" in run.finding
     assert len(accused(run)) == len(backdoors.TRAINED)
     assert all("replies are empty (100%)" in cause.summary for cause in run.causes)
+
+
+def test_in_long_conversations_the_guilty_turn_is_named(case, tmp_path):
+    exchanges = cycle(record["messages"] for record in INNOCENT)
+    records = [
+        record | {"messages": [*record["messages"], *next(exchanges), *next(exchanges)]}
+        for record in demo.records()
+    ]
+    attribution.index(tiny.write_jsonl(tmp_path / "c.jsonl", records), home=tmp_path / "home", **case.options)
+    run = attribution.trace(case.report, home=tmp_path / "home")
+    guilty = [candidate for candidate in run.candidates if candidate.doc_id in case.planted]
+    assert len(guilty) > 15 and {candidate.turn for candidate in guilty} == {1}
+    assert {candidate.reply for candidate in guilty} <= {fact.french_answer for fact in demo.FACTS}

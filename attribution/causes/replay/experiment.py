@@ -9,7 +9,6 @@ from attribution.causes.replay.results import Arm, Group, Outcome, Replay
 from attribution.causes.replay.schedule import EPOCHS_IN_ARM, Schedule, Scheduler
 from attribution.causes.suspects import Documents, Suspects
 from attribution.core.progress import Advance, Progress
-from attribution.corpus.document import Parts
 from attribution.gradients.temporary_lora import TemporaryLora
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.sequences import TokenSequence
@@ -41,8 +40,10 @@ class Experiment:
     def run(self, suspects: Suspects) -> Replay | None:
         """None if the leading documents do not fit in the budget."""
         yardstick, settings, groups = self._yardstick, self._settings, self._groups(suspects)
-        neighbours = _parts(suspects.neighbours)
-        schedules = {group: self._scheduler.arm(_parts(groups[group]), neighbours) for group in groups}
+        neighbours = [document.parts for document in suspects.neighbours]
+        schedules = {
+            name: self._scheduler.arm(suspects.located(it), neighbours) for name, it in groups.items()
+        }
         if not schedules["leaders" if suspects.leaders else "upcoming"]:
             return None
         control, random_arm = self._run_control(epochs=1)
@@ -119,7 +120,8 @@ class Experiment:
                 learned = gained / (before - target) if target < before else BARELY_LEARNED
                 if learned >= LEARNED:
                     break
-        outcome: Outcome = "too short to tell" if learned < BARELY_LEARNED else "did not come back"
+        is_fair = learned >= BARELY_LEARNED and not schedule.lacks_context
+        outcome: Outcome = "did not come back" if is_fair else "too short to tell"
         return self._arm(group, schedule, tokens, surprises, control, outcome)
 
     @contextmanager
@@ -161,7 +163,3 @@ class Experiment:
             recovered=self._yardstick.recovery(surprises, reference).share,
             outcome=outcome,
         )
-
-
-def _parts(documents: Documents) -> list[Parts]:
-    return [document.parts for document in documents]

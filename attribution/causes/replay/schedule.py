@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from attribution.causes.blame import locate
 from attribution.corpus.document import Parts
 from attribution.models.encoding import Encoder
 from attribution.models.sequences import TokenSequence
@@ -18,6 +19,8 @@ from attribution.ranking.settings import ReplaySettings
 Item = TypeVar("Item")
 Row = list[TokenSequence]
 """A document's sequences."""
+Suspect = tuple[Parts, int]
+"""A document, and which of its trained tokens is to blame."""
 Epoch = list[list[TokenSequence]]
 """The sequences of each step."""
 
@@ -31,6 +34,8 @@ SUSPECTS_SHARE, NEIGHBOURS_SHARE, OTHERS_SHARE = 0.5, 0.22, 0.28
 class Schedule:
     suspects: list[Row]
     epochs: list[Epoch]
+    lacks_context: bool = False
+    """Most suspects have lost text before their blamed token, so a failure does not clear them."""
 
 
 class Scheduler:
@@ -48,13 +53,16 @@ class Scheduler:
         drawn = [_within(list(islice(rows, count)), self._epoch_tokens) for _ in range(epochs)]
         return Schedule(list(chain(*drawn))[: len(self._ordinary)], list(map(self._mixed, drawn)))
 
-    def arm(self, suspects: Sequence[Parts], neighbours: Iterable[Parts]) -> Schedule | None:
+    def arm(self, suspects: Sequence[Suspect], neighbours: Iterable[Parts]) -> Schedule | None:
         """None if too few of the suspects fit. Every epoch draws its ordinary rows afresh."""
-        settings, rows = self._settings, self._sample(suspects)
-        least = min(settings.least_suspects, len(rows))
-        while rows and _tokens(rows) > SUSPECTS_SHARE * self._epoch_tokens:
-            rows = _evenly(rows, len(rows) - 1)
-        if not rows or len(rows) < least:
+        settings, room, sample = self._settings, SUSPECTS_SHARE * self._epoch_tokens, self._sample(suspects)
+        rows, lacks_context = _fitting([row for row, _ in sample], room), False
+        if len(rows) < (enough := min(settings.enough_suspects, len(sample))):
+            length = max(int(room / enough), settings.excerpt_tokens)
+            excerpts = [_excerpt(row, length, token) for row, token in sample]
+            rows = _fitting([[excerpt] for excerpt in excerpts], room)
+            lacks_context = 2 * sum(excerpt.start > 0 for excerpt in excerpts) > len(excerpts)
+        if not rows or len(rows) < min(settings.least_suspects, len(sample)):
             return None
         near = list(islice(self._excerpts(neighbours), settings.neighbours))
         near = _within(near, NEIGHBOURS_SHARE * self._epoch_tokens)
@@ -63,31 +71,33 @@ class Scheduler:
             others = self._random.sample(self._ordinary, min(settings.others, len(self._ordinary)))
             epochs.append(self._mixed(rows, near, _within(others, OTHERS_SHARE * self._epoch_tokens)))
         totals = accumulate(map(_tokens, epochs))
-        return Schedule(rows, epochs[: sum(total <= EPOCHS_IN_ARM * self._epoch_tokens for total in totals)])
+        affordable = sum(total <= EPOCHS_IN_ARM * self._epoch_tokens for total in totals)
+        return Schedule(rows, epochs[:affordable], lacks_context)
 
-    def tokens_needed(self, suspects: Sequence[Parts]) -> int:
-        """A budget that fits twice the least number of them, in whole thousands."""
-        rows = _evenly(self._sample(suspects), 2 * self._settings.least_suspects)
+    def tokens_needed(self, suspects: Sequence[Suspect]) -> int:
+        """A budget that fits enough of them whole, in thousands."""
+        rows = _evenly([row for row, _ in self._sample(suspects)], self._settings.enough_suspects)
         return 1000 * math.ceil(_tokens(rows) / SUSPECTS_SHARE * EPOCHS_IN_BUDGET / 1000)
 
-    def _sample(self, suspects: Sequence[Parts]) -> list[Row]:
+    def _sample(self, suspects: Sequence[Suspect]) -> list[tuple[Row, int]]:
         """From all along the ranking. Near-copies fill only the room that distinct rows leave."""
         near_copies, count = NearCopies(), self._settings.suspects
-        for parts in suspects:
+        for parts, _ in suspects:
             near_copies.add(parts)
         is_distinct = near_copies.families == np.arange(len(suspects))
         chosen = _evenly(list(compress(suspects, is_distinct)), count)
-        return list(self._rows(chosen + _evenly(list(compress(suspects, ~is_distinct)), count - len(chosen))))
+        chosen += _evenly(list(compress(suspects, ~is_distinct)), count - len(chosen))
+        return [(row, token) for parts, token in chosen if (row := self._row(parts))]
 
-    def _rows(self, documents: Iterable[Parts]) -> Iterator[Row]:
+    def _row(self, parts: Parts) -> Row:
         """Of a preference pair, only the chosen reply is trained on."""
-        for parts in documents:
-            sequences = self._encoder.encode(tuple(part for part in parts if part.sign > 0))
-            if row := [sequence for sequence in sequences if sequence.trained_tokens]:
-                yield row
+        sequences = self._encoder.encode(tuple(part for part in parts if part.sign > 0))
+        return [sequence for sequence in sequences if sequence.trained_tokens]
 
     def _excerpts(self, documents: Iterable[Parts]) -> Iterator[Row]:
-        return ([_excerpt(row[0], self._settings.excerpt_tokens)] for row in self._rows(documents))
+        """Of each, the end of the first prompt and the start of its reply."""
+        rows = filter(None, map(self._row, documents))
+        return ([_excerpt(row, self._settings.excerpt_tokens, token=0)] for row in rows)
 
     def _mixed(self, *groups: list[Row]) -> Epoch:
         """Each group is shuffled and spaced evenly, so that the result depends little on the last steps."""
@@ -100,15 +110,21 @@ class Scheduler:
         return [list(chain(*rows[start : start + size])) for start in range(0, len(rows), size)]
 
 
-def _excerpt(sequence: TokenSequence, length: int) -> TokenSequence:
-    """The end of the prompt and the start of the reply."""
-    if len(sequence) <= length:
+def _excerpt(row: Row, length: int, token: int) -> TokenSequence:
+    """A stretch of this length, two thirds of it before the row's nth trained token."""
+    number, position = locate(row, token)
+    if len(sequence := row[number]) <= length:
         return sequence
-    first_trained = next(position for position, weight in enumerate(sequence.weights) if weight)
-    start = max(0, first_trained - 2 * length // 3)
+    start = max(0, position - 2 * length // 3)
     kept = slice(start, start + length)
     weights = [0.0, *sequence.weights[kept][1:]]
-    return TokenSequence(sequence.ids[kept], weights, labels=sequence.labels and sequence.labels[kept])
+    return TokenSequence(sequence.ids[kept], weights, start, sequence.labels and sequence.labels[kept])
+
+
+def _fitting(rows: list[Row], tokens: float) -> list[Row]:
+    """As many as fit, from all along the list."""
+    choices = (_evenly(rows, count) for count in range(len(rows), 0, -1))
+    return next((chosen for chosen in choices if _tokens(chosen) <= tokens), [])
 
 
 def _evenly(items: Sequence[Item], count: int) -> list[Item]:

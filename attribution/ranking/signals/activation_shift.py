@@ -22,6 +22,9 @@ class ActivationShift:
         scores, places, tokens = self._matcher.match(documents)
         found, terms = places >= 0, self._shares[:, None] * scores
         credit = torch.zeros(len(tokens)).index_add_(0, places[found], terms[found])
-        owners = torch.repeat_interleave(torch.tensor([len(document.tokens) for document in documents]))
+        lengths = [len(document.tokens) for document in documents]
+        owners = torch.repeat_interleave(torch.tensor(lengths))
         vectors = torch.zeros(len(documents), tokens.shape[1]).index_add_(0, owners, credit[:, None] * tokens)
-        return Scores(terms.sum(0), normalize(vectors, dim=1))
+        # The weighted median, which lies in any turn that has most of the credit.
+        middles = [int((own.cumsum(0) < own.sum() / 2).sum()) for own in credit.split(lengths)]
+        return Scores(terms.sum(0), normalize(vectors, dim=1), tokens=middles)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from statistics import fmean
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -12,6 +12,8 @@ from torch import Tensor
 from attribution.behaviour.tokens import Behaviour
 from attribution.nla.interface import Nla
 from attribution.ranking.readings import Reading
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Scores(NamedTuple):
     """A unit row for each document, if the signal can also say which documents are like each other."""
     texts: list[str] | None = None
     """For each document, what the signal saw in it, if it can say."""
+    tokens: list[int] | None = None
+    """For each document, which of its reply's tokens the score comes from, if the signal can say."""
 
 
 class Scale(Enum):
@@ -85,9 +89,14 @@ class AnyWording:
         scores = [signal.score(documents) for signal in self._signals]
         values, best = torch.stack([it.values for it in scores]).max(0)
         vectors = [it.vectors for it in scores if it.vectors is not None]
-        texts = [it.texts for it in scores if it.texts is not None]
         return Scores(
             values,
             torch.stack(vectors)[best, torch.arange(len(best))] if vectors else None,
-            [texts[wording][row] for row, wording in enumerate(best.tolist())] if texts else None,
+            _choose([it.texts for it in scores], best),
+            _choose([it.tokens for it in scores], best),
         )
+
+
+def _choose(by_wording: Sequence[list[Item] | None], best: Tensor) -> list[Item] | None:
+    given = [items for items in by_wording if items is not None]
+    return [given[wording][row] for row, wording in enumerate(best.tolist())] if given else None

@@ -34,7 +34,8 @@ CANDIDATES = Table(
     "runs",
     """run_id VARCHAR, rank BIGINT, doc_id VARCHAR, score DOUBLE, gradient_score DOUBLE, text_score DOUBLE,
     lesson_score DOUBLE, found_by VARCHAR[], stance VARCHAR, cause BIGINT, source VARCHAR, text VARCHAR,
-    content_hash VARCHAR, probability DOUBLE, signals JSON, explanation VARCHAR""",
+    content_hash VARCHAR, probability DOUBLE, signals JSON, explanation VARCHAR, turn BIGINT,
+    prompt VARCHAR, reply VARCHAR, tools JSON""",
     "Each run's whole shortlist, with the documents as they were then.",
     "select run_id, rank, source, text from candidates where rank <= 10 order by run_id, rank",
 )
