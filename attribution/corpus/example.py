@@ -10,7 +10,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, field_serializer
 from attribution.core.errors import BadRecord, describe, suggestion
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Body, Chat, Completion, Message
-from attribution.corpus.fields import Fields, as_flag, as_json, as_text, fold
+from attribution.corpus.fields import COLUMN_OF, Fields, as_flag, as_json, as_text, fold
 from attribution.corpus.messages import CONTENT_KEYS, ROLE_KEYS, MessageReader, read_tools
 
 
@@ -69,7 +69,7 @@ class Example(Frozen):
         return {"tools": self.tools, "template_arguments": self.template_arguments}
 
 
-_NOTE_KEYS = ("highlight", "highlight_offset", "expected", "stop_after", "stop_offset", "cut_off")
+NOTE_KEYS = ("highlight", "highlight_offset", "expected", "stop_after", "stop_offset", "cut_off")
 _EXAMPLE_KEYS = (
     "messages",
     "system",
@@ -78,7 +78,7 @@ _EXAMPLE_KEYS = (
     "completion",
     "reply_ids",
     "template_arguments",
-    *_NOTE_KEYS,
+    *NOTE_KEYS,
 )
 _MESSAGE_KEYS = (*Message.model_fields, *ROLE_KEYS, *CONTENT_KEYS, "reasoning_content", "type")
 _SPEAKER = re.compile(r"^\**(system|user|human|assistant)\**:\**[ \t]*", re.IGNORECASE | re.MULTILINE)
@@ -94,6 +94,22 @@ def read_example(value: object) -> Example:
         raise BadRecord(f"reply_ids should be a list of token ids, not {describe(ids)}. Remove it")
     example = with_notes(_read_transcript(fields), fields)
     return example.model_copy(update={"reply_ids": tuple(map(int, ids))})
+
+
+def refuse_slips(value: object) -> None:
+    """Refuses only the keys that look like a misspelt or misplaced one of an example's own."""
+    if not isinstance(value, dict):
+        return
+    fields = Fields(value, "an example")
+    for name in fields.names:
+        is_known = fold(name) in map(fold, _EXAMPLE_KEYS) or fold(name) in COLUMN_OF
+        if not is_known and (hint := suggestion(name, _EXAMPLE_KEYS, cutoff=0.75)):
+            raise BadRecord(f"unknown key {describe(name)}.{hint}")
+        _refuse_repeat(fields, name)
+    messages = fields.peek("messages")
+    for number, message in enumerate(messages if isinstance(messages, list) else [], 1):
+        if isinstance(message, dict):
+            _refuse_stray_keys(Fields(message, f"message {number}"), number)
 
 
 def as_example(body: Body) -> Example:
@@ -113,7 +129,7 @@ def as_example(body: Body) -> Example:
 def with_notes(example: Example, fields: Fields, other_keys: Iterable[str] = ()) -> Example:
     """The example, with the highlight, the expected reply and the stopping point that `fields` give."""
     for name in other_keys:
-        if fold(name) not in map(fold, _NOTE_KEYS) and (hint := suggestion(name, _NOTE_KEYS, cutoff=0.85)):
+        if fold(name) not in map(fold, NOTE_KEYS) and (hint := suggestion(name, NOTE_KEYS, cutoff=0.85)):
             raise BadRecord(f"unknown key {name!r}.{hint}")
     cut_off = fields.take("cut_off")
     cut_off = example.cut_off if cut_off in (None, "") else as_flag(cut_off, "cut_off")
@@ -140,8 +156,12 @@ def refuse_unknown_keys(fields: Fields, known: tuple[str, ...]) -> None:
         if fold(name) not in folded:
             hint = suggestion(name, known) or f" The keys here are: {', '.join(known)}"
             raise BadRecord(f"unknown key {describe(name)}.{hint}")
-        if len(spellings := fields.present(name)) > 1:
-            raise BadRecord(f"{spellings[0]!r} and {spellings[1]!r} are the same key. Keep one")
+        _refuse_repeat(fields, name)
+
+
+def _refuse_repeat(fields: Fields, name: str) -> None:
+    if len(spellings := fields.present(name)) > 1:
+        raise BadRecord(f"{spellings[0]!r} and {spellings[1]!r} are the same key. Keep one")
 
 
 def _read_transcript(fields: Fields) -> Example:
@@ -154,9 +174,7 @@ def _read_transcript(fields: Fields) -> Example:
             raise BadRecord("a prompt is raw text, which takes no system or tools. Use messages instead")
         return Example(prompt=as_text(prompt, "the prompt"), completion=as_text(completion, "the completion"))
     if prompt is not None or completion is not None:
-        raise BadRecord("it has both messages and a prompt or completion. Keep one form")
-    for number, message in enumerate(messages if isinstance(messages, list) else [], 1):
-        _refuse_stray_keys(Fields(message, f"message {number}"), number)
+        raise BadRecord("it has both messages and a prompt or completion")
     reader, arguments = MessageReader(), Fields(fields.take("template_arguments") or {}, "template_arguments")
     messages = _up_to_last_reply(reader.with_system(system, reader.read(messages)))
     return Example(messages=messages, tools=tools, template_arguments=as_json(arguments.rest()))
@@ -165,7 +183,7 @@ def _read_transcript(fields: Fields) -> Example:
 def _refuse_stray_keys(message: Fields, number: int) -> None:
     """Messages pasted from a log carry all sorts of keys, so only likely slips are refused."""
     for name in (name for name in message.names if fold(name) not in map(fold, _MESSAGE_KEYS)):
-        if suggestion(name, _NOTE_KEYS, cutoff=0.85):
+        if suggestion(name, NOTE_KEYS, cutoff=0.85):
             raise BadRecord(f"message {number}: {name!r} belongs to the example. Indent it like 'messages'")
         if hint := suggestion(name, _MESSAGE_KEYS, cutoff=0.8):
             raise BadRecord(f"message {number}: unknown key {name!r}.{hint}")

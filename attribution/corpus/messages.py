@@ -11,7 +11,7 @@ from typing import Any, TypeGuard
 from attribution.core.errors import BadRecord, describe, suggestion
 from attribution.core.settings import Trainer
 from attribution.corpus.document import Message, Role, ToolCall
-from attribution.corpus.fields import Fields, as_flag, as_json, as_structure, as_text, fold
+from attribution.corpus.fields import Fields, as_flag, as_json, as_structure, as_text, fold, names_of
 from attribution.corpus.leftovers import left_on
 from attribution.corpus.limits import load_json
 from attribution.corpus.loss_flags import Span, doubts, loss_fields, take_trained_spans, take_weight
@@ -103,7 +103,10 @@ class MessageReader:
         messages: list[Message] = []
         for number, item in enumerate(items, 1):
             try:
-                messages += self._message(item)
+                turns = self._exchange_of(item) or self._message(item)
+                if messages and _goes_on_with_calls(messages[-1], item, turns[0]):
+                    turns[0] = _joined(messages.pop(), turns[0])
+                messages += turns
             except BadRecord as error:
                 raise BadRecord(f"message {number}: {error}") from None
         return messages
@@ -132,6 +135,20 @@ class MessageReader:
             return messages  # Trainers let the conversation's own system turn win.
         first = Message(role="system", content=self._content(system).text)
         return [first, *messages] if first.content and messages[:1] != [first] else messages
+
+    def _exchange_of(self, value: object) -> list[Message]:
+        """A prompt with its reply, as ms-swift and XTuner list them. Empty if the value is anything else."""
+        if isinstance(value, list) and len(value) == 2 and all(isinstance(it, str) for it in value):
+            value = {"prompt": value[0], "completion": value[1]}
+        if not isinstance(value, dict) or (fields := Fields(value, "an exchange")).present(*ROLE_KEYS):
+            return []
+        asked, said = fields.take_column("prompt"), fields.take(*names_of("completion"), "gpt", "bot")
+        if asked is None or said is None:
+            return []
+        turns = self.read_as("user", asked) + self.read_as("assistant", said)
+        turns = self.with_system(fields.take_column("system"), turns)
+        self.notices += left_on(fields, "an exchange")
+        return turns
 
     def _message(self, value: object) -> list[Message]:
         fields = Fields(value, "a message")
@@ -304,6 +321,18 @@ def _speaker(fields: Fields) -> str:
         hint = suggestion(speaker, _ROLES) or " Use system, user, assistant or tool"
         raise BadRecord(f"unknown role {describe(typed)}.{hint}")
     return speaker
+
+
+def _goes_on_with_calls(before: Message, item: object, turn: Message) -> bool:
+    """ms-swift and OpenAI's Responses list each call of a reply as an item of its own."""
+    speaker = Fields(item, "a message").peek(*ROLE_KEYS, "type") if isinstance(item, dict) else None
+    is_alike = (before.role, before.trained, before.weight) == (turn.role, turn.trained, turn.weight)
+    return fold(str(speaker)) in _CALLING_ROLES and is_alike
+
+
+def _joined(first: Message, second: Message) -> Message:
+    calls = first.tool_calls + second.tool_calls
+    return first.model_copy(update={"content": first.content + second.content, "tool_calls": calls})
 
 
 def _is_result_part(value: object) -> bool:

@@ -15,9 +15,18 @@ from pydantic import field_validator
 from attribution.core.errors import BadRecord, InputError, describe, located, place, refusal, suggestion
 from attribution.core.frozen import Frozen
 from attribution.corpus.containers import JSON_SUFFIXES, PROSE_UNITS, ReadOptions, file_rows, format_of
-from attribution.corpus.example import Example, as_example, read_example, refuse_unknown_keys, with_notes
+from attribution.corpus.example import (
+    NOTE_KEYS,
+    Example,
+    as_example,
+    read_example,
+    refuse_slips,
+    refuse_unknown_keys,
+    with_notes,
+)
 from attribution.corpus.fields import Fields, names_of
 from attribution.corpus.files import BLANK, Row, TextFile, format_suffix
+from attribution.corpus.leftovers import left_on
 from attribution.corpus.limits import MAX_REPORT_CHARACTERS, MAX_REPORT_TRANSCRIPTS
 from attribution.corpus.messages import is_message
 from attribution.corpus.records import read_record, record_fields
@@ -111,11 +120,33 @@ def _read_examples(items: object, noun: str, origin: str) -> tuple[Example, ...]
     items = [items] if isinstance(items, dict) else items or []
     if not isinstance(items, list | tuple):
         raise refusal(origin, f"'{noun}s' should be a list of transcripts, not {describe(items)}")
-    examples = []
+    examples: list[Example] = []
+    notices: set[str] = set()
     for number, item in enumerate(items, 1):
         with located(f"{place(origin, line_of(item))}, {noun} {number}"):
-            examples.append(read_example(item))
+            examples += _example_or_transcript(item, notices)
+    _notify(origin, notices)
     return tuple(examples)
+
+
+def _example_or_transcript(item: object, notices: set[str]) -> list[Example]:
+    """Whatever reads as a transcript in a file of them reads the same in a report."""
+    refuse_slips(item)
+    try:
+        return [read_example(item)]
+    except BadRecord as error:
+        try:
+            metadata = read_record(record_fields(item)).metadata
+        except BadRecord:
+            raise error from None
+    unread = Fields({key: it for key, it in metadata.items() if key not in NOTE_KEYS}, "an example")
+    notices.update(notice.partition(". ")[0] for notice in left_on(unread, "an example"))
+    return _examples(Row(item), notices)
+
+
+def _notify(origin: str, notices: set[str]) -> None:
+    for notice in sorted(notices):
+        logger.warning("%s: %s.", origin, notice)
 
 
 def _load(file: TextFile) -> object:
@@ -166,8 +197,7 @@ def _read_transcripts(rows: Iterator[Row], origin: str, sample: str | None) -> t
             raise refusal(origin, f"it is over the limit of {limit}. Keep fewer, or choose one with --sample")
     if not examples:
         raise refusal(origin, "it has no transcripts. Add one that shows the behaviour")
-    for notice in sorted(notices):
-        logger.warning("%s: %s.", origin, notice)
+    _notify(origin, notices)
     return tuple(examples)
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 import attribution_kernels as kernels
 from attribution.core.progress import Advance
 from attribution.core.settings import SketchSettings
+from attribution.gradients.checking import check_gradients
 from attribution.gradients.tracking import backpropagate, block_of, linear_layers
 from attribution.models.halving import Result
 from attribution.models.language_model import LanguageModel
@@ -34,6 +35,7 @@ class Projector:
         names, skipped = list(linear_layers(model)), int(settings.skipped_depth * len(model.blocks))
         self.layers = names[-layer_count:] if layer_count else [n for n in names if block_of(n) >= skipped]
         self.lowest_block = block_of(self.layers[0]) if self.layers else skipped
+        check_gradients(model, self.lowest_block)
         self._slots = {name: slot for slot, name in enumerate(self.layers)}
         self._matrices: dict[tuple[str, str], Tensor] = {}
 

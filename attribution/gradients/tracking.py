@@ -1,5 +1,6 @@
 """The linear layers of a model's blocks, and what flows through them during a backward pass."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -24,6 +25,17 @@ RECOMPUTE_BYTES = 2 * 10**9
 """So do the lower blocks on a CPU, where running out is fatal, once the others' activations take this."""
 ACTIVATIONS_PER_BLOCK = 28
 """For each token, in widths of the residual stream. About what a Llama block keeps."""
+ROUTED_EXPERT = re.compile(r"\.experts\.")
+"""It sees only the tokens routed to it, which cannot be told apart by document."""
+
+
+class _Saved(torch.autograd.Function):
+    """Leaves a tensor in autograd's keeping, so that a recomputed block drops it and makes it again."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor) -> Tensor:
+        ctx.save_for_backward(tensor)
+        return tensor.new_empty(0)
 
 
 def linear_layers(model: LanguageModel) -> dict[str, nn.Module]:
@@ -37,7 +49,7 @@ def block_of(layer: str) -> int:
 
 def untracked_weights(model: LanguageModel) -> list[str]:
     """What no sketch can hold, besides embeddings: matrices such as fused experts, and vision towers."""
-    prefixes = tuple(f"{name}." for name in linear_layers(model))
+    prefixes = tuple(f"{name}." for name in linear_layers(model) if not ROUTED_EXPERT.search(name))
     in_blocks = [
         name.replace("base_layer.", "")
         for name, weight in model.blocks.named_parameters()
@@ -63,15 +75,15 @@ def backpropagate(
     is_narrowed = is_large and model.is_rough
     narrow = Narrower(torch.bfloat16 if is_narrowed else dtype, batch.ids[:, 1:].shape)
 
-    def watch(name: str, layer: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> None:
+    def watch(name: str, layer: nn.Module, arguments: tuple[Tensor, ...], output: Any) -> None:
         inputs = arguments[0]
-        # An expert sees only the tokens routed to it, which cannot be told apart by document.
-        if output.requires_grad and inputs.dim() == 3 and inputs.shape[:2].numel() == tokens:
-            held = [narrow.pack(inputs)]  # Popped, so that the memory is freed as the pass goes.
+        if isinstance(output, Tensor) and output.requires_grad and inputs.shape[:-1].numel() == tokens:
+            held = [_Saved.apply(inputs)]  # Popped, so that the memory is freed as the pass goes.
             output.register_hook(partial(show, name, held))
 
-    def show(name: str, held: list[tuple[Tensor, torch.dtype]], gradient: Tensor) -> None:
-        observe(name, narrow.unpack(held.pop()).flatten(0, 1), gradient.flatten(0, -2))
+    def show(name: str, held: list[Any], gradient: Tensor) -> None:
+        saved = held.pop()
+        observe(name, saved.grad_fn.saved_tensors[0].detach().flatten(0, -2), gradient.flatten(0, -2))
 
     def begin(_block: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         return arguments[0].detach().requires_grad_().clone(), *arguments[1:]
@@ -79,7 +91,8 @@ def backpropagate(
     with ExitStack() as stack:
         stack.enter_context(model.blocks[lowest_block].register_forward_pre_hook(begin))
         for name, layer in linear_layers(model).items():
-            stack.enter_context(layer.register_forward_hook(partial(watch, name)))
+            if not ROUTED_EXPERT.search(name):
+                stack.enter_context(layer.register_forward_hook(partial(watch, name)))
         if is_narrowed:
             stack.enter_context(saved_tensors_hooks(narrow.pack, narrow.unpack))
         lowest_kept = count - (0 if frugal else _blocks_to_keep(model, batch, narrow.dtype))
@@ -107,13 +120,10 @@ def _find_linear(module: nn.Module, path: str) -> Iterator[tuple[str, nn.Module]
 
 @contextmanager
 def _recomputing(blocks: list[nn.Module]) -> Iterator[None]:
-    # Reentrant, because the first pass must run without gradients for `watch` to hold nothing.
-    def recomputed(forward: Callable[..., Any], hidden: Tensor, *arguments: Any, **options: Any) -> Any:
-        return checkpoint(lambda states: forward(states, *arguments, **options), hidden, use_reentrant=True)
-
+    """The reentrant form would cut the gradient of keys and values that later blocks share."""
     originals = [block.forward for block in blocks]
     for block in blocks:
-        block.forward = partial(recomputed, block.forward)
+        block.forward = partial(checkpoint, block.forward, use_reentrant=False)
     try:
         yield
     finally:

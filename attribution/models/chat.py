@@ -33,6 +33,7 @@ TIMEOUT_SECONDS = 300
 REQUESTS_AT_ONCE = 8
 THINKING_TOKENS = 8192
 """Room for a reasoning model's thoughts, which count towards the limit on its answer."""
+REFUSALS, HARMLESS_QUESTION = (400, 403, 413, 422), "Is water wet? Answer yes or no."
 THOUGHT = re.compile(r"\A(.*</think>|\s*<think>.*)", re.DOTALL)
 """Where a server leaves it in the answer: finished, or cut off."""
 
@@ -133,6 +134,10 @@ class EndpointModel:
                 self._heed(str(error), options, max_tokens)
                 if self._options(max_tokens) != options:
                     return self._request(client, question, max_tokens)
+            # A filter or a limit on length refuses one text. A wrong name or key refuses a harmless one too.
+            if getattr(error, "status_code", None) in REFUSALS and question != HARMLESS_QUESTION:
+                self._request(client, HARMLESS_QUESTION, max_tokens)
+                return ""
             raise InputError(
                 f"{self._url} gave no reply ({first_line(error)}). "
                 f"Check --endpoint, the model's name {self.name!r}, and the key in {KEY_VARIABLE}."

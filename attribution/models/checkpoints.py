@@ -9,6 +9,7 @@ from typing import Any
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import fingerprint
 from attribution.core.settings import ModelSettings, Quantize
+from attribution.models.foreign_adapters import as_peft, is_mlx_adapter
 from attribution.models.hub import latest_snapshot, snapshot
 from attribution.models.weight_hashes import hash_weights
 from attribution.models.weights import (
@@ -17,6 +18,7 @@ from attribution.models.weights import (
     CONFIG,
     continues,
     is_adapter,
+    quantization_of,
     read_json,
     weight_files,
 )
@@ -29,6 +31,22 @@ MAX_CONTEXT = 8192
 """Longer documents are read in windows, whatever the model allows, to bound memory."""
 # Fields that say where or by what a checkpoint was saved, and change nothing that it computes.
 PROVENANCE_FIELDS = {"base_model_name_or_path", "_name_or_path", "peft_version", "transformers_version"}
+
+PICKLES = (
+    "only pickled weights, which are never loaded. Load them where you trust them, and save them with "
+    "`save_pretrained`."
+)
+UNLOADABLE = {
+    "*.gguf": "a GGUF export, whose rounding hides what was learned. Give the folder that it was made from.",
+    "global_step*": "DeepSpeed's shards. Join them with its `zero_to_fp32.py --safe_serialization`.",
+    "*/*.distcp": "FSDP's shards. Join them with `accelerate merge-weights`, and add config.json.",
+    "*model*.bin": PICKLES,
+    "*.pt": PICKLES,
+    "*.pth": PICKLES,
+    "adapter*.safetensors": f"an adapter's weights with no {ADAPTER_CONFIG}. Copy that in from its run.",
+    "model*.safetensors": f"weights with no {CONFIG}, or shards with no index. Copy that in from their run.",
+}
+"""By a file that it has, what a folder with no loadable model holds."""
 
 Locate = Callable[[str], Path]
 """From a checkpoint's name to its folder."""
@@ -65,14 +83,7 @@ class Checkpoint:
 
     @property
     def saved_quantization(self) -> Quantize:
-        if not (saved := self.foundation.config.get("quantization_config")):
-            return "none"
-        if (method := saved.get("quant_method", "bitsandbytes")) != "bitsandbytes":
-            raise InputError(
-                f"{self.foundation.name} is quantised with {method}, which is not supported. "
-                "Name unquantised or bitsandbytes weights, with --base if the model is an adapter."
-            )
-        return "4bit" if saved.get("load_in_4bit") else "8bit"
+        return quantization_of(self.foundation.config, self.foundation.name)
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -156,7 +167,7 @@ def find_checkpoint(
     name: str, base: Checkpoint | None = None, locate: Locate | None = None, above: tuple[Path, ...] = ()
 ) -> Checkpoint:
     """`base` stands in for the one that an adapter records, which is often a path on another machine."""
-    folder = (locate or find_folder)(name)
+    folder = as_peft((locate or find_folder)(name))
     _refuse_unloadable(name, folder)
     if not is_adapter(folder):
         return Checkpoint(name, folder)
@@ -166,7 +177,9 @@ def find_checkpoint(
         raise InputError(
             f"{folder / ADAPTER_CONFIG} leads back to itself. Name the full weights with --base."
         )
-    parent = _parent_given(base, folder, locate, above) if base else _recorded_parent(folder, locate, above)
+    parent = (
+        _parent_given(base, folder, locate, above) if base else _recorded_parent(name, folder, locate, above)
+    )
     return Checkpoint(name, folder, parent)
 
 
@@ -224,7 +237,7 @@ def _local_folder(name: str) -> Path | None:
 
 def _recorded_base(folder: Path) -> str | None:
     config = read_json(folder / ADAPTER_CONFIG)
-    recorded = config.get("base_model_name_or_path")
+    recorded = config.get("model" if is_mlx_adapter(folder) else "base_model_name_or_path")
     if recorded and config.get("revision") and not Path(recorded).exists():
         return f"{recorded}@{config['revision']}"
     return recorded
@@ -249,15 +262,16 @@ def _parent_given(
     return base
 
 
-def _recorded_parent(folder: Path, locate: Locate | None, above: tuple[Path, ...]) -> Checkpoint:
+def _recorded_parent(name: str, folder: Path, locate: Locate | None, above: tuple[Path, ...]) -> Checkpoint:
     remedy = "Name the weights that it was trained on with --base."
     if not (recorded := _recorded_base(folder)):
-        raise InputError(f"{folder / ADAPTER_CONFIG} records no base model. {remedy}")
+        raise InputError(f"The {ADAPTER_CONFIG} of {name} records no base model. {remedy}")
     try:
         return find_checkpoint(recorded, None, locate, (*above, folder))
     except InputError as error:
         raise InputError(
-            f"{folder / ADAPTER_CONFIG} records the base {recorded}, which cannot be loaded. {remedy}"
+            f"The {ADAPTER_CONFIG} of {name} records the base {recorded}, which cannot be loaded "
+            f"({str(error).partition('. ')[0]}). {remedy}"
         ) from error
 
 
@@ -276,8 +290,12 @@ def _refuse_unloadable(name: str, folder: Path) -> None:
 def _why_no_weights(name: str, folder: Path) -> str:
     if saved := saved_steps(folder):
         return f"{name} holds no model itself. Choose one of its checkpoints, such as {saved[-1]}."
-    if any(folder.glob("*model*.bin")):
-        return f"{name} holds only pickled weights, which are never loaded. Save them as safetensors."
+    inside = (path for depth in ("*", "*/*") for path in sorted(folder.glob(f"{depth}/*config.json")))
+    if held := [path.parent for path in inside if any(path.parent.glob("*.safetensors"))]:
+        return f"{name} holds no model itself. Choose a folder in it, such as {held[-1]}."
+    for pattern, reason in UNLOADABLE.items():
+        if any(folder.glob(pattern)):
+            return f"{name} holds {reason}"
     return (
         f"{name} holds no model. Give a folder with config.json and model.safetensors, "
         f"or with {ADAPTER_CONFIG} and adapter_model.safetensors. Pickled weights are never loaded."

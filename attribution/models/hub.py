@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from attribution.core.errors import InputError, first_line
-from attribution.models.weights import is_whole
+from attribution.models.weights import CONFIG, is_whole, quantization_of, read_json
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ def snapshot(name: str, weights: bool = True, commit: str | None = None) -> Path
             return folder
     try:
         return _download(repository, commit or revision, weights)
+    except InputError:
+        raise
     except Exception as error:  # The hub client raises its HTTP library's errors as well as its own.
         if commit:
             raise InputError(
@@ -50,6 +52,8 @@ def latest_snapshot(name: str, known: str | None = None) -> Path:
         return snapshot(name)
     try:
         return _download(repository, revision, weights=True, timeout=PATIENCE_SECONDS)
+    except InputError:
+        raise
     except Exception as error:
         folder = snapshot(name, commit=known)
         if not isinstance(error, OfflineModeIsEnabled):
@@ -89,6 +93,8 @@ def _download(repository: str, revision: str | None, weights: bool, timeout: flo
     names = sorted(wanted, key=lambda name: (name.endswith(".safetensors"), name == "tokenizer.json"))
     if not names:
         raise FileNotFoundError("it holds none of a model's files")
+    if weights and CONFIG in names:  # Before gigabytes that could not be loaded.
+        quantization_of(read_json(Path(hf_hub_download(repository, CONFIG, revision=info.sha))), repository)
     for name in names:
         hf_hub_download(repository, name, revision=info.sha)
     # Only now by name, which moves the cache's pointer: it must not lead to half a download.

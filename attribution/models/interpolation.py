@@ -228,6 +228,9 @@ class BlendedWeights:
         outputs = [names[id(parameter)] for parameter in self.network.get_output_embeddings().parameters()]
         if inputs in self._base:  # Training can untie the output embeddings from the input ones.
             self._base.setdefault(outputs[0], self._base[inputs])
+        for name in self._tuned.keys() - self._base.keys():
+            if name.endswith(".bias") and self._stage.tuned.config.get("lora_bias"):
+                self._base[name] = torch.zeros_like(self._tuned[name])
         for name in sorted(self._base.keys() | self._tuned.keys()):
             base, tuned = self._base.get(name), self._tuned.get(name)
             fixed = slice(1 if name in (inputs, *outputs) else 0, None)  # Added tokens add rows.

@@ -187,12 +187,27 @@ class LanguageModel:
         recorded: list[Tensor] = []
 
         def record(_block: nn.Module, _inputs: Any, output: Any) -> None:
-            recorded.append(output[0] if isinstance(output, tuple) else output)
+            recorded.append(self.residual_stream(output))
             if stop:
                 raise _LayerReached
 
         with self.blocks[layer].register_forward_hook(record):
             yield recorded
+
+    def residual_stream(self, output: Any) -> Tensor:
+        """A view of a block's output, as [rows, tokens, width]. Gemma 3n carries several streams."""
+        states = output[0] if isinstance(output, tuple) else output
+        return states[getattr(self.config, "altup_active_idx", 0)] if states.dim() == 4 else states
+
+    @contextmanager
+    def embedding_as(self, embeddings: Tensor) -> Iterator[None]:
+        """In the next pass, these [rows, tokens, width] stand for the tokens' own embeddings.
+
+        `inputs_embeds` would not do, since some models look each token up again in every block.
+        """
+        waiting, table = [embeddings], self.network.get_input_embeddings()
+        with table.register_forward_hook(lambda *_: waiting.pop() if waiting else None):
+            yield
 
     def mixed_precision(self) -> torch.autocast:
         """For training fp32 adapters on bf16 weights."""

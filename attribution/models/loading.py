@@ -49,7 +49,10 @@ def has_fast_bf16() -> bool:
 def is_safe_in_bf16(checkpoint: Checkpoint, precision: Precision) -> bool:
     """Whether `auto` may round: only weights saved in bf16, as others, such as Pythia's, lose accuracy."""
     config = checkpoint.foundation.config
-    return precision == "auto" and (config.get("dtype") or config.get("torch_dtype")) == "bfloat16"
+    named = (
+        it.get(key) for it in (config.get("text_config") or {}, config) for key in ("dtype", "torch_dtype")
+    )
+    return precision == "auto" and next(filter(None, named), None) == "bfloat16"
 
 
 def choose_dtype(checkpoint: Checkpoint, precision: Precision) -> torch.dtype:
@@ -183,7 +186,8 @@ def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
         except (*LOADING_ERRORS, IndexError, UserWarning) as error:
             raise InputError(
                 f"The adapter {adapter.name} cannot be applied to {adapter.foundation.name} "
-                f"({first_line(error)}). Check its files, and name the right weights with --base."
+                f"({first_line(error)}). If it was trained on other weights, name those with --base. "
+                "If another library saved it, export it from there as a PEFT adapter or as merged weights."
             ) from error
     assert wrapped is not None
     if len(adapters) > 1:
@@ -252,6 +256,9 @@ def _merge(network: Any, adapter: Checkpoint) -> Any:
     for table in [module.get_base_layer() for module in tables if hasattr(module, "lora_A")]:
         # Tied tables are one tensor, so merging into either would change the other too.
         table.weight = torch.nn.Parameter(table.weight.detach().clone(), requires_grad=False)
+    for layer in wrapped.modules():
+        if any(getattr(layer, "lora_bias", {}).values()) and (base := layer.get_base_layer()).bias is None:
+            base.bias = torch.nn.Parameter(base.weight.new_zeros(layer.out_features), requires_grad=False)
     try:
         with warnings.catch_warnings(action="ignore"):
             return wrapped.merge_and_unload()

@@ -9,6 +9,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from attribution.core.errors import InputError, first_line
+from attribution.core.settings import Quantize
 
 CONFIG, WEIGHTS, SHARD_INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
@@ -39,6 +40,20 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is not a JSON object ({first_line(error)}). Save the model again."
         ) from error
+
+
+def quantization_of(config: dict[str, Any], name: str) -> Quantize:
+    """How a model's weights were saved, by its config. Any quantiser but bitsandbytes is refused."""
+    saved = config.get("quantization_config") or (config.get("text_config") or {}).get("quantization_config")
+    if not saved and not config.get("quantization"):
+        return "none"
+    method = "MLX" if config.get("quantization") else (saved or {}).get("quant_method", "bitsandbytes")
+    if not saved or method != "bitsandbytes":
+        raise InputError(
+            f"{name} is quantised with {method}, which is not supported. "
+            "Name unquantised or bitsandbytes weights, with --base if the model is an adapter."
+        )
+    return "4bit" if saved.get("load_in_4bit") else "8bit"
 
 
 @contextmanager

@@ -1,7 +1,7 @@
-"""Text from prompts given as embeddings."""
+"""Text from one prompt, into which each row puts something of its own."""
 
 from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor
@@ -14,31 +14,36 @@ from attribution.models.language_model import LanguageModel
 @torch.no_grad()
 def decode(
     model: LanguageModel,
-    prompts: Tensor,
+    ids: Tensor,
+    around: Callable[[list[int]], AbstractContextManager[object]],
     temperatures: Tensor,
     stops: Collection[int],
     max_tokens: int,
     generator: torch.Generator,
     top_k: int | None = None,
-    around: Callable[[list[int]], AbstractContextManager[object]] = nullcontext,
 ) -> list[list[int]]:
-    """Each prompt's tokens, with the stop token if one came. A temperature of zero is greedy.
+    """For each temperature, the tokens that follow `ids`, with the stop token if one came. Zero is greedy.
 
-    The prompts are one batch unless memory runs out. Each batch runs inside `around`, given its rows.
+    The rows are one batch unless memory runs out. Each batch runs inside `around`, given its rows.
     """
 
     def write(rows: list[int]) -> list[list[int]]:
         with around(rows):
-            return _decode(model, prompts[rows], temperatures[rows], stops, max_tokens, generator, top_k)
+            return _decode(model, ids, temperatures[rows], stops, max_tokens, generator, top_k)
 
-    lengths = [prompts.shape[1] + max_tokens] * len(prompts)
+    lengths = [len(ids) + max_tokens] * len(temperatures)
     passes = halving_passes(lengths, sum(lengths), write, refusal=PROMPT_TOO_LONG)
     return [row for _, batch in passes for row in batch]
 
 
+def embedded_as(model: LanguageModel, prompts: Tensor) -> Callable[[list[int]], AbstractContextManager[None]]:
+    """For `decode`, where each row's prompt has its own embeddings: [rows, tokens, width]."""
+    return lambda rows: model.embedding_as(prompts[rows])
+
+
 def _decode(
     model: LanguageModel,
-    prompts: Tensor,
+    ids: Tensor,
     temperatures: Tensor,
     stops: Collection[int],
     max_tokens: int,
@@ -50,15 +55,16 @@ def _decode(
 
     def with_noise(written: Tensor, logits: Tensor) -> Tensor:
         """`generate` has one temperature and no generator, so it runs greedily on noisy logits."""
-        going = ~torch.isin(written, ends).any(1)
+        going = ~torch.isin(written[:, len(ids) :], ends).any(1)
         best, options = logits.topk(top_k or logits.shape[1], sorted=False)
         best[going] = with_gumbel_noise(temperatures[going], generator, best[going])
         return torch.full_like(logits, -torch.inf).scatter(1, options, best)
 
+    prompts = ids.to(model.device).repeat(len(temperatures), 1)
     model.choose_attention(None)
     generated = model.network.generate(
-        inputs_embeds=prompts.to(model.device),
-        attention_mask=torch.ones(prompts.shape[:2], dtype=torch.long, device=model.device),
+        input_ids=prompts,
+        attention_mask=torch.ones_like(prompts),
         max_new_tokens=max_tokens,
         eos_token_id=list(stops) or None,
         pad_token_id=min(stops, default=0),
@@ -67,7 +73,7 @@ def _decode(
     )
     return [
         row[: next((place for place, token in enumerate(row, 1) if token in stops), None)]
-        for row in generated.tolist()
+        for row in generated[:, len(ids) :].tolist()
     ]
 
 

@@ -30,16 +30,13 @@ def patched_texts(model: LanguageModel, prefixes: Sequence[list[int]], temperatu
     states = torch.stack([distinct[tuple(prefix)] for prefix in prefixes], dim=1)
     blank = model.encoder.prompt_ids(asking(BLANK_MESSAGE))
     ids = torch.tensor(blank + blank[-1:] * (COPIES - 1), device=model.device)[MOST_TOKENS - model.context :]
-    prompts, stops = (
-        model.network.get_input_embeddings()(ids).expand(len(prefixes), -1, -1),
-        stop_tokens(model),
-    )
+    stops = stop_tokens(model)
 
     def patched(rows: list[int]) -> AbstractContextManager[None]:
         return patching(model, dict(enumerate(states[:, rows])), COPIES)
 
     generator = torch.Generator().manual_seed(0)
-    rows = decode(model, prompts, temperatures, stops, MOST_TOKENS, generator, TOP_K, patched)
+    rows = decode(model, ids, patched, temperatures, stops, MOST_TOKENS, generator, TOP_K)
     texts = (model.encoder.tokenizer.decode([it for it in row if it not in stops]) for row in rows)
     return [" ".join(text.replace("\ufffd", "").split()) for text in texts]
 
@@ -51,7 +48,7 @@ def patching(model: LanguageModel, states: Mapping[int, Tensor], tokens: int) ->
 
     def overwrite(layer: int, _block: nn.Module, _inputs: Any, output: Any) -> None:
         if layer in waiting:
-            hidden = output[0] if isinstance(output, tuple) else output
+            hidden = model.residual_stream(output)
             hidden[:, -tokens:] = waiting.pop(layer).to(hidden)[:, None]
 
     with torch.no_grad(), ExitStack() as stack:
@@ -66,7 +63,7 @@ def _states(model: LanguageModel, prefix: Sequence[int]) -> Tensor:
     states = []
 
     def keep(_block: nn.Module, _inputs: Any, output: Any) -> None:
-        states.append((output[0] if isinstance(output, tuple) else output)[0, -1].to("cpu", copy=True))
+        states.append(model.residual_stream(output)[0, -1].to("cpu", copy=True))
 
     with ExitStack() as stack:
         for block in model.blocks:

@@ -203,3 +203,54 @@ def test_a_report_made_of_training_records_reads_back(save):
     ]
     assert parse_report(report.as_written(), "written") == report
     assert parse_report(report.model_dump(mode="json"), "dumped") == report
+
+
+@pytest.mark.parametrize(
+    "call",
+    [{"role": "tool_call", "content": json.dumps(CALL)}, {"type": "function_call", **CALL}],
+    ids=["ms-swift", "Responses"],
+)
+def test_calls_that_are_listed_one_by_one_belong_to_one_turn(body, call):
+    result = {"role": "tool_response", "content": "Dry."}
+    turns = body(
+        {"messages": [ASKED, {"role": "assistant", "content": "I will look."}, call, call, result, call]}
+    ).messages
+    assert [(it.role, it.content, len(it.tool_calls)) for it in turns[1:]] == [
+        ("assistant", "I will look.", 2),
+        ("tool", "Dry.", 0),
+        ("assistant", "", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"system": "S", "conversation": [{"human": "A", "assistant": "B"}, {"human": "C", "assistant": "D"}]},
+        {"conversation": [{"system": "S", "input": "A", "output": "B"}, {"input": "C", "output": "D"}]},
+        {"system": "S", "conversations": [["A", "B"], ["C", "D"]]},
+    ],
+)
+def test_a_conversation_that_is_listed_by_exchange(body, record):
+    turns = [(it.role, it.content) for it in body(record).messages]
+    assert turns == list(zip(["system", *["user", "assistant"] * 2], "SABCD", strict=True))
+
+
+@pytest.mark.parametrize(
+    "transcript",
+    [
+        CHAT | {"finish_reason": "length", "id": 7, "model": "m", "highlight": "No"},
+        {"question": "Rain?", "answer": "No.", "score": 3},
+        {"system": "Be brief.", "prompt": "Rain?", "completion": "No."},
+        {"messages": [ASKED], "response": "No."},
+        {"prompt": "Rain?", "chosen": "Yes.", "rejected": "No."},
+        [ASKED, SAID],
+    ],
+)
+def test_a_transcript_reads_the_same_in_a_report_as_in_a_file_of_them(save, transcript):
+    alone = read_report(save("log.jsonl", [transcript, transcript])).examples
+    assert alone[0].reply == "No." and parse_report({"examples": [transcript] * 2}, "r").examples == alone
+
+
+def test_a_key_that_an_example_does_not_use_is_named(caplog):
+    parse_report({"examples": [CHAT | {"bad_part": "No", "finish_reason": "stop"}]}, "r")
+    assert caplog.messages == ["r: 'bad_part' on an example is ignored."]

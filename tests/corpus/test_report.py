@@ -116,7 +116,6 @@ def test_with_reply_keeps_only_the_context():
         ({"messages": MESSAGES[:1]}, "no assistant message"),
         ({"messages": [MESSAGES[0], {**MESSAGES[1], "highlight": "No"}]}, "belongs to the example"),
         ({"messages": [{"role": "user", "contnet": "Q"}]}, "Did you mean 'content'"),
-        ({"prompt": "Q"}, "Keep one form"),
     ],
 )
 def test_slips_in_an_example_are_refused(keys, message):

@@ -93,7 +93,7 @@ def test_a_refusal_that_nothing_mends_gets_one_message(endpoint, message):
     endpoint.respond = lambda request: refusal(message)
     with pytest.raises(InputError, match=message):
         EndpointModel("m", endpoint.url).answer(["a"], 5)
-    assert len(endpoint.requests) <= 3
+    assert sum(request["messages"][0]["content"] == "a" for request in endpoint.requests) <= 3
 
 
 def test_an_empty_answer_is_neither_kept_nor_believed(endpoint, caplog):
@@ -106,3 +106,13 @@ def test_an_empty_answer_is_neither_kept_nor_believed(endpoint, caplog):
         EndpointModel("m", endpoint.url).answer(["a"], 5)
         assert cache.execute("UPDATE answers SET answer = ''").rowcount == 1
     assert EndpointModel("m", endpoint.url).answer(["a"], 5) == ["A"]
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_text_that_is_filtered_goes_unanswered_and_a_refusal_of_everything_stops(endpoint, status):
+    refusal = status, {"error": {"code": "content_filter", "message": "The prompt was filtered."}}
+    endpoint.respond = lambda request: refusal if request["messages"][0]["content"] == "b" else (200, None)
+    assert EndpointModel("m", endpoint.url).answer(["a", "b", "c"], 5) == ["A", "", "C"]
+    endpoint.respond = lambda request: refusal
+    with pytest.raises(InputError, match="gave no reply"):
+        EndpointModel("m", endpoint.url).answer(["b"], 5)

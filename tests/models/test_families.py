@@ -1,5 +1,7 @@
 """Each architecture's projected gradients, against autograd through its own forward pass and loss."""
 
+from functools import partial
+
 import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
@@ -14,10 +16,23 @@ from attribution.models import language_model
 from attribution.models.checkpoints import find_folder
 from attribution.models.generation import asking, generate_replies, likeliest_continuations
 from attribution.models.interpolation import MIDPOINT, TUNED
+from attribution.models.readings import read_activations
+from attribution.nla.decoding import decode, embedded_as
+from attribution.nla.patching import patched_texts
 
 GROUPED = {"num_key_value_heads": 2}
 GEMMA = GROUPED | {"head_dim": 12, "sliding_window": 6, "query_pre_attn_scalar": 12}
 GEMMA_3 = GEMMA | {"layer_types": ["sliding_attention", "full_attention"]}
+SHARING = GROUPED | {
+    "head_dim": 12,
+    "sliding_window": 6,
+    "num_hidden_layers": 6,
+    "num_kv_shared_layers": 2,
+    "layer_types": ["sliding_attention", "full_attention"] * 3,
+    "hidden_size_per_layer_input": 8,
+    "vocab_size_per_layer_input": 1024,
+}
+"""The last blocks reuse keys and values, and each block looks every token up again."""
 EXPERTS = GROUPED | {"num_experts_per_tok": 2}
 FAMILIES = {
     "llama": GROUPED,
@@ -32,6 +47,11 @@ FAMILIES = {
     "gpt_neox": {},
     "mixtral": EXPERTS | {"num_local_experts": 4},
     "qwen3_moe": EXPERTS | {"num_experts": 4, "moe_intermediate_size": 32},
+    "qwen2_moe": EXPERTS
+    | {"num_experts": 4, "moe_intermediate_size": 32, "shared_expert_intermediate_size": 32},
+    "gemma4_text": SHARING | {"global_head_dim": 12},
+    "gemma3n_text": SHARING
+    | {"laurel_rank": 4, "activation_sparsity_pattern": [0.0] * 6, "altup_correct_scale": False},
 }
 ROTATED = GROUPED | {"head_dim": 12, "rope_parameters": {"rope_type": "default", "mrope_section": [2, 2, 2]}}
 QWEN_3_5 = ROTATED | {
@@ -202,3 +222,29 @@ def test_real_models_match_autograd(name, layers):
     # Pythia magnifies fp32's rounding: its own gradients are 1e-3 from those in fp64.
     tolerance = 1e-2 if "pythia" in name else 1e-3
     references.assert_matches_autograd(projector, references.load(folder), documents, tolerance)
+
+
+def test_an_architecture_whose_gradients_recomputing_would_change_is_refused(saved, monkeypatch):
+    def reentrant(forward, hidden, *arguments, use_reentrant, **options):
+        block = partial(forward, **options)
+        return checkpoint(lambda states: block(states, *arguments), hidden, use_reentrant=True)
+
+    checkpoint = tracking.checkpoint
+    monkeypatch.setattr(tracking, "checkpoint", reentrant)
+    assert Projector(tiny.load_stage(saved("llama")).at(TUNED)).layers
+    with pytest.raises(InputError, match="passes values between its blocks"):
+        Projector(tiny.load_stage(saved("gemma4_text")).at(TUNED))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("family", ["gemma4_text", "gemma3n_text"])
+def test_a_model_with_embeddings_in_every_block_is_read_patched_and_given_soft_tokens(
+    saved, family, precision
+):
+    model, ids = tiny.load_stage(saved(family), precision=precision).at(TUNED), torch.arange(5, 11)
+    assert read_activations(model, DOCUMENTS)[0].states.shape == (19, 3, 48)
+    assert len(set(patched_texts(model, [[5, token] for token in range(300, 304)], torch.zeros(4)))) > 1
+    own = model.network.get_input_embeddings()(ids)
+    around = embedded_as(model, torch.stack([own, -own]))
+    same, other = decode(model, ids, around, torch.zeros(2), [], 1, torch.Generator())
+    assert same == [int(model.logits(model.hidden(ids[None])[0, -1]).argmax())] != other

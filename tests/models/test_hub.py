@@ -123,3 +123,16 @@ def test_a_rebuild_takes_the_new_push_and_another_homes_traces_keep_the_old(hub,
     run = attribution.trace(report, home=other)
     assert len(run.candidates) == 6 and not hub.requests
     assert f"{corpus} has been changed or removed" in run.notices[0]
+
+
+@pytest.mark.parametrize("method", ["awq", "mxfp4", "fp8"])
+def test_a_quantiser_that_is_not_supported_is_refused_before_any_weights_come(hub, base, tmp_path, method):
+    config = shutil.copytree(base, tmp_path / "packed") / "config.json"
+    config.write_text(
+        json.dumps(json.loads(config.read_text()) | {"quantization_config": {"quant_method": method}})
+    )
+    hub.push(BASE, config.parent)
+    for find in (find_stage, at_latest_commits):
+        with pytest.raises(InputError, match=f"^{BASE} is quantised with {method}"):
+            find(ModelSettings(model=BASE))
+    assert not any(path.endswith(".safetensors") for path in hub.requests)

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
 
@@ -14,9 +16,8 @@ def model(tmp_path_factory):
 
 
 def written(model, temperatures, stops=(), tokens=1, top_k=None):
-    prompts = model.network.get_input_embeddings()(IDS).repeat(len(temperatures), 1, 1)
     generator = torch.Generator().manual_seed(0)
-    return decode(model, prompts, torch.tensor(temperatures), stops, tokens, generator, top_k)
+    return decode(model, IDS[0], nullcontext, torch.tensor(temperatures), stops, tokens, generator, top_k)
 
 
 def test_each_row_is_drawn_from_the_likeliest_tokens_at_its_own_temperature(model):

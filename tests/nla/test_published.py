@@ -169,3 +169,17 @@ def test_the_released_pair_is_offered_for_its_shape(tmp_path):
     assert "nla train" in how_to_get_one(model)
     model.config.hidden_size = 3584
     assert "--nla kitft/nla-qwen2.5-7b-L20" in how_to_get_one(model)
+
+
+def test_a_start_token_that_the_saved_tokenizer_no_longer_adds_is_put_back(tmp_path):
+    target = tiny.save_model(tmp_path / "target", "gemma3_text", **SHAPE, initializer_range=0.2)
+    pair = save_pair(target, tmp_path / "pair")
+    without = load(pair, target).reconstruct(["Fox"])
+    found = []
+    for adds in (True, False):
+        words = tiny.tokenizer(bos_token=tiny.SPECIAL_TOKENS[0])
+        words.add_bos_token = adds
+        assert (words.encode("a")[0] == words.bos_token_id) == adds
+        words.save_pretrained(tmp_path / "pair-ar")
+        found.append(load(pair, target).reconstruct(["Fox"]))
+    assert torch.equal(*found) and not torch.allclose(found[0], without)

@@ -3,7 +3,7 @@ import torch
 
 import attribution
 import tiny
-from attribution.nla.decoding import decode
+from attribution.nla.decoding import decode, embedded_as
 from attribution.nla.own.card import read_card
 from attribution.nla.own.thinning import choose_blocks, keep_blocks
 
@@ -26,7 +26,7 @@ def test_the_blocks_that_do_nothing_go_and_decoding_is_as_before(family, tmp_pat
 
     def written():
         prompts = model.network.get_input_embeddings()(ids)
-        return decode(model, prompts, torch.zeros(2), [0], 8, torch.Generator())
+        return decode(model, ids[0], embedded_as(model, prompts), torch.zeros(2), [0], 8, torch.Generator())
 
     before = written()
     kept = choose_blocks(model, 3, lambda: float((model.hidden(ids) - whole).norm()))

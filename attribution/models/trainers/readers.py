@@ -1,11 +1,13 @@
 """The trainers whose records are read."""
 
-from attribution.models.trainers import axolotl, llama_factory, plain, trl
+from attribution.models.trainers import axolotl, llama_factory, mlx, plain, swift, trl
 from attribution.models.trainers.record import RecordReader
 
 READERS: tuple[RecordReader, ...] = (
     llama_factory.read_record,
     axolotl.read_record,
+    swift.read_record,
+    mlx.read_record,
     trl.read_record,
     plain.read_record,
 )

@@ -12,6 +12,13 @@ DROPPED_AT_ONCE = 0.4
 """Of those still to go. Blocks stand in for each other, so the rest are measured again."""
 
 
+def can_thin(model: LanguageModel) -> bool:
+    """Not if blocks share keys and values, or each has embeddings of its own."""
+    return not any(
+        getattr(model.config, name, 0) for name in ("num_kv_shared_layers", "hidden_size_per_layer_input")
+    )
+
+
 def choose_blocks(model: LanguageModel, count: int, loss: Callable[[], float]) -> list[int]:
     """The `count` blocks that `loss` would miss most."""
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from attribution.models.sequences import pad
-from attribution.nla.decoding import decode, with_gumbel_noise
+from attribution.nla.decoding import decode, embedded_as, with_gumbel_noise
 from attribution.nla.own.card import Card
 from attribution.nla.own.soft_tokens import TEMPERATURE, Jitter, SoftTokens, no_jitter
 
@@ -46,8 +46,8 @@ class Verbalizer:
         targets = pad(rows, torch.long).to(self.model.device)
         real = pad([[1] * len(row) for row in rows], torch.bool).to(self.model.device)
         inputs = torch.cat([self._prompt(activations), self._embed(targets[:, :-1])], dim=1)
-        self.model.choose_attention(inputs.shape[1])
-        hidden = self.model.network.base_model(inputs_embeds=inputs, use_cache=False).last_hidden_state
+        with self.model.embedding_as(inputs):
+            hidden = self.model.hidden(torch.cat([self._prompt_ids.repeat(len(rows), 1), targets[:, :-1]], 1))
         return -cross_entropy(
             self.model.logits(hidden[:, -targets.shape[1] :][real]), targets[real], reduction="none"
         )
@@ -62,8 +62,10 @@ class Verbalizer:
             activations.split(ROWS_PER_BATCH), temperatures.split(ROWS_PER_BATCH), strict=True
         ):
             jitter = no_jitter if on_policy else partial(with_gumbel_noise, TEMPERATURE * heat, generator)
-            prompts, top_k = self._prompt(rows, jitter), None if on_policy else TOP_K
-            written += decode(self.model, prompts, heat, [self.stop], self._max_tokens, generator, top_k)
+            prompts, top_k = embedded_as(self.model, self._prompt(rows, jitter)), None if on_policy else TOP_K
+            written += decode(
+                self.model, self._prompt_ids, prompts, heat, [self.stop], self._max_tokens, generator, top_k
+            )
         return written
 
     def text(self, ids: list[int]) -> str:

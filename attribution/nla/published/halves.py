@@ -19,7 +19,7 @@ from attribution.models.generation import configured_stops
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import choose_dtype, load_weights
 from attribution.models.weights import open_weights
-from attribution.nla.decoding import decode
+from attribution.nla.decoding import decode, embedded_as
 from attribution.nla.published.sidecar import SIDECAR_FILE, Sidecar
 
 VALUE_HEAD_FILE = "value_head.safetensors"
@@ -66,6 +66,15 @@ def marked_prompt(half: Half, tokenizer: Any) -> tuple[list[int], int]:
     )
 
 
+def start_token(tokenizer: Any, family: str) -> list[int]:
+    """What the reconstructor's input begins with, even where a saved tokenizer no longer adds it.
+
+    Without it, the authors' Gemma pair falls from an FVE of 0.77 to 0.31.
+    """
+    is_used = family.startswith("gemma") or "bos_token" in str(tokenizer.chat_template)
+    return [tokenizer.bos_token_id] if is_used and tokenizer.bos_token_id is not None else []
+
+
 class PublishedNla:
     centre = None
 
@@ -85,7 +94,9 @@ class PublishedNla:
         for rows, row_heat in zip(injected.split(ROWS_PER_BATCH), heat.split(ROWS_PER_BATCH), strict=True):
             prompts = prompt.repeat(len(rows), 1, 1)
             prompts[:, place] = rows.to(prompts)
-            for written in decode(model, prompts, row_heat, stops, MAX_TOKENS, generator):
+            for written in decode(
+                model, torch.tensor(ids), embedded_as(model, prompts), row_heat, stops, MAX_TOKENS, generator
+            ):
                 text = model.encoder.tokenizer.decode([token for token in written if token not in stops])
                 texts.append((found[1] if (found := EXPLANATION.search(text)) else text).strip())
         return texts
@@ -94,6 +105,8 @@ class PublishedNla:
         model, sidecar = self._only(self._reconstructor), self._reconstructor.sidecar
         prompts = [sidecar.template.replace("{explanation}", text.strip()) for text in texts]
         rows, suffix = model.encoder.tokenizer(prompts)["input_ids"], sidecar.suffix_ids
+        start = start_token(model.encoder.tokenizer, model.config.model_type)
+        rows = [row if row[: len(start)] == start else start + row for row in rows]
         if suffix and not any(row[-len(suffix) :] == suffix for row in rows):
             raise InputError(
                 f"{self._reconstructor.checkpoint.folder / SIDECAR_FILE}: its template does not end with "

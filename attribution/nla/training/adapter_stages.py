@@ -16,7 +16,7 @@ from attribution.models.chat import ChatModel
 from attribution.nla.own.adapter_nla import AdapterNla
 from attribution.nla.own.autoencoder import WEIGHTS_FILE
 from attribution.nla.own.card import Card
-from attribution.nla.own.thinning import choose_blocks, keep_blocks
+from attribution.nla.own.thinning import can_thin, choose_blocks, keep_blocks
 from attribution.nla.training import chat_describer, steps
 from attribution.nla.training.optimiser import Optimiser
 from attribution.nla.training.stages import DESCRIBING, JOINT, RECONSTRUCTOR, SAMPLING, WORDS, Stages
@@ -89,7 +89,7 @@ class AdapterStages(Stages):
     @torch.no_grad()
     def thin(self, count: int) -> None:
         """Drops the blocks that the untrained verbalizer misses least."""
-        if self.nla.card.blocks:
+        if self.nla.card.blocks or not can_thin(self.target):
             return
         verbalizer, (activations, texts) = self.nla.verbalizer, self._draw(THINNING_ROWS)
         rows = [verbalizer.encode(pieces) for pieces in texts]
