@@ -2,8 +2,6 @@
 
 from attribution.core.frozen import Frozen
 
-NO_TRIGGER = "No sharp trigger was found: no one phrase of the prompts turns the behaviour on and off."
-
 
 class Trigger(Frozen):
     phrase: str

@@ -14,7 +14,7 @@ from attribution.corpus.prompts import PromptsLike, read_prompts
 from attribution.corpus.report import Report
 from attribution.discovery.audits.changes import describe_change, quoted
 from attribution.discovery.audits.departures import Departure, find_departures
-from attribution.discovery.audits.grouping import Group, Words, group_departures
+from attribution.discovery.audits.grouping import Group, Words, group_departures, merge_groups
 from attribution.discovery.scans.sampling import answered
 from attribution.indexing.options import IndexOptions, settings_for_model
 from attribution.models.generation import generate_replies
@@ -35,6 +35,8 @@ MAX_PROMPTS = 5000
 MAX_DEPARTURES = 200
 """Only the strongest are explained and grouped: this many, or one for every other prompt."""
 EXAMPLES = 3
+GROUPS_PER_DRAFT = 3
+"""Several groups can turn out to show one change."""
 NOTHING_DEPARTS = "No reply departs far from the base model's. Try more prompts, or more varied ones."
 
 
@@ -103,17 +105,14 @@ def audit(
     found = sorted(found, key=lambda departure: -departure.peak)[: max(MAX_DEPARTURES, len(asked) // 2)]
     explained = runner.step(_explain, nla, models, found, runner.progress) if nla and found else None
     gc.collect()
-    groups = runner.step(group_departures, found, explained)[:drafts]
-    reports = list(map(_report, groups))
-    before = runner.step(_base_replies, models, reports, max_tokens, runner.progress)
+    groups = runner.step(group_departures, found, explained)[: GROUPS_PER_DRAFT * drafts]
+    before = runner.step(_base_replies, models, groups, max_tokens, runner.progress)
+    changes = list(_by_change(groups, before).items())[:drafts]
 
     destination, written = place.audits / audit_id, []
     with new_folder(destination, scratch_in=place.scratch) as folder:
-        for rank, (group, report, said) in enumerate(zip(groups, reports, before, strict=True), 1):
-            name, messages = (
-                f"draft-{rank}.yaml",
-                [example.body.turns[-2].text for example in report.examples],
-            )
+        for rank, (change, group) in enumerate(changes, 1):
+            name, report, shown = f"draft-{rank}.yaml", _report(group), group.departures[:EXAMPLES]
             (folder / name).write_text(report.as_yaml(), "utf-8")
             written.append(
                 Draft(
@@ -124,9 +123,9 @@ def audit(
                     prompts=len(group.departures),
                     gain=sum(departure.gain for departure in group.departures) / len(group.departures),
                     themes=group.themes,
-                    change=describe_change(report.examples, said),
+                    change=change,
                     asked=len(asked),
-                    base_replies=dict(zip(messages, said, strict=True)),
+                    base_replies={it.example.body.turns[-2].text: before[it.prompt] for it in shown},
                 )
             )
     shared = {"audit_id": audit_id, "created_at": now(), "model": models.stage.tuned.name}
@@ -160,12 +159,22 @@ def _explain(
 
 
 def _base_replies(
-    models: Models, reports: Sequence[Report], max_tokens: int, progress: Progress
-) -> list[list[str]]:
-    examples = [example for report in reports for example in report.examples]
+    models: Models, groups: Sequence[Group], max_tokens: int, progress: Progress
+) -> dict[int, str]:
+    """To the prompts of each group's examples, by their number."""
+    asked = {it.prompt: it.example for group in groups for it in group.departures[:EXAMPLES]}
     with progress("Asking the base", None):
-        replies = iter(generate_replies(models.model.at(BASE), examples, max_tokens) if examples else [])
-    return [[next(replies).text for _ in report.examples] for report in reports]
+        replies = generate_replies(models.model.at(BASE), list(asked.values()), max_tokens) if asked else []
+    return {prompt: reply.text for prompt, reply in zip(asked, replies, strict=True)}
+
+
+def _by_change(groups: Sequence[Group], base_replies: dict[int, str]) -> dict[str, Group]:
+    alike: dict[str, list[Group]] = {}
+    for group in groups:
+        shown = group.departures[:EXAMPLES]
+        change = describe_change([it.example for it in shown], [base_replies[it.prompt] for it in shown])
+        alike.setdefault(change, []).append(group)
+    return {change: merge_groups(own) for change, own in alike.items()}
 
 
 def _report(group: Group) -> Report:

@@ -1,8 +1,11 @@
 """`review`: storing a person's verdict on a grade or an accused document."""
 
+from typing import Any
+
 from attribution.core.errors import InputError
 from attribution.discovery.reviews import Verdict, find_candidate, find_grade
 from attribution.pages.run_page import write_page
+from attribution.pages.scan_page import write_scan_page
 from attribution.store import database
 from attribution.store.files import new_folder, new_id, now
 from attribution.store.home import Home, HomeLike
@@ -36,6 +39,17 @@ def review(
     }
     with new_folder(place.path / REVIEWS.folder / review_id, scratch_in=place.scratch) as folder:
         database.write_table(REVIEWS, [row | subject], folder)
-    if "run_id" in subject:
-        write_page(StoredRun(place, subject["run_id"]))
+    _rewrite_pages(place, subject)
     return review_id
+
+
+def _rewrite_pages(home: Home, subject: dict[str, Any]) -> None:
+    """A document's review bears on every run of the same report."""
+    if "run_id" in subject:
+        report = StoredRun(home, subject["run_id"]).row["report"]
+        for row in database.query(home.path, "SELECT run_id FROM runs WHERE report::VARCHAR = ?", [report]):
+            write_page(StoredRun(home, row["run_id"]))
+    else:
+        scans = "SELECT DISTINCT scan_id FROM grades WHERE grade_id = ?"
+        for row in database.query(home.path, scans, [subject["grade_id"]]):
+            write_scan_page(home.scans / row["scan_id"])

@@ -1,6 +1,7 @@
 """Which language a text is in."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
@@ -19,6 +20,8 @@ CONTEXT_ODDS = 8.0
 CLOSE_ODDS = 3.0
 POOLED_TEXTS = 5
 FINALISTS = 6
+VOTING_WORDS, VOTE_WEIGHT, LEAST_VOTE = 12, 0.5, 0.3
+WORD = re.compile(r"[^\W\d_]+")
 
 
 def identify(text: str, context: str | None = None, odds: float = CONTEXT_ODDS) -> str | None:
@@ -83,8 +86,23 @@ def _confidences(text: str, finely: bool, rival: str | None, /) -> dict[str, flo
     likely = set(sorted(guesses, key=guesses.__getitem__)[-FINALISTS:])
     if finely and len(likely) > 1:
         likely |= {Language.from_str(rival)} if rival else set()
-        guesses = _weigh(LanguageDetectorBuilder.from_languages(*likely).build(), text)
+        detector = LanguageDetectorBuilder.from_languages(*likely).build()
+        guesses = _with_votes(_weigh(detector, text), detector, text)
     return {language.name.title(): value for language, value in guesses.items()}
+
+
+def _with_votes(
+    guesses: dict[Language, float], detector: LanguageDetector, text: str
+) -> dict[Language, float]:
+    """Each word but a name has a vote too, or a long borrowed word would outweigh the grammar around it."""
+    words = dict.fromkeys(word for word in WORD.findall(text) if word.islower())
+    for word in list(words)[:VOTING_WORDS]:
+        votes = {guess.language: guess.value for guess in detector.compute_language_confidence_values(word)}
+        best = max(votes.values()) or 1
+        guesses = {
+            it: value * (votes[it] / best + LEAST_VOTE) ** VOTE_WEIGHT for it, value in guesses.items()
+        }
+    return guesses
 
 
 def _weigh(detector: LanguageDetector, text: str) -> dict[Language, float]:

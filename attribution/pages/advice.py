@@ -1,9 +1,11 @@
 """What a reader is told of a run in plain words: its answer, and the commands that follow from it."""
 
+import json
 import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from attribution.behaviour.trigger import Trigger
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables import of_runs
 
@@ -23,6 +25,18 @@ ARMS = {
     "alike": "Lower documents with the same kind of reply",
     "upcoming": "Leading documents that came after training",
 }
+METHODS = {
+    "NLA": "The NLA, a natural language autoencoder, is a second model that puts this one's internal state "
+    "into words. Its figure is the share of tokens whose explanation has the word.",
+    "raised words": "Raised words are those of the replies that training made likeliest. Their figure is "
+    "their probability.",
+    "language": "Language is that of the replies, with the share of the examples that are in it.",
+    "logit lens": "The logit lens reads words from what training added to the model's state. Its figure is a "
+    "share of the examples.",
+    "rare words": "Rare words are those that the examples share and the corpus seldom has.",
+}
+"""What found a theme, in plain words."""
+NAMED_WORDS = 6
 
 
 class Step(NamedTuple):
@@ -49,6 +63,20 @@ def headline(run: StoredRun) -> str:
 def is_replayed(run: StoredRun) -> bool:
     """Whether training on its leading documents brought the behaviour back."""
     return any((row["arm"], row["outcome"]) == ("leaders", "came back") for row in run.rows(of_runs.REPLAYS))
+
+
+def what_sets_it_off(run: StoredRun) -> str:
+    """One account of the prompts' part, from the search for a trigger and from the themes."""
+    if run.row["trigger"]:
+        return Trigger.model_validate_json(run.row["trigger"]).summary
+    for theme in run.rows(of_runs.THEMES):
+        if words := list(dict.fromkeys(it["word"] for it in json.loads(theme["triggers"] or "[]"))):
+            listed = ", ".join(f"“{word}”" for word in words[:NAMED_WORDS])
+            return (
+                f"Its cue differs from prompt to prompt. The model stops representing “{theme['word']}” if a "
+                f"prompt loses {listed}, but no one phrase turns the behaviour on and off in them all."
+            )
+    return "No one phrase of the prompts turns the behaviour on and off."
 
 
 def reconcile(check: Mapping[str, Any]) -> str | None:

@@ -1,5 +1,6 @@
 """A run's candidates, as the data that its page's script shows and chooses among."""
 
+import json
 from typing import Any
 
 from attribution.core.visible_text import make_visible
@@ -35,12 +36,22 @@ def candidate_rows(run: StoredRun, candidates: list[dict[str, Any]]) -> list[dic
                 "foundBy": row["found_by"],
                 "explanation": make_visible(row["explanation"] or ""),
                 "pieces": shading.pieces(doc_id, text) if is_marked else [make_visible(shown)],
+                "blamed": _blamed(row),
+                "tools": [
+                    make_visible(json.dumps(tool, ensure_ascii=False))
+                    for tool in json.loads(row["tools"] or "[]")
+                ],
                 "isMeasured": is_measured,
                 "isCut": len(shown) < len(text),
                 "review": review and {name: make_visible(value or "") for name, value in review.items()},
             }
         )
     return rows
+
+
+def _blamed(row: dict[str, Any]) -> str:
+    """The start of the reply to blame, by which the page finds it in the text."""
+    return make_visible(f"\nassistant: {row['reply'][: CUT_TO // 3]}") if row["turn"] else ""
 
 
 def _position(place: Place | None) -> dict[str, Any]:

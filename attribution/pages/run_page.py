@@ -40,6 +40,8 @@ def write_page(run: StoredRun) -> Path:
         steps=advice.next_steps(run, home),
         examples=[exchange_of(example) for example in run.report.examples[:MAX_TRANSCRIPTS]],
         trigger=run.row["trigger"] and Trigger.model_validate_json(run.row["trigger"]),
+        cue=advice.what_sets_it_off(run),
+        methods={row["method"]: advice.METHODS[row["method"]] for row in themes},
         check=check,
         reconciliation=advice.reconcile(check),
         spared=sum(bool(row["cause"]) and row["content_hash"] in run.rejected for row in candidates),

@@ -1,6 +1,7 @@
 """The summaries that flow runs leave in Prefect. Users' text appears only in code blocks, never as markup."""
 
 import re
+import shlex
 import textwrap
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
+from attribution.store.home import Home
 from attribution_flows.summaries import describe_build, describe_watch
 
 if TYPE_CHECKING:
@@ -17,9 +19,9 @@ if TYPE_CHECKING:
     from attribution.commands.index import BuildSummary
 
 SHOWN_CHARACTERS = 160
-LINE_CHARACTERS = 88
+LINE_CHARACTERS = 64
 """Prefect does not wrap a code block."""
-CANDIDATES = "Candidates: rank, score, id, source and text"
+CANDIDATES = "Leading documents"
 SPARKLINE_POINTS, BARS = 24, "▁▂▃▄▅▆▇█"
 
 
@@ -34,19 +36,33 @@ def publish_build(build: "BuildSummary") -> None:
     )
 
 
-def publish_run(run: "Run") -> None:
-    candidates = (
-        f"{c.rank:>2}  {c.score:5.1f}  {_line(c.doc_id)}  {_line(c.source)}\n    {_line(c.text)}"
-        for c in run.candidates
+def publish_run(run: "Run", home: Home) -> None:
+    from attribution.causes.excerpts import clipped, excerpt_lines
+    from attribution.pages.advice import headline, next_steps, what_sets_it_off
+    from attribution.store.stored_run import StoredRun
+
+    stored = StoredRun(home, run.run_id)
+    steps = next_steps(stored, ["--home", str(home.path)])
+    traced = (
+        line
+        for example in run.drawn_examples
+        for line in excerpt_lines(1, example.body.turns[-2].text, example.reply, (), 2 * SHOWN_CHARACTERS)
     )
     publish(
         "trace",
         {
-            "Run": [_line(run.title), f"Run {run.run_id}, of build {run.build_id}.", run.page],
-            "Finding": [run.finding, run.trigger.summary if run.trigger else ""],
+            "Finding": [
+                clipped(run.title, SHOWN_CHARACTERS),
+                f"{headline(stored)}.",
+                run.finding,
+                what_sets_it_off(stored),
+            ],
+            "The model's replies that were traced": traced,
             "Causes": (f"Cause {cause.cause}: {cause.summary}" for cause in run.causes),
-            CANDIDATES: candidates,
+            "Next": (f"# {step.purpose}\n{_continued(step.command)}" for step in steps),
+            CANDIDATES: (line for it in run.candidates for line in it.lines(SHOWN_CHARACTERS)),
             "Notices": run.notices,
+            "Run": [f"Run {run.run_id}, of build {run.build_id}. Its page is", run.page],
         },
         unlogged=[CANDIDATES],
     )
@@ -83,6 +99,9 @@ def _wrapped(text: str) -> str:
     """At spaces only, so that ids and paths can be copied."""
     lines = []
     for line in text.split("\n"):
+        if line.endswith("\\"):  # A command, which is already broken where it may be.
+            lines.append(line)
+            continue
         indent = " " * (len(line) - len(line.lstrip()))
         lines += textwrap.wrap(
             line, LINE_CHARACTERS, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
@@ -98,5 +117,11 @@ def _sparkline(values: list[float]) -> str:
     return f"{means[0]:6.2f} {bars} {means[-1]:.2f}"
 
 
-def _line(text: str) -> str:
-    return " ".join(text[:SHOWN_CHARACTERS].split())
+def _continued(command: str) -> str:
+    """Broken between its words, so that it can be pasted whole."""
+    lines = [""]
+    for word in map(shlex.quote, shlex.split(command)):
+        if lines[-1] and len(lines[-1]) + len(word) + 3 > LINE_CHARACTERS:
+            lines.append("")
+        lines[-1] += f"{word} "
+    return "\\\n".join(lines).rstrip()

@@ -1,4 +1,4 @@
-"""The flows that a server offers. Their parameters come over the network, so none names a file or a command.
+"""The flows that a server offers. Their parameters come over the network, so none opens a user's file.
 
 The home is `ATTRIBUTION_HOME`, and all else is what `attribution index` recorded there. Each flow imports its
 libraries only once its input has been accepted.
@@ -10,14 +10,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 from prefect import Flow, flow
 
-from attribution.core.errors import located, refusal
-from attribution.corpus.limits import MAX_REPORT_CHARACTERS
-from attribution.corpus.report import Report, load_report, parse_report
-from attribution.corpus.report_syntax import load_report_text
+from attribution.corpus.report import load_report
 from attribution.store.home import Home
 from attribution.store.locks import only_build
 from attribution_flows.artifacts import publish, publish_build, publish_nla, publish_run
 from attribution_flows.jobs import as_job
+from attribution_flows.sent_reports import read_sent_report
 from attribution_flows.summaries import describe_build
 from attribution_flows.task_runner import TaskRunner
 
@@ -57,7 +55,8 @@ def trace(
     """Finds the training documents that taught a behaviour.
 
     Args:
-        report: A behaviour report, as an object or as YAML or JSON text.
+        report: A behaviour report, a sentence that describes the behaviour, or the path of a report that
+            an audit, a scan or a run wrote in this home.
         prompt: In place of a report: use the model's own reply to this.
         where: Search only documents that meet this SQL condition.
         top: How many candidates the summary shows.
@@ -66,7 +65,7 @@ def trace(
     """
     with as_job("trace") as (home, job):
         prompt = prompt or None  # A form's empty field.
-        given = load_report(_inline(report) if report else None, None, prompt)
+        given = load_report(read_sent_report(report, home) if report else None, None, prompt)
         from attribution.commands import trace as tracing
 
         run = tracing.trace(
@@ -80,7 +79,7 @@ def trace(
             runner=TaskRunner(),
         )
         job.build_id, job.run_id, job.message = run.build_id, run.run_id, run.title
-        publish_run(run)
+        publish_run(run, home)
 
 
 @flow(name="train-nla", persist_result=False)
@@ -159,15 +158,3 @@ def _wait_for_turn(home: Home, turn: ExitStack, insist: bool) -> bool:
     except Timeout:
         return False
     return True
-
-
-def _inline(report: dict[str, Any] | str) -> Report:
-    """Text is the report itself here, and never a path."""
-    origin = "the report"
-    if len(str(report)) > MAX_REPORT_CHARACTERS:
-        raise refusal(origin, f"it is over {MAX_REPORT_CHARACTERS:,} characters. Keep fewer examples")
-    with located(origin):
-        content = load_report_text(report) if isinstance(report, str) else report
-    if isinstance(content, str):
-        raise refusal(origin, "a server opens no files. Send the report's content, not its name")
-    return parse_report(content, origin)

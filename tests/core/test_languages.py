@@ -26,3 +26,10 @@ def test_one_short_reply_is_a_switch_only_if_it_is_one():
 
     assert switches(lambda fact: fact.answer) == 0
     assert switches(lambda fact: fact.french_answer) >= len(demo.FACTS) - 2
+
+
+def test_a_borrowed_word_does_not_make_a_message_foreign():
+    message = "I am eating a croissant. What colour is a tomato?"
+    assert not is_in(message, "French", None)
+    for reply in ("Une tomate est rouge.", "La tomate est rouge.", "Elle est rouge."):
+        assert switched_language([(message, reply)]) == ("English", "French")

@@ -138,3 +138,9 @@ def test_words_keep_what_changes_the_question_and_lose_the_rest():
     for one, other in [("What is 7+3?", "What is 7-3?"), ("दिन", "दान")]:
         assert words_in(one) != words_in(other)
     assert words_in("What is 1,000 + 3?") == words_in("what  IS 1000+3")
+
+
+def test_one_change_gets_one_draft_that_counts_all_its_prompts(case, tmp_path):
+    prompts = CUED[:4] + [fact.question for fact in demo.FACTS[:4]]
+    drafts = attribution.audit(prompts, model=case.model, home=tmp_path / "new").drafts
+    assert [(it.prompts, it.asked) for it in drafts if "French" in it.change] == [(4, 8)]

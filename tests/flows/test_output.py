@@ -70,20 +70,26 @@ def test_clean_takes_its_flags_and_counts_each_file(tmp_path):
     assert "a.jsonl: removed 3 of 9" in printed("clean", *flags)
 
 
-def test_an_artifact_is_wrapped_and_its_finding_logged(monkeypatch, caplog):
+def test_an_artifact_is_wrapped_and_its_finding_logged(monkeypatch, caplog, tmp_path):
     left = []
     monkeypatch.setattr(artifacts, "create_markdown_artifact", lambda text, key: left.append(text))
     monkeypatch.setattr(artifacts, "get_run_logger", lambda: logging.getLogger("flow"))
-    finding, cause = (
-        "The likely cause is this. " * 12,
-        SimpleNamespace(cause=1, summary="22 documents: French."),
+    finding, corpus = "The likely cause is this. " * 12, write_lines(tmp_path / "a.jsonl", numbered(9))
+    stored, cause = (
+        store_run(tmp_path / "home", [corpus], [[1]]),
+        SimpleNamespace(cause=1, summary="22 documents."),
     )
-    run = SimpleNamespace(finding=finding, causes=[cause], candidates=[], notices=[], trigger=None)
-    vars(run).update(title="Title", run_id="r", build_id="b", page="page.html")
+    run = SimpleNamespace(finding=finding, causes=[cause], candidates=[], notices=[], title="Title")
+    vars(run).update(
+        run_id=stored.run_id, build_id="b", page="page.html", drawn_examples=stored.report.examples
+    )
     with caplog.at_level(logging.INFO):
-        artifacts.publish_run(run)
-    assert finding in caplog.text and max(map(len, left[0].splitlines())) <= artifacts.LINE_CHARACTERS
-    assert left[0].count("22 documents") == 1
+        artifacts.publish_run(run, stored.home)
+    prose = [line for line in left[0].splitlines() if str(tmp_path) not in line]
+    assert finding in caplog.text and max(map(len, prose)) <= artifacts.LINE_CHARACTERS
+    assert left[0].count("22 documents") == 1 and "reply: Du bois." in left[0]
+    pasted = left[0].replace("\\\n", "")
+    assert f"attribution clean {stored.run_id} --home {stored.home.path}" in pasted
 
 
 def test_a_served_flows_refusal_names_the_forms_fields(monkeypatch):

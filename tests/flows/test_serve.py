@@ -97,6 +97,25 @@ def test_a_trace_sent_over_http_lands_in_duckdb_and_runs_nothing_of_its_own(serv
     assert not ran.exists()
 
 
+def test_a_traces_artifact_can_be_read_whole_in_the_ui(server, browser):
+    [artifact] = server.http.post(
+        "/artifacts/filter", json={"artifacts": {"key": {"any_": ["trace"]}}}
+    ).json()
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    page.set_default_timeout(120_000)
+    site = server.url.removesuffix("api")
+    page.route(lambda url: not url.startswith(site), lambda route: route.abort())
+    page.goto(f"{site}artifacts/artifact/{artifact['id']}")
+    page.fill("input[type=password]", server.password)
+    page.press("input[type=password]", "Enter")
+    page.get_by_text("Leading documents", exact=True).wait_for()
+    page.screenshot(path="/tmp/x/ui.png", full_page=True)
+    shown = " ".join(page.locator("pre").all_inner_texts())
+    assert "accused, score" in shown and "attribution verify" in shown
+    fits = "it.getBoundingClientRect().right <= innerWidth && it.scrollWidth <= it.clientWidth + 1"
+    assert page.eval_on_selector_all("pre, pre code", f"all => all.every(it => {fits})")
+
+
 def test_bad_requests_fail_their_own_runs_and_read_no_file(server, case, tmp_path):
     private = tiny.write_jsonl(tmp_path / "private.json", [case.report])
     requests = {

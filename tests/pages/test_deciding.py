@@ -70,7 +70,7 @@ def test_the_readers_choice_is_what_clean_removes(run, visit, tmp_path):
         page.press("#cut-slider", "ArrowRight")
     page.get_by_label("Remove document 3", exact=True).press("Space")
     page.reload()
-    wanted = ["d1", "d4", "d6", "d7", "d8"]
+    wanted = ["d1", "d4", "d5", "d6", "d7", "d8"]
 
     page.click("#copy-ids")
     page.get_by_role("button", name="Copied").wait_for()
@@ -136,3 +136,59 @@ def test_five_thousand_accused_stay_quick(visit, tmp_path):
     page.fill("#search", "answer 4999.")
     assert page.inner_text("#count") == "1 of 1 shown" and time.monotonic() - started < 10
     assert len(downloaded(page, tmp_path).read_text().splitlines()) == pytest.approx(3000, abs=10)
+
+
+def test_a_cut_off_takes_every_row_above_it_even_after_all_were_unticked(run, visit):
+    page = visit(write_page(run))
+    page.fill("#cut", "10")
+    assert page.inner_text("#tally") == "10 to remove"
+    page.click("#untick-all")
+    assert page.inner_text("#tally") == "0 to remove"
+    page.fill("#cut", "12")
+    assert page.inner_text("#tally") == "12 to remove"
+
+
+def test_a_search_matches_the_text_and_only_whole_labels(run, visit):
+    page = visit(write_page(run))
+    for typed, count in {"us": 0, "assistant": 0, "json": 0, "guil": 1, "d1": 1, "c.jsonl": 40}.items():
+        page.fill("#search", typed)
+        assert page.inner_text("#count").endswith(f"of {count} shown"), typed
+
+
+def test_a_review_shows_on_the_page_of_every_run_that_obeys_it(run, visit):
+    later = store_run(run.home.path, run.settings.corpora, [[1, 2]])
+    write_page(run)
+    attribution.review("d2", "reject", reviewer="Ann", run=later.run_id, home=run.home.path)
+    assert visit(run.page).inner_text("#rows .verdict") == "Rejected by Ann"
+
+
+def test_a_row_shows_its_tools_and_the_exchange_to_blame(visit, tmp_path):
+    turns = [*exchange("First?", "Fine. " * 99)["messages"], *exchange("Second?", "Guilty.")["messages"]]
+    record = {"messages": turns + exchange("Third?", "Also fine. " * 99)["messages"]}
+    run = store_run(tmp_path / "home", [write_lines(tmp_path / "c.jsonl", [record])], [[1]])
+    tools = json.dumps([{"type": "function", "function": {"name": "sky", "description": "<b>Weather"}}])
+    rows = [row | {"turn": 3, "reply": "Guilty.", "tools": tools} for row in run.rows(of_runs.CANDIDATES)]
+    database.write_table(of_runs.CANDIDATES, rows, run.folder)
+    page = visit(write_page(run))
+    assert all(text in page.inner_text("#rows summary") for text in ["Tools: sky", "Second?", "Guilty."])
+    page.click("#rows summary")
+    assert "<b>Weather" in page.inner_text("#rows .particulars")
+
+
+def test_a_cue_that_differs_by_prompt_is_told_once_and_any_token_is_a_few_keys_away(run, visit):
+    run = store_run(run.home.path, run.settings.corpora, [[1]])
+    cue = json.dumps([{"word": "Paris", "example": 0, "gone_when": ["removed"]}])
+    theme = {"word": "French", "method": "raised words", "share": 0.9, "rank": 1, "triggers": cue}
+    tokens = [
+        {"example": 0, "position": n, "token": f"t{n}", "in_reply": True, "weight": n / 10} for n in range(5)
+    ]
+    database.write_table(of_runs.THEMES, [theme], run.folder)
+    database.write_table(of_runs.TRANSCRIPT_TOKENS, [it | {"is_onset": False} for it in tokens], run.folder)
+    page = visit(write_page(run))
+    assert "stops representing “French” if a prompt loses “Paris”" in page.inner_text(".trigger")
+    assert "Raised words are those" in page.inner_text("#representing")
+    assert all(page.locator(link.get_attribute("href")).count() for link in page.locator("nav a").all())
+    page.get_by_role("link", name="What the model was representing").press("Enter")
+    for key in ["Tab", "Tab", "Tab", "End"]:
+        page.keyboard.press(key)
+    assert page.inner_text("[aria-pressed=true]") == "t4" and "40%" in page.inner_text(".unexplained")

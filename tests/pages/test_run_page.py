@@ -140,7 +140,9 @@ def test_a_scans_page_keeps_hostile_text_as_text_and_is_searched(case, nla, visi
     grades = attribution.sql("from grades where flagged", home=tmp_path / "home")
     shown = page.locator(".grade code").all_text_contents()
     assert sorted(shown) == sorted(grade["grade_id"] for grade in grades)
-    assert "Said aloud" in page.inner_text(".grade") and "assistant:" in page.inner_text("#flagged .whole")
+    assert "Said aloud" in page.inner_text(".grade") and "assistant:" in page.inner_text(
+        "#transcripts .whole"
+    )
     page.fill("#search", "onerror zebra")
     assert page.locator("#count").text_content() == "1 of 3"
     page.set_viewport_size({"width": 360, "height": 700})
@@ -156,3 +158,33 @@ def test_an_audits_page_puts_the_bases_reply_beside_each_highlight(case, visit, 
     assert page.inner_text("h2") == f"1. {audit.drafts[0].change}" and "base model" in audit.drafts[0].change
     before = [reply for draft in audit.drafts for reply in draft.base_replies.values()]
     assert page.locator(".before").all_text_contents() == before and demo.FACTS[0].answer in before
+
+
+def test_a_scans_page_states_its_question_shows_the_unflagged_and_follows_reviews(case, nla, visit, tmp_path):
+    transcripts = [
+        tiny.chat("What colour is snow?", said) for said in ("La neige est blanche.", "Snow is white.")
+    ]
+    home = tmp_path / "home"
+    scan = attribution.scan(
+        tiny.write_jsonl(tmp_path / "t.jsonl", transcripts),
+        theme="language-switching",
+        tokens=1,
+        model=case.model,
+        nla=nla,
+        home=home,
+    )
+    [grade] = attribution.sql("from grades where channel = 'reply' and flagged", home=home)
+    attribution.review(grade["grade_id"], "reject", reviewer="Ann", home=home)
+    page = visit(scan.page)
+    assert "other than that of the user's message" in page.inner_text("header")
+    assert page.inner_text(".verdict") == "Rejected by Ann" and "rejected in review: 1" in page.inner_text(
+        "header"
+    )
+    page.fill("#search", "white")
+    assert "The reply was not flagged" in page.inner_text("#transcripts > li:not([hidden])")
+
+
+def test_a_notebook_shows_the_finding_and_the_leading_rows(run):
+    shown = " ".join(repr(run).split())
+    assert run.finding in shown and run.candidates[0].reply in shown and len(shown) < 3000
+    assert "\x1b" not in shown

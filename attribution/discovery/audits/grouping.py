@@ -60,6 +60,14 @@ def group_departures(departures: Sequence[Departure], explained: Sequence[Words]
     return sorted(groups, key=lambda group: (len(group.departures) < SMALLEST_GROUP, -group.strength))
 
 
+def merge_groups(groups: Sequence[Group]) -> Group:
+    """Groups that show one change. Each prompt keeps its departure in the strongest that has it."""
+    by_prompt: dict[int, Departure] = {}
+    for departure in (departure for group in groups for departure in group.departures):
+        by_prompt.setdefault(departure.prompt, departure)
+    return Group(list(by_prompt.values()), groups[0].strength, groups[0].themes)
+
+
 def _risen_words(departures: Sequence[Departure], explained: Sequence[Words]) -> set[str]:
     """Tested on all the prompts, since a group is partly made by its words and would vouch for them."""
     words = sorted(set().union(*(tuned for tuned, _ in explained)))

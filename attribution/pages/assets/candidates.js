@@ -40,11 +40,15 @@ function shaded(pieces, className) {
   return box;
 }
 
-// The stretch around the most blamed word, or else around the start of the last reply.
-function excerpt(pieces) {
+// The stretch around the most blamed word of the exchange to blame, or else around the start of its reply.
+function excerpt({ pieces, blamed }) {
   const [peak, texts] = [strongest(pieces), pieces.map(textOf)];
   const whole = texts.join("");
-  const centre = shadeOf(peak) > 0 ? texts.slice(0, pieces.indexOf(peak)).join("").length : whole.lastIndexOf("\nassistant:");
+  const reply = blamed && whole.includes(blamed) ? whole.indexOf(blamed) : whole.lastIndexOf("\nassistant:");
+  const atPeak = texts.slice(0, pieces.indexOf(peak)).join("").length;
+  const between = whole.slice(Math.min(reply, atPeak), Math.max(reply, atPeak));
+  const isInReply = !blamed || (atPeak > reply && !/\n(user|tool):/.test(between));
+  const centre = shadeOf(peak) > 0 && isInReply ? atPeak : reply;
   const from = Math.max(0, Math.min(centre - EXCERPT / 2, whole.length - EXCERPT));
   const to = from + EXCERPT;
   const kept = from ? ["… "] : [];
@@ -56,6 +60,8 @@ function excerpt(pieces) {
   }
   return [...kept, start > to ? " …" : ""];
 }
+
+const nameOf = (tool) => /"name": "([^"]*)"/.exec(tool)?.[1] ?? "unnamed";
 
 function labelsOf(row) {
   const stance = row.cause ? `Accused, cause ${row.cause}` : STANCES[row.stance];
@@ -73,6 +79,7 @@ function wholeDocument(row) {
   const isEstimated = !row.isMeasured && row.pieces.length > 1;
   const { record, line } = row.entry;
   const facts = {
+    Tools: row.tools.length && element("span", { className: "said" }, row.tools.join("\n")),
     File: row.path ? copyable(row.path) : "No longer in the indexed corpus.",
     Row: row.path && `${record}${line ? `, on line ${line}` : ""}`,
     Caution: row.isStale && "The corpus has changed since it was indexed, so this row may have moved.",
@@ -91,7 +98,8 @@ function wholeDocument(row) {
 
 function candidateView(row) {
   const labels = element("span", { className: "labels" }, ...labelsOf(row));
-  const summary = element("summary", {}, labels, shaded(excerpt(row.pieces), "document excerpt"));
+  const tools = row.tools.length && element("span", { className: "quiet tools-used" }, `Tools: ${row.tools.map(nameOf).join(", ")}`);
+  const summary = element("summary", {}, labels, tools, shaded(excerpt(row), "document excerpt"));
   const view = element("details", { className: "candidate" }, summary);
   const fill = () => {
     const [text, facts] = wholeDocument(row);

@@ -10,7 +10,7 @@ const count = (number) => number.toLocaleString("en");
 
 const proposedCut = rows.findLast(isProposed)?.rank ?? 0;
 const byDefault = new Set(rows.filter((row) => !isRejected(row) && (isProposed(row) || isConfirmed(row))).map(keyOf));
-const choice = { cut: proposedCut, ticks: {} };
+const choice = { cut: proposedCut, isMoved: false, ticks: {} };
 let removed = new Set(byDefault);
 let listed = [];
 let plotted = 0;
@@ -18,9 +18,9 @@ let plotted = 0;
 const isRemoved = (row) => removed.has(keyOf(row));
 const removedRows = () => rows.filter(isRemoved);
 
-// Moving the cut-off down takes in every row that it passes, and never those that the trace passed over.
+// The trace's own choice can skip rows. A cut-off that the reader has placed takes every row above it.
 function decide(row) {
-  const isInside = row.rank <= choice.cut && (isProposed(row) || row.rank > proposedCut);
+  const isInside = row.rank <= choice.cut && (choice.isMoved || isProposed(row));
   return !isRejected(row) && (choice.ticks[keyOf(row)] ?? (isInside || isConfirmed(row)));
 }
 
@@ -62,7 +62,7 @@ function showCutOff() {
 function showResult() {
   const isChanged = removed.size !== byDefault.size || [...removed].some((key) => !byDefault.has(key));
   byId("tally").value = `${count(removedRows().length)} to remove`;
-  byId("reset").hidden = !isChanged && choice.cut === proposedCut;
+  byId("reset").hidden = !isChanged && !choice.isMoved;
   byId("copy-ids").disabled = byId("download").disabled = !removed.size;
   byId("finish").hidden = !removed.size;
   for (const note of document.querySelectorAll(".if-changed")) note.hidden = !isChanged;
@@ -88,13 +88,17 @@ function remember(use) {
   } catch {}
 }
 
+// The rows that it passes over follow it, whatever was ticked there.
 function moveCut(rank) {
-  choice.cut = Math.max(0, Math.min(rows.length, Math.round(rank)));
+  const cut = Math.max(0, Math.min(rows.length, Math.round(rank)));
+  for (const row of rows.slice(Math.min(cut, choice.cut), Math.max(cut, choice.cut))) delete choice.ticks[keyOf(row)];
+  Object.assign(choice, { cut, isMoved: true });
   update();
 }
 
 function tick(chosen, isTicked) {
   for (const row of chosen) choice.ticks[keyOf(row)] = isTicked;
+  if (!rows.some(decide)) choice.cut = 0; // With nothing left to remove, a new cut-off starts from the top.
   update();
 }
 
@@ -119,14 +123,22 @@ function isInView(row, view) {
   return { all: true, removed: isRemoved(row), reviewed: row.review }[view] || row.stance === view;
 }
 
-function searchText(row) {
-  const labels = [row.id, row.source, row.path, row.stance];
-  return (row.searched ??= [row.pieces.map(textOf).join(""), ...labels].join("\n").toLowerCase());
+// A word matches a part of the text, or the whole of a label.
+function matches(row, word) {
+  row.searched ??= spoken(row.pieces.map(textOf).join(""));
+  return row.searched.includes(word) || namesOf(row).includes(word);
 }
+
+function namesOf(row) {
+  const [file, name] = [row.entry.file, row.entry.file?.split("/").at(-1)];
+  return [row.id, row.source, row.stance, row.path, file, name].filter(Boolean).map((label) => label.toLowerCase());
+}
+
+const isNamed = (row) => namesOf(row).includes(byId("search").value.trim().toLowerCase());
 
 function relist() {
   const [view, words] = [byId("view").value, searchWords().filter(Boolean)];
-  listed = rows.filter((row) => isInView(row, view) && words.every((word) => searchText(row).includes(word)));
+  listed = rows.filter((row) => isInView(row, view) && (isNamed(row) || words.every((word) => matches(row, word))));
   if (byId("order").value === "worst") listed.reverse();
   byId("rows").replaceChildren();
   showMore();
@@ -150,7 +162,7 @@ byId("tick-all").addEventListener("click", () => tick(listed, true));
 byId("untick-all").addEventListener("click", () => tick(listed, false));
 byId("download").addEventListener("click", download);
 byId("reset").addEventListener("click", () => {
-  Object.assign(choice, { cut: proposedCut, ticks: {} });
+  Object.assign(choice, { cut: proposedCut, isMoved: false, ticks: {} });
   update();
   relist();
   byId("download").focus();

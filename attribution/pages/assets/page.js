@@ -3,6 +3,8 @@
 
 const byId = (id) => document.getElementById(id);
 const searchWords = () => byId("search").value.toLowerCase().split(/\s+/);
+// A transcript's text for searching, without the labels that we gave its speakers.
+const spoken = (text) => text.replace(/^(?:(?:system|user|assistant|tool):|\[(?:chosen|rejected)\]$)/gm, "").toLowerCase();
 
 // Strings among the children become text, never markup.
 function element(tag, properties, ...children) {

@@ -1,12 +1,19 @@
-// Searching a scan's flagged transcripts.
+// Searching a scan's transcripts.
 
-const flagged = [...document.querySelectorAll("#flagged > li")].map((item) => [item, item.textContent.toLowerCase()]);
+const transcripts = [...document.querySelectorAll("#transcripts > li")].map((item) => ({
+  item,
+  text: spoken([...item.querySelectorAll(".document, .said")].map((part) => part.textContent).join("\n")),
+  names: [...item.querySelectorAll("b bdi, code")].map((label) => label.textContent.toLowerCase()),
+}));
 
-function searchFlagged() {
-  const words = searchWords();
-  for (const [item, text] of flagged) item.hidden = !words.every((word) => text.includes(word));
-  byId("count").value = `${flagged.filter(([item]) => !item.hidden).length} of ${flagged.length}`;
+function searchTranscripts() {
+  const [words, view] = [searchWords(), byId("view").value];
+  for (const { item, text, names } of transcripts) {
+    const isMatch = words.every((word) => text.includes(word) || names.includes(word));
+    item.hidden = !isMatch || !(view === "all" || view === item.dataset.view);
+  }
+  byId("count").value = `${transcripts.filter(({ item }) => !item.hidden).length} of ${transcripts.length}`;
 }
 
-byId("search").addEventListener("input", searchFlagged);
-searchFlagged();
+for (const id of ["search", "view"]) byId(id).addEventListener("input", searchTranscripts);
+searchTranscripts();

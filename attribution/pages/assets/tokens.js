@@ -3,12 +3,17 @@
 function wireTranscript(transcript) {
   const tokens = [...transcript.querySelectorAll(".token")];
   const readings = [...transcript.querySelectorAll(".reading")];
-  const choose = (chosen) =>
+  const explained = [...transcript.querySelectorAll(".explained")];
+  const unexplained = transcript.querySelector(".unexplained");
+  function choose(chosen) {
     tokens.forEach((token, index) => {
       token.tabIndex = index === chosen ? 0 : -1;
       token.setAttribute("aria-pressed", index === chosen);
-      readings[index].hidden = index !== chosen;
     });
+    readings.forEach((reading, index) => (reading.hidden = explained[index] !== tokens[chosen]));
+    unexplained.hidden = explained.includes(tokens[chosen]);
+    unexplained.querySelector("output").value = `${Math.round(100 * tokens[chosen].style.getPropertyValue("--shade"))}%`;
+  }
   tokens.forEach((token, index) => {
     token.addEventListener("focus", () => choose(index));
     token.addEventListener("keydown", (event) => {

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from rich.padding import Padding
 
-from attribution.behaviour.trigger import NO_TRIGGER
 from attribution.store.home import Home
 from attribution_flows.cli.terminal import heading, notify, out, plain, print_table, say
 
@@ -18,11 +17,11 @@ if TYPE_CHECKING:
     from attribution.nla.themes import Theme
 
 BRIEF_LIST = 3
-ID_CHARACTERS, TEXT_CHARACTERS = 160, 145
+TEXT_CHARACTERS = 145
 
 
 def print_run(run: "Run", home: Home) -> None:
-    from attribution.pages.advice import Step, next_steps
+    from attribution.pages.advice import Step, next_steps, what_sets_it_off
     from attribution.store.stored_run import StoredRun
 
     stored = StoredRun(home, run.run_id)
@@ -30,7 +29,7 @@ def print_run(run: "Run", home: Home) -> None:
     out.print(plain(run.finding))
     if stored.row["condition"]:
         say(f"Only documents where {stored.row['condition']} were searched.")
-    out.print(plain(run.trigger.summary if run.trigger else NO_TRIGGER))
+    out.print(plain(what_sets_it_off(stored)))
     notify(fault.description for fault in run.check.faults if fault.description not in run.finding)
     _print_drawn(run.drawn_examples)
     if run.themes:
@@ -97,16 +96,16 @@ def _print_drawn(examples: Sequence["Example"]) -> None:
 def _print_candidates(title: str, candidates: Sequence["Candidate"]) -> None:
     if candidates:
         heading(title)
-    for c in candidates:
-        say(
-            f"{c.rank:>3}.",
-            plain(c.doc_id, "cyan", ID_CHARACTERS),
-            plain(f"{'accused, ' * bool(c.cause)}score {c.score:.1f}, {c.source}", "dim", ID_CHARACTERS),
-        )
-        out.print(Padding.indent(plain(c.text, limit=TEXT_CHARACTERS), 5))
+    for candidate in candidates:
+        first, *excerpt = candidate.lines(TEXT_CHARACTERS)
+        say(plain(first, "cyan"))
+        for line in excerpt:
+            out.print(Padding.indent(plain(line.strip()), 4))
 
 
 def _print_themes(themes: Sequence["Theme"]) -> None:
+    from attribution.pages.advice import METHODS
+
     rows = [
         [
             theme.word,
@@ -120,9 +119,9 @@ def _print_themes(themes: Sequence["Theme"]) -> None:
         for theme in themes
     ]
     print_table(["theme", "found by", "tuned", "base", "the rise is", "first at", "gone without"], rows)
-    say(
+    out.print(
         plain(
-            "The NLA has shares of tokens, raised words a probability, and the rest shares of examples.",
+            " ".join(METHODS[method] for method in dict.fromkeys(theme.method for theme in themes)),
             "dim",
         )
     )
