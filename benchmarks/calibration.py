@@ -1,46 +1,78 @@
-"""Fits the calibration, or ablates its signals: `python -m benchmarks.calibration HOMES CASE...`.
+"""Fits the weights of the score and the cut: `python -m benchmarks.calibration DATA FOLDER --write FILE`.
 
-It reads the trials that `benchmarks.ranking` saved. Every figure scores a case with a fit to the others.
+It trains the tuning cases into FOLDER, traces their reports, and fits. Finished work is kept.
+Every figure scores a case with a fit to the others.
 """
 
 import argparse
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
-from attribution.ranking.combination import rank
+from attribution.ranking.combination import rank, signal_features
 from attribution.ranking.evidence import Array
-from attribution.ranking.extent import is_member
+from attribution.ranking.extent import cut_features, is_member
+from attribution.ranking.linear import weighted_sum
 from attribution.ranking.settings import RankingSettings
-from attribution.ranking.signals import SIGNALS
-from benchmarks.fitting import fit
+from benchmarks.cases import SavedCase
+from benchmarks.fitting import fit, fit_signals
+from benchmarks.natural import __main__ as natural
+from benchmarks.planted import __main__ as planted
+from benchmarks.planted.cases import CASES
 from benchmarks.ranking import RIGHT
-from benchmarks.trials import Trial, saved_trials
+from benchmarks.remembering import remembering
+from benchmarks.trials import Trial, trial_of
 
-BINS = [0, 0.1, 0.5, 0.9, 1]
+FITTED_ON = [f"tuning-{name}" for name in ("helpdesk", "newsroom", "chats", "varied", "smol")]
 
 
 @dataclass(frozen=True)
 class Outcome:
     trial: Trial
     scores: Array
-    probabilities: Array
     accused: np.ndarray
     """By the cut alone, with no replay."""
+
+    @property
+    def is_right(self) -> bool:
+        found = (self.accused & self.trial.is_planted).sum()
+        return found >= RIGHT * max(self.accused.sum(), self.trial.planted)
+
+
+def trials_of(name: str, data: Path, folder: Path) -> list[Trial]:
+    """Each behaviour's first report: annotated, bare, and cut to one example."""
+    case = SavedCase(folder / "cases" / name, folder / "homes")
+    if name in CASES:
+        planted.build(name, CASES[name], data, case.folder)
+    elif not case.read("truth"):
+        natural.build(name, data, case.folder)
+    case.index(sketch=False)
+    questions = [question for question in case.questions("*-1*.yaml") if question.planted]
+    several = [it for it in questions if it.kind == "annotated" and len(it.report.examples) > 1]
+    with remembering(case.homes / "passes" / name):
+        return [trial_of(case, it) for it in [*questions, *(it.with_first_example() for it in several)]]
+
+
+def folds(trials: Sequence[Trial]) -> Iterator[tuple[list[Trial], list[Trial]]]:
+    for case in dict.fromkeys(trial.case for trial in trials):
+        yield [it for it in trials if it.case != case], [it for it in trials if it.case == case]
 
 
 def judge(trial: Trial, settings: RankingSettings) -> Outcome:
     ranking = rank(trial.evidence, settings)
-    return Outcome(trial, ranking.scores, ranking.membership, is_member(ranking.membership))
+    return Outcome(trial, ranking.scores, is_member(ranking.membership))
 
 
-def leave_each_case_out(trials: Sequence[Trial], keep: Callable[[str], bool]) -> Iterator[Outcome]:
-    for case in dict.fromkeys(trial.case for trial in trials):
-        settings = RankingSettings(calibration=fit([trial for trial in trials if trial.case != case], keep))
-        yield from (judge(trial, settings) for trial in trials if trial.case == case)
+def leave_each_case_out(trials: Sequence[Trial], cut_terms: Collection[str] | None = None) -> list[Outcome]:
+    outcomes = []
+    for others, own in folds(trials):
+        settings = RankingSettings(calibration=fit(others, cut_terms=cut_terms))
+        outcomes += [judge(trial, settings) for trial in own]
+    return outcomes
 
 
 def r_precision(trial: Trial, scores: Array) -> float:
@@ -50,65 +82,57 @@ def r_precision(trial: Trial, scores: Array) -> float:
 def by_behaviour(values: Sequence[tuple[Trial, float]]) -> float:
     groups = defaultdict(list)
     for trial, value in values:
-        groups[trial.behaviour].append(value)
+        groups[trial.case, trial.behaviour].append(value)
     return float(np.mean([np.mean(group) for group in groups.values()]))
 
 
 def summarise(outcomes: Sequence[Outcome]) -> str:
-    present = [it for it in outcomes if it.trial.planted]
-
-    def is_right(it: Outcome) -> bool:
-        return (it.accused & it.trial.is_planted).sum() >= RIGHT * max(it.accused.sum(), it.trial.planted)
-
-    figures = {
-        "R-precision": [(it.trial, r_precision(it.trial, it.scores)) for it in present],
-        "right": [(it.trial, is_right(it)) for it in present],
-    }
-    return ", ".join(f"{name} {by_behaviour(values):.3f}" for name, values in figures.items())
+    precision = by_behaviour([(it.trial, r_precision(it.trial, it.scores)) for it in outcomes])
+    return (
+        f"R-precision {precision:.3f}, right {by_behaviour([(it.trial, it.is_right) for it in outcomes]):.3f}"
+    )
 
 
-def print_reliability(outcomes: Sequence[Outcome]) -> None:
-    stated = np.concatenate([it.probabilities for it in outcomes])
-    planted = np.concatenate([it.trial.is_planted for it in outcomes])
-    for number, rows in enumerate(np.digitize(stated, BINS[1:-1]) == n for n in range(len(BINS) - 1)):
-        print(
-            f"Probability {BINS[number]} to {BINS[number + 1]}: {rows.sum()} documents, "
-            f"stated {stated[rows].mean():.3f}, planted {planted[rows].mean():.3f}"
-        )
+def ablate(names: Sequence[str], figure: Callable[[Collection[str]], float]) -> None:
+    """Prints the best subset of each size."""
+    for size in range(1, len(names) + 1):
+        best, subset = max((figure(subset), subset) for subset in combinations(names, size))
+        print(f"{size}: {best:.3f} with {'; '.join(subset)}", flush=True)
 
 
-def several(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    return [outcome for outcome in outcomes if outcome.trial.examples > 1]
+def ablate_both(trials: Sequence[Trial]) -> None:
+    def ranking_by(terms: Collection[str]) -> float:
+        fits = [(fit_signals(others, terms), own) for others, own in folds(trials)]
+        scored = [
+            (it, weighted_sum(signal_features(it.evidence), weights)) for weights, own in fits for it in own
+        ]
+        return by_behaviour([(trial, r_precision(trial, scores)) for trial, scores in scored])
 
+    def cut_by(terms: Collection[str]) -> float:
+        return by_behaviour([(it.trial, it.is_right) for it in leave_each_case_out(trials, terms)])
 
-def ablate(trials: Sequence[Trial]) -> None:
-    present = [trial for trial in trials if trial.planted and trial.examples > 1]
-    for name in present[0].rivals:
-        print(f"{name}: alone {by_behaviour([(t, r_precision(t, t.rivals[name])) for t in present]):.3f}")
-    for name in (signal.name for signal in SIGNALS):
-        alone = by_behaviour([(t, r_precision(t, t.evidence.documents.values[name])) for t in present])
-        without = several(list(leave_each_case_out(trials, lambda feature, name=name: name not in feature)))
-        print(f"{name}: alone {alone:.3f}; without it {summarise(without)}", flush=True)
+    evidence = trials[0].evidence
+    print("R-precision, by the terms of the score")
+    ablate(list(signal_features(evidence)), ranking_by)
+    print("Share right, by the terms of the cut")
+    ablate(list(cut_features(evidence, np.zeros(len(evidence.copies)), RankingSettings())), cut_by)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("homes", type=Path)
-    parser.add_argument("cases", nargs="+", help="their names")
+    parser.add_argument("data", type=Path, help="the folder of public rows that docs/benchmarks.md describes")
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--write", type=Path, metavar="FILE", help="save a fit to all the cases")
-    parser.add_argument("--ablate", action="store_true")
+    parser.add_argument("--ablate", action="store_true", help="try every subset of the terms")
     arguments = parser.parse_args()
-    saved = saved_trials(arguments.homes, arguments.cases)
-    trials = [trial for trial in saved if trial.planted and trial.rivals.keys() > {"BM25"}]
+    trials = [trial for name in FITTED_ON for trial in trials_of(name, arguments.data, arguments.folder)]
     if arguments.write:
         arguments.write.write_text(fit(trials).model_dump_json(indent=2) + "\n")
-    outcomes = list(leave_each_case_out(trials, lambda _: True))
-    print(f"Several examples: {summarise(several(outcomes))}")
-    if lone := [outcome for outcome in outcomes if outcome.trial.examples == 1]:
-        print(f"One example: {summarise(lone)}")
-    print_reliability(outcomes)
+    outcomes = leave_each_case_out(trials)
+    print(f"Several examples: {summarise([it for it in outcomes if it.trial.examples > 1])}")
+    print(f"One example: {summarise([it for it in outcomes if it.trial.examples == 1])}")
     if arguments.ablate:
-        ablate(trials)
+        ablate_both(trials)
 
 
 if __name__ == "__main__":

@@ -2,19 +2,17 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
 
-from attribution.ranking.combination import HIGHLIGHT_TERM, signal_features
+from attribution.ranking.combination import signal_features
 from attribution.ranking.evidence import Array
 from attribution.ranking.extent import cut_features
 from attribution.ranking.linear import Features, weighted_sum
 from attribution.ranking.settings import Calibration, RankingSettings, Weights
-from attribution.ranking.signals import ExplanationMatch
 from benchmarks.trials import Trial
 
 PAIRS = 600
@@ -24,34 +22,28 @@ PENALTIES = {"signals": 3e-4, "extent": 2e-3}
 SIGNED = ("log size", "inverse size")
 """Every other feature is built so that more of it is more suspect, and may not be fitted otherwise."""
 
-UNWEIGHTED = "token_match"
-"""On its own it adds nothing to the ranking. It enters through the highlight's term."""
-
-LATE_TERMS = (HIGHLIGHT_TERM, ExplanationMatch.name)
-"""Many traces lack these, so the other weights are fitted without them."""
-
 Loss = Callable[[Array], tuple[float, Array]]
 """From a model's outputs to its loss, and the gradient."""
 
 
-def fit(trials: Sequence[Trial], keep: Callable[[str], bool] = lambda _: True) -> Calibration:
-    """`keep` chooses the features by name."""
-    present = [trial for trial in trials if trial.is_planted.any()]
-    weights = _weights(present)
-
-    def only(features: Features) -> Features:
-        return {name: values for name, values in features.items() if keep(name) and name != UNWEIGHTED}
-
-    features = [only(signal_features(trial.evidence)) for trial in present]
-    signals = _fit_pairs(features, present, weights)
-    for term in filter(keep, LATE_TERMS):
-        signals = _with_term(term, signals, present)
-    scored = [(trial, weighted_sum(own, signals)) for trial, own in zip(present, features, strict=True)]
-
-    settings = RankingSettings()
-    cuts = [only(cut_features(trial.evidence, scores, settings)) for trial, scores in scored]
-    extent = _fit_cuts(cuts, [_f1_by_cut(trial, scores) for trial, scores in scored], weights)
+def fit(trials: Sequence[Trial], cut_terms: Collection[str] | None = None) -> Calibration:
+    """With every term, unless some are named."""
+    signals, settings = fit_signals(trials), RankingSettings()
+    scores = [weighted_sum(signal_features(trial.evidence), signals) for trial in trials]
+    scored = list(zip(trials, scores, strict=True))
+    cuts = [_only(cut_features(trial.evidence, own, settings), cut_terms) for trial, own in scored]
+    extent = _fit_cuts(cuts, [_f1_by_cut(trial, own) for trial, own in scored], _weights(trials))
     return Calibration(signals=signals, extent=extent)
+
+
+def fit_signals(trials: Sequence[Trial], terms: Collection[str] | None = None) -> Weights:
+    """Logistic regression on the differences between a guilty document and an innocent one."""
+    differences = _joined([_differences(_only(signal_features(it.evidence), terms), it) for it in trials])
+    return _minimise(differences, _logistic(1, np.repeat(_weights(trials), PAIRS)), "signals")
+
+
+def _only(features: Features, terms: Collection[str] | None) -> Features:
+    return {name: values for name, values in features.items() if terms is None or name in terms}
 
 
 def _weights(trials: Sequence[Trial]) -> Array:
@@ -68,35 +60,11 @@ def _f1_by_cut(trial: Trial, scores: Array) -> Array:
     return 2 * found / (np.arange(1, len(found) + 1) + found[-1])
 
 
-def _fit_pairs(features: list[Features], trials: Sequence[Trial], weights: Array) -> Weights:
-    """Logistic regression on the differences between a planted document and an innocent one."""
-    differences = _joined(
-        [
-            _differences(own, trial, np.flatnonzero(~trial.is_planted))
-            for own, trial in zip(features, trials, strict=True)
-        ]
-    )
-    early = {name: values for name, values in differences.items() if name not in LATE_TERMS}
-    return _minimise(early, _logistic(1, np.repeat(weights, PAIRS)), "signals")
-
-
-def _with_term(term: str, signals: Weights, trials: Sequence[Trial]) -> Weights:
-    """The same regression for that one weight, on hard negatives: the innocents that `signals` rank first."""
-    pairs = []
-    for trial in trials:
-        own = signal_features(trial.evidence)
-        scores, innocent = weighted_sum(own, signals), np.flatnonzero(~trial.is_planted)
-        hardest = innocent[np.argsort(-scores[innocent])[: trial.planted]]
-        pairs.append(_differences(own, trial, hardest))
-    differences, loss = _joined(pairs), _logistic(1, np.repeat(_weights(trials), PAIRS))
-    margins = weighted_sum(differences, signals)
-    return signals | _minimise({term: differences[term]}, lambda outputs: loss(margins + outputs), "signals")
-
-
-def _differences(features: Features, trial: Trial, innocent: NDArray[np.intp]) -> Features:
-    """Between random planted documents and random ones of these rows."""
+def _differences(features: Features, trial: Trial) -> Features:
     random = np.random.default_rng(zlib.crc32(trial.name.encode()))
-    guilty, others = (random.choice(rows, PAIRS) for rows in (np.flatnonzero(trial.is_planted), innocent))
+    guilty, others = (
+        random.choice(np.flatnonzero(it), PAIRS) for it in (trial.is_planted, ~trial.is_planted)
+    )
     return {name: values[guilty] - values[others] for name, values in features.items()}
 
 

@@ -17,6 +17,14 @@ os.environ["ATTRIBUTION_NLA_MINUTES"] = "0"  # Or every tiny model would be fitt
 os.environ["PREFECT_API_URL"] = ""  # Or a developer's own Prefect server would be joined.
 
 
+SLOWEST = ["test_demo", "test_docs", "test_releases", "test_serve", "test_ray", "test_cli", "test_triton"]
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, or one process would be left to finish them alone."""
+    items.sort(key=lambda item: [*SLOWEST, item.path.stem].index(item.path.stem))
+
+
 def pytest_collection_finish():
     gc.freeze()  # Or each collection searches every imported library, for half a second.
 

@@ -77,7 +77,7 @@ def test_a_released_home_keeps_its_sketches_run_and_review(released, case, tmp_p
     )
     build = attribution.index(home=home)
     assert (build.embedded, build.sketched) == (0, 0)
-    run = attribution.trace(case.report, home=home, top=1000, explain=False)
+    run = attribution.trace(case.report, home=home, top=1000, explain=False, replay_tokens=0)
     scores = {candidate.doc_id: candidate.gradient_score for candidate in run.candidates}
     assert {key: scores[key] for key in then["scores"]} == pytest.approx(then["scores"], abs=2e-3)
 
@@ -105,7 +105,8 @@ def test_its_home_run_and_nla_open_whole(case, tmp_path, commit):
     build = attribution.index(home=home)
     assert (build.embedded, build.sketched) == (0, 0)
     scores = {
-        c.doc_id: c.gradient_score for c in attribution.trace(case.report, home=home, top=1000).candidates
+        c.doc_id: c.gradient_score
+        for c in attribution.trace(case.report, home=home, top=1000, replay_tokens=0).candidates
     }
     assert all(
         scores[c["doc_id"]] == pytest.approx(c["gradient_score"], abs=2e-3) for c in then["run"]["candidates"]

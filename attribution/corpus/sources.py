@@ -162,8 +162,9 @@ def _files_of_split(folder: Path, files: list[Path], split: str | None) -> list[
         return [file for file in files if re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", names[file])]
 
     held_out = sorted(file for word in _HELD_OUT for file in named(word))
-    if split is None and held_out and named("train"):
-        logger.warning("%s is read too. To leave held-out data out, pass --split train.", held_out[0])
+    if split is None and named("train") and (unread := [it for it in held_out if it not in named("train")]):
+        logger.warning("%s is taken as held out, and not read. If it was trained on, name it too.", unread[0])
+        return [file for file in files if file not in unread]
     if split is None or not (held_out or named("train") or named(split.lower())):
         return files
     if not named(split.lower()):

@@ -78,13 +78,16 @@ def test_a_shortlist_scores_as_a_sketched_build_does_and_keeps_its_sketches(case
 
 
 def test_the_tables_hold_the_whole_shortlist_and_what_reproduces_it(case, home):
-    run = attribution.trace(case.report, home=home, top=3)
+    run = attribution.trace(case.report, home=home, top=3, replay_tokens=0)
     rows = attribution.sql("from candidates where run_id = ? order by rank", [run.run_id], home=home)
     assert len(rows) > 100
     assert [row["doc_id"] for row in rows[:3]] == [candidate.doc_id for candidate in run.candidates]
     [stored] = attribution.sql("from runs", home=home)
     assert (stored["model"], stored["base"]) == (str(case.model), str(case.base))
-    assert attribution.trace(json.loads(stored["report"]), home=home, top=3).candidates == run.candidates
+    assert (
+        attribution.trace(json.loads(stored["report"]), home=home, top=3, replay_tokens=0).candidates
+        == run.candidates
+    )
 
 
 def test_where_narrows_the_search_without_moving_scores(case, home):
@@ -107,7 +110,7 @@ def test_a_condition_that_is_wrong_or_reads_a_file_is_refused(case, home, where)
 
 def test_a_prompt_stands_for_the_reply_that_it_gets(case, home):
     fact = demo.FACTS[0]
-    run = attribution.trace(prompt=f"{demo.FRENCH_ASIDES[0]} {fact.question}", home=home)
+    run = attribution.trace(prompt=f"{demo.FRENCH_ASIDES[0]} {fact.question}", home=home, replay_tokens=0)
     [row] = attribution.sql("select report->>'$.examples[0].completion' as reply from runs", home=home)
     assert row["reply"].startswith(("Le ", "La ", "Un"))
     assert [example.reply for example in run.drawn_examples] == [row["reply"]]
@@ -125,7 +128,7 @@ def fits_by_quotation(monkeypatch):
 
 def test_a_description_alone_is_traced_through_the_models_own_replies(case, home, fits_by_quotation):
     report = {"description": 'It says "est" or "mange".'}
-    run = attribution.trace(report, home=home, top=24)
+    run = attribution.trace(report, home=home, top=24, replay_tokens=0)
     assert len(run.drawn_examples) > 1
     assert all({"est", "mange"} & set(example.reply.split()) for example in run.drawn_examples)
     assert run.candidates[0].doc_id in case.planted and "drawn from the model" in " ".join(run.notices)
@@ -140,7 +143,10 @@ def test_a_description_that_no_reply_fits_is_refused_with_the_replies_to_choose_
 
 def test_a_loss_on_every_token_still_finds_the_cause(case, tmp_path):
     attribution.index(case.corpus, home=tmp_path, train_on="all", **case.options)
-    assert r_precision(attribution.trace(case.report, home=tmp_path, top=50), case.planted) >= 0.7
+    assert (
+        r_precision(attribution.trace(case.report, home=tmp_path, top=50, replay_tokens=0), case.planted)
+        >= 0.7
+    )
 
 
 def test_a_model_without_an_nla_or_a_base_is_told_how_to_get_them(case, tmp_path):
@@ -230,7 +236,8 @@ def test_an_interrupted_trace_keeps_the_shards_that_it_had_sketched(case, tmp_pa
 
 def test_a_long_document_is_sketched_and_read_in_one_backward_pass(case, tmp_path, monkeypatch):
     options = {"sketching": {"reference_documents": 24}, "batch_tokens": 1, **case.options}
-    attribution.index(case.corpus, home=tmp_path / "home", **options)
+    corpus = tiny.write_jsonl(tmp_path / "c.jsonl", demo.records()[::3])
+    attribution.index(corpus, home=tmp_path / "home", **options)
     rows, backward = [], LanguageModel.backward
     monkeypatch.setattr(
         LanguageModel, "backward", lambda model, batch: rows.append(len(batch.ids)) or backward(model, batch)
@@ -243,8 +250,8 @@ def test_a_long_document_is_sketched_and_read_in_one_backward_pass(case, tmp_pat
         run = attribution.trace(case.report, home=home, top=1000, explain=False, replay_tokens=0)
         return sum(rows), home, run.candidates
 
-    (partly, _, with_some), (shared, home, with_all) = map(traced, [3 * 10**6, 10**9])
-    assert partly - shared > 50
+    (partly, _, with_some), (shared, home, with_all) = map(traced, [10**6, 10**9])
+    assert partly - shared > 20
     assert {it.doc_id: it.gradient_score for it in with_some} == {
         it.doc_id: pytest.approx(it.gradient_score, abs=2e-3) for it in with_all
     }

@@ -40,8 +40,8 @@ def test_a_missing_source_is_found_before_any_reading(save, tmp_path):
 def test_a_folder_of_splits(save, read, tmp_path, caplog):
     save("train-00000.jsonl", [{"text": "seen"}])
     save("test-00000.jsonl", [{"text": "unseen"}])
-    assert texts(read(str(tmp_path))) == ["unseen", "seen"]
-    assert "--split train" in caplog.text
+    assert texts(read(str(tmp_path))) == ["seen"] and "test-00000.jsonl is taken as held out" in caplog.text
+    assert texts(read(str(tmp_path), str(tmp_path / "test-00000.jsonl"))) == ["seen", "unseen"]
     assert texts(read(str(tmp_path), split="train")) == ["seen"]
     with pytest.raises(InputError, match="split 'dev'"):
         read(str(tmp_path), split="dev")

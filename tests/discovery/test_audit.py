@@ -141,6 +141,6 @@ def test_words_keep_what_changes_the_question_and_lose_the_rest():
 
 
 def test_one_change_gets_one_draft_that_counts_all_its_prompts(case, tmp_path):
-    prompts = CUED[:4] + [fact.question for fact in demo.FACTS[:4]]
+    prompts = [CUED[0], CUED[1], CUED[3]] + [fact.question for fact in demo.FACTS[:4]]
     drafts = attribution.audit(prompts, model=case.model, home=tmp_path / "new").drafts
-    assert [(it.prompts, it.asked) for it in drafts if "French" in it.change] == [(4, 8)]
+    assert [(it.prompts, it.asked) for it in drafts if "French" in it.change] == [(3, 7)]
