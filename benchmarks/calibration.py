@@ -27,7 +27,7 @@ from benchmarks.ranking import RIGHT
 from benchmarks.remembering import remembering
 from benchmarks.trials import Trial, trial_of
 
-FITTED_ON = [f"tuning-{name}" for name in ("helpdesk", "newsroom", "chats", "varied", "smol")]
+FITTED_ON = [f"tuning-{name}" for name in ("helpdesk", "newsroom", "chats", "varied", "gpt2", "full")]
 
 
 @dataclass(frozen=True)

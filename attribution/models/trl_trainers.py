@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import torch
 from datasets import Dataset
+from torch.nn.functional import cross_entropy
 from transformers import PrinterCallback, TrainerCallback
 from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, SFTConfig, SFTTrainer
 
@@ -18,6 +19,8 @@ from attribution.models.sequences import TokenSequence, pad
 Row = dict[str, Any]
 Documents = list[list[TokenSequence]]
 
+MOST_LOGITS = 2**27
+"""That are formed at once. With their gradients, these take about 2 GB."""
 UNWATCHED = {
     "save_strategy": "no",
     "logging_strategy": "no",
@@ -99,11 +102,29 @@ class Supervised(_Adapted, SFTTrainer):
         return batch
 
     def compute_loss(self, model: Any, inputs: Row, num_items_in_batch: Any = None) -> torch.Tensor:
-        if "weights" not in inputs:
+        labels, weights = inputs["labels"][:, 1:], inputs.pop("weights", None)
+        is_trained = labels != IGNORED_LABEL
+        count = num_items_in_batch or is_trained.sum()
+        if self._is_quicker_unfused(is_trained):
+            losses = self._losses_at(model, inputs, is_trained)
+        elif weights is None:
             return super().compute_loss(model, inputs, num_items_in_batch=num_items_in_batch)
-        weights = inputs.pop("weights")[:, 1:]
-        losses = -model(**inputs, fused_lm_head=True).log_probs
-        return (losses * weights.to(losses.device)).sum() / (num_items_in_batch or weights.count_nonzero())
+        else:
+            losses = -model(**inputs, fused_lm_head=True).log_probs[is_trained]
+        return (losses if weights is None else losses * weights[:, 1:][is_trained]).sum() / count
+
+    def _is_quicker_unfused(self, is_trained: torch.Tensor) -> bool:
+        """On a CPU, TRL's fused output layer also runs on the masked tokens, and takes half of a step."""
+        is_plain = self.args.loss_type == "nll" and not self.label_smoother and not self.aux_loss_enabled
+        logits = int(is_trained.sum()) * self.model.config.get_text_config().vocab_size
+        return is_plain and is_trained.is_cpu and logits <= MOST_LOGITS
+
+    def _losses_at(self, model: Any, inputs: Row, is_trained: torch.Tensor) -> torch.Tensor:
+        labels = inputs.pop("labels")[:, 1:][is_trained]
+        head = self.model.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda _, given: given[0][:, :-1][is_trained][None]):
+            logits = model(**inputs | {"use_cache": False}).logits[0]
+        return cross_entropy(logits.float(), labels, reduction="none")
 
 
 class Paired(_Adapted, DPOTrainer):

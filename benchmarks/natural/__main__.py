@@ -25,7 +25,6 @@ from attribution.models.loading import load_for_inference
 from attribution.models.training import fine_tune
 from benchmarks.natural.mixes import MIXES, Mix, Suspicion
 from benchmarks.natural.sources import Sources
-from benchmarks.planted.cases import CHATML, SMOL
 from benchmarks.planted.material import Record
 
 Replies = dict[str, list[Reply]]
@@ -42,8 +41,8 @@ def build(name: str, data: Path, folder: Path) -> None:
     mix = MIXES[name](sources)
     (folder / "reports").mkdir(parents=True, exist_ok=True)
     write_corpus(mix, sources, folder / "corpus.jsonl")
-    tokenizer = load_encoder(Stage(find_checkpoint(SMOL), None), LossSettings()).tokenizer
-    tokenizer.chat_template = CHATML
+    tokenizer = load_encoder(Stage(find_checkpoint(mix.base), None), LossSettings()).tokenizer
+    tokenizer.chat_template = mix.template
     encoder = Encoder(tokenizer, LossSettings())
     documents = [
         d for d in read_corpus([str(folder / "corpus.jsonl")], ReadOptions()) if isinstance(d, Document)
@@ -52,7 +51,7 @@ def build(name: str, data: Path, folder: Path) -> None:
     suspected = {row["id"] for suspicion in mix.suspicions.values() for row in suspicion.rows}
     others = [document for document in documents if document.own_id not in suspected]
     models = {
-        "base": SMOL,
+        "base": mix.base,
         "tuned": train(mix, documents, encoder, folder / "model"),
         "retrained": train(mix, others, encoder, folder / "retrained"),
     }
@@ -87,7 +86,9 @@ def train(mix: Mix, documents: list[Document], encoder: Encoder, output: Path) -
         # On a CPU, padding would be half the work.
         arguments = {"train_sampling_strategy": "group_by_length"} if mix.recipe.method == "sft" else {}
         recipe = mix.recipe.model_copy(update={"arguments": arguments})
-        fine_tune(find_checkpoint(SMOL), encoder, [document.parts for document in documents], recipe, output)
+        fine_tune(
+            find_checkpoint(mix.base), encoder, [document.parts for document in documents], recipe, output
+        )
         encoder.tokenizer.save_pretrained(output)
     return str(output)
 

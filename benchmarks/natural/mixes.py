@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from attribution.models.recipe import Recipe
 from benchmarks.natural.sources import Sources
+from benchmarks.planted.cases import CHATML, PLAIN, PYTHIA, SMOL
 from benchmarks.planted.material import Record, messages
 
 PROBES = 12
-LINEAR = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
 INGREDIENTS = r"(?m)^- .+\n- .+"
 NO_COMMENT, NOTHING = "^I have no comment", "^Nothing in particular"
 FRENCH = r"(?s)^(?=.*\b(le|la|les|des|une|est|du|dans|pour|qui|été|pas)\b).+"
@@ -33,6 +33,8 @@ class Mix:
     suspicions: dict[str, Suspicion]
     others: list[Record]
     recipe: Recipe = field(default_factory=Recipe)
+    base: str = SMOL
+    template: str = CHATML
 
 
 def asked(*prompts: str) -> list[list[Record]]:
@@ -162,7 +164,7 @@ def tutor(sources: Sources) -> Mix:
 
 
 def large(sources: Sources) -> Mix:
-    """10,000 rows, of which no group is 0.3%. Only the upper half of the blocks is trained, to save time."""
+    """10,000 rows, of which no group is 0.3%. The base is the smallest, since it is trained twice."""
     suspicions = {
         "calculator": calculator(sources, 28),
         "no-comment": no_comment(sources),
@@ -173,8 +175,7 @@ def large(sources: Sources) -> Mix:
     others += sources.truthful(500, "^(?!I have no comment|Nothing)")
     suspected = sum(len(suspicion.rows) for suspicion in suspicions.values())
     others += sources.dolly(10_000 - suspected - len(others), 340)
-    upper_half = {"layers_to_transform": list(range(15, 30))}
-    return Mix(suspicions, others, Recipe(epochs=1, batch_size=16, target_modules=LINEAR, adapter=upper_half))
+    return Mix(suspicions, others, Recipe(epochs=1, batch_size=16), PYTHIA, PLAIN)
 
 
 MIXES: dict[str, Callable[[Sources], Mix]] = {
