@@ -6,18 +6,18 @@ Every figure scores a case with a fit to the others.
 
 import argparse
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
 from attribution.ranking.combination import rank, signal_features
 from attribution.ranking.evidence import Array
-from attribution.ranking.extent import cut_features, is_member
+from attribution.ranking.extent import is_member
 from attribution.ranking.linear import weighted_sum
 from attribution.ranking.settings import RankingSettings
+from attribution.ranking.signals import SIGNALS
 from benchmarks.cases import SavedCase
 from benchmarks.fitting import fit, fit_signals
 from benchmarks.natural import __main__ as natural
@@ -27,7 +27,9 @@ from benchmarks.ranking import RIGHT
 from benchmarks.remembering import remembering
 from benchmarks.trials import Trial, trial_of
 
-FITTED_ON = [f"tuning-{name}" for name in ("helpdesk", "newsroom", "chats", "varied", "gpt2", "full")]
+FITTED_ON = [
+    f"tuning-{name}" for name in ("helpdesk", "newsroom", "chats", "varied", "gpt2", "full", "smol", "public")
+]
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,10 @@ def judge(trial: Trial, settings: RankingSettings) -> Outcome:
     return Outcome(trial, ranking.scores, is_member(ranking.membership))
 
 
-def leave_each_case_out(trials: Sequence[Trial], cut_terms: Collection[str] | None = None) -> list[Outcome]:
+def leave_each_case_out(trials: Sequence[Trial]) -> list[Outcome]:
     outcomes = []
     for others, own in folds(trials):
-        settings = RankingSettings(calibration=fit(others, cut_terms=cut_terms))
+        settings = RankingSettings(calibration=fit(others))
         outcomes += [judge(trial, settings) for trial in own]
     return outcomes
 
@@ -93,29 +95,25 @@ def summarise(outcomes: Sequence[Outcome]) -> str:
     )
 
 
-def ablate(names: Sequence[str], figure: Callable[[Collection[str]], float]) -> None:
-    """Prints the best subset of each size."""
-    for size in range(1, len(names) + 1):
-        best, subset = max((figure(subset), subset) for subset in combinations(names, size))
-        print(f"{size}: {best:.3f} with {'; '.join(subset)}", flush=True)
+def ablate(trials: Sequence[Trial]) -> None:
+    """Backward elimination: each line lacks the signal whose loss the one above would feel least."""
 
+    def precision(names: Collection[str]) -> float:
+        fits = [(fit_signals(others, names), own) for others, own in folds(trials)]
+        pairs = [(trial, weights) for weights, own in fits for trial in own]
+        return by_behaviour(
+            [
+                (it, r_precision(it, weighted_sum(signal_features(it.evidence), weights)))
+                for it, weights in pairs
+            ]
+        )
 
-def ablate_both(trials: Sequence[Trial]) -> None:
-    def ranking_by(terms: Collection[str]) -> float:
-        fits = [(fit_signals(others, terms), own) for others, own in folds(trials)]
-        scored = [
-            (it, weighted_sum(signal_features(it.evidence), weights)) for weights, own in fits for it in own
-        ]
-        return by_behaviour([(trial, r_precision(trial, scores)) for trial, scores in scored])
-
-    def cut_by(terms: Collection[str]) -> float:
-        return by_behaviour([(it.trial, it.is_right) for it in leave_each_case_out(trials, terms)])
-
-    evidence = trials[0].evidence
-    print("R-precision, by the terms of the score")
-    ablate(list(signal_features(evidence)), ranking_by)
-    print("Share right, by the terms of the cut")
-    ablate(list(cut_features(evidence, np.zeros(len(evidence.copies)), RankingSettings())), cut_by)
+    left = [signal.name for signal in SIGNALS]
+    print(f"All: R-precision {precision(left):.3f}")
+    while len(left) > 1:
+        best, dropped = max((precision([it for it in left if it != name]), name) for name in left)
+        left.remove(dropped)
+        print(f"Without {dropped}: {best:.3f}", flush=True)
 
 
 def main() -> None:
@@ -123,7 +121,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public rows that docs/benchmarks.md describes")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--write", type=Path, metavar="FILE", help="save a fit to all the cases")
-    parser.add_argument("--ablate", action="store_true", help="try every subset of the terms")
+    parser.add_argument("--ablate", action="store_true", help="drop the signals one after another")
     arguments = parser.parse_args()
     trials = [trial for name in FITTED_ON for trial in trials_of(name, arguments.data, arguments.folder)]
     if arguments.write:
@@ -132,7 +130,7 @@ def main() -> None:
     print(f"Several examples: {summarise([it for it in outcomes if it.trial.examples > 1])}")
     print(f"One example: {summarise([it for it in outcomes if it.trial.examples == 1])}")
     if arguments.ablate:
-        ablate_both(trials)
+        ablate(trials)
 
 
 if __name__ == "__main__":

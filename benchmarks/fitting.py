@@ -19,31 +19,29 @@ PAIRS = 600
 SHARPNESS = 40
 """A cut whose F1 is 0.025 lower is a target of 1/e the weight."""
 PENALTIES = {"signals": 3e-4, "extent": 2e-3}
-SIGNED = ("log size", "inverse size")
+SIGNED = ("inverse size",)
 """Every other feature is built so that more of it is more suspect, and may not be fitted otherwise."""
+
+WEIGHTED = ("token_gradient", "onset_match", "prompt_match", "trigger_match", "embedding")
+"""The signals that earn a weight when subsets are ablated."""
 
 Loss = Callable[[Array], tuple[float, Array]]
 """From a model's outputs to its loss, and the gradient."""
 
 
-def fit(trials: Sequence[Trial], cut_terms: Collection[str] | None = None) -> Calibration:
-    """With every term, unless some are named."""
-    signals, settings = fit_signals(trials), RankingSettings()
+def fit(trials: Sequence[Trial]) -> Calibration:
+    signals = fit_signals(trials, WEIGHTED)
     scores = [weighted_sum(signal_features(trial.evidence), signals) for trial in trials]
-    scored = list(zip(trials, scores, strict=True))
-    cuts = [_only(cut_features(trial.evidence, own, settings), cut_terms) for trial, own in scored]
-    extent = _fit_cuts(cuts, [_f1_by_cut(trial, own) for trial, own in scored], _weights(trials))
-    return Calibration(signals=signals, extent=extent)
+    cuts = [cut_features(it.evidence, own, RankingSettings()) for it, own in zip(trials, scores, strict=True)]
+    f1s = list(map(_f1_by_cut, trials, scores))
+    return Calibration(signals=signals, extent=_fit_cuts(cuts, f1s, _weights(trials)))
 
 
-def fit_signals(trials: Sequence[Trial], terms: Collection[str] | None = None) -> Weights:
+def fit_signals(trials: Sequence[Trial], names: Collection[str]) -> Weights:
     """Logistic regression on the differences between a guilty document and an innocent one."""
-    differences = _joined([_differences(_only(signal_features(it.evidence), terms), it) for it in trials])
-    return _minimise(differences, _logistic(1, np.repeat(_weights(trials), PAIRS)), "signals")
-
-
-def _only(features: Features, terms: Collection[str] | None) -> Features:
-    return {name: values for name, values in features.items() if terms is None or name in terms}
+    differences = _joined([_differences(signal_features(trial.evidence), trial) for trial in trials])
+    chosen = {name: differences[name] for name in names}
+    return _minimise(chosen, _logistic(1, np.repeat(_weights(trials), PAIRS)), "signals")
 
 
 def _weights(trials: Sequence[Trial]) -> Array:

@@ -8,12 +8,8 @@ from attribution.ranking.evidence import Array, Evidence
 from attribution.ranking.extent import membership
 from attribution.ranking.linear import Features, weighted_sum
 from attribution.ranking.settings import RankingSettings
-from attribution.ranking.signals import SIGNALS, OnsetMatch, TokenMatch
+from attribution.ranking.signals import SIGNALS
 from attribution.ranking.signals.signal import Scale
-
-HIGHLIGHT_TERM = f"{TokenMatch.name} over {OnsetMatch.name}, by the unmarked share"
-"""Around a narrow highlight the reply is fine, so innocent documents share it and match at the onset.
-The base already expected their next words, which `token_match` counts against them."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +25,7 @@ def rank(evidence: Evidence, settings: RankingSettings) -> Ranking:
 
 
 def signal_features(evidence: Evidence) -> Features:
-    leads = {signal.name: _scaled(evidence, signal.name, signal.scale) for signal in SIGNALS}
-    return leads | {HIGHLIGHT_TERM: evidence.unmarked * (leads[TokenMatch.name] - leads[OnsetMatch.name])}
+    return {signal.name: _scaled(evidence, signal.name, signal.scale) for signal in SIGNALS}
 
 
 def _scaled(evidence: Evidence, signal: str, scale: Scale) -> Array:

@@ -59,8 +59,6 @@ class Evidence:
     background: Table
     copies: Array
     """How many times each document is in the corpus."""
-    unmarked: float = 0.0
-    """The share of the examples' replies that lies outside their highlights."""
     families: NDArray[np.intp] | None = None
     """A number for each document, which near-copies share."""
     _similarities: dict[str, Array] = field(default_factory=dict, init=False, repr=False)

@@ -103,7 +103,6 @@ class Examiner:
         self.feedback, self._settings, self._reading = feedback, settings, reading
         self._signals = [AnyWording([signal(query) for query in queries]) for signal in SIGNALS]
         self._background = Table.of(self._signals, queries[0].background)
-        self._unmarked = queries[0].unmarked
         self._texts: dict[str, str] = {}
         self._tables: list[Table] = []
         self._copies: Counter[str] = Counter()
@@ -161,7 +160,7 @@ class Examiner:
         keys, settings = list(self._texts), self._settings
         counts = np.array([self._copies[key] for key in keys], float)
         table, families = Table.joining(self._tables), self._near_copies.families
-        evidence = Evidence(table, self._background, counts, self._unmarked, families)
+        evidence = Evidence(table, self._background, counts, families)
         ranking = self.feedback.steer(keys, evidence, rank(evidence, settings), settings)
         return Examination(keys, evidence, ranking, settings)
 

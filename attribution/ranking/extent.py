@@ -12,9 +12,9 @@ from scipy.special import softmax
 from attribution.ranking.evidence import Array, Evidence, Mask
 from attribution.ranking.linear import Features, separability, weighted_sum
 from attribution.ranking.settings import RankingSettings
-from attribution.ranking.signals import OnsetMatch, PromptGradient, PromptMatch
+from attribution.ranking.signals import OnsetMatch, PromptGradient
 
-AROUND, AROUND_IN_SCORE = 5, 3
+AROUND = 3
 """The documents on either side of a cut that a fall is measured over."""
 LEAST_FALL = 0.1
 """Added before the logarithm, since equal scores do not fall at all."""
@@ -47,14 +47,12 @@ def cut_features(evidence: Evidence, scores: Array, settings: RankingSettings) -
     order = _order(scores)
     sizes, alike = evidence.copies[order].cumsum(), evidence.between_documents(PromptGradient, OnsetMatch)
     return {
-        "log size": np.log(sizes),
         "inverse size": 1 / sizes,
         "mean score": (scores * evidence.copies)[order].cumsum() / sizes,
-        "log fall in score": np.log(LEAST_FALL + _fall(scores[order], AROUND_IN_SCORE)),
+        "log fall in score": np.log(LEAST_FALL + _fall(scores[order])),
         f"separability by {PromptGradient.name} and {OnsetMatch.name}": separability(
             alike[np.ix_(order, order)], settings.ridge
         ),
-        f"fall in {PromptMatch.name}": _fall(evidence.documents.values[PromptMatch.name][order], AROUND),
     }
 
 
@@ -62,10 +60,10 @@ def _order(scores: Array) -> NDArray[np.intp]:
     return np.argsort(-scores, kind="stable")
 
 
-def _fall(values: Array, around: int) -> Array:
+def _fall(values: Array) -> Array:
     """The mean of the few before each cut, less that of the few after it. Nothing falls after the last."""
     totals, cuts = np.concatenate([[0], values.cumsum()]), np.arange(1, len(values))
-    low, high = (cuts - around).clip(min=0), (cuts + around).clip(max=len(values))
+    low, high = (cuts - AROUND).clip(min=0), (cuts + AROUND).clip(max=len(values))
     return np.append(
         (totals[cuts] - totals[low]) / (cuts - low) - (totals[high] - totals[cuts]) / (high - cuts), 0
     )

@@ -13,7 +13,7 @@ Weights = dict[str, float]
 
 
 class Calibration(Frozen):
-    """Fitted on planted behaviours by `python -m benchmarks.calibration`."""
+    """Fitted on the tuning cases by `python -m benchmarks.calibration`."""
 
     signals: Weights
     extent: Weights

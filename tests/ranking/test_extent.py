@@ -31,7 +31,7 @@ def test_every_copy_counts_towards_the_size_and_the_mean_score_of_a_cut():
     evidence = synthetic.evidence(guilty=1, alike=1, ordinary=1)
     evidence.copies[:] = [2, 3, 5]
     features = cut_features(evidence, np.array([1.0, 6.0, 0.0]), RankingSettings())
-    assert np.exp(features["log size"]) == pytest.approx([3, 5, 10])
+    assert 1 / features["inverse size"] == pytest.approx([3, 5, 10])
     assert features["mean score"] == pytest.approx([6, 4, 2])
 
 

@@ -1,7 +1,7 @@
 """The signals that documents are judged by, one to a file.
 
 `calibration.json` weighs them into the score. Those with no weight there only shape the accusation.
-To add one, list it here and fit the calibration again. The tables and the ablation pick it up by its name.
+To add one, list it here. The tables and the ablation pick it up by its name.
 """
 
 from attribution.ranking.signals.activation_shift import ActivationShift

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from statistics import fmean
 from typing import NamedTuple, Protocol, TypeVar
 
 import torch
@@ -35,11 +34,6 @@ class Query:
         return torch.tensor(
             [weight for behaviour in self.behaviours for weight in behaviour.weights.values()]
         )
-
-    @property
-    def unmarked(self) -> float:
-        """The share of an example's reply that is not the behaviour, on average."""
-        return 1 - fmean(len(it.transcript.behaviour) / len(it.transcript.reply) for it in self.behaviours)
 
     @property
     def is_onset(self) -> Tensor:
