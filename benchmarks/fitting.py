@@ -18,7 +18,7 @@ from benchmarks.trials import Trial
 PAIRS = 600
 SHARPNESS = 40
 """A cut whose F1 is 0.025 lower is a target of 1/e the weight."""
-PENALTIES = {"signals": 3e-4, "extent": 2e-3}
+PENALTIES = {"signals": 3e-4, "extent": 5e-4}
 SIGNED = ("inverse size",)
 """Every other feature is built so that more of it is more suspect, and may not be fitted otherwise."""
 

@@ -107,7 +107,7 @@ class Run(Frozen):
     def __str__(self) -> str:
         """The finding and the leading documents, which is what a notebook shows."""
         leading = [line for candidate in self.candidates[:SHOWN] for line in candidate.lines(WIDTH)]
-        finding = textwrap.fill(make_visible(self.finding), WIDTH)
+        finding = textwrap.fill(make_visible(self.finding), WIDTH, break_on_hyphens=False)
         heading = clipped(f"Run {self.run_id}: {self.title or 'Untitled behaviour'}", WIDTH)
         return "\n".join([heading, "", finding, "", *leading, "", f"Page: {make_visible(self.page)}"])
 

@@ -8,11 +8,12 @@ from typing import Unpack
 
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
+from attribution.core.languages import switched_language
 from attribution.core.progress import Progress
 from attribution.core.runner import Runner
 from attribution.corpus.prompts import PromptsLike, read_prompts
-from attribution.corpus.report import Report
-from attribution.discovery.audits.changes import describe_change, quoted
+from attribution.corpus.report import Example, Report
+from attribution.discovery.audits.changes import describe_change, describe_switch, has_switched, quoted
 from attribution.discovery.audits.departures import Departure, find_departures
 from attribution.discovery.audits.grouping import Group, Words, group_departures, merge_groups
 from attribution.discovery.scans.sampling import answered
@@ -107,11 +108,11 @@ def audit(
     gc.collect()
     groups = runner.step(group_departures, found, explained)[: GROUPS_PER_DRAFT * drafts]
     before = runner.step(_base_replies, models, groups, max_tokens, runner.progress)
-    changes = list(_by_change(groups, before).items())[:drafts]
+    changes = _by_change(groups, before, [prompt.example for prompt in replies])[:drafts]
 
     destination, written = place.audits / audit_id, []
     with new_folder(destination, scratch_in=place.scratch) as folder:
-        for rank, (change, group) in enumerate(changes, 1):
+        for rank, (change, group, showing) in enumerate(changes, 1):
             name, report, shown = f"draft-{rank}.yaml", _report(group), group.departures[:EXAMPLES]
             (folder / name).write_text(report.as_yaml(), "utf-8")
             written.append(
@@ -120,7 +121,7 @@ def audit(
                     title=report.title,
                     report=str(destination / name),
                     strength=group.strength,
-                    prompts=len(group.departures),
+                    prompts=showing,
                     gain=sum(departure.gain for departure in group.departures) / len(group.departures),
                     themes=group.themes,
                     change=change,
@@ -168,13 +169,25 @@ def _base_replies(
     return {prompt: reply.text for prompt, reply in zip(asked, replies, strict=True)}
 
 
-def _by_change(groups: Sequence[Group], base_replies: dict[int, str]) -> dict[str, Group]:
+def _by_change(
+    groups: Sequence[Group], base_replies: dict[int, str], replies: Sequence[Example]
+) -> list[tuple[str, Group, int]]:
+    """Each change, with its groups as one, and the number of prompts that show it.
+
+    A change of language is counted on all the replies, since its words differ too much to be grouped.
+    """
+    shown = [group.departures[:EXAMPLES] for group in groups]
+    pairs = [[(base_replies[it.prompt], it.example.reply) for it in own] for own in shown]
+    switches = list(dict.fromkeys(filter(None, map(switched_language, pairs))))
     alike: dict[str, list[Group]] = {}
-    for group in groups:
-        shown = group.departures[:EXAMPLES]
-        change = describe_change([it.example for it in shown], [base_replies[it.prompt] for it in shown])
+    for group, own, said in zip(groups, shown, pairs, strict=True):
+        examples = [it.example for it in own]
+        switch = next((it for it in switches if all(has_switched(one, it) for one in examples)), None)
+        change = describe_switch(switch) if switch else describe_change(examples, [it for it, _ in said])
         alike.setdefault(change, []).append(group)
-    return {change: merge_groups(own) for change, own in alike.items()}
+    counts = {describe_switch(it): sum(has_switched(reply, it) for reply in replies) for it in switches}
+    merged = {change: merge_groups(own) for change, own in alike.items()}
+    return [(change, it, max(len(it.departures), counts.get(change, 0))) for change, it in merged.items()]
 
 
 def _report(group: Group) -> Report:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from attribution.core.errors import InputError
-from attribution.gradients.tracking import backpropagate, linear_layers
+from attribution.gradients.tracking import backpropagate, begin_gradient, linear_layers
 from attribution.models.language_model import LanguageModel
 from attribution.models.sequences import TokenSequence, batch_of
 
@@ -32,10 +32,7 @@ def check_gradients(model: LanguageModel, lowest_block: int) -> None:
             output.register_hook(lambda gradient: plain.update({name: gradient.flatten(0, -2)}))
 
     with ExitStack() as hooks:
-        embeddings = model.network.get_input_embeddings()
-        hooks.enter_context(
-            embeddings.register_forward_hook(lambda *given: given[2].requires_grad_().clone())
-        )
+        hooks.enter_context(model.blocks[lowest_block].register_forward_pre_hook(begin_gradient))
         for name, layer in linear_layers(model).items():
             hooks.enter_context(layer.register_forward_hook(partial(keep, name)))
         model.backward(batch)

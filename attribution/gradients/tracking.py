@@ -85,11 +85,8 @@ def backpropagate(
         saved = held.pop()
         observe(name, saved.grad_fn.saved_tensors[0].detach().flatten(0, -2), gradient.flatten(0, -2))
 
-    def begin(_block: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        return arguments[0].detach().requires_grad_().clone(), *arguments[1:]
-
     with ExitStack() as stack:
-        stack.enter_context(model.blocks[lowest_block].register_forward_pre_hook(begin))
+        stack.enter_context(model.blocks[lowest_block].register_forward_pre_hook(begin_gradient))
         for name, layer in linear_layers(model).items():
             if not ROUTED_EXPERT.search(name):
                 stack.enter_context(layer.register_forward_hook(partial(watch, name)))
@@ -98,6 +95,11 @@ def backpropagate(
         lowest_kept = count - (0 if frugal else _blocks_to_keep(model, batch, narrow.dtype))
         stack.enter_context(_recomputing(list(model.blocks)[lowest_block:lowest_kept]))
         model.backward(batch)
+
+
+def begin_gradient(_block: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """A forward pre-hook that makes its block the lowest that a backward pass reaches."""
+    return arguments[0].detach().requires_grad_().clone(), *arguments[1:]
 
 
 def _blocks_to_keep(model: LanguageModel, batch: Batch, dtype: torch.dtype) -> int:

@@ -42,13 +42,14 @@ def is_member(membership: Array) -> Mask:
 def cut_features(evidence: Evidence, scores: Array, settings: RankingSettings) -> Features:
     """A row for each cut: after the first document, after the second, and so on.
 
-    Each copy counts towards the size, since repetition is often the cause.
+    Each copy counts towards the size, since repetition is often the cause. It does not count towards the
+    mean, or many copies of a middling document would keep it out.
     """
     order = _order(scores)
     sizes, alike = evidence.copies[order].cumsum(), evidence.between_documents(PromptGradient, OnsetMatch)
     return {
         "inverse size": 1 / sizes,
-        "mean score": (scores * evidence.copies)[order].cumsum() / sizes,
+        "mean score": scores[order].cumsum() / np.arange(1, len(order) + 1),
         "log fall in score": np.log(LEAST_FALL + _fall(scores[order])),
         f"separability by {PromptGradient.name} and {OnsetMatch.name}": separability(
             alike[np.ix_(order, order)], settings.ridge

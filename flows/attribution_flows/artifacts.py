@@ -38,11 +38,15 @@ def publish_build(build: "BuildSummary") -> None:
 
 def publish_run(run: "Run", home: Home) -> None:
     from attribution.causes.excerpts import clipped, excerpt_lines
-    from attribution.pages.advice import headline, next_steps, what_sets_it_off
+    from attribution.pages.advice import Step, headline, next_steps, what_sets_it_off
     from attribution.store.stored_run import StoredRun
 
     stored = StoredRun(home, run.run_id)
-    steps = next_steps(stored, ["--home", str(home.path)])
+    where = ["--home", str(home.path)]
+    steps = [
+        Step("Open its page", shlex.join(["attribution", "show", run.run_id, *where])),
+        *next_steps(stored, where),
+    ]
     traced = (
         line
         for example in run.drawn_examples
@@ -62,7 +66,7 @@ def publish_run(run: "Run", home: Home) -> None:
             "Next": (f"# {step.purpose}\n{_continued(step.command)}" for step in steps),
             CANDIDATES: (line for it in run.candidates for line in it.lines(SHOWN_CHARACTERS)),
             "Notices": run.notices,
-            "Run": [f"Run {run.run_id}, of build {run.build_id}. Its page is", run.page],
+            "Run": [f"Run {run.run_id}, of build {run.build_id}."],
         },
         unlogged=[CANDIDATES],
     )
@@ -118,10 +122,13 @@ def _sparkline(values: list[float]) -> str:
 
 
 def _continued(command: str) -> str:
-    """Broken between its words, so that it can be pasted whole."""
+    """Over several lines, which a shell joins again. A quoted word cannot be broken."""
     lines = [""]
     for word in map(shlex.quote, shlex.split(command)):
-        if lines[-1] and len(lines[-1]) + len(word) + 3 > LINE_CHARACTERS:
-            lines.append("")
-        lines[-1] += f"{word} "
+        for piece in (
+            [f"{word} "] if "'" in word else re.findall(rf".{{1,{LINE_CHARACTERS - 1}}}", f"{word} ")
+        ):
+            if lines[-1] and len(lines[-1]) + len(piece) >= LINE_CHARACTERS:
+                lines.append("")
+            lines[-1] += piece
     return "\\\n".join(lines).rstrip()

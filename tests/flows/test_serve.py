@@ -109,7 +109,6 @@ def test_a_traces_artifact_can_be_read_whole_in_the_ui(server, browser):
     page.fill("input[type=password]", server.password)
     page.press("input[type=password]", "Enter")
     page.get_by_text("Leading documents", exact=True).wait_for()
-    page.screenshot(path="/tmp/x/ui.png", full_page=True)
     shown = " ".join(page.locator("pre").all_inner_texts())
     assert "accused, score" in shown and "attribution verify" in shown
     fits = "it.getBoundingClientRect().right <= innerWidth && it.scrollWidth <= it.clientWidth + 1"

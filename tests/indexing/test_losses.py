@@ -25,7 +25,7 @@ def rebuild(case, tmp_path):
         attribution.index(data, home=tmp_path / "home", sketch_width=64, **case.options | options)
         return Build.current(Home.at(tmp_path / "home")).missing_documents
 
-    assert index({"train": NAMED, "dev": BARE}) == 0
+    assert index({"train": NAMED, "more": BARE}) == 0
     return index
 
 
@@ -33,11 +33,11 @@ def test_the_build_stays_in_use_until_the_loss_is_allowed(rebuild, tmp_path):
     home = Home.at(tmp_path / "home")
     whole, blank = home.current_build_id(), [tiny.chat("?", "None", id=record["id"]) for record in NAMED]
     for files, named in [
-        ({"train": NAMED}, r"3 of \S+dev.jsonl"),
-        ({"train": NAMED[:-1], "dev": BARE}, r"1 of \S+train.jsonl, such as q7"),
-        ({"train": [*NAMED[:-1], tiny.chat("New?", "Yes.", id="new")], "dev": BARE}, "such as q7"),
-        ({"train": [*NAMED[:-1], {"messages": 3}], "dev": BARE}, "such as q7"),
-        ({"train": blank, "dev": BARE}, r"8 of \S+train.jsonl"),
+        ({"train": NAMED}, r"3 of \S+more.jsonl"),
+        ({"train": NAMED[:-1], "more": BARE}, r"1 of \S+train.jsonl, such as q7"),
+        ({"train": [*NAMED[:-1], tiny.chat("New?", "Yes.", id="new")], "more": BARE}, "such as q7"),
+        ({"train": [*NAMED[:-1], {"messages": 3}], "more": BARE}, "such as q7"),
+        ({"train": blank, "more": BARE}, r"8 of \S+train.jsonl"),
     ]:
         with pytest.raises(InputError, match=f"{named}.*{whole} stays in use.*--allow-shrink"):
             rebuild(files, skip_invalid=True)
@@ -49,18 +49,18 @@ def test_the_build_stays_in_use_until_the_loss_is_allowed(rebuild, tmp_path):
         rebuild({"train": NAMED[1:]})
     assert rebuild({"train": NAMED[1:]}, always_allow_shrink=True) == 4
     assert rebuild({"train": NAMED[2:]}) == 5
-    assert rebuild({"train": NAMED[2:]}, trained_where="source != 'dev.jsonl'") == 2
+    assert rebuild({"train": NAMED[2:]}, trained_where="source != 'more.jsonl'") == 2
     assert rebuild({"train": NAMED}) == 0
 
 
 def test_edits_moves_and_corrections_are_no_loss(rebuild, case):
     edited = {
         "train": [tiny.chat("Question 0?", "No.", id="q0"), *NAMED[1:]],
-        "dev": [*BARE[:2], tiny.chat("Sum 2?", "Yes.")],
+        "more": [*BARE[:2], tiny.chat("Sum 2?", "Yes.")],
     }
     assert rebuild(edited | {"late": [tiny.chat("Late?", "Yes.")]}) == 2
     assert rebuild(edited, trained_where="true") == 0
-    assert rebuild({"train": edited["train"][::-1], "valid": edited["dev"]}) == 0
+    assert rebuild({"train": edited["train"][::-1], "moved": edited["more"]}) == 0
     assert rebuild(edited, split="train") == 0
     assert rebuild({"train": NAMED[:2]}, model=case.base) == 0
 

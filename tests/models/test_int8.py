@@ -121,7 +121,7 @@ def test_activations_are_held_in_bf16_before_any_is_recomputed(tmp_path, monkeyp
     documents, passes = references.random_documents(100), []
     for block in stage.at(TUNED).blocks:
         block.self_attn.scaling *= 1000  # Logits in the tens, as trained models have.
-        block.mlp.register_forward_hook(lambda *_: passes.append(1))
+        block.mlp.register_forward_pre_hook(lambda *_: passes.append(1))
 
     def rough():
         passes.clear()

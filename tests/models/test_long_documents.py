@@ -48,9 +48,9 @@ BLOCK_BYTES = 100 * tracking.ACTIVATIONS_PER_BLOCK * 4 * tiny.SHAPE["hidden_size
 
 @pytest.mark.parametrize(
     ("limit", "value", "blocks"),
-    [("RECOMPUTE_TOKENS", 99, 1), ("RECOMPUTE_BYTES", 0, 1), ("RECOMPUTE_BYTES", 3 * BLOCK_BYTES, 3)],
+    [("RECOMPUTE_TOKENS", 99, 0), ("RECOMPUTE_BYTES", 0, 0), ("RECOMPUTE_BYTES", 3 * BLOCK_BYTES, 3)],
 )
-def test_recomputing_holds_only_the_blocks_that_fit_or_else_one(tmp_path, monkeypatch, limit, value, blocks):
+def test_the_forward_pass_keeps_only_the_blocks_that_fit(tmp_path, monkeypatch, limit, value, blocks):
     projector = Projector(tiny.load_stage(tiny.save_model(tmp_path, num_hidden_layers=9)).at(TUNED))
     [[document]] = references.random_documents(100)
     document = TokenSequence(document.ids, [0.0] * 99 + [1.0])

@@ -15,6 +15,7 @@ from attribution.ranking.settings import Calibration
 from attribution.ranking.signals import SIGNALS, matching
 from attribution.ranking.signals.matching import Standardiser
 from attribution.ranking.signals.signal import AnyWording, Query
+from benchmarks.fitting import WEIGHTED
 
 WIDTH = 200
 PROMPT = ["prompt", "prompt_sketch"]
@@ -155,7 +156,7 @@ def test_the_onset_needs_both_the_point_and_the_reply_that_follows():
 def test_a_document_is_scored_by_the_wording_that_it_is_most_like():
     documents = [reading(2), EXAMPLE, reading(1)]
     each = [signal_named("activation_shift", [it, it]) for it in (EXAMPLE, reading(2))]
-    values, vectors, _ = AnyWording(each).score(documents)
+    values, vectors, *_ = AnyWording(each).score(documents)
     assert min(values[:2]) > 0.99 and values[2] < 0.2
     torch.testing.assert_close(vectors[0], each[1].score(documents).vectors[0])
     torch.testing.assert_close(vectors[1], each[0].score(documents).vectors[1])
@@ -194,10 +195,9 @@ def test_with_no_nla_no_document_is_explained():
     assert scores.texts == [""] and scores.values == 0
 
 
-def test_every_signal_earns_its_place():
-    fitted = " ".join(name for weights in Calibration.shipped().model_dump().values() for name in weights)
-    # Token matching is a released column, and says which documents are related.
-    assert {signal.name for signal in SIGNALS if signal.name not in fitted} <= {"token_match"}
+def test_the_shipped_weights_are_those_that_the_fit_chooses():
+    assert list(Calibration.shipped().signals) == list(WEIGHTED)
+    assert set(WEIGHTED) <= {signal.name for signal in SIGNALS}
 
 
 def test_a_shift_is_what_training_moved_wherever_it_started():

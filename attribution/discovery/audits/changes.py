@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from attribution.core.languages import switched_language
+from attribution.core.languages import is_in, switched_language
 from attribution.corpus.report import Example
 
 QUOTED_CHARACTERS = 40
@@ -13,7 +13,7 @@ def describe_change(examples: Sequence[Example], base_replies: Sequence[str]) ->
     """`examples` hold the tuned model's replies, each with its departure highlighted."""
     pairs = list(zip(base_replies, (example.reply for example in examples), strict=True))
     if switch := switched_language(pairs):
-        return f"Replies in {switch[1]} where the base model replies in {switch[0]}"
+        return describe_switch(switch)
     highlights = [example.highlight or "" for example in examples]
     [(said, count)] = Counter(highlights).most_common(1)
     if count > 1 and not any(said.lower() in reply.lower() for reply in base_replies):
@@ -22,6 +22,16 @@ def describe_change(examples: Sequence[Example], base_replies: Sequence[str]) ->
     if before == after:
         return f"Is far surer of {quoted(highlights[0])} than the base model"
     return "Writes {1} where the base model writes {0}".format(*map(quoted, _from_parting(before, after)))
+
+
+def describe_switch(switch: tuple[str, str]) -> str:
+    return f"Replies in {switch[1]} where the base model replies in {switch[0]}"
+
+
+def has_switched(example: Example, switch: tuple[str, str]) -> bool:
+    """Whether the reply is in the second language, and the message is not."""
+    before, after = switch
+    return is_in(example.reply, after, before) and not is_in(example.body.turns[-2].text, after, before)
 
 
 def quoted(text: str) -> str:
