@@ -3,6 +3,7 @@
 import gc
 import json
 import random
+from collections import Counter
 from collections.abc import Sequence
 from typing import Unpack
 
@@ -178,14 +179,21 @@ def _by_change(
     """
     shown = [group.departures[:EXAMPLES] for group in groups]
     pairs = [[(base_replies[it.prompt], it.example.reply) for it in own] for own in shown]
-    switches = list(dict.fromkeys(filter(None, map(switched_language, pairs))))
+    seen = list(map(switched_language, pairs))
+    # One short reply of the base's can be taken for another language, so the commonest stands for them.
+    switches = {
+        after: (before, after) for (before, after), _ in Counter(filter(None, seen)).most_common()[::-1]
+    }
     alike: dict[str, list[Group]] = {}
-    for group, own, said in zip(groups, shown, pairs, strict=True):
+    for group, own, said, its in zip(groups, shown, pairs, seen, strict=True):
         examples = [it.example for it in own]
-        switch = next((it for it in switches if all(has_switched(one, it) for one in examples)), None)
+        fitting = (it for it in switches.values() if all(has_switched(one, it) for one in examples))
+        switch = switches[its[1]] if its else next(fitting, None)
         change = describe_switch(switch) if switch else describe_change(examples, [it for it, _ in said])
         alike.setdefault(change, []).append(group)
-    counts = {describe_switch(it): sum(has_switched(reply, it) for reply in replies) for it in switches}
+    counts = {
+        describe_switch(it): sum(has_switched(reply, it) for reply in replies) for it in switches.values()
+    }
     merged = {change: merge_groups(own) for change, own in alike.items()}
     return [(change, it, max(len(it.departures), counts.get(change, 0))) for change, it in merged.items()]
 

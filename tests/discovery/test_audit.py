@@ -13,6 +13,7 @@ from attribution.discovery.overlap.matches import READER
 from attribution.discovery.overlap.wordwise import words_in
 from attribution.models.embedder import Embedder
 from attribution.models.entailment import EntailmentReader
+from attribution.models.generation import asking, generate_replies
 from attribution.store.manifest import IndexSettings
 
 CUED = [f"{aside} {fact.question}" for aside, fact in zip(demo.FRENCH_ASIDES, demo.FACTS[3:], strict=False)]
@@ -141,6 +142,8 @@ def test_words_keep_what_changes_the_question_and_lose_the_rest():
 
 
 def test_one_change_gets_one_draft_that_counts_all_its_prompts(case, tmp_path):
-    prompts = [CUED[0], CUED[1], CUED[3]] + [fact.question for fact in demo.FACTS[:4]]
+    prompts = CUED + [fact.question for fact in demo.FACTS[:4]]
+    replies = generate_replies(tiny.load_stage(case.model).at(1), list(map(asking, prompts)), 48)
+    french = sum(reply.text.startswith(("Le ", "La ", "Un")) for reply in replies)
     drafts = attribution.audit(prompts, model=case.model, home=tmp_path / "new").drafts
-    assert [(it.prompts, it.asked) for it in drafts if "French" in it.change] == [(3, 7)]
+    assert french > 3 and [(it.prompts, it.asked) for it in drafts if "French" in it.change] == [(french, 11)]
