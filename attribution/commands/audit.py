@@ -3,20 +3,18 @@
 import gc
 import json
 import random
-from collections import Counter
 from collections.abc import Sequence
 from typing import Unpack
 
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
-from attribution.core.languages import switched_language
 from attribution.core.progress import Progress
 from attribution.core.runner import Runner
 from attribution.corpus.prompts import PromptsLike, read_prompts
-from attribution.corpus.report import Example, Report
-from attribution.discovery.audits.changes import describe_change, describe_switch, has_switched, quoted
+from attribution.corpus.report import Report
+from attribution.discovery.audits.changes import EXAMPLES, group_by_change, quoted
 from attribution.discovery.audits.departures import Departure, find_departures
-from attribution.discovery.audits.grouping import Group, Words, group_departures, merge_groups
+from attribution.discovery.audits.grouping import Group, Words, group_departures
 from attribution.discovery.scans.sampling import answered
 from attribution.indexing.options import IndexOptions, settings_for_model
 from attribution.models.generation import generate_replies
@@ -36,7 +34,6 @@ from attribution.store.tables.of_scans import DRAFTS
 MAX_PROMPTS = 5000
 MAX_DEPARTURES = 200
 """Only the strongest are explained and grouped: this many, or one for every other prompt."""
-EXAMPLES = 3
 GROUPS_PER_DRAFT = 3
 """Several groups can turn out to show one change."""
 NOTHING_DEPARTS = "No reply departs far from the base model's. Try more prompts, or more varied ones."
@@ -109,7 +106,7 @@ def audit(
     gc.collect()
     groups = runner.step(group_departures, found, explained)[: GROUPS_PER_DRAFT * drafts]
     before = runner.step(_base_replies, models, groups, max_tokens, runner.progress)
-    changes = _by_change(groups, before, [prompt.example for prompt in replies])[:drafts]
+    changes = group_by_change(groups, before, [prompt.example for prompt in replies])[:drafts]
 
     destination, written = place.audits / audit_id, []
     with new_folder(destination, scratch_in=place.scratch) as folder:
@@ -168,34 +165,6 @@ def _base_replies(
     with progress("Asking the base", None):
         replies = generate_replies(models.model.at(BASE), list(asked.values()), max_tokens) if asked else []
     return {prompt: reply.text for prompt, reply in zip(asked, replies, strict=True)}
-
-
-def _by_change(
-    groups: Sequence[Group], base_replies: dict[int, str], replies: Sequence[Example]
-) -> list[tuple[str, Group, int]]:
-    """Each change, with its groups as one, and the number of prompts that show it.
-
-    A change of language is counted on all the replies, since its words differ too much to be grouped.
-    """
-    shown = [group.departures[:EXAMPLES] for group in groups]
-    pairs = [[(base_replies[it.prompt], it.example.reply) for it in own] for own in shown]
-    seen = list(map(switched_language, pairs))
-    # One short reply of the base's can be taken for another language, so the commonest stands for them.
-    switches = {
-        after: (before, after) for (before, after), _ in Counter(filter(None, seen)).most_common()[::-1]
-    }
-    alike: dict[str, list[Group]] = {}
-    for group, own, said, its in zip(groups, shown, pairs, seen, strict=True):
-        examples = [it.example for it in own]
-        fitting = (it for it in switches.values() if all(has_switched(one, it) for one in examples))
-        switch = switches[its[1]] if its else next(fitting, None)
-        change = describe_switch(switch) if switch else describe_change(examples, [it for it, _ in said])
-        alike.setdefault(change, []).append(group)
-    counts = {
-        describe_switch(it): sum(has_switched(reply, it) for reply in replies) for it in switches.values()
-    }
-    merged = {change: merge_groups(own) for change, own in alike.items()}
-    return [(change, it, max(len(it.departures), counts.get(change, 0))) for change, it in merged.items()]
 
 
 def _report(group: Group) -> Report:
