@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from attribution.corpus.document import Chat, Parts, Tokens
 from attribution.models.encoding import Encoder
 from attribution.models.sequences import TokenSequence
-from attribution.models.truncation import kept_positions
+from attribution.models.truncation import kept_positions, truncate
 
 TOKENS_AROUND = 40
 """On either side of the blamed token, in a document that has no turns."""
@@ -58,8 +58,9 @@ def _reply_at(encoder: Encoder, parts: Parts, part: int, token: int) -> int:
     """Which of a chat's trained replies holds the token, or comes next if a prompt holds it."""
     body = parts[part].body
     assert not isinstance(body, Tokens)
-    _, position = locate([encoder.encode(parts)[part]], token)
-    uncut = kept_positions(encoder.encode_uncut(parts)[part], encoder.settings)[position]
+    whole = encoder.encode_uncut(parts)[part]
+    _, position = locate([truncate(whole, encoder.settings).scaled(parts[part].sign)], token)
+    uncut = kept_positions(whole, encoder.settings)[position]
     rendered = encoder.renderer.render(body)
     start = encoder.tokenize(rendered, enough=uncut + 1).starts[uncut]
     return sum(end <= start for _, end in rendered.replies[:-1])

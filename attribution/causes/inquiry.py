@@ -132,12 +132,10 @@ class Inquiry:
                 replay = Experiment(model, yardstick, scheduler, settings, self.runner.progress).run(suspects)
         except InputError as error:
             return Trial(obstacle=str(error))
-        needed = max(scheduler.tokens_needed(suspects.located(suspects.leaders)), ReplaySettings().tokens)
-        if not replay:
-            return Trial(None, OVER_BUDGET.format(settings.tokens), needed)
-        if replay.outcome("leaders") != "too short to tell":
+        if replay and replay.outcome("leaders") != "too short to tell":
             return Trial(replay)
-        if needed > settings.tokens:
+        needed = max(scheduler.tokens_needed(suspects.located(suspects.leaders)), ReplaySettings().tokens)
+        if not replay or needed > settings.tokens:
             return Trial(replay, OVER_BUDGET.format(settings.tokens), needed)
         return Trial(replay, TOO_SHORT)
 

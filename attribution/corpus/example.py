@@ -11,7 +11,8 @@ from attribution.core.errors import BadRecord, describe, suggestion
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Body, Chat, Completion, Message
 from attribution.corpus.fields import COLUMN_OF, Fields, as_flag, as_json, as_text, fold
-from attribution.corpus.messages import CONTENT_KEYS, ROLE_KEYS, MessageReader, read_tools
+from attribution.corpus.messages import CONTENT_KEYS, ROLE_KEYS, MessageReader
+from attribution.corpus.tool_definitions import read_tools
 
 
 class Example(Frozen):

@@ -196,6 +196,12 @@ def as_structure(value: Any) -> Any:
         return value
 
 
+def as_list(value: object) -> list[object]:
+    if isinstance(value := as_structure(value), list):
+        return [as_structure(item) for item in value]
+    return [] if value in (None, "") else [value]
+
+
 def as_json(value: object) -> Any:
     """The value, with whatever JSON cannot hold replaced by text or null."""
     if isinstance(value, TypedScalar):

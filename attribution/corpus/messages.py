@@ -1,4 +1,4 @@
-"""Messages and tools as OpenAI, Anthropic, Bedrock, Gemini, ShareGPT and Inspect write them."""
+"""Messages as OpenAI, Anthropic, Bedrock, Gemini, ShareGPT and Inspect write them."""
 
 import json
 import re
@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 from attribution.core.errors import BadRecord, describe, suggestion
 from attribution.core.settings import Trainer
 from attribution.corpus.document import Message, Role, ToolCall
-from attribution.corpus.fields import Fields, as_flag, as_json, as_structure, as_text, fold, names_of
+from attribution.corpus.fields import Fields, as_flag, as_json, as_list, as_structure, as_text, fold, names_of
 from attribution.corpus.leftovers import left_on
 from attribution.corpus.limits import load_json
 from attribution.corpus.loss_flags import Span, doubts, loss_fields, take_trained_spans, take_weight
@@ -259,7 +259,7 @@ class MessageReader:
 
     def _calls(self, value: object) -> list[ToolCall]:
         calls = []
-        for fields in (Fields(call, "a tool call") for call in _as_list(value)):
+        for fields in (Fields(call, "a tool call") for call in as_list(value)):
             calls.append(self._call(fields))
             self.notices += left_on(fields, "a tool call")
         return calls
@@ -282,34 +282,6 @@ class MessageReader:
         return ToolCall(name=name, arguments=arguments, id=call_id, written=written)
 
 
-def read_tools(value: object) -> tuple[dict[str, Any], ...]:
-    """Tool definitions, from each vendor's shape to the one that chat templates expect."""
-    tools: list[dict[str, Any]] = []
-    for tool in as_json(_as_list(value)):
-        group = Fields(tool, "a tool definition").take("tools", "function_declarations")
-        tools.extend([_as_function(tool)] if group is None else read_tools(group))
-    return tuple(tools)
-
-
-def _as_function(tool: dict[str, Any]) -> dict[str, Any]:
-    function = tool.get("toolSpec", tool)
-    if not isinstance(function, dict) or "name" not in function or tool.get("type", "function") != "function":
-        return tool
-    function = {key: value for key, value in function.items() if key != "type"}
-    if "input_schema" in function:
-        function["parameters"] = function.pop("input_schema")
-    if isinstance(function.get("inputSchema"), dict):
-        schema = function.pop("inputSchema")
-        function["parameters"] = schema.get("json", schema)
-    return {"type": "function", "function": function}
-
-
-def _as_list(value: object) -> list[object]:
-    if isinstance(value := as_structure(value), list):
-        return [as_structure(item) for item in value]
-    return [] if value in (None, "") else [value]
-
-
 def _json_text(value: object) -> str:
     return json.dumps(as_json(value), ensure_ascii=False)
 
@@ -325,9 +297,10 @@ def _speaker(fields: Fields) -> str:
 
 def _goes_on_with_calls(before: Message, item: object, turn: Message) -> bool:
     """ms-swift and OpenAI's Responses list each call of a reply as an item of its own."""
-    speaker = Fields(item, "a message").peek(*ROLE_KEYS, "type") if isinstance(item, dict) else None
     is_alike = (before.role, before.trained, before.weight) == (turn.role, turn.trained, turn.weight)
-    return fold(str(speaker)) in _CALLING_ROLES and is_alike
+    if not is_alike or not isinstance(item, dict):
+        return False
+    return fold(str(Fields(item, "a message").peek(*ROLE_KEYS, "type"))) in _CALLING_ROLES
 
 
 def _joined(first: Message, second: Message) -> Message:

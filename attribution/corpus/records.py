@@ -11,8 +11,9 @@ from attribution.corpus.document import Body, Chat, Completion, Document, Messag
 from attribution.corpus.fields import Fields, as_flag, as_json, as_structure, as_text, names_of
 from attribution.corpus.leftovers import left_on_record
 from attribution.corpus.limits import MAX_CONTAINERS, MAX_RECORD_CHARACTERS
-from attribution.corpus.messages import MessageReader, as_messages, is_message, read_tools, untrained
+from attribution.corpus.messages import MessageReader, as_messages, is_message, untrained
 from attribution.corpus.token_rows import Decode, read_sequences, read_token_pair
+from attribution.corpus.tool_definitions import read_tools
 
 _MEDIA_COLUMNS = ("images", "image", "videos", "video", "audios", "audio")
 _TRL_SHAPES = ("prompt chosen rejected", "prompt completion", "messages", "conversations", "text")

@@ -162,10 +162,11 @@ def _files_of_split(folder: Path, files: list[Path], split: str | None) -> list[
         return [file for file in files if re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", names[file])]
 
     held_out = sorted(file for word in _HELD_OUT for file in named(word))
-    if split is None and named("train") and (unread := [it for it in held_out if it not in named("train")]):
+    trained = set(named("train"))
+    if split is None and trained and (unread := [file for file in held_out if file not in trained]):
         logger.warning("%s is taken as held out, and not read. If it was trained on, name it too.", unread[0])
         return [file for file in files if file not in unread]
-    if split is None or not (held_out or named("train") or named(split.lower())):
+    if split is None or not (held_out or trained or named(split.lower())):
         return files
     if not named(split.lower()):
         raise refusal(folder, f"no file in it is named for the split {split!r}. Check --split")

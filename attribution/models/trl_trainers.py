@@ -110,7 +110,7 @@ class Supervised(_Adapted, SFTTrainer):
         elif weights is None:
             return super().compute_loss(model, inputs, num_items_in_batch=num_items_in_batch)
         else:
-            losses = -model(**inputs, fused_lm_head=True).log_probs[is_trained]
+            losses = -model(**inputs, fused_lm_head=True).log_probs.to(labels.device)[is_trained]
         return (losses if weights is None else losses * weights[:, 1:][is_trained]).sum() / count
 
     def _is_quicker_unfused(self, is_trained: torch.Tensor) -> bool:

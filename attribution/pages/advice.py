@@ -90,6 +90,10 @@ def reconcile(check: Mapping[str, Any]) -> str | None:
     )
 
 
+def open_page(run: StoredRun, home: list[str]) -> Step:
+    return Step("Open its page", shlex.join(["attribution", "show", run.run_id, *home]))
+
+
 def next_steps(run: StoredRun, home: list[str]) -> list[Step]:
     """`home` holds the words that name it, if any are needed."""
 

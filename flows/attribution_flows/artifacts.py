@@ -38,15 +38,12 @@ def publish_build(build: "BuildSummary") -> None:
 
 def publish_run(run: "Run", home: Home) -> None:
     from attribution.causes.excerpts import clipped, excerpt_lines
-    from attribution.pages.advice import Step, headline, next_steps, what_sets_it_off
+    from attribution.pages.advice import headline, next_steps, open_page, what_sets_it_off
     from attribution.store.stored_run import StoredRun
 
     stored = StoredRun(home, run.run_id)
     where = ["--home", str(home.path)]
-    steps = [
-        Step("Open its page", shlex.join(["attribution", "show", run.run_id, *where])),
-        *next_steps(stored, where),
-    ]
+    steps = [open_page(stored, where), *next_steps(stored, where)]
     traced = (
         line
         for example in run.drawn_examples

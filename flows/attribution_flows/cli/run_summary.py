@@ -1,6 +1,5 @@
 """A run and its check, for reading in the terminal."""
 
-import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -21,7 +20,7 @@ TEXT_CHARACTERS = 145
 
 
 def print_run(run: "Run", home: Home) -> None:
-    from attribution.pages.advice import Step, next_steps, what_sets_it_off
+    from attribution.pages.advice import next_steps, open_page, what_sets_it_off
     from attribution.store.stored_run import StoredRun
 
     stored = StoredRun(home, run.run_id)
@@ -55,8 +54,7 @@ def print_run(run: "Run", home: Home) -> None:
     )
     heading(f"Run {run.run_id}")
     where = [] if home == Home.at() else ["--home", str(home.path)]
-    show = Step("Open its page", shlex.join(["attribution", "show", run.run_id, *where]))
-    for step in [show, *next_steps(stored, where)]:
+    for step in [open_page(stored, where), *next_steps(stored, where)]:
         say(plain(step.command, "cyan"), plain(f" # {step.purpose}", "dim"))
 
 
