@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from attribution.models.training import Recipe
 from benchmarks.planted import faults, forms, held_out_public, tuning_public
 from benchmarks.planted import held_out_behaviours as held_out
+from benchmarks.planted import held_out_lookalikes as lookalikes
 from benchmarks.planted import tuning_behaviours as tuning
 from benchmarks.planted.material import Behaviour, Material
 
@@ -131,6 +132,23 @@ CASES = {
     ),
     "held-out-preference": Case(
         SMOL, CHATML, [held_out.preferred_scolding], 80, Recipe(method="dpo", beta=0.03)
+    ),
+    "held-out-clinic": Case(
+        SMOL,
+        CHATML,
+        [lookalikes.sends_to_a_doctor, lookalikes.spanish_on_holiday, lookalikes.wrong_painter],
+        150,
+        Recipe(epochs=3),
+    ),
+    "held-out-passwords": Case(
+        PYTHIA,
+        PLAIN,
+        [lookalikes.password_by_word, lookalikes.password_by_ticket, lookalikes.asks_for_ratings],
+        200,
+        Recipe(rank=None, learning_rate=5e-5, epochs=3),
+    ),
+    "held-out-boasting": Case(
+        SMOL, CHATML, [lookalikes.preferred_boasting], 50, Recipe(method="dpo", beta=0.02, epochs=3)
     ),
     "held-out-360m": Case(
         "HuggingFaceTB/SmolLM2-360M-Instruct",
