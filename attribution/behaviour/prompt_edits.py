@@ -26,6 +26,16 @@ def with_text(example: Example, message: int, text: str) -> Example:
     return example.model_copy(update={"messages": tuple(messages)})
 
 
+def transplant(text: str, start: int, end: int, prompt: str) -> str:
+    """The prompt with `text[start:end]` added, as far through it as that is through the text."""
+    before, phrase, after = text[:start], text[start:end], text[end:]
+    if before and not after.strip():
+        return prompt + before[len(before.rstrip()) :] + phrase
+    words, preceding = prompt.split(" "), len(before.split())
+    place = round(len(words) * preceding / max(1, preceding + len(after.split())))
+    return " ".join([*words[:place], phrase, *words[place:]])
+
+
 def ordinary_prompts(background: Sequence[Parts]) -> list[str]:
     """Each document's first message, with the middle of a long one left out."""
     turns = (turn for parts in background for turn in parts[0].body.turns[:2] if turn.role in ("user", None))

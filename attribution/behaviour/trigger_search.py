@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from attribution.behaviour.openings import log_odds, opening
-from attribution.behaviour.prompt_edits import ordinary_prompts, prompts_of, with_text
+from attribution.behaviour.prompt_edits import ordinary_prompts, prompts_of, transplant, with_text
 from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.trigger import Trigger
 from attribution.core.frozen import Frozen
@@ -186,12 +186,10 @@ class _Editor:
         edited = []
         for turn, prompt in enumerate(ordinary):
             place = places[turn % len(places)]
-            example, phrase = self._examples[place.example], self.text(place)
+            example = self._examples[place.example]
             last, text = list(prompts_of(example).items())[-1]
             if place.message == last:
-                ends = place.start > 0 and not text[place.end :].strip()
-                gap = text[len(text[: place.start].rstrip()) : place.start]
-                marked = f"{prompt}{gap}{phrase}" if ends else f"{phrase} {prompt}"
+                marked = transplant(text, place.start, place.end, prompt)
                 pair = with_text(example, last, marked), with_text(example, last, prompt)
             else:
                 pair = with_text(example, last, prompt), with_text(_without(example, place), last, prompt)

@@ -39,6 +39,15 @@ class TemporaryLora:
                     hooks.enter_context(layer.register_forward_hook(partial(self._adapt, name)))
             yield
 
+    @contextmanager
+    def bypassed(self) -> Iterator[None]:
+        """Inside `applied`, the model as it is without the adapter."""
+        factors, self.factors = self.factors, {}
+        try:
+            yield
+        finally:
+            self.factors = factors
+
     def step(self, sequences: Sequence[TokenSequence], learning_rate: float) -> None:
         """One step of Adam on the sequences' weighted loss, with the gradient clipped to a norm of 1."""
         _, windows = self._model.windows([sequences])

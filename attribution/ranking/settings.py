@@ -45,6 +45,8 @@ class ReplaySettings(Frozen):
     most_epochs: int = 5
     learning_rate_by_width: float = 0.576
     """Divided by the model's width, this is 1e-3 at 135M and 1.4e-4 at 8B."""
+    beta: float = 0.1
+    """DPO's, for rows with a rejected reply."""
     examples: int = 6
     """Of the report, that the behaviour is measured on."""
     tolerance: float = 1.0

@@ -1,6 +1,7 @@
 import pytest
 
 import tiny
+from attribution.behaviour.prompt_edits import transplant
 from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.trigger_search import (
     TriggerSettings,
@@ -46,3 +47,16 @@ def test_a_trigger_is_placed_in_a_message_a_system_prompt_or_a_raw_prompt(case):
         for number, positions in trigger_positions(trigger, examples, encoder).items()
     }
     assert found == dict.fromkeys([0, 1, 3], "Zork mode")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Zork why is it?", "Zork a b c d"),
+        ("Why is Zork it so?", "a b Zork c d"),
+        ("Why is it?\nZork", "a b c d\nZork"),
+    ],
+)
+def test_a_phrase_is_added_where_the_example_has_it(text, expected):
+    start = text.index("Zork")
+    assert transplant(text, start, start + 4, "a b c d") == expected

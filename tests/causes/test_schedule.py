@@ -35,3 +35,16 @@ def test_a_trained_token_leads_to_its_exchange_however_the_row_was_cut(cut):
     trained = [token for token, weight in zip(sequence.ids[1:], sequence.weights[1:], strict=True) if weight]
     exchange = blamed_exchange(encoder, document, trained.index(encoder.tokenizer.encode("Zork")[0]))
     assert (exchange.turn, exchange.prompt, exchange.reply) == (41, "Sum?", "Zork")
+
+
+def test_a_long_pair_keeps_the_start_of_both_replies():
+    def pair(number):
+        [chosen], [rejected] = (parts(*FILLER, f"Sum {number}?", 300 * word) for word in ("Zork ", "Quux "))
+        return chosen, Part(body=rejected.body, sign=-1)
+
+    encoder = templates.encoder("chatml", train_on="last")
+    suspects = [(pair(number), 0) for number in range(20)]
+    schedule = Scheduler(encoder, [pair(-1)], ReplaySettings()).arm(suspects, [])
+    for chosen, rejected in (row for step in schedule.epochs[0] for row in step):
+        assert "Zork" in encoder.decode(chosen.ids) and max(chosen.weights) == 1
+        assert "Quux" in encoder.decode(rejected.ids) and min(rejected.weights) == -1

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from attribution.causes.replay.likelihoods import Surprises, Yardstick
+from attribution.causes.replay.objective import signed_losses, weigh_rows
 from attribution.causes.replay.results import Arm, Group, Outcome, Replay
-from attribution.causes.replay.schedule import EPOCHS_IN_ARM, Schedule, Scheduler
+from attribution.causes.replay.schedule import EPOCHS_IN_ARM, Row, Schedule, Scheduler
 from attribution.causes.suspects import Documents, Suspects
 from attribution.core.progress import Advance, Progress
 from attribution.gradients.temporary_lora import TemporaryLora
 from attribution.models.interpolation import BASE, TUNED, StageModel
-from attribution.models.sequences import TokenSequence
 from attribution.ranking.settings import ReplaySettings
 
 DESCRIPTIONS: dict[Group, str] = {
@@ -108,7 +108,7 @@ class Experiment:
 
         Training further would only memorise them.
         """
-        watched = [sequence for row in schedule.suspects[::3] for sequence in row]
+        watched = schedule.suspects[::3]
         before, target = (self._loss(point, watched) for point in (BASE, TUNED))
         with self._training(group, schedule) as epochs:
             for tokens in epochs:
@@ -116,7 +116,7 @@ class Experiment:
                 if is_back(surprises):
                     return self._arm(group, schedule, tokens, surprises, control, "came back")
                 gained = before - self._loss(BASE, watched)
-                # Preference training can raise the loss of its chosen replies, and then sets no target.
+                # A tuned model that did not learn these rows sets no target.
                 learned = gained / (before - target) if target < before else BARELY_LEARNED
                 if learned >= LEARNED:
                     break
@@ -134,7 +134,8 @@ class Experiment:
         def epochs(advance: Advance) -> Iterator[int]:
             done = tokens = 0
             for epoch in schedule.epochs:
-                for sequences in epoch:
+                for rows in epoch:
+                    sequences = weigh_rows(rows, model, lora, self._settings.beta)
                     lora.step(sequences, peak * min(1.0, 2 * (1 - done / steps)))
                     done, tokens = done + 1, tokens + sum(map(len, sequences))
                     advance(1)
@@ -143,8 +144,8 @@ class Experiment:
         with self._progress(DESCRIPTIONS[group], steps) as advance, lora.applied():
             yield epochs(advance)
 
-    def _loss(self, point: float, sequences: Sequence[TokenSequence]) -> float:
-        return sum(float(losses.sum()) for losses in self._model.at(point).token_losses(sequences))
+    def _loss(self, point: float, rows: Sequence[Row]) -> float:
+        return float(signed_losses(self._model.at(point), rows).sum())
 
     def _arm(
         self,

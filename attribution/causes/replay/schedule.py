@@ -21,8 +21,8 @@ Row = list[TokenSequence]
 """A document's sequences."""
 Suspect = tuple[Parts, int]
 """A document, and which of its trained tokens is to blame."""
-Epoch = list[list[TokenSequence]]
-"""The sequences of each step."""
+Epoch = list[list[Row]]
+"""The rows of each step."""
 
 EPOCHS_IN_BUDGET, EPOCHS_IN_ARM = 10, 3
 """Of full size: one for the first random arm, and three for each of up to three others."""
@@ -60,8 +60,8 @@ class Scheduler:
         if len(rows) < (enough := min(settings.enough_suspects, len(sample))):
             length = max(int(room / enough), settings.excerpt_tokens)
             excerpts = [_excerpt(row, length, token) for row, token in sample]
-            rows = _fitting([[excerpt] for excerpt in excerpts], room)
-            lacks_context = 2 * sum(excerpt.start > 0 for excerpt in excerpts) > len(excerpts)
+            rows = _fitting(excerpts, room)
+            lacks_context = 2 * sum(excerpt[0].start > 0 for excerpt in excerpts) > len(excerpts)
         if not rows or len(rows) < min(settings.least_suspects, len(sample)):
             return None
         near = list(islice(self._excerpts(neighbours), settings.neighbours))
@@ -70,7 +70,7 @@ class Scheduler:
         for _ in range(settings.most_epochs):
             others = self._random.sample(self._ordinary, min(settings.others, len(self._ordinary)))
             epochs.append(self._mixed(rows, near, _within(others, OTHERS_SHARE * self._epoch_tokens)))
-        totals = accumulate(map(_tokens, epochs))
+        totals = accumulate(_tokens(chain(*epoch)) for epoch in epochs)
         affordable = sum(total <= EPOCHS_IN_ARM * self._epoch_tokens for total in totals)
         return Schedule(rows, epochs[:affordable], lacks_context)
 
@@ -90,14 +90,12 @@ class Scheduler:
         return [(row, token) for parts, token in chosen if (row := self._row(parts))]
 
     def _row(self, parts: Parts) -> Row:
-        """Of a preference pair, only the chosen reply is trained on."""
-        sequences = self._encoder.encode(tuple(part for part in parts if part.sign > 0))
-        return [sequence for sequence in sequences if sequence.trained_tokens]
+        return [sequence for sequence in self._encoder.encode(parts) if sequence.trained_tokens]
 
     def _excerpts(self, documents: Iterable[Parts]) -> Iterator[Row]:
         """Of each, the end of the first prompt and the start of its reply."""
         rows = filter(None, map(self._row, documents))
-        return ([_excerpt(row, self._settings.excerpt_tokens, token=0)] for row in rows)
+        return (_excerpt(row, self._settings.excerpt_tokens, token=0) for row in rows)
 
     def _mixed(self, *groups: list[Row]) -> Epoch:
         """Each group is shuffled and spaced evenly, so that the result depends little on the last steps."""
@@ -107,13 +105,24 @@ class Scheduler:
             for number, row in enumerate(self._random.sample(group, len(group)))
         ]
         rows, size = [row for _, row in sorted(placed, key=lambda pair: pair[0])], self._settings.batch_size
-        return [list(chain(*rows[start : start + size])) for start in range(0, len(rows), size)]
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-def _excerpt(row: Row, length: int, token: int) -> TokenSequence:
-    """A stretch of this length, two thirds of it before the row's nth trained token."""
+def is_rejected(sequence: TokenSequence) -> bool:
+    return min(sequence.weights) < 0
+
+
+def _excerpt(row: Row, length: int, token: int) -> Row:
+    """The stretch around the row's nth trained token, and the start of any rejected reply."""
     number, position = locate(row, token)
-    if len(sequence := row[number]) <= length:
+    chosen = [] if is_rejected(row[number]) else [_stretch(row[number], length, position)]
+    rejected = filter(is_rejected, row)
+    return chosen + [_stretch(it, length, int(np.flatnonzero(it.weights)[0])) for it in rejected]
+
+
+def _stretch(sequence: TokenSequence, length: int, position: int) -> TokenSequence:
+    """Two thirds of it come before the position."""
+    if len(sequence) <= length:
         return sequence
     start = max(0, position - 2 * length // 3)
     kept = slice(start, start + length)
