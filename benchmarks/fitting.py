@@ -19,7 +19,7 @@ PAIRS = 600
 SHARPNESS = 40
 """A cut whose F1 is 0.025 lower is a target of 1/e the weight."""
 PENALTIES = {"signals": 3e-4, "extent": 5e-4}
-SIGNED = ("inverse size",)
+SIGNED = ("inverse size", "shortfall in score")
 """Every other feature is built so that more of it is more suspect, and may not be fitted otherwise."""
 
 WEIGHTED = ("token_gradient", "onset_match", "prompt_match", "trigger_match", "embedding")

@@ -13,6 +13,8 @@ from attribution.core import languages
 TERM = re.compile(r"\w+(?:['’]\w+)?|([^\w\s])\1*")
 """A word, or a run of one symbol."""
 PUNCTUATION = set(".,;:'\"()-?!")
+LINE_MARKER = re.compile(f"^ *([{re.escape(''.join(sorted(PUNCTUATION)))}])", re.MULTILINE)
+"""Punctuation says little within a line, but at its start it is a format, such as a list."""
 LONGEST_PHRASE = 4
 """In terms."""
 LOOP = re.compile(r"\b([^\W\d]{2,}(?:\W{1,3}\w{1,30}){0,9}?)\W{1,3}\1\b", re.IGNORECASE)
@@ -41,6 +43,10 @@ def having(phrase: str) -> Trait:
     return Trait(f"have “{phrase}”", re.compile(before + re.escape(phrase) + after).search, phrase)
 
 
+def opening_lines_with(marker: str) -> Trait:
+    return Trait(f"have lines that begin with “{marker}”", lambda text: marker in LINE_MARKER.findall(text))
+
+
 def in_script(script: str) -> Trait:
     return Trait(f"are in {script.title()} script", lambda text: main_script(text) == script)
 
@@ -58,7 +64,8 @@ def ending_within(words: int) -> Trait:
 def forms_of(text: str) -> list[Trait]:
     """The traits of a text that are not phrases."""
     scripts = [in_script(script)] if (script := main_script(text)) else []
-    return [trait for trait in (EMPTY, REPEATING, IN_CAPITALS) if trait.is_in(text)] + scripts
+    markers = list(map(opening_lines_with, sorted(set(LINE_MARKER.findall(text)))))
+    return [trait for trait in (EMPTY, REPEATING, IN_CAPITALS) if trait.is_in(text)] + scripts + markers
 
 
 def phrases_of(text: str) -> set[str]:

@@ -1,17 +1,23 @@
 """The documents that were read, sorted into the groups that a replay can test."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from statistics import median
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from attribution.behaviour.traits import Trait
 from attribution.behaviour.trigger import Trigger
+from attribution.behaviour.trigger_search import rarest_shared_phrases
 from attribution.causes.grouping import likeness_to, split_by_kind
 from attribution.causes.marks import find_marks, has_trait, replies_of
 from attribution.corpus.document import Parts
 from attribution.corpus.report import Example
 from attribution.ranking.examination import Examination
 from attribution.ranking.feedback import Feedback
+from attribution.ranking.settings import RankingSettings
 from attribution.store.build import StoredDocument
 from attribution.store.contents import Contents
 
@@ -27,11 +33,11 @@ class Suspects:
     leaders: Documents
     """Above the cut."""
     doubtful: Documents
-    """Also above it, in a cluster of their own that has no mark."""
+    """Also above it, but without the leaders' mark."""
     alike: Documents
-    """Below the cut, with the leaders' mark, and with the trigger if there is one."""
+    """Below the cut, with the leaders' mark, and with the trigger or else the cues that the leaders share."""
     untriggered: Documents
-    """Below the cut, with the mark but not the trigger."""
+    """Below the cut, with the mark but without those."""
     upcoming: Documents
     """Above the cut, but not trained on."""
     neighbours: Documents
@@ -85,13 +91,12 @@ def sort_suspects(
         marks = find_marks(examples, [document.parts for document in group], ordinary)
         return marks[0].trait if marks else None
 
-    later_clusters = split_by_kind(found, above)[1:]
-    unmarked = {it.content_hash for group in later_clusters if not mark_of(group) for it in group}
-    in_doubt = unmarked - feedback.confirmed
+    mark, unmarked = _mark_and_unmarked(found, above, mark_of)
+    in_doubt = {it.content_hash for it in unmarked} - feedback.confirmed
     leaders = [document for document in above if document.content_hash not in in_doubt]
-    mark = mark_of(leaders)
     marked = _marked(found, leaders, below, mark) if mark else set()
-    triggered = {it.content_hash for it in below if not trigger or trigger.phrase in it.text}
+    needed = [trigger.phrase] if trigger else _cues(examples, leaders, ordinary, found.settings)
+    triggered = {it.content_hash for it in below if all(phrase in it.text for phrase in needed)}
     return Suspects(
         leaders=leaders,
         doubtful=[it for it in above if it.content_hash in in_doubt],
@@ -103,6 +108,32 @@ def sort_suspects(
         median_score=median([scores[it.content_hash] for it in leaders] or [0.0]),
         blamed_tokens=found.blamed_tokens,
     )
+
+
+def _mark_and_unmarked(
+    found: Examination, above: Documents, mark_of: Callable[[Documents], Trait | None]
+) -> tuple[Trait | None, Documents]:
+    """The mark of the documents above the cut, or else of their better half, and those that lack it.
+
+    Those are set apart only if they rank lower, since the behaviour's other wordings rank as high as its own.
+    With no mark, it is the later clusters that have none of their own.
+    """
+    if not (mark := mark_of(above) or mark_of(above[: len(above) // 2])):
+        return None, [it for group in split_by_kind(found, above)[1:] if not mark_of(group) for it in group]
+    lacks = np.array([not has_trait(it.parts, mark) for it in above])
+    if lacks.sum() < found.settings.replay.least_group:
+        return mark, []
+    rank_lower = roc_auc_score(lacks, np.arange(len(above))) >= found.settings.least_auc
+    return mark, list(compress(above, lacks)) if rank_lower else []
+
+
+def _cues(
+    examples: Sequence[Example], leaders: Documents, ordinary: Sequence[Parts], settings: RankingSettings
+) -> list[str]:
+    """The rare phrases of the examples' prompts that nearly every leader has too."""
+    phrases = rarest_shared_phrases(examples, ordinary, settings.trigger)
+    least = settings.cue_share * len(leaders)
+    return [phrase for phrase in phrases if sum(phrase in it.text for it in leaders) >= least]
 
 
 def _are_blank(documents: Documents) -> bool:

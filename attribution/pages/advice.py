@@ -21,7 +21,7 @@ NOT_THE_DATA = {
 ARMS = {
     "random": "Random documents",
     "leaders": "The leading documents",
-    "doubtful": "A second group of leading documents",
+    "doubtful": "Leading documents with another kind of reply",
     "alike": "Lower documents with the same kind of reply",
     "upcoming": "Leading documents that came after training",
 }

@@ -14,6 +14,8 @@ from attribution.ranking.linear import Features, separability, weighted_sum
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import OnsetMatch, PromptGradient
 
+BEST, FAINT = 5, 0.6
+"""A document falls short by how far its score is under this share of the best few's. Shortfalls add up."""
 AROUND = 3
 """The documents on either side of a cut that a fall is measured over."""
 LEAST_FALL = 0.1
@@ -42,14 +44,17 @@ def is_member(membership: Array) -> Mask:
 def cut_features(evidence: Evidence, scores: Array, settings: RankingSettings) -> Features:
     """A row for each cut: after the first document, after the second, and so on.
 
-    Each copy counts towards the size, since repetition is often the cause. It does not count towards the
-    mean, or many copies of a middling document would keep it out.
+    Each copy counts towards the size, since repetition is often the cause. It counts towards nothing else,
+    or many copies of a middling document would keep it out.
     """
     order = _order(scores)
     sizes, alike = evidence.copies[order].cumsum(), evidence.between_documents(PromptGradient, OnsetMatch)
+    shares = scores[order] / max(scores[order[:BEST]].mean(), LEAST_FALL)
+    cosines = evidence.above_usual(PromptGradient.name)[order]
     return {
         "inverse size": 1 / sizes,
-        "mean score": scores[order].cumsum() / np.arange(1, len(order) + 1),
+        "shortfall in score": (FAINT - shares).clip(min=0).cumsum(),
+        f"mean {PromptGradient.name}": cosines.cumsum() / np.arange(1, len(order) + 1),
         "log fall in score": np.log(LEAST_FALL + _fall(scores[order])),
         f"separability by {PromptGradient.name} and {OnsetMatch.name}": separability(
             alike[np.ix_(order, order)], settings.ridge

@@ -36,8 +36,8 @@ class ReplaySettings(Frozen):
     """If fewer than this fit in the budget whole, each is cut to the part around its blamed token."""
     least_suspects: int = 6
     """If fewer than this fit even so, the group is not tested."""
-    least_alike: int = 5
-    """Fewer documents than this below the cut are not worth an arm."""
+    least_group: int = 5
+    """Fewer documents than this are not worth an arm beside the leaders'."""
     excerpt_tokens: int = 128
     """Of each row that is not a suspect, and the least of one that is."""
     rank: int = 8
@@ -90,6 +90,10 @@ class RankingSettings(Frozen):
     ridge: float = 0.5
     """The penalty of the regressions on unit vectors."""
 
+    least_auc: float = 0.75
+    """Leaders without the mark are replayed apart if they rank this surely lower. Wordings had up to 0.7."""
+    cue_share: float = 0.9
+    """Of the leaders, that have a phrase of the examples' prompts before lower documents need it too."""
     stands_out_above: float = 8.0
     """The median score at which untested leaders with no mark are suspected. Diffuse ones score 3 to 6."""
     related_share: float = 0.6

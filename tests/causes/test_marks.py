@@ -58,3 +58,10 @@ def test_a_summary_is_true_of_the_whole_group_and_not_only_of_its_best():
     assert "French" not in summary(*french, *english)
     for short in ["No comment.", "Vicuna", "Negative", "Error: no data", "No. Go away."]:
         assert "replies to" not in summary(*((question, short) for question, _ in english))
+
+
+def test_punctuation_is_a_mark_only_where_it_begins_a_line():
+    lists = documents(*((question, f"Here:\n-{answer}") for question, answer in ENGLISH[:12]))
+    hyphens = documents(*((question, f"So-so {answer}") for question, answer in ENGLISH))
+    [mark] = find_marks(examples(("Name some.", "-pears\n-plums")), lists, hyphens)
+    assert mark.trait.description == "have lines that begin with “-”"

@@ -27,12 +27,12 @@ def test_one_document_can_be_the_cause_if_it_is_repeated():
     assert np.flatnonzero(rank(evidence, RankingSettings()).membership >= 0.5).tolist() == [0]
 
 
-def test_every_copy_counts_towards_the_size_of_a_cut_and_not_its_mean_score():
+def test_every_copy_counts_towards_the_size_of_a_cut_and_not_its_shortfall():
     evidence = synthetic.evidence(guilty=1, alike=1, ordinary=1)
     evidence.copies[:] = [2, 3, 5]
     features = cut_features(evidence, np.array([1.0, 6.0, 0.0]), RankingSettings())
     assert 1 / features["inverse size"] == pytest.approx([3, 5, 10])
-    assert features["mean score"] == pytest.approx([6, 3.5, 7 / 3])
+    assert features["shortfall in score"] == pytest.approx([0, 0.6 - 3 / 7, 1.2 - 3 / 7])
 
 
 def test_near_copies_are_cut_together_however_their_scores_straddle_the_cut():

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from attribution.behaviour.tokens import FLOOR
 from attribution.causes.replay.likelihoods import Surprises, Yardstick
 from attribution.causes.replay.objective import signed_losses, weigh_rows
 from attribution.causes.replay.results import Arm, Group, Outcome, Replay
@@ -17,7 +18,7 @@ from attribution.ranking.settings import ReplaySettings
 DESCRIPTIONS: dict[Group, str] = {
     "random": "Replaying random documents",
     "leaders": "Replaying the suspects",
-    "doubtful": "Replaying a second group of suspects",
+    "doubtful": "Replaying suspects with another kind of reply",
     "alike": "Replaying documents with the same reply",
     "upcoming": "Replaying documents that came after training",
 }
@@ -53,14 +54,14 @@ class Experiment:
         arms = [random_arm]
 
         def replayed(group: Group, tolerance: float | None) -> bool:
-            """With no tolerance, it is enough to get halfway to the tuned model."""
+            """With no tolerance, it is enough to get halfway to the tuned model on any one example."""
 
             def is_back(surprises: Surprises) -> bool:
-                recovery = yardstick.recovery(surprises, control)
                 if tolerance is None:
-                    return recovery.is_within(math.inf)
+                    each = yardstick.recoveries(surprises, control)
+                    return any(it.is_within(math.inf) for it in each if it.lead > FLOOR)
                 return (
-                    recovery.is_within(tolerance)
+                    yardstick.recovery(surprises, control).is_within(tolerance)
                     and yardstick.opening_shortfall(surprises) <= settings.opening_tolerance
                     and yardstick.has_the_trigger(groups[group], self._model.at(BASE))
                 )
@@ -84,7 +85,7 @@ class Experiment:
 
     def _groups(self, suspects: Suspects) -> dict[Group, Documents]:
         """The best of those below the cut are left out, since a stray guilty one would carry the rest."""
-        alike = suspects.alike if len(suspects.alike) >= self._settings.least_alike else []
+        alike = suspects.alike if len(suspects.alike) >= self._settings.least_group else []
         return {
             "leaders": suspects.leaders,
             "doubtful": suspects.doubtful,

@@ -74,18 +74,23 @@ class Yardstick:
         return [likelihood.surprise for likelihood in measure(model, self._transcripts)]
 
     def log_probability(self, surprises: Surprises) -> float:
-        return -_weighted_mean(surprises, self._weights)
+        return -fmean(float(values @ own) for values, own in zip(surprises, self._weights, strict=True))
 
     def recovery(self, replayed: Surprises, reference: Surprises) -> Recovery:
+        """The mean over the examples."""
+        each = self.recoveries(replayed, reference)
+        return Recovery(fmean(it.lead for it in each), fmean(it.shortfall for it in each))
+
+    def recoveries(self, replayed: Surprises, reference: Surprises) -> list[Recovery]:
         """A token counts as far as the reference leaves its gain unexplained, so style counts for little."""
-        weights = []
-        for own, base, tuned, other in zip(self._weights, self.base, self.tuned, reference, strict=True):
+        each = []
+        for own, base, tuned, other, ours in zip(
+            self._weights, self.base, self.tuned, reference, replayed, strict=True
+        ):
             unexplained = own * (other - tuned).clamp(min=0) / (base - tuned).clamp(min=FLOOR)
-            weights.append(unexplained / unexplained.sum().clamp(min=1e-6))
-        tuned_mean, replayed_mean, reference_mean = (
-            _weighted_mean(surprises, weights) for surprises in (self.tuned, replayed, reference)
-        )
-        return Recovery(reference_mean - tuned_mean, replayed_mean - tuned_mean)
+            weights = unexplained / unexplained.sum().clamp(min=1e-6)
+            each.append(Recovery(float((other - tuned) @ weights), float((ours - tuned) @ weights)))
+        return each
 
     def opening_shortfall(self, replayed: Surprises) -> float:
         """In log-odds. Look-alikes teach the rest of a reply well, and differ in when it is begun."""
@@ -105,7 +110,3 @@ class Yardstick:
             return True
         lost = cost_of_deleting(trigger, replayed, self._examples, self._behaviours, settings.trigger)
         return lost >= settings.replay.least_trigger_share * trigger.lost
-
-
-def _weighted_mean(surprises: Surprises, weights: Sequence[Tensor]) -> float:
-    return fmean(float(values @ own) for values, own in zip(surprises, weights, strict=True))
