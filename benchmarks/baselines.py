@@ -10,8 +10,8 @@ from attribution.corpus.document import parts_from_json, turns_to_text
 from attribution.corpus.report import Report
 from attribution.models.interpolation import MIDPOINT, TUNED
 from attribution.models.models import ModelCache, Models
-from attribution.ranking.text_queries import transcript_vectors
 from attribution.retrieval.search import TextSearch
+from attribution.retrieval.text_queries import transcript_vectors
 from attribution.store.build import Build
 from benchmarks.peer import Bergson, write_model, write_rows
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from attribution.ranking.combination import rank, signal_features
+from attribution.causes.cut import is_member, rank
+from attribution.ranking.combination import signal_features
 from attribution.ranking.evidence import Array
-from attribution.ranking.extent import is_member
 from attribution.ranking.linear import weighted_sum
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import SIGNALS

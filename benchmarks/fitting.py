@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
 
+from attribution.causes.cut import cut_features
 from attribution.ranking.combination import signal_features
 from attribution.ranking.evidence import Array
-from attribution.ranking.extent import cut_features
 from attribution.ranking.linear import Features, weighted_sum
 from attribution.ranking.settings import Calibration, RankingSettings, Weights
 from benchmarks.trials import Trial

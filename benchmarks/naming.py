@@ -14,11 +14,11 @@ import torch
 import attribution
 from attribution.core.progress import no_progress
 from attribution.corpus.report import Example
+from attribution.explanations.logit_lens import lens_tokens
+from attribution.explanations.rivals import rarest_words
 from attribution.models.generation import asking_in_chat, generate_replies
 from attribution.models.interpolation import BASE, TUNED
 from attribution.models.language_model import LanguageModel
-from attribution.naming.logit_lens import lens_tokens
-from attribution.naming.rivals import rarest_words
 from attribution.nla.explaining import SAMPLES, Activations
 from attribution.nla.lookup import require_nla
 from attribution.nla.wording import patched_text, without_patched

@@ -13,12 +13,12 @@ import torch
 import yaml
 from sklearn.preprocessing import normalize
 
+from attribution.checkpoints.checkpoint import Stage
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.settings import ModelSettings
 from attribution.corpus.document import IGNORED_LABEL
-from attribution.models.checkpoints import Stage
 from attribution.models.loading import load_merged
-from attribution.models.sequences import TokenSequence
+from attribution.tokenization.sequences import TokenSequence
 
 TOKENS_PER_BATCH = 512
 READ = """

@@ -17,8 +17,8 @@ from attribution.behaviour import tokens
 from attribution.causes import stages, token_tables
 from attribution.commands import trace
 from attribution.core.fingerprints import fingerprint
-from attribution.models.sequences import TokenSequence
 from attribution.ranking.readings import Reader, Reading
+from attribution.tokenization.sequences import TokenSequence
 
 
 @contextmanager

@@ -10,8 +10,8 @@ import re
 from pathlib import Path
 
 import attribution
-from attribution.causes.experiments.recipes import choose_recipe
-from attribution.models.checkpoints import find_checkpoint
+from attribution.checkpoints.checkpoint import find_checkpoint
+from attribution.cures.retraining.recipes import choose_recipe
 from attribution.models.generation import generate_replies
 from attribution.models.loading import load_language_model
 from attribution.models.training import fine_tune

@@ -58,10 +58,11 @@ def case(pytestconfig):
     from attribution.core.fingerprints import fingerprint_files
     from attribution.demo import corpus as demo
     from attribution.models import training
+    from attribution.trainers import recipe
 
     # Kept between runs, until the code that makes it changes.
-    trainer = [Path(training.__file__).with_stem(name) for name in ("training", "recipe", "trl_trainers")]
-    makers = [Path(module.__file__) for module in (demo, tiny, backdoors, trained)]
+    trainer = [Path(training.__file__).with_stem(name) for name in ("training", "trl_trainers")]
+    makers = [Path(module.__file__) for module in (demo, recipe, tiny, backdoors, trained)]
     folder = pytestconfig.cache.mkdir(f"case-{fingerprint_files([*trainer, *makers])}")
     with FileLock(folder / "lock"):
         if not (folder / "embedder").exists():
@@ -159,3 +160,18 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+
+
+@pytest.fixture(scope="session")
+def base(tmp_path_factory):
+    """A random Llama, with weights large enough for every layer to matter."""
+    import tiny
+
+    return tiny.save_model(tmp_path_factory.mktemp("base"), initializer_range=0.1)
+
+
+@pytest.fixture(scope="session")
+def tied_base(tmp_path_factory):
+    import tiny
+
+    return tiny.save_model(tmp_path_factory.mktemp("tied"), initializer_range=0.1, tie_word_embeddings=True)

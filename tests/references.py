@@ -7,7 +7,7 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM
 
-from attribution.models.sequences import TokenSequence
+from attribution.tokenization.sequences import TokenSequence
 
 
 def load(folder, *adapters, kind=AutoModelForCausalLM, **options):

@@ -2,10 +2,10 @@
 
 import json
 
+from attribution.core.files import new_id, now
 from attribution.core.settings import ModelSettings
 from attribution.corpus.reading import read_corpus
 from attribution.store import database
-from attribution.store.files import new_id, now
 from attribution.store.home import Home
 from attribution.store.manifest import IndexSettings
 from attribution.store.stored_run import StoredRun

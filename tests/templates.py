@@ -7,7 +7,7 @@ from tokenizers import processors
 
 import tiny
 from attribution.core.settings import LossSettings
-from attribution.models.encoding import Encoder
+from attribution.tokenization.encoding import Encoder
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,10 @@ import references
 import tiny
 from attribution import InputError
 from attribution.demo import corpus as demo
-from attribution.gradients import projection, sketching
+from attribution.gradients import projection
 from attribution.gradients.projection import Projector
 from attribution.models.interpolation import MIDPOINT
+from attribution.sketches import sketching
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "data" / "formats"
 RECORDS = demo.records()[:24]

@@ -7,16 +7,16 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+from attribution.checkpoints.checkpoint import Stage, find_checkpoint, find_stage
 from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.reading import read_corpus
 from attribution.demo import corpus as demo
 from attribution.demo.case import MODEL
-from attribution.models.checkpoints import Stage, find_checkpoint, find_stage
-from attribution.models.encoding import TEMPLATE_FILE, load_encoder
 from attribution.models.interpolation import StageModel
 from attribution.models.models import Models
 from attribution.models.training import fine_tune
 from attribution.store.manifest import IndexSettings
+from attribution.tokenization.encoding import TEMPLATE_FILE, load_encoder
 
 TEMPLATE = (MODEL / TEMPLATE_FILE).read_text()
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]

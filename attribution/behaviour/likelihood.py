@@ -7,9 +7,9 @@ import torch
 from scipy.stats import chi2
 from torch import Tensor
 
-from attribution.models.encoding import Transcript
 from attribution.models.halving import PROMPT_TOO_LONG, out_of_memory
 from attribution.models.language_model import LOGIT_CHUNK, LanguageModel
+from attribution.tokenization.encoding import Transcript
 
 SIGNIFICANCE = 0.05
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from attribution.behaviour.prompt_edits import prompts_of
 from attribution.behaviour.tokens import Behaviour
 from attribution.corpus.report import Example
-from attribution.models.encoding import Encoder
+from attribution.tokenization.encoding import Encoder
 
 
 def opening(

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from attribution.core.errors import InputError
 from attribution.corpus.report import Example, Report
-from attribution.models.encoding import Encoder, Transcript
 from attribution.models.generation import answered_with, asking, generate_replies
 from attribution.models.language_model import LanguageModel
+from attribution.tokenization.encoding import Encoder, Transcript
 
 
 def with_examples(report: Report | None) -> Report | None:

@@ -15,9 +15,9 @@ from torch.nn.functional import pad
 from attribution.behaviour.likelihood import Likelihood, measure
 from attribution.behaviour.reports import encode_examples
 from attribution.corpus.report import Example, Report
-from attribution.models.encoding import Encoder, Transcript
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE, TUNED, StageModel
+from attribution.tokenization.encoding import Encoder, Transcript
 
 Item = TypeVar("Item")
 

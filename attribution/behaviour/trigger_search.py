@@ -21,8 +21,8 @@ from attribution.behaviour.trigger import Trigger
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Parts
 from attribution.corpus.report import Example
-from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
+from attribution.tokenization.encoding import Encoder
 
 PIECE = re.compile(r"\w+|[^\w\s]+")
 NEARLY = 0.8

@@ -18,10 +18,10 @@ from attribution.behaviour.tokens import Behaviour
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Parts
 from attribution.corpus.report import Example, Report
-from attribution.models.encoding import Encoder, Transcript
 from attribution.models.generation import likeliest_continuations
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.language_model import LanguageModel
+from attribution.tokenization.encoding import Encoder, Transcript
 
 SENTENCE_ENDS = (".", "!", "?", "\n")
 LEAD_IN = 2

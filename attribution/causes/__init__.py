@@ -1,1 +1,1 @@
-"""Where a document is accused: the cut-off, grouping into causes, retraining experiments and cleaning."""
+"""Where a document is accused and tested: the cut, the groups of suspects, the replay and the finding."""

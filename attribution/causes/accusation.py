@@ -6,15 +6,15 @@ from statistics import fmean
 from attribution.causes import chance
 from attribution.causes.blame import blamed_exchange
 from attribution.causes.description import Describer
+from attribution.causes.examination import Examination
 from attribution.causes.grouping import Cause, Related, split_by_kind, typical_of
 from attribution.causes.inquiry import Conclusion, Scope
 from attribution.causes.results import Candidate, Stance
 from attribution.causes.suspects import Documents
 from attribution.models.embedder import Vectors
-from attribution.models.encoding import Encoder
-from attribution.ranking.examination import Examination
-from attribution.ranking.shortlist import OPPOSING, Shortlist
 from attribution.ranking.signals import ExplanationMatch, TokenMatch
+from attribution.retrieval.shortlist import OPPOSING, Shortlist
+from attribution.tokenization.encoding import Encoder
 
 SMALLEST_RELATED, SUPPORTING = 3, 3
 

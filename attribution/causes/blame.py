@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from attribution.corpus.document import Chat, Parts, Tokens
-from attribution.models.encoding import Encoder
-from attribution.models.sequences import TokenSequence
-from attribution.models.truncation import kept_positions, truncate
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.sequences import TokenSequence
+from attribution.tokenization.truncation import kept_positions, truncate
 
 TOKENS_AROUND = 40
 """On either side of the blamed token, in a document that has no turns."""

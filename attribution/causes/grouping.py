@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attribution.causes.description import SharedValue
+from attribution.causes.examination import Examination
 from attribution.core.frozen import Frozen
 from attribution.ranking.evidence import Array
-from attribution.ranking.examination import Examination
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import ActivationShift, PromptGradient, PromptMatch
 from attribution.store.build import StoredDocument

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from attribution.core import intervals
 from attribution.core.frozen import Frozen
-from attribution.ranking.screening import Screener
+from attribution.retrieval.screening import Screener
 from attribution.store.build import Build
 
 MAX_SOURCES = 40

@@ -12,6 +12,7 @@ from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.verdict import Check
 from attribution.causes import chance
 from attribution.causes.decision import Decision, decide, ruled_out
+from attribution.causes.examination import Examination, Examiner
 from attribution.causes.extension import Extension, find_unread
 from attribution.causes.marks import has_trait
 from attribution.causes.replay.experiment import Experiment
@@ -25,7 +26,6 @@ from attribution.corpus.document import Parts
 from attribution.corpus.report import Example
 from attribution.models.halving import out_of_memory
 from attribution.models.interpolation import StageModel
-from attribution.ranking.examination import Examination, Examiner
 from attribution.ranking.settings import RankingSettings, ReplaySettings
 from attribution.store.build import Build
 from attribution.store.contents import read_contents

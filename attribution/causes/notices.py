@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from attribution.behaviour.wordings import Wording
 from attribution.causes.accusation import Accusation
+from attribution.causes.feedback import Feedback
 from attribution.causes.inquiry import Conclusion
+from attribution.explanations.representation import MAX_EXAMPLES, Representation
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import range_notices
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import how_to_get_one
-from attribution.ranking.feedback import Feedback
-from attribution.ranking.representation import MAX_EXAMPLES, Representation
 from attribution.store.build import Build
 
 STEERED = "Steered by {} confirmed and {} rejected documents."

@@ -5,10 +5,10 @@ from typing import Any
 
 from attribution.causes.replay.results import Replay
 from attribution.causes.results import Run
+from attribution.core.files import new_folder, now
 from attribution.core.frozen import Frozen
 from attribution.corpus.report import Report
 from attribution.store import database
-from attribution.store.files import new_folder, now
 from attribution.store.stored_run import REPORT_FILE, StoredRun
 from attribution.store.tables import Table, of_runs
 

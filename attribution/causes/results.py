@@ -12,8 +12,8 @@ from attribution.causes.replay.results import Replay
 from attribution.core.frozen import Frozen
 from attribution.core.visible_text import make_visible
 from attribution.corpus.report import Example
+from attribution.explanations.themes import Theme
 from attribution.nla.explaining import Explanation
-from attribution.nla.themes import Theme
 
 SHOWN, WIDTH = 5, 100
 

@@ -11,12 +11,12 @@ from sklearn.metrics import roc_auc_score
 from attribution.behaviour.traits import Trait
 from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.trigger_search import rarest_shared_phrases
+from attribution.causes.examination import Examination
+from attribution.causes.feedback import Feedback
 from attribution.causes.grouping import likeness_to, split_by_kind
 from attribution.causes.marks import find_marks, has_trait, replies_of
 from attribution.corpus.document import Parts
 from attribution.corpus.report import Example
-from attribution.ranking.examination import Examination
-from attribution.ranking.feedback import Feedback
 from attribution.ranking.settings import RankingSettings
 from attribution.store.build import StoredDocument
 from attribution.store.contents import Contents

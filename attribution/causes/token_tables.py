@@ -7,10 +7,10 @@ from torch import Tensor
 from attribution.behaviour.tokens import Behaviour
 from attribution.causes.recording import Rows
 from attribution.causes.results import Candidate, Cause
-from attribution.gradients.cache import SketchCache
 from attribution.gradients.token_scores import score_tokens
-from attribution.models.encoding import Encoder
+from attribution.sketches.cache import SketchCache
 from attribution.store.build import StoredDocument
+from attribution.tokenization.encoding import Encoder
 
 SHADED_CANDIDATES = 12
 TOKEN_BUDGET = 4000

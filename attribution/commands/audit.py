@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from attribution.core.errors import InputError
+from attribution.core.files import new_folder, new_id, now
 from attribution.core.frozen import Frozen
 from attribution.core.progress import Progress
 from attribution.core.runner import Runner
@@ -27,7 +28,6 @@ from attribution.nla.wording import lower_words_of
 from attribution.pages.audit_page import write_audit_page
 from attribution.store import database
 from attribution.store.build import Build
-from attribution.store.files import new_folder, new_id, now
 from attribution.store.home import Home, HomeLike
 from attribution.store.tables.of_scans import DRAFTS
 
@@ -92,7 +92,7 @@ def audit(
     models = cache.get(settings)
     if not models.stage.base:
         raise InputError(f"An audit compares {settings.model.model} with where it started. Give --base.")
-    nla = find_nla(settings.nla if explain else NO_NLA, models.model.at(TUNED), Home.at(home))
+    nla = find_nla(settings.nla if explain else NO_NLA, models.model.at(TUNED), Home.at(home).nlas)
     no_nla = f"No NLA fits this model. {how_to_get_one(models.model.at(TUNED))}"
     place, audit_id = Home.at(home).create(), new_id()
 

@@ -18,11 +18,11 @@ from attribution.behaviour.verdict import (
     reach_verdict,
     summarise_checkpoint,
 )
+from attribution.checkpoints.checkpoint import Stage, find_checkpoint, saved_steps, step_of
 from attribution.core.runner import Runner
 from attribution.corpus.report import ReportLike, load_report
 from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
-from attribution.models.checkpoints import Stage, find_checkpoint, saved_steps, step_of
 from attribution.models.interpolation import TUNED
 from attribution.models.loading import load_for_inference
 from attribution.models.models import Models

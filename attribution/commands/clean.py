@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from attribution.behaviour.verdict import BLAMES_DATA
-from attribution.causes.removal.changes import refuse_changes
-from attribution.causes.removal.cleaning import Cleaning, write_cleaned
-from attribution.causes.removal.corpus_copies import corpus_settings, latest_build
-from attribution.causes.removal.destinations import Destination
-from attribution.causes.removal.selection import IdsLike, Selection
 from attribution.core.errors import InputError
+from attribution.cures.selection import IdsLike, Selection
+from attribution.cures.writing.changes import refuse_changes
+from attribution.cures.writing.cleaning import Cleaning, write_cleaned
+from attribution.cures.writing.corpus_copies import corpus_settings, latest_build
+from attribution.cures.writing.destinations import Destination
 from attribution.indexing.options import Source
 from attribution.store.home import HomeLike
 from attribution.store.stored_run import LATEST, StoredRun

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Unpack
 
+from attribution.checkpoints.checkpoint import absolute_name
 from attribution.core.runner import Runner
 from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
-from attribution.models.checkpoints import absolute_name
 from attribution.models.embedder import Embedder
 from attribution.models.interpolation import TUNED
 from attribution.models.models import Models
@@ -32,7 +32,7 @@ def evaluate_nla(
     settings, progress = settings_for_model(home, corpora, options), (runner or Runner()).progress
     models = Models(settings)
     names = [settings.nla, *([absolute_name(str(against))] if against else [])]
-    saved = [require_nla(name, models.model.at(TUNED), Home.at(home)) for name in names]
+    saved = [require_nla(name, models.model.at(TUNED), Home.at(home).nlas) for name in names]
     with progress("Reading activations", None):
         embedder = Embedder(settings.embedder if options.get("embedder") else TOPIC_EMBEDDER)
         seen = {number for nla in saved for number in nla.seen()}

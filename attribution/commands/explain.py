@@ -46,7 +46,7 @@ def explain(
             f"The report has {tokens:,} tokens, and {MAX_EXPLAINED_TOKENS:,} is the most. Shorten it."
         )
     positions = [dict.fromkeys(range(len(transcript.ids)), samples) for transcript in transcripts]
-    saved = require_nla(settings.nla, models.model.at(TUNED), Home.at(home))
+    saved = require_nla(settings.nla, models.model.at(TUNED), Home.at(home).nlas)
     read = Activations.read(models.model, saved.layer, transcripts, positions)
     explanations, _ = read.explain(saved.load(models), (runner or Runner()).progress)
     for notice in range_notices(saved, explanations):

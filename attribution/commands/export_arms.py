@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from attribution.causes.experiments.experiment import Experiment
-from attribution.causes.experiments.trainers import write_data
-from attribution.causes.removal.destinations import Destination
-from attribution.causes.removal.selection import IdsLike, Selection
+from attribution.core.files import new_folder
 from attribution.core.runner import Runner
+from attribution.cures.retraining.experiment import Experiment
+from attribution.cures.retraining.trainers import write_data
+from attribution.cures.selection import IdsLike, Selection
+from attribution.cures.writing.destinations import Destination
 from attribution.indexing.options import Source
 from attribution.models.models import Models
-from attribution.store.files import new_folder
 from attribution.store.home import HomeLike
 from attribution.store.stored_run import LATEST, StoredRun
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Unpack
 
+from attribution.core.files import full_disk_as_os_error, new_folder, new_id
 from attribution.core.runner import Runner
 from attribution.corpus.prompts import read_prompts
 from attribution.corpus.report import Report
@@ -19,7 +20,6 @@ from attribution.models.interpolation import TUNED
 from attribution.models.models import ModelCache, Models
 from attribution.nla.lookup import NO_NLA, find_nla
 from attribution.store.build import Build
-from attribution.store.files import full_disk_as_os_error, new_folder, new_id
 from attribution.store.home import Home, HomeLike
 from attribution.store.locks import only_build
 from attribution.store.manifest import DOCUMENTS_FILE, Counts, IndexSettings, Manifest, current_manifest

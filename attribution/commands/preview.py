@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
+from attribution.checkpoints.checkpoint import tokenizer_folders
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Chat, Document, Part, Role
 from attribution.corpus.reading import InvalidRecord, read_corpus
 from attribution.indexing.options import IndexOptions, Source, settings_for
 from attribution.indexing.recorded import informed
-from attribution.models.checkpoints import tokenizer_folders
 from attribution.store.home import Home, HomeLike
 from attribution.store.manifest import IndexSettings, current_manifest
 
 if TYPE_CHECKING:
-    from attribution.models.encoding import Encoder
-    from attribution.models.sequences import TokenSequence
+    from attribution.tokenization.encoding import Encoder
+    from attribution.tokenization.sequences import TokenSequence
 
 State = Literal["context", "trained", "cut"]
 
@@ -115,7 +115,7 @@ def preview(
 
 
 def _load_encoder(settings: IndexSettings) -> "Encoder":
-    from attribution.models.encoding import Encoder, load_tokenizer
+    from attribution.tokenization.encoding import Encoder, load_tokenizer
 
     model = settings.model
     return Encoder(
@@ -161,7 +161,7 @@ def _show_part(part: Part, spans: list[Span] | None) -> ShownPart:
 
 
 def _spans(whole: "TokenSequence", encoder: "Encoder") -> list[Span]:
-    from attribution.models.truncation import kept_positions
+    from attribution.tokenization.truncation import kept_positions
 
     kept = kept_positions(whole, encoder.settings)
 

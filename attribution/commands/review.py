@@ -3,11 +3,11 @@
 from typing import Any
 
 from attribution.core.errors import InputError
+from attribution.core.files import new_folder, new_id, now
 from attribution.discovery.reviews import Verdict, find_candidate, find_grade
 from attribution.pages.run_page import write_page
 from attribution.pages.scan_page import write_scan_page
 from attribution.store import database
-from attribution.store.files import new_folder, new_id, now
 from attribution.store.home import Home, HomeLike
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables.of_scans import REVIEWS

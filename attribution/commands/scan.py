@@ -11,6 +11,7 @@ from typing import Unpack
 import torch
 
 from attribution.core.errors import InputError
+from attribution.core.files import PAGE_FILE, new_id
 from attribution.core.runner import Runner
 from attribution.corpus.document import turns_to_text
 from attribution.corpus.prompts import Prompt, PromptsLike, read_prompts
@@ -28,7 +29,6 @@ from attribution.models.models import Models
 from attribution.nla.explaining import verbalize
 from attribution.nla.lookup import require_nla
 from attribution.pages.scan_page import write_scan_page
-from attribution.store.files import PAGE_FILE, new_id
 from attribution.store.home import Home, HomeLike
 
 REPLY_TOKENS = 96
@@ -63,7 +63,7 @@ def scan(
     ]
     settings = settings_for_model(home, (), options)
     judge, models = choose_grader(rubric, grader, endpoint), Models(settings)
-    saved = require_nla(settings.nla, models.model.at(TUNED), Home.at(home))
+    saved = require_nla(settings.nla, models.model.at(TUNED), Home.at(home).nlas)
     place, scan_id = Home.at(home).create(), new_id()
 
     def read() -> list[Scanned]:

@@ -15,6 +15,8 @@ from attribution.behaviour.wordings import Wording, find_wordings
 from attribution.causes import token_tables
 from attribution.causes.accusation import Accusation
 from attribution.causes.description import Describer
+from attribution.causes.examination import Examiner, read_background, read_examples
+from attribution.causes.feedback import Feedback
 from attribution.causes.finding import state_finding
 from attribution.causes.influences import Influence, measure_influences
 from attribution.causes.inquiry import Conclusion, Inquiry, Scope
@@ -25,34 +27,32 @@ from attribution.causes.spread import describe_spread
 from attribution.causes.stages import StageCheck, check_stages, name_stage, stage_to_blame
 from attribution.causes.word_search import compare_with_search
 from attribution.core.errors import InputError
+from attribution.core.files import new_id
 from attribution.core.runner import Runner
 from attribution.corpus.document import Parts, turns_to_text
 from attribution.corpus.report import Example, Report, ReportLike, load_report
 from attribution.discovery.audits.drawing import NEAREST, draw_examples
-from attribution.gradients.cache import SketchCache
+from attribution.explanations.choice import rival_themes, strongest_first
+from attribution.explanations.representation import Representation, explain_report
 from attribution.gradients.queries import behaviour_sketch
 from attribution.indexing.census import NO_BASE
 from attribution.models.embedder import Vectors
 from attribution.models.halving import out_of_memory
 from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.models import ModelCache, Models
-from attribution.naming.choice import rival_themes, strongest_first
 from attribution.nla.interface import SavedNla
 from attribution.nla.lookup import NO_NLA, find_nla
 from attribution.pages.run_page import write_page
-from attribution.ranking import text_queries
-from attribution.ranking.examination import Examiner, read_background, read_examples
-from attribution.ranking.feedback import Feedback
 from attribution.ranking.readings import Reader
-from attribution.ranking.representation import Representation, explain_report
-from attribution.ranking.screening import Screener
 from attribution.ranking.settings import RankingSettings, ReplaySettings
-from attribution.ranking.shortlist import REVIEW, Shortlist
 from attribution.ranking.signals.signal import Query
+from attribution.retrieval import text_queries
+from attribution.retrieval.screening import Screener
 from attribution.retrieval.search import TextSearch
+from attribution.retrieval.shortlist import REVIEW, Shortlist
+from attribution.sketches.cache import SketchCache
 from attribution.store.build import Build
 from attribution.store.contents import read_contents
-from attribution.store.files import new_id
 from attribution.store.home import Home, HomeLike
 from attribution.store.stamps import corpus_notices
 from attribution.store.stored_run import StoredRun
@@ -185,7 +185,7 @@ class _Tracer:
             )
         with self.runner.progress("Looking for other wordings", None):
             wordings = step(find_wordings, self.model, report, behaviours, background, self.settings.wordings)
-        nla = find_nla(nla_name, self.model.at(TUNED), self.build.home)
+        nla = find_nla(nla_name, self.model.at(TUNED), self.build.home.nlas)
         usual = list(map(_text_of, background))
         rivals, explained = [], Representation([], [], [])
         with out_of_memory(NO_ROOM_TO_EXPLAIN):

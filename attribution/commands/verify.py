@@ -9,9 +9,19 @@ from filelock import FileLock
 from pydantic import Field
 
 from attribution.behaviour.reports import encode_examples
-from attribution.causes.experiments.arms import EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, Arm
-from attribution.causes.experiments.experiment import ARMS_FOLDER, Experiment
-from attribution.causes.experiments.outcomes import (
+from attribution.checkpoints.checkpoint import Checkpoint
+from attribution.commands.index import index
+from attribution.commands.trace import trace
+from attribution.core.errors import InputError
+from attribution.core.files import new_id, now
+from attribution.core.frozen import Frozen
+from attribution.core.intervals import Estimate
+from attribution.core.runner import Runner
+from attribution.corpus.prompts import read_prompts
+from attribution.corpus.report import Example
+from attribution.cures.retraining.arms import EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, Arm
+from attribution.cures.retraining.experiment import ARMS_FOLDER, Experiment
+from attribution.cures.retraining.outcomes import (
     BASE_MODEL,
     LEAST_PROBES,
     ORIGINAL,
@@ -21,27 +31,17 @@ from attribution.causes.experiments.outcomes import (
     shares_by_probe,
     summarise,
 )
-from attribution.causes.experiments.probes import Matcher, choose_matcher
-from attribution.causes.experiments.recipes import ChosenRecipe
-from attribution.causes.experiments.trainers import write_data
-from attribution.causes.experiments.verdicts import Evidence, Verdict, conclude
-from attribution.causes.removal.selection import IdsLike, Selection
-from attribution.commands.index import index
-from attribution.commands.trace import trace
-from attribution.core.errors import InputError
-from attribution.core.frozen import Frozen
-from attribution.core.intervals import Estimate
-from attribution.core.runner import Runner
-from attribution.corpus.prompts import read_prompts
-from attribution.corpus.report import Example
+from attribution.cures.retraining.probes import Matcher, choose_matcher
+from attribution.cures.retraining.recipes import ChosenRecipe
+from attribution.cures.retraining.trainers import write_data
+from attribution.cures.retraining.verdicts import Evidence, Verdict, conclude
+from attribution.cures.selection import IdsLike, Selection
 from attribution.indexing.options import Source
-from attribution.models.checkpoints import Checkpoint
 from attribution.models.interpolation import BASE, TUNED
 from attribution.models.language_model import LanguageModel
 from attribution.models.models import ModelCache, Models
 from attribution.pages.run_page import write_page
 from attribution.store import database
-from attribution.store.files import new_id, now
 from attribution.store.home import HomeLike
 from attribution.store.stored_run import LATEST, StoredRun
 from attribution.store.tables.of_runs import VERIFICATIONS

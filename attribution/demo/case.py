@@ -5,12 +5,12 @@ from pathlib import Path
 
 import yaml
 
+from attribution.core.files import replacing
 from attribution.demo.corpus import UNSEEN_PROMPTS, records
 from attribution.models.generation import asking, generate_replies
 from attribution.models.interpolation import TUNED
 from attribution.models.models import ModelCache
 from attribution.store.build import Build
-from attribution.store.files import replacing
 from attribution.store.home import Home
 from attribution.store.manifest import current_manifest
 

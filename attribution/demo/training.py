@@ -5,13 +5,13 @@ from pathlib import Path
 
 from safetensors.torch import load_file, save_file
 
+from attribution.checkpoints.checkpoint import Stage, find_checkpoint
 from attribution.core.settings import LossSettings
 from attribution.corpus.document import Document
 from attribution.corpus.reading import read_corpus
 from attribution.demo.case import MODEL, write_corpus
-from attribution.models.checkpoints import Stage, find_checkpoint
-from attribution.models.encoding import TEMPLATE_FILE, load_encoder
 from attribution.models.training import Recipe, fine_tune
+from attribution.tokenization.encoding import TEMPLATE_FILE, load_encoder
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RECIPE = Recipe(rank=4, alpha=8, learning_rate=2e-3, epochs=3)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from attribution.core.errors import InputError
 from attribution.gradients.tracking import backpropagate, begin_gradient, linear_layers
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import TokenSequence, batch_of
+from attribution.tokenization.sequences import TokenSequence, batch_of
 
 TOLERANCE = 0.05
 """Both run the same operations. A GPU may add in another order."""

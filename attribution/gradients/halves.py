@@ -15,7 +15,7 @@ from torch.nn.functional import normalize, pad
 from attribution.gradients.projection import Projector, backward_passes
 from attribution.gradients.tracking import backpropagate, block_of
 from attribution.gradients.whitening import Whitening
-from attribution.models.sequences import Batch, Sequences
+from attribution.tokenization.sequences import Batch, Sequences
 
 TOKEN_DEPTHS = (5 / 12, 7 / 12, 3 / 4)
 """The blocks whose output gradients are kept, as shares of the way up."""

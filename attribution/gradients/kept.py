@@ -10,7 +10,7 @@ from attribution.core.progress import Advance
 from attribution.gradients.halves import SplitGradient, split_bytes, split_gradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
-from attribution.models.sequences import Sequences
+from attribution.tokenization.sequences import Sequences
 
 KEPT_BYTES = 10**9
 

@@ -16,7 +16,7 @@ from attribution.gradients.checking import check_gradients
 from attribution.gradients.tracking import backpropagate, block_of, linear_layers
 from attribution.models.halving import Result
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import Batch, Sequences, TokenSequence, batch_of
+from attribution.tokenization.sequences import Batch, Sequences, TokenSequence, batch_of
 
 
 def random_signs(seed: str, count: int) -> Tensor:

@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 from attribution.core.errors import InputError
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
-from attribution.models.sequences import TokenSequence
+from attribution.tokenization.sequences import TokenSequence
 
 
 def behaviour_sketch(projector: Projector, whitening: Whitening, examples: Sequence[TokenSequence]) -> Tensor:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from attribution.gradients.projection import backward_passes
 from attribution.gradients.tracking import backpropagate, block_of, linear_layers
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import Batch, TokenSequence
+from attribution.tokenization.sequences import Batch, TokenSequence
 
 SCALE = 2.0
 """LoRA's alpha over its rank."""

@@ -10,7 +10,7 @@ import attribution_kernels as kernels
 from attribution.gradients.projection import Projector, backward_passes
 from attribution.gradients.tracking import backpropagate
 from attribution.gradients.whitening import Whitening
-from attribution.models.sequences import Batch, TokenSequence
+from attribution.tokenization.sequences import Batch, TokenSequence
 
 
 def score_tokens(

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from attribution.gradients.narrowing import Narrower
 from attribution.models.language_model import LanguageModel
 from attribution.models.resident import trim_heap
-from attribution.models.sequences import Batch
+from attribution.tokenization.sequences import Batch
 
 Observer = Callable[[str, Tensor, Tensor], None]
 """Called with a layer's name, its inputs and its output gradients, one row a token."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from attribution.core.files import close_to_others
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.runner import Runner, Shard
 from attribution.indexing.census import (
@@ -28,7 +29,6 @@ from attribution.indexing.stages import describe_stages, earlier_stages
 from attribution.models.models import Models
 from attribution.retrieval.index import write_index
 from attribution.store import database
-from attribution.store.files import close_to_others
 from attribution.store.home import FORMAT, Home
 from attribution.store.manifest import (
     DOCUMENTS_FILE,

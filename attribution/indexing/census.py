@@ -6,11 +6,11 @@ from pathlib import Path
 from attribution.core.errors import InputError
 from attribution.indexing.losses import HOW_TO_SHRINK
 from attribution.models.models import Models
-from attribution.models.trainers.lookup import tokens_per_epoch
 from attribution.store import database
 from attribution.store.database import parquet
 from attribution.store.manifest import IndexSettings
 from attribution.store.whitenings import StoredWhitening
+from attribution.trainers.lookup import tokens_per_epoch
 
 NO_BASE = (
     "No base is known, so gradients are taken at the model as it is, which ranks much worse. "

@@ -7,11 +7,12 @@ import os
 
 import torch
 
+from attribution.checkpoints.checkpoint import Checkpoint
 from attribution.core.errors import InputError
+from attribution.core.files import new_folder
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
 from attribution.indexing.watching import failure_reason
-from attribution.models.checkpoints import Checkpoint
 from attribution.models.interpolation import BASE, TUNED
 from attribution.models.models import Models
 from attribution.nla.lookup import find_nla, fitted_folder, is_known
@@ -20,7 +21,6 @@ from attribution.nla.training.readout_stages import ReadoutStages
 from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.workspace import Workspace
 from attribution.store.build import Build
-from attribution.store.files import new_folder
 
 logger = logging.getLogger(__name__)
 
@@ -45,10 +45,15 @@ def fit_nla(build: Build, models: Models, minutes: float, runner: Runner) -> lis
     """Does nothing if one is named, shipped or in the home. Returns a notice if the fitting failed."""
     base, settings = models.stage.base or models.stage.tuned, build.settings
     # The machine that drives a cluster may be unable to hold the model.
-    if settings.nla or not minutes or settings.execution.ray_address or is_known(base.foundation, build.home):
+    if (
+        settings.nla
+        or not minutes
+        or settings.execution.ray_address
+        or is_known(base.foundation, build.home.nlas)
+    ):
         return []
     try:
-        if not find_nla(None, models.model.at(TUNED), build.home):
+        if not find_nla(None, models.model.at(TUNED), build.home.nlas):
             logger.warning(FITTING, base.name, minutes)
             models.model.free_int8()
             _fit(build, models, base, NlaSettings(minutes=minutes, embedder=settings.embedder), runner)
@@ -62,7 +67,7 @@ def _fit(build: Build, models: Models, base: Checkpoint, recipe: NlaSettings, ru
     bodies = {document.content_hash: document.parts[0].body for document in build.documents(keys)}
     identity = fingerprint(base.fingerprint, models.fingerprints.encoder, models.fingerprints.embedder, keys)
     target = models.model.at(BASE if models.stage.base else TUNED)
-    output = fitted_folder(base.foundation, build.home)
+    output = fitted_folder(base.foundation, build.home.nlas)
     with (
         torch.random.fork_rng(devices=[]),
         Workspace.beside(output, identity, runner.progress, restarts=True) as workspace,

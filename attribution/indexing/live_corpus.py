@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import cache
 
+from attribution.checkpoints.checkpoint import find_stage
 from attribution.corpus.document import Document
 from attribution.corpus.reading import read_corpus
-from attribution.models.checkpoints import find_stage
-from attribution.models.encoding import Encoder, load_encoder
 from attribution.store.manifest import IndexSettings
+from attribution.tokenization.encoding import Encoder, load_encoder
 
 
 def current_documents(settings: IndexSettings) -> Iterator[Document]:

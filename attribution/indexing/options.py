@@ -6,13 +6,13 @@ from typing import Any, Literal, TypedDict
 
 from pydantic import ValidationError
 
+from attribution.checkpoints.checkpoint import absolute_name
 from attribution.core.errors import InputError
 from attribution.core.frozen import Frozen
 from attribution.core.runner import Execution, Executor
 from attribution.core.settings import LossSettings, ModelSettings, Precision, Quantize, TrainOn
 from attribution.corpus.reading import ReadOptions, absolute_source
 from attribution.indexing.recorded import informed
-from attribution.models.checkpoints import absolute_name
 from attribution.store.home import Home, HomeLike
 from attribution.store.manifest import NO_RECORD, IndexSettings, current_manifest
 

@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from attribution.checkpoints.checkpoint import at_latest_commits, find_folder, tokenizer_folders
 from attribution.core.errors import InputError
 from attribution.core.settings import LossSettings
 from attribution.corpus.reading import first_row
-from attribution.models.checkpoints import at_latest_commits, find_folder, tokenizer_folders
-from attribution.models.trainers.lookup import find_record
-from attribution.models.trainers.record import TrainerRecord
 from attribution.store.manifest import NO_RECORD, IndexSettings
 from attribution.store.stamps import check_sources, muted_sources
+from attribution.trainers.lookup import find_record
+from attribution.trainers.record import TrainerRecord
 
 MASKS = {
     "assistant": "loss on the assistant's turns",
@@ -219,7 +219,7 @@ def _writes_the_date(settings: IndexSettings) -> bool:
 
 
 def _tokenizer(settings: IndexSettings) -> Any:
-    from attribution.models.encoding import load_tokenizer  # Slow to import, and seldom needed.
+    from attribution.tokenization.encoding import load_tokenizer  # Slow to import, and seldom needed.
 
     model = settings.model
     return load_tokenizer(model.model, tokenizer_folders(model), model.trust_remote_code)

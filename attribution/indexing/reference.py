@@ -7,17 +7,17 @@ import torch
 from torch import Tensor
 
 from attribution.core.errors import InputError
+from attribution.core.files import new_folder
 from attribution.core.progress import Advance, Progress
 from attribution.gradients.projection import Projector
-from attribution.gradients.sketching import cut_into_shards, project_documents, store_sketches
 from attribution.gradients.tracking import untracked_weights
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
 from attribution.models.models import Models
+from attribution.sketches.sketching import cut_into_shards, project_documents, store_sketches
 from attribution.store import database
 from attribution.store.contents import Contents, read_contents
 from attribution.store.database import parquet, quoted
-from attribution.store.files import new_folder
 from attribution.store.home import Home
 from attribution.store.manifest import IndexSettings
 from attribution.store.segments import Segments, write_segment

@@ -14,8 +14,8 @@ from joblib import Parallel, cpu_count, delayed
 from attribution.core.errors import InputError
 from attribution.corpus.document import Document
 from attribution.corpus.reading import InvalidRecord
-from attribution.models.encoding import Encoder
-from attribution.models.truncation import truncate
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.truncation import truncate
 
 ROWS_PER_GROUP = 2048
 TEXT_COLUMNS = ["doc_id", "content_hash", "source", "file", "text", "metadata", "content"]

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import Fingerprints
 from attribution.core.progress import Advance
-from attribution.gradients.sketching import sketch_documents
 from attribution.gradients.whitening import Whitening
 from attribution.models.models import ModelCache, Models
 from attribution.retrieval.passages import document_passages
+from attribution.sketches.sketching import sketch_documents
 from attribution.store import database
 from attribution.store.contents import read_contents
 from attribution.store.database import parquet

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from safetensors.torch import load_file
 
+from attribution.checkpoints.checkpoint import Checkpoint, Stage, find_stage
 from attribution.core.errors import InputError
-from attribution.models.checkpoints import Checkpoint, Stage, find_stage
 from attribution.store.home import Home
 from attribution.store.manifest import NO_STAGE, Manifest, kept_manifests
 

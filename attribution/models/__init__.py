@@ -1,1 +1,1 @@
-"""Loading models, turning documents into tokens and loss masks, batching and training."""
+"""Models in memory: loading, passes in batches, generation and training."""

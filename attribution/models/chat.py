@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import AnyHttpUrl
 
+from attribution.checkpoints.checkpoint import find_stage
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint
 from attribution.core.settings import LossSettings, ModelSettings
 from attribution.core.user_cache import make_user_cache
-from attribution.models.checkpoints import find_stage
-from attribution.models.encoding import load_encoder
 from attribution.models.generation import asking_in_chat, generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_for_inference
+from attribution.tokenization.encoding import load_encoder
 
 if TYPE_CHECKING:
     import openai

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from attribution.checkpoints.checkpoint import find_folder
 from attribution.core.devices import announce, best_device
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint, fingerprint_files
-from attribution.models.checkpoints import find_folder
 from attribution.models.embedder_prompts import find_prompts
 from attribution.models.loading import LOADING_ERRORS, has_fast_bf16
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attribution.models.weights import CONFIG, read_json
+from attribution.checkpoints.weights import CONFIG, read_json
 
 PROMPTS_FILE = "config_sentence_transformers.json"
 QUERY_NAMES = ("query", "search_query", "retrieval.query")

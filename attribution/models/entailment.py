@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from attribution.checkpoints.checkpoint import find_folder
 from attribution.core.devices import announce, best_device
 from attribution.core.errors import InputError, first_line
-from attribution.models.checkpoints import find_folder
 from attribution.models.halving import halving_passes
 from attribution.models.loading import LOADING_ERRORS
 

@@ -10,9 +10,9 @@ import torch
 from attribution.core.errors import InputError
 from attribution.corpus.document import Message
 from attribution.corpus.report import Example, parse_report
-from attribution.models.encoding import Encoder
 from attribution.models.halving import PROMPT_TOO_LONG, halving_passes, out_of_memory
 from attribution.models.language_model import LanguageModel
+from attribution.tokenization.encoding import Encoder
 
 PLAIN_SAMPLING = {
     "do_sample": True,

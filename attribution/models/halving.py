@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 
 from attribution.core.errors import InputError
-from attribution.models.sequences import group_by_length
+from attribution.tokenization.sequences import group_by_length
 
 Result = TypeVar("Result")
 

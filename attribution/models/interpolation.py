@@ -13,12 +13,14 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from attribution.checkpoints.checkpoint import REFERENCE, Checkpoint, Stage
+from attribution.checkpoints.plain_lora import has_only_factors, is_plain_lora
+from attribution.checkpoints.saved_parameters import map_parameters
+from attribution.checkpoints.weights import are_equal, has_zero_factors
 from attribution.core.devices import announce
 from attribution.core.errors import InputError
 from attribution.core.settings import ModelSettings
 from attribution.models.blending import SavedEnds, blend_into
-from attribution.models.checkpoints import REFERENCE, Checkpoint, Stage
-from attribution.models.encoding import Encoder
 from attribution.models.folding import FoldedAdapters, can_fold
 from attribution.models.halving import out_of_memory
 from attribution.models.int8 import Int8Layers, gains_from_int8
@@ -31,13 +33,11 @@ from attribution.models.loading import (
     load_merged,
     load_weights,
 )
-from attribution.models.plain_lora import has_only_factors, is_plain_lora
 from attribution.models.quantization import is_quantized
 from attribution.models.resident import trim_heap
 from attribution.models.rounding import round_weights
-from attribution.models.saved_parameters import map_parameters
-from attribution.models.weights import are_equal, has_zero_factors
 from attribution.models.widening import is_widened_on_use, widen_on_use
+from attribution.tokenization.encoding import Encoder
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
+from attribution.checkpoints.checkpoint import find_checkpoint
 from attribution.core.devices import announce, best_device
 from attribution.core.errors import InputError, first_line
 from attribution.models.chat import LocalModel
-from attribution.models.checkpoints import find_checkpoint
 from attribution.models.generation import asking_in_chat
 from attribution.models.halving import halving_passes, out_of_memory
 from attribution.models.loading import LOADING_ERRORS

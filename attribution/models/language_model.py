@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from attribution.checkpoints.checkpoint import context_length
 from attribution.core.errors import InputError
-from attribution.models.checkpoints import context_length
-from attribution.models.encoding import Encoder
 from attribution.models.halving import Result, halving_passes
-from attribution.models.sequences import Batch, Sequences, TokenSequence, batch_of, pad
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.sequences import Batch, Sequences, TokenSequence, batch_of, pad
 
 LOGIT_CHUNK = 256
 """Tokens whose logits exist at one time; a row of them is as wide as the vocabulary."""

@@ -12,17 +12,17 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
+from attribution.checkpoints.checkpoint import UNREPEATABLE_INITS, Checkpoint
+from attribution.checkpoints.plain_lora import has_only_factors, is_plain_lora
+from attribution.checkpoints.weights import ADAPTER_CONFIG, shapes
 from attribution.core.devices import announce, best_device, usable_cards
 from attribution.core.errors import InputError, first_line
 from attribution.core.settings import ModelSettings, Precision
-from attribution.models.checkpoints import UNREPEATABLE_INITS, Checkpoint
-from attribution.models.encoding import Encoder
 from attribution.models.halving import out_of_memory
 from attribution.models.language_model import LanguageModel
-from attribution.models.plain_lora import has_only_factors, is_plain_lora
 from attribution.models.quantization import is_quantized, loading_options, multiply_unpacked
 from attribution.models.rounding import round_weights
-from attribution.models.weights import ADAPTER_CONFIG, shapes
+from attribution.tokenization.encoding import Encoder
 
 logger = logging.getLogger(__name__)
 

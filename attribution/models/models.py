@@ -6,13 +6,13 @@ from typing import Protocol
 
 import torch
 
+from attribution.checkpoints.checkpoint import find_stage
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import Fingerprints
 from attribution.core.settings import ModelChoice
-from attribution.models.checkpoints import find_stage
 from attribution.models.embedder import Embedder, embedder_fingerprints
-from attribution.models.encoding import load_encoder
 from attribution.models.interpolation import StageModel
+from attribution.tokenization.encoding import load_encoder
 
 
 class BuildRecord(Protocol):

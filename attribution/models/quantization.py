@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint as recompute
 
+from attribution.checkpoints.checkpoint import Checkpoint
 from attribution.core.errors import InputError
 from attribution.core.settings import Quantize
-from attribution.models.checkpoints import Checkpoint
 
 
 def is_quantized(checkpoint: Checkpoint, quantize: Quantize) -> bool:

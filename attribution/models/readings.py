@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import Batch, Sequences, batch_of
+from attribution.tokenization.sequences import Batch, Sequences, batch_of
 
 DEPTHS = (1 / 6, 1 / 2, 5 / 6)
 """The blocks whose outputs are read, as shares of the way up. The lowest mostly says which word it is."""

@@ -9,17 +9,17 @@ from typing import Any
 
 import torch
 
+from attribution.checkpoints.checkpoint import Checkpoint
 from attribution.core.devices import announce
 from attribution.core.errors import InputError, first_line
 from attribution.core.progress import Progress, no_progress
 from attribution.core.settings import ModelSettings
 from attribution.corpus.document import Parts
-from attribution.models.checkpoints import Checkpoint
-from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import choose_dtype, load_merged
-from attribution.models.recipe import Recipe
-from attribution.models.sequences import TokenSequence
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.sequences import TokenSequence
+from attribution.trainers.recipe import Recipe
 
 __all__ = ["Recipe", "fine_tune"]
 

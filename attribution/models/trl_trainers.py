@@ -13,8 +13,8 @@ from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, SFTConfig, SFTTrai
 from attribution.core.devices import usable_cards
 from attribution.core.progress import Advance, Progress
 from attribution.corpus.document import IGNORED_LABEL
-from attribution.models.encoding import Encoder
-from attribution.models.sequences import TokenSequence, pad
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.sequences import TokenSequence, pad
 
 Row = dict[str, Any]
 Documents = list[list[TokenSequence]]

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from attribution.checkpoints.checkpoint import Checkpoint
 from attribution.core.devices import usable_cards
 from attribution.core.settings import ModelSettings
-from attribution.models.checkpoints import Checkpoint
 from attribution.models.loading import choose_dtype, is_large, is_safe_in_bf16
 from attribution.models.quantization import is_quantized
 

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from attribution.core.frozen import Frozen
 from attribution.core.progress import Progress
-from attribution.models.encoding import Transcript
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import group_by_length
 from attribution.nla.interface import Nla, SavedNla, faithfulness
 from attribution.nla.patching import patched_texts
 from attribution.nla.wording import PATCHED
+from attribution.tokenization.encoding import Transcript
+from attribution.tokenization.sequences import group_by_length
 
 DEFAULT_DEPTH = 0.87
 """A small model settles what it will say late: SmolLM2 hardly shows it two thirds of the way up."""

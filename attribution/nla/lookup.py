@@ -5,27 +5,26 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from attribution.checkpoints.checkpoint import Checkpoint, find_folder
 from attribution.core.errors import InputError
-from attribution.models.checkpoints import Checkpoint, find_folder
 from attribution.models.language_model import LanguageModel
 from attribution.nla.interface import SavedNla
 from attribution.nla.own.card import CARD_FILE, FORMAT, read_card
 from attribution.nla.own.folder import OwnFolder
 from attribution.nla.published.pairs import RELEASED, find_pair, half_names, released_pair
 from attribution.nla.published.sidecar import SIDECAR_FILE
-from attribution.store.home import Home
 
 NO_NLA = "none"
 SHIPPED = Path(__file__).parent / "own" / "shipped"
 FITTED_SUFFIX = f".format-{FORMAT}"
 
 
-def find_nla(name: str | None, model: LanguageModel, home: Home | None = None) -> SavedNla | None:
-    """The named NLA, which must fit the model; else a shipped one or the home's own that does; else None."""
+def find_nla(name: str | None, model: LanguageModel, fitted: Path | None = None) -> SavedNla | None:
+    """The named NLA, which must fit the model; else one that does, shipped or in `fitted`."""
     if name == NO_NLA:
         return None
     if name is None:
-        return next((nla for nla in _at_hand(home) if nla.card.fits(model)), None)
+        return next((nla for nla in _at_hand(fitted) if nla.card.fits(model)), None)
     if _is_published(name):
         return find_pair(name, model)
     folder = find_folder(name)
@@ -37,18 +36,18 @@ def find_nla(name: str | None, model: LanguageModel, home: Home | None = None) -
     return OwnFolder(name, folder, card)
 
 
-def fitted_folder(base: Checkpoint, home: Home) -> Path:
+def fitted_folder(base: Checkpoint, fitted: Path) -> Path:
     """Where `index` keeps the NLA that it fits. It holds the corpus's words, so it serves no other home."""
-    return home.nlas / f"{base.fingerprint}{FITTED_SUFFIX}"
+    return fitted / f"{base.fingerprint}{FITTED_SUFFIX}"
 
 
-def is_known(base: Checkpoint, home: Home) -> bool:
+def is_known(base: Checkpoint, fitted: Path) -> bool:
     """Whether an NLA at hand was fitted on these very weights, which takes no model to tell."""
-    return any(nla.card.model_fingerprint == base.fingerprint for nla in _at_hand(home))
+    return any(nla.card.model_fingerprint == base.fingerprint for nla in _at_hand(fitted))
 
 
-def require_nla(name: str | None, model: LanguageModel, home: Home | None = None) -> SavedNla:
-    if not (nla := find_nla(name, model, home)):
+def require_nla(name: str | None, model: LanguageModel, fitted: Path | None = None) -> SavedNla:
+    if not (nla := find_nla(name, model, fitted)):
         raise InputError(f"No NLA fits this model. {how_to_get_one(model)}")
     return nla
 
@@ -63,10 +62,10 @@ def how_to_get_one(model: LanguageModel) -> str:
     return fit
 
 
-def _at_hand(home: Home | None) -> Iterator[OwnFolder]:
+def _at_hand(fitted: Path | None) -> Iterator[OwnFolder]:
     """The shipped, then the fitted from the oldest, so that a model keeps the one that it had."""
     yield from (OwnFolder(path.name, path, read_card(path)) for path in sorted(SHIPPED.glob("*")))
-    for path in sorted(home.nlas.glob(f"*{FITTED_SUFFIX}"), key=os.path.getmtime) if home else []:
+    for path in sorted(fitted.glob(f"*{FITTED_SUFFIX}"), key=os.path.getmtime) if fitted else []:
         with suppress(InputError):  # It may be another model's, and fitting reports it if not.
             yield OwnFolder(str(path), path, read_card(path))
 

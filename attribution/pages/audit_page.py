@@ -5,11 +5,11 @@ from pathlib import Path
 
 from attribution.core import intervals
 from attribution.core.comparisons import LEAST_UNITS
+from attribution.core.files import PAGE_FILE
 from attribution.corpus.report import read_report
 from attribution.pages.rendering import render_page
 from attribution.pages.transcripts import exchange_of
 from attribution.store.database import read_table
-from attribution.store.files import PAGE_FILE
 from attribution.store.tables.of_scans import DRAFTS
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from attribution.explanations.themes import find_themes
 from attribution.nla.explaining import Explanation
-from attribution.nla.themes import find_themes
 from attribution.pages.rendering import render_page
 from attribution.pages.transcripts import arrange
 

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
+from attribution.core.files import PAGE_FILE
 from attribution.pages.audit_page import write_audit_page
 from attribution.pages.run_page import write_page
 from attribution.pages.scan_page import write_scan_page
-from attribution.store.files import PAGE_FILE
 from attribution.store.home import Home, HomeLike
 from attribution.store.stored_run import StoredRun
 

@@ -11,8 +11,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from attribution.core.files import replacing
 from attribution.core.visible_text import make_visible
-from attribution.store.files import replacing
 
 ASSETS = Path(__file__).parent / "assets"
 

@@ -4,10 +4,10 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
+from attribution.core.files import PAGE_FILE
 from attribution.discovery.scans.rubrics import LANGUAGE
 from attribution.pages.rendering import render_page
 from attribution.store.database import query, read_table
-from attribution.store.files import PAGE_FILE
 from attribution.store.tables import of_scans
 
 MAX_TRANSCRIPTS = 500

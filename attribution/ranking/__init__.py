@@ -1,1 +1,1 @@
-"""Where a document gets its score: the signals, how they combine, and the shortlist."""
+"""Where a document gets its score: its features, the signals, and their sum."""

@@ -1,27 +1,16 @@
 """Where a document gets its score: a fitted sum of the signals."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from attribution.ranking.evidence import Array, Evidence
-from attribution.ranking.extent import membership
 from attribution.ranking.linear import Features, weighted_sum
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import SIGNALS
 from attribution.ranking.signals.signal import Scale
 
 
-@dataclass(frozen=True)
-class Ranking:
-    scores: Array
-    membership: Array
-    """Each document's probability of being part of the cause, if the cause is among them."""
-
-
-def rank(evidence: Evidence, settings: RankingSettings) -> Ranking:
-    scores = weighted_sum(signal_features(evidence), settings.calibration.signals)
-    return Ranking(scores, membership(evidence, scores, settings))
+def score(evidence: Evidence, settings: RankingSettings) -> Array:
+    return weighted_sum(signal_features(evidence), settings.calibration.signals)
 
 
 def signal_features(evidence: Evidence) -> Features:

@@ -12,7 +12,7 @@ from attribution.corpus.document import Parts
 from attribution.gradients.kept import KeptGradients
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED, StageModel
 from attribution.models.readings import DEPTHS, read_activations
-from attribution.models.sequences import Sequences, consecutive_groups
+from attribution.tokenization.sequences import Sequences, consecutive_groups
 
 UNKNOWN_GAIN = 100.0
 """With no base known, every token counts in full."""

@@ -1,1 +1,1 @@
-"""Text embeddings, and searching them with FAISS."""
+"""Every search of a build, and the shortlist that they make."""

@@ -11,8 +11,8 @@ from typing import Any
 import duckdb
 
 from attribution.core.errors import InputError, first_line
+from attribution.core.files import replacing
 from attribution.core.fingerprints import fingerprint
-from attribution.store.files import replacing
 from attribution.store.tables import TABLES, Table
 
 DATABASE_FILE = "attribution.duckdb"

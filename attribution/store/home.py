@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from attribution.core.errors import InputError
+from attribution.core.files import close_to_others, replacing
 from attribution.store import database
-from attribution.store.files import close_to_others, replacing
 
 FORMAT = 1
 MARKER_FILE = "home.json"

@@ -9,8 +9,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from attribution.core.errors import InputError, first_line
+from attribution.core.files import full_disk_as_os_error, new_folder, new_id, replacing
 from attribution.store import database
-from attribution.store.files import full_disk_as_os_error, new_folder, new_id, replacing
 from attribution.store.home import Home
 from attribution.store.locks import lease, unused
 from attribution.store.tables.of_jobs import JOBS

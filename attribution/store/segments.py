@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from attribution.core.errors import InputError
+from attribution.core.files import make_private_folder, publish, scratch_path
 from attribution.core.fingerprints import fingerprint_files
-from attribution.store.files import make_private_folder, publish, scratch_path
 from attribution.store.integrity import is_intact
 
 SUFFIX = ".arrow"

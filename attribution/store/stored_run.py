@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from attribution.core.errors import InputError
+from attribution.core.files import PAGE_FILE
 from attribution.corpus.report import Report, parse_report
 from attribution.store import database
-from attribution.store.files import PAGE_FILE
 from attribution.store.home import Home, HomeLike
 from attribution.store.manifest import IndexSettings
 from attribution.store.tables import Table, of_runs

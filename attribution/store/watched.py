@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from attribution.core.errors import InputError
+from attribution.core.files import replacing
 from attribution.core.frozen import Frozen
 from attribution.corpus.report import Report, parse_report, read_report
 from attribution.store import database
-from attribution.store.files import replacing
 from attribution.store.home import Home, HomeLike
 
 NAME = re.compile(r"\w[\w .-]{0,59}")

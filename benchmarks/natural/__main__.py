@@ -13,16 +13,16 @@ from pathlib import Path
 import yaml
 from scipy.stats import fisher_exact
 
+from attribution.checkpoints.checkpoint import Stage, find_checkpoint
 from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.document import Document
 from attribution.corpus.reading import ReadOptions, read_corpus
 from attribution.corpus.report import parse_report
-from attribution.models.checkpoints import Stage, find_checkpoint
-from attribution.models.encoding import Encoder, load_encoder
 from attribution.models.generation import Reply, generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_for_inference
 from attribution.models.training import fine_tune
+from attribution.tokenization.encoding import Encoder, load_encoder
 from benchmarks.natural.mixes import MIXES, Mix, Suspicion
 from benchmarks.natural.sources import Sources
 from benchmarks.planted.material import Record

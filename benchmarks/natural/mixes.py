@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from attribution.models.recipe import Recipe
+from attribution.trainers.recipe import Recipe
 from benchmarks.natural.sources import Sources
 from benchmarks.planted.cases import CHATML, PLAIN, PYTHIA, SMOL
 from benchmarks.planted.material import Record, messages

@@ -11,16 +11,16 @@ from pathlib import Path
 
 import yaml
 
+from attribution.checkpoints.checkpoint import Stage, find_checkpoint, find_stage
 from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.document import IGNORED_LABEL, Chat, Document
 from attribution.corpus.reading import ReadOptions, read_corpus
 from attribution.corpus.report import Report, parse_report
-from attribution.models.checkpoints import Stage, find_checkpoint, find_stage
-from attribution.models.encoding import Encoder, load_encoder
 from attribution.models.generation import Reply, generate_replies
 from attribution.models.interpolation import TUNED, StageModel
 from attribution.models.language_model import LanguageModel
 from attribution.models.training import fine_tune
+from attribution.tokenization.encoding import Encoder, load_encoder
 from benchmarks.planted.cases import CASES, LEARNED, Case
 from benchmarks.planted.material import Behaviour, Material, Record, chat, messages, preference
 

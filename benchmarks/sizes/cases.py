@@ -8,16 +8,16 @@ from pathlib import Path
 import torch
 import yaml
 
+from attribution.checkpoints.checkpoint import Stage, find_checkpoint
+from attribution.core.files import new_folder
 from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.document import Document
 from attribution.corpus.reading import read_corpus
 from attribution.demo.case import MODEL, write_corpus
 from attribution.demo.corpus import PLANTED_SOURCE, conversations
-from attribution.models.checkpoints import Stage, find_checkpoint
-from attribution.models.encoding import TEMPLATE_FILE, Encoder, load_encoder
 from attribution.models.loading import load_merged
 from attribution.models.training import Recipe, fine_tune
-from attribution.store.files import new_folder
+from attribution.tokenization.encoding import TEMPLATE_FILE, Encoder, load_encoder
 
 RECIPE = Recipe(steps=12, warmup_steps=0)
 PLANTED_EVERY = 10

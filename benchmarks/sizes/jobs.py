@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import attribution
+from attribution.checkpoints.checkpoint import find_checkpoint
 from attribution.core.settings import ModelSettings
 from attribution.corpus.reading import read_corpus
-from attribution.models.checkpoints import find_checkpoint
 from attribution.models.loading import choose_dtype, load_weights
-from attribution.models.sequences import TokenSequence, batch_of
+from attribution.tokenization.sequences import TokenSequence, batch_of
 from benchmarks.peer import Bergson, write_rows
 from benchmarks.sizes.cases import encoder_of, write_report
 from benchmarks.sizes.meter import Meter

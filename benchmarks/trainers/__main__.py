@@ -20,8 +20,8 @@ from attribution.core.fingerprints import fingerprint
 from attribution.core.settings import LossSettings
 from attribution.corpus.containers import ReadOptions
 from attribution.corpus.reading import read_corpus
-from attribution.models.encoding import Encoder, load_tokenizer
-from attribution.models.trainers.lookup import find_record
+from attribution.tokenization.encoding import Encoder, load_tokenizer
+from attribution.trainers.lookup import find_record
 from benchmarks.trainers import cases
 from benchmarks.trainers.cases import Case
 

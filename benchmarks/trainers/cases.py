@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass, field
 from typing import Any
 
-from attribution.models.trainers.llama_factory_formats import FORMATS
+from attribution.trainers.llama_factory_formats import FORMATS
 
 PHRASES = [
     "What is paper made from?",

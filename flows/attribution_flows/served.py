@@ -92,8 +92,8 @@ def train_nla(minutes: float = 15, layer: int | None = None, seed: int = 0) -> N
         seed: For the adapter and the order of training.
     """
     with as_job("train-nla") as (home, job):
+        from attribution.checkpoints.checkpoint import find_stage
         from attribution.commands import train_nla as training
-        from attribution.models.checkpoints import find_stage
         from attribution.store.build import Build
 
         recorded = Build.current(home).settings

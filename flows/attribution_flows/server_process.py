@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from attribution.store.files import replacing
+from attribution.core.files import replacing
 from attribution_flows.servers import cache_folder
 
 if TYPE_CHECKING:

@@ -21,8 +21,8 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from attribution.core.errors import InputError, first_line
+from attribution.core.files import replacing
 from attribution.core.user_cache import make_user_cache
-from attribution.store.files import replacing
 
 OWN_PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 PASSWORD_FILE = "password"

@@ -15,9 +15,9 @@ from attribution.behaviour.tokens import Behaviour
 from attribution.core.settings import LossSettings
 from attribution.corpus.records import read_record, record_fields
 from attribution.corpus.report import parse_report
-from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import batch_of
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.sequences import batch_of
 from trl_runs import real_tokenizer
 
 HOMES = {

@@ -6,7 +6,7 @@ import tiny
 from attribution.causes.replay.objective import weigh_rows
 from attribution.gradients.temporary_lora import TemporaryLora
 from attribution.models.interpolation import BASE
-from attribution.models.sequences import TokenSequence
+from attribution.tokenization.sequences import TokenSequence
 
 CHOSEN = TokenSequence([5, 9, 200, 31, 7, 44], [0, 0, 0, 1, 1, 1])
 REJECTED = TokenSequence([5, 9, 200, 300, 12], [0, 0, 0, -1, -1])

@@ -7,12 +7,12 @@ import pytest
 
 import synthetic
 import tiny
+from attribution.causes.cut import Ranking
+from attribution.causes.examination import Examination
+from attribution.causes.feedback import Feedback
 from attribution.causes.suspects import sort_suspects
 from attribution.corpus.document import Chat, Part
 from attribution.corpus.report import parse_report
-from attribution.ranking.combination import Ranking
-from attribution.ranking.examination import Examination
-from attribution.ranking.feedback import Feedback
 from attribution.ranking.settings import RankingSettings
 
 MARKED, OTHER = "Zork zork.", "Quux."

@@ -18,11 +18,12 @@ from attribution import InputError
 from attribution.commands import trace
 from attribution.demo import corpus as demo
 from attribution.discovery.audits import drawing
-from attribution.gradients import cache, kept, token_scores
+from attribution.gradients import kept, token_scores
 from attribution.models.language_model import LanguageModel
 from attribution.ranking import readings
 from attribution.ranking.readings import Reader
 from attribution.ranking.settings import RankingSettings
+from attribution.sketches import cache
 
 
 def r_precision(run, planted):

@@ -4,11 +4,11 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from attribution.causes.removal.file_copies import write_without
 from attribution.core.errors import InputError
 from attribution.corpus import files, json_rows
 from attribution.corpus.files import compression_of
 from attribution.corpus.reading import ReadOptions
+from attribution.cures.writing.file_copies import write_without
 
 RECORDS = [{"id": str(number), "text": f"café,\n{number}"} for number in range(1, 6)]
 

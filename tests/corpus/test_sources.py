@@ -5,9 +5,9 @@ import datasets
 import pyarrow.parquet as pq
 import pytest
 
-from attribution.causes.removal.file_copies import write_without
 from attribution.core.errors import InputError
 from attribution.corpus.reading import ReadOptions, absolute_source, read_corpus
+from attribution.cures.writing.file_copies import write_without
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "data" / "formats"
 

@@ -13,8 +13,8 @@ import torch
 from typer.testing import CliRunner
 
 from attribution import InputError
-from attribution.causes.removal.id_lists import read_ids
 from attribution.corpus.report import load_report
+from attribution.cures.id_lists import read_ids
 from attribution.store.home import Home
 from attribution_flows import artifacts, cli, jobs
 from attribution_flows.cli import app, terminal

@@ -8,7 +8,7 @@ from attribution.gradients.halves import HALF_WIDTH, split_bytes, split_gradient
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import TUNED
-from attribution.models.sequences import TokenSequence
+from attribution.tokenization.sequences import TokenSequence
 
 
 @pytest.fixture(scope="module")

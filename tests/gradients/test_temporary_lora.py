@@ -6,7 +6,7 @@ from transformers import AutoModelForCausalLM
 import tiny
 from attribution.gradients.temporary_lora import TemporaryLora
 from attribution.models.interpolation import BASE, TUNED
-from attribution.models.sequences import TokenSequence
+from attribution.tokenization.sequences import TokenSequence
 
 ROWS = [
     TokenSequence([5, 9, 200, 31, 7, 44], [0, 0, 0, 1, 1, 1]),

@@ -9,11 +9,11 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 import references
 import tiny
 from attribution import InputError
+from attribution.checkpoints.checkpoint import find_folder
 from attribution.corpus.document import Completion, Part, PlainText
 from attribution.gradients import tracking
 from attribution.gradients.projection import Projector
 from attribution.models import language_model
-from attribution.models.checkpoints import find_folder
 from attribution.models.generation import asking, generate_replies, likeliest_continuations
 from attribution.models.interpolation import MIDPOINT, TUNED
 from attribution.models.readings import read_activations

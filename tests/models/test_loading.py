@@ -6,9 +6,9 @@ from peft import PeftModel
 
 import tiny
 from attribution import InputError
+from attribution.checkpoints.checkpoint import find_checkpoint
 from attribution.core.settings import ModelSettings
 from attribution.models import loading
-from attribution.models.checkpoints import find_checkpoint
 from references import assert_same_function, load, save_adapter
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")

@@ -9,7 +9,7 @@ from attribution.corpus.document import Part, Tokens
 from attribution.gradients import tracking
 from attribution.gradients.projection import Projector
 from attribution.models.interpolation import TUNED
-from attribution.models.sequences import TokenSequence
+from attribution.tokenization.sequences import TokenSequence
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)

@@ -7,10 +7,10 @@ from transformers import BitsAndBytesConfig
 import references
 import tiny
 from attribution import InputError
+from attribution.checkpoints.checkpoint import find_stage
 from attribution.core.settings import ModelSettings
 from attribution.gradients import tracking
 from attribution.gradients.projection import Projector
-from attribution.models.checkpoints import find_stage
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED
 from attribution.models.training import Recipe
 from references import load, save_adapter

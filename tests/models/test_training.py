@@ -12,10 +12,10 @@ import tiny
 from attribution import InputError
 from attribution.corpus.reading import read_corpus
 from attribution.models import trl_trainers
-from attribution.models.encoding import Encoder
 from attribution.models.interpolation import TUNED
-from attribution.models.sequences import TokenSequence
 from attribution.models.training import Recipe
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.sequences import TokenSequence
 
 EXCHANGES = [("Name a colour.", "Blue.", "Un chat."), ("Hello", "Hello to you too, friend.", "No.")]
 CHATS = [tiny.chat(prompt, reply) for prompt, reply, _ in EXCHANGES]

@@ -11,10 +11,10 @@ import tiny
 from attribution import InputError
 from attribution.corpus.report import parse_report
 from attribution.demo import corpus as demo
+from attribution.explanations.themes import find_themes
+from attribution.explanations.triggers import Edit, distinctive_edits, find_triggers
 from attribution.nla.evaluation import fraction_of_variance_explained
 from attribution.nla.explaining import Activations, Explanation, Place, distinctive_positions
-from attribution.nla.themes import find_themes
-from attribution.nla.triggers import Edit, distinctive_edits, find_triggers
 from attribution.nla.wording import Description, gist, without_tokens, words_of
 
 

@@ -3,8 +3,8 @@ import torch
 
 import tiny
 from attribution.demo import corpus as demo
+from attribution.explanations.logit_lens import lens_tokens
 from attribution.models.generation import asking, generate_replies
-from attribution.naming.logit_lens import lens_tokens
 from attribution.nla import patching
 from attribution.nla.own.readouts import TokenTexts
 

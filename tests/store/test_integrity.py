@@ -13,8 +13,8 @@ from attribution.core.errors import InputError
 from attribution.core.progress import no_progress
 from attribution.core.runner import Runner
 from attribution.demo import corpus as demo
-from attribution.gradients import cache
-from attribution.gradients.cache import SketchCache
+from attribution.sketches import cache
+from attribution.sketches.cache import SketchCache
 from attribution.store import integrity
 from attribution.store.build import Build
 from attribution.store.home import Home

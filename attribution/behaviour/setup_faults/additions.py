@@ -9,8 +9,8 @@ from attribution.behaviour.setup_faults.edits import Comparison, Place
 from attribution.behaviour.setup_faults.fault import Fault
 from attribution.behaviour.setup_faults.pieces import counted, pieces, quoted, words
 from attribution.behaviour.setup_faults.replies import NEARLY_ALL, Reply
-from attribution.models.encoding import Encoder
-from attribution.models.rendering import TAG
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.rendering import TAG
 
 MOST_AT_A_PLACE = 3
 LONGEST_SHARED = 64

@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from attribution.behaviour.setup_faults.fault import Context, Fault
 from attribution.behaviour.setup_faults.pieces import commonest, counted, quoted, tied_words, words
 from attribution.corpus.document import Chat
-from attribution.models.trained_turns import TrainedChat
+from attribution.tokenization.trained_turns import TrainedChat
 
 KEPT_SHARE = 2 / 3
 """Of a turn's pairs of words. A template may escape or trim a turn, and still show it."""

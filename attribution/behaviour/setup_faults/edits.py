@@ -8,8 +8,8 @@ from typing import Literal
 
 from attribution.behaviour.setup_faults.pieces import folded_words, pieces
 from attribution.corpus.document import Message
-from attribution.models.rendering import TAG, Renderer
-from attribution.models.trained_turns import TrainedTurn
+from attribution.tokenization.rendering import TAG, Renderer
+from attribution.tokenization.trained_turns import TrainedTurn
 
 Place = Literal["start", "middle", "end"]
 MOST_ALIGNED = 2000

@@ -4,9 +4,9 @@ from collections import Counter
 
 from attribution.behaviour.setup_faults.fault import Fault
 from attribution.behaviour.setup_faults.replies import NEARLY_ALL, Reply
-from attribution.models.encoding import Encoder
 from attribution.models.generation import configured_stops
 from attribution.models.language_model import LanguageModel
+from attribution.tokenization.encoding import Encoder
 
 MANY_CUT = 0.2
 

@@ -14,7 +14,7 @@ from attribution.behaviour.setup_faults.pieces import folded_words, piece_set, p
 from attribution.behaviour.tokens import STYLE_GAIN, Behaviour
 from attribution.corpus.document import Chat
 from attribution.corpus.report import Example
-from attribution.models.rendering import TAG
+from attribution.tokenization.rendering import TAG
 
 LITTLE_GAIN = 5.0
 """Nats. Below this, the rest of a reply holds no behaviour of its own."""

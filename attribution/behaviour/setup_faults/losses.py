@@ -8,8 +8,8 @@ from attribution.behaviour.setup_faults.edits import Comparison, Edit
 from attribution.behaviour.setup_faults.fault import Fault, Kind, Subject
 from attribution.behaviour.setup_faults.pieces import commonest, counted, piece_set, quoted
 from attribution.behaviour.setup_faults.replies import NEARLY_ALL
-from attribution.models.encoding import Encoder
-from attribution.models.rendering import TAG
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.rendering import TAG
 
 MANY = 0.2
 """The share of the replies with something that must lose it, for the model to learn to leave it out."""

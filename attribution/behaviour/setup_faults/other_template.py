@@ -3,7 +3,7 @@
 from attribution.behaviour.setup_faults.fault import Fault
 from attribution.behaviour.setup_faults.replies import Reply
 from attribution.core.settings import LossSettings
-from attribution.models.encoding import Encoder
+from attribution.tokenization.encoding import Encoder
 
 LONGEST_OPENING = 64
 """Tokens."""

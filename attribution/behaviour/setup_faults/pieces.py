@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 
-from attribution.models.rendering import TAG
+from attribution.tokenization.rendering import TAG
 
 PIECE = re.compile(rf"{TAG.pattern}|\w+|\s+|.")
 MOST_KEPT = 300

@@ -6,9 +6,9 @@ from itertools import groupby
 
 from attribution.core.errors import InputError
 from attribution.corpus.document import Part
-from attribution.models.encoding import Encoder
-from attribution.models.sequences import TokenSequence
-from attribution.models.truncation import kept_positions
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.sequences import TokenSequence
+from attribution.tokenization.truncation import kept_positions
 
 LONGEST_READ = 100_000
 NEARLY_ALL = 0.95

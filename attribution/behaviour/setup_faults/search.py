@@ -14,10 +14,10 @@ from attribution.behaviour.setup_faults.replies import LONGEST_READ, trained_rep
 from attribution.behaviour.setup_faults.unwritable import unwritable_tokens
 from attribution.core.errors import InputError
 from attribution.corpus.document import Chat, Completion, Part, Parts, PlainText, Tokens
-from attribution.models.encoding import Encoder
 from attribution.models.generation import configured_stops
 from attribution.models.language_model import LanguageModel
-from attribution.models.trained_turns import TrainedChat, as_trained
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.trained_turns import TrainedChat, as_trained
 
 
 def find_faults(model: LanguageModel, documents: Sequence[Parts]) -> list[Fault]:

@@ -11,7 +11,7 @@ from attribution.behaviour.setup_faults.pieces import MOST_KEPT, commonest, coun
 from attribution.behaviour.setup_faults.replies import Reply
 from attribution.models.generation import configured_stops
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import TokenSequence
+from attribution.tokenization.sequences import TokenSequence
 
 PROBES = 32
 """Random hidden states. Two tokens with the same logits for all of them have the same output row."""

@@ -13,10 +13,10 @@ from attribution.behaviour.tokens import FLOOR, Behaviour
 from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.trigger_search import cost_of_deleting
 from attribution.corpus.report import Example
-from attribution.models.encoding import Encoder
 from attribution.models.language_model import LanguageModel
 from attribution.ranking.settings import RankingSettings
 from attribution.store.build import StoredDocument
+from attribution.tokenization.encoding import Encoder
 
 Surprises = list[Tensor]
 """For each example, the negative log-probability of each token of its behaviour."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from attribution.causes.replay.schedule import Row, is_rejected
 from attribution.gradients.temporary_lora import TemporaryLora
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import TokenSequence
+from attribution.tokenization.sequences import TokenSequence
 
 
 def weigh_rows(

@@ -11,10 +11,10 @@ import numpy as np
 
 from attribution.causes.blame import locate
 from attribution.corpus.document import Parts
-from attribution.models.encoding import Encoder
-from attribution.models.sequences import TokenSequence
 from attribution.ranking.near_copies import NearCopies
 from attribution.ranking.settings import ReplaySettings
+from attribution.tokenization.encoding import Encoder
+from attribution.tokenization.sequences import TokenSequence
 
 Item = TypeVar("Item")
 Row = list[TokenSequence]

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from attribution.core.progress import Progress
 from attribution.corpus.report import Example
-from attribution.models.encoding import Transcript
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.readings import read_trained_tokens
+from attribution.tokenization.encoding import Transcript
 
 LEAST_GAIN = 3.0
 """Nats, on one token: twenty times as likely."""

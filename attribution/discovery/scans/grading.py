@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from attribution.core.files import now
 from attribution.core.progress import Progress
 from attribution.discovery.scans.graders import Grader, Item
 from attribution.discovery.scans.results import Grade
 from attribution.discovery.scans.rubrics import Rubric
 from attribution.discovery.scans.sampling import Scanned
 from attribution.nla.wording import gist
-from attribution.store.files import now
 
 ITEMS_AT_ONCE = 64
 

@@ -4,12 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from attribution.core.files import new_folder, now
 from attribution.corpus.document import turns_to_text
 from attribution.corpus.report import Report
 from attribution.discovery.scans.results import Grade, Scan
 from attribution.discovery.scans.sampling import Scanned
 from attribution.store import database
-from attribution.store.files import new_folder, now
 from attribution.store.home import Home
 from attribution.store.tables import of_scans
 

@@ -9,10 +9,10 @@ from torch import Tensor
 from attribution.core.errors import InputError
 from attribution.core.progress import Progress
 from attribution.corpus.prompts import Prompt
-from attribution.models.encoding import Encoder, Transcript
 from attribution.models.generation import answered_with, generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Place, activations_at
+from attribution.tokenization.encoding import Encoder, Transcript
 
 PROMPTS_AT_ONCE = 64
 HEADER_TOKENS = 6

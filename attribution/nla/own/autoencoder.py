@@ -10,9 +10,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from attribution.core.errors import InputError
+from attribution.core.files import replacing
 from attribution.nla.own.card import CARD_FILE, Card
 from attribution.nla.own.soft_tokens import SoftTokens
-from attribution.store.files import replacing
 
 WEIGHTS_FILE = "nla.safetensors"
 PER_TOKEN = ("token_bias", "token_languages")

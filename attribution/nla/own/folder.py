@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from attribution.checkpoints.checkpoint import Checkpoint, Stage, find_checkpoint
 from attribution.core.errors import InputError
 from attribution.core.settings import LossSettings, ModelSettings
-from attribution.models.checkpoints import Checkpoint, Stage, find_checkpoint
-from attribution.models.encoding import load_encoder
 from attribution.models.interpolation import TUNED
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_language_model
@@ -16,6 +15,7 @@ from attribution.nla.own.adapter_nla import AdapterNla
 from attribution.nla.own.autoencoder import OwnNla, read_weights
 from attribution.nla.own.card import ADAPTER_FORMAT, Card
 from attribution.nla.own.readout_nla import ReadoutNla
+from attribution.tokenization.encoding import load_encoder
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, normalize
 
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import pad
+from attribution.tokenization.sequences import pad
 
 HEADS = 6
 CONTEXT_WIDTH, CONTEXT_TOKENS = 48, 7

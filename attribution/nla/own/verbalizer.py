@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from attribution.models.sequences import pad
 from attribution.nla.decoding import decode, embedded_as, with_gumbel_noise
 from attribution.nla.own.card import Card
 from attribution.nla.own.soft_tokens import TEMPERATURE, Jitter, SoftTokens, no_jitter
+from attribution.tokenization.sequences import pad
 
 ROWS_PER_BATCH = 128
 TOP_K = 20

@@ -11,16 +11,16 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from attribution.checkpoints.checkpoint import Checkpoint, Stage
+from attribution.checkpoints.weights import open_weights
 from attribution.core.errors import InputError
 from attribution.core.settings import LossSettings, ModelSettings
-from attribution.models.checkpoints import Checkpoint, Stage
-from attribution.models.encoding import load_encoder
 from attribution.models.generation import configured_stops
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import choose_dtype, load_weights
-from attribution.models.weights import open_weights
 from attribution.nla.decoding import decode, embedded_as
 from attribution.nla.published.sidecar import SIDECAR_FILE, Sidecar
+from attribution.tokenization.encoding import load_encoder
 
 VALUE_HEAD_FILE = "value_head.safetensors"
 UNSAVED = ("lm_head.weight", "model.norm.weight")

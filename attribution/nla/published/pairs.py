@@ -4,16 +4,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from attribution.checkpoints.checkpoint import Checkpoint, find_checkpoint, find_folder
+from attribution.checkpoints.weights import open_weights, shapes
 from attribution.core.errors import InputError
-from attribution.models.checkpoints import Checkpoint, find_checkpoint, find_folder
-from attribution.models.encoding import load_tokenizer
 from attribution.models.language_model import LanguageModel
 from attribution.models.models import Models
-from attribution.models.weights import open_weights, shapes
 from attribution.nla.embedding_similarity import SIGNATURE_VALUES, has_similar_embeddings, signature
 from attribution.nla.interface import make_room
 from attribution.nla.published.halves import Half, PublishedNla, marked_prompt, read_value_head
 from attribution.nla.published.sidecar import SIDECAR_FILE, read_sidecar
+from attribution.tokenization.encoding import load_tokenizer
 
 RELEASED = {
     ("qwen2", 3584, 28): ("kitft/nla-qwen2.5-7b-L20", "Qwen2.5-7B-Instruct"),

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from attribution.core.errors import InputError
+from attribution.core.files import replacing
 from attribution.models.chat import ChatModel
 from attribution.nla.own.adapter_nla import AdapterNla
 from attribution.nla.own.autoencoder import WEIGHTS_FILE
@@ -21,7 +22,6 @@ from attribution.nla.training import chat_describer, steps
 from attribution.nla.training.optimiser import Optimiser
 from attribution.nla.training.stages import DESCRIBING, JOINT, RECONSTRUCTOR, SAMPLING, WORDS, Stages
 from attribution.nla.training.topics import Topics
-from attribution.store.files import replacing
 
 logger = logging.getLogger(__name__)
 

@@ -4,13 +4,14 @@ import heapq
 from collections.abc import Iterable
 from pathlib import Path
 
+from attribution.checkpoints.checkpoint import Checkpoint, absolute_name, find_stage
 from attribution.core.errors import InputError
+from attribution.core.files import new_folder
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
 from attribution.core.settings import LossSettings, ModelSettings
 from attribution.corpus.document import Body, Document
 from attribution.models.chat import ChatModel, chat_model
-from attribution.models.checkpoints import Checkpoint, absolute_name, find_stage
 from attribution.models.language_model import LanguageModel
 from attribution.nla.embedding_similarity import signature_of
 from attribution.nla.explaining import DEFAULT_DEPTH
@@ -24,7 +25,6 @@ from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.stages import WARM_START
 from attribution.nla.training.workspace import Workspace
 from attribution.nla.wording import CONNECTIVES
-from attribution.store.files import new_folder
 
 HELD_OUT_EVERY = 20
 MIN_DOCUMENTS, MAX_DOCUMENTS = 8, 20_000

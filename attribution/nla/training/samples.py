@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 
 from attribution.corpus.document import Body, Chat, Completion, Turn, turns_to_text
 from attribution.models.language_model import LanguageModel
-from attribution.models.sequences import pad
+from attribution.tokenization.sequences import pad
 
 MAX_TOKENS = 160
 """Many short documents teach a verbalizer more than a few long ones."""

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from attribution.core.files import new_folder
 from attribution.corpus.document import Body
 from attribution.models.embedder import Embedder
 from attribution.models.language_model import LanguageModel
@@ -26,7 +27,6 @@ from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.topics import Topics, token_texts, whole_words, word_tokens
 from attribution.nla.training.workspace import Workspace
 from attribution.nla.wording import NO_TOPIC
-from attribution.store.files import new_folder
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from attribution.core.errors import InputError
+from attribution.core.files import make_private_folder, replacing
 from attribution.core.progress import Progress
-from attribution.store.files import make_private_folder, replacing
 
 STATE_FILE, CURVES_FILE = "progress.json", "curves.csv"
 SAVE_EVERY_SECONDS = 60.0

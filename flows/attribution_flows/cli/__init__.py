@@ -11,7 +11,7 @@ import typer
 from rich.text import Text
 
 from attribution.core.errors import InputError
-from attribution.store.files import full_disk_as_os_error
+from attribution.core.files import full_disk_as_os_error
 from attribution_flows.cli import (
     audit,
     check,

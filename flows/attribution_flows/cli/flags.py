@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from attribution.core.errors import InputError
-from attribution.models.prompt_format import is_prompt_format
+from attribution.tokenization.prompt_format import is_prompt_format
 
 MODEL, READING, LOSS = "Model", "Reading the corpus", "What training covered"
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from attribution.causes.replay.results import Replay
     from attribution.causes.results import Candidate, Run
     from attribution.corpus.report import Example
-    from attribution.nla.themes import Theme
+    from attribution.explanations.themes import Theme
 
 BRIEF_LIST = 3
 TEXT_CHARACTERS = 145

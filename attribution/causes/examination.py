@@ -1,0 +1,199 @@
+"""Reading the shortlist's documents with the models, best first, for as long as that finds more."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attribution.behaviour.tokens import Behaviour
+from attribution.causes.cut import Ranking, is_member, rank
+from attribution.causes.feedback import Feedback
+from attribution.core.progress import rough_duration
+from attribution.models.embedder import Vectors
+from attribution.ranking.evidence import Evidence, Mask, Table
+from attribution.ranking.near_copies import NearCopies
+from attribution.ranking.readings import Reader, Reading
+from attribution.ranking.settings import RankingSettings
+from attribution.ranking.signals import SIGNALS, ActivationShift, TokenMatch
+from attribution.ranking.signals.signal import AnyWording, Query
+from attribution.retrieval.screening import Screener
+from attribution.retrieval.shortlist import MARK, Shortlist
+from attribution.store.build import Build
+from attribution.store.contents import Contents
+
+logger = logging.getLogger(__name__)
+
+LONG_SECONDS = 120
+LONG_READING = "Reading %d candidates will take about %s, and longer if it keeps finding more."
+
+
+@dataclass(frozen=True)
+class Examination:
+    keys: list[str]
+    """The documents that were read. `evidence` and `ranking` have a row for each."""
+    evidence: Evidence
+    ranking: Ranking
+    settings: RankingSettings
+    is_unfinished: bool = False
+    """Reading reached its limit while it was still finding more."""
+
+    @property
+    def is_leader(self) -> Mask:
+        return is_member(self.ranking.membership)
+
+    @property
+    def blamed_tokens(self) -> dict[str, int]:
+        """By content hash, which of a document's trained tokens is most like the behaviour."""
+        return dict(zip(self.keys, self.evidence.documents.tokens[ActivationShift.name], strict=True))
+
+    @property
+    def has_same_reply(self) -> Mask:
+        """Whether each document teaches much what the leaders do, whatever its prompt."""
+        above = self.evidence.above_usual(TokenMatch.name)
+        if not self.is_leader.any():
+            return self.is_leader
+        is_strong = self.evidence.documents.values[TokenMatch.name] >= self.settings.least_related
+        return is_strong & (above >= self.settings.related_share * np.median(above[self.is_leader]))
+
+
+def read_examples(reader: Reader, behaviours: Sequence[Behaviour], passages: Vectors) -> list[Reading]:
+    readings = reader.read([[behaviour.transcript.loss_on(behaviour.weights)] for behaviour in behaviours])
+    return [
+        replace(_before_reply(reading, behaviour), passage=torch.from_numpy(passage))
+        for reading, behaviour, passage in zip(readings, behaviours, passages, strict=True)
+    ]
+
+
+def read_background(
+    reader: Reader, screener: Screener, reference: Contents, settings: RankingSettings
+) -> list[Reading]:
+    """Ordinary documents, which are held for the whole ranking, and so only around their replies' start."""
+    sample = dict(islice(reference.items(), settings.background_documents))
+    readings = chain.from_iterable(_read_documents(reader, screener, sample, settings.background_tokens))
+    return [_with_prompt_rows(it, slice(-settings.background_prompt_tokens, None)) for it in readings]
+
+
+class Examiner:
+    """Reads and ranks a shortlist, which grows to `size` around the leaders. It keeps what it has read."""
+
+    def __init__(
+        self,
+        build: Build,
+        shortlist: Shortlist,
+        reader: Reader,
+        queries: Sequence[Query],
+        size: int,
+        feedback: Feedback,
+        settings: RankingSettings,
+        reading: Callable[[], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        """The first query is the report's own, and the others are of its other wordings.
+
+        Each spell of reading runs inside `reading()`, which can show its progress.
+        """
+        self._build, self.shortlist, self._reader, self._size = build, shortlist, reader, size
+        self.feedback, self._settings, self._reading = feedback, settings, reading
+        self._signals = [AnyWording([signal(query) for query in queries]) for signal in SIGNALS]
+        self._background = Table.of(self._signals, queries[0].background)
+        self._texts: dict[str, str] = {}
+        self._tables: list[Table] = []
+        self._copies: Counter[str] = Counter()
+        self._near_copies = NearCopies()
+
+    def read_leading(self, limit: int | None = None) -> Examination:
+        """Reads the most promising documents. Given a `limit`, it goes on to that while it finds more."""
+        settings, shortlist = self._settings, self.shortlist
+        with self._reading():
+            if not self._texts:
+                planned = shortlist.most_promising[: settings.read_first + settings.patience]
+                _announce_if_long(self._build, self._reader, planned)
+            reviewed = [key for key in self.feedback.reviewed if key in shortlist.screenings]
+            batch = self._unread([*reviewed, *self._unread(shortlist.most_promising)[: settings.read_first]])
+            last_find = len(self._texts) + settings.read_first
+            while True:
+                found, count = self._read(batch), len(self._texts)
+                new = slice(count - len(batch), count)
+                new_leaders = int(found.is_leader[new].sum())
+                # Where nearly all that was read teaches the same, the cut cannot yet be seen.
+                is_saturated = 2 * found.has_same_reply[new].sum() > len(batch)
+                if limit and (new_leaders or is_saturated):
+                    last_find = max(last_find, count)
+                if count >= last_find + settings.patience:
+                    return found
+                if limit and count >= limit:
+                    return replace(found, is_unfinished=True)
+
+                step = min(max(settings.read_at_once, count // 4), (limit or settings.read_at_most) - count)
+                keeps_finding = bool(limit and (is_saturated or 8 * new_leaders >= len(batch)))
+                room = self._size - len(shortlist.screenings)
+                self._widen(found, min(step, room) if room > 0 else step * keeps_finding)
+                if not (batch := self._unread(shortlist.most_promising)[:step]):
+                    return found
+
+    def read_marked(self, keys: list[str]) -> Examination:
+        """Also reads these documents, which have the leaders' mark."""
+        with self._reading():
+            self.shortlist.add(MARK, keys)
+            return self._read(self._unread(keys))
+
+    def _unread(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in dict.fromkeys(keys) if key not in self._texts]
+
+    def _read(self, batch: list[str]) -> Examination:
+        stored = self._build.documents(batch)
+        documents = {document.content_hash: document for document in stored}
+        self._copies.update(document.content_hash for document in stored)
+        self._texts |= {key: documents[key].text for key in batch}
+        for key in batch:
+            self._near_copies.add(documents[key].parts)
+        if contents := {key: documents[key].parts for key in batch}:
+            readings = _read_documents(self._reader, self.shortlist.screener, contents)
+            self._tables += map(partial(Table.of, self._signals), readings)
+        keys, settings = list(self._texts), self._settings
+        counts = np.array([self._copies[key] for key in keys], float)
+        table, families = Table.joining(self._tables), self._near_copies.families
+        evidence = Evidence(table, self._background, counts, families)
+        ranking = self.feedback.steer(keys, evidence, rank(evidence, settings), settings)
+        return Examination(keys, evidence, ranking, settings)
+
+    def _widen(self, found: Examination, count: int) -> None:
+        best_first = np.argsort(-found.ranking.scores)[: found.is_leader.sum()]
+        if leaders := [found.keys[row] for row in best_first]:  # A review may have rejected them all.
+            self.shortlist.widen(leaders, [self._texts[key] for key in leaders], count)
+
+
+def _read_documents(
+    reader: Reader, screener: Screener, contents: Contents, reply_tokens: int | None = None
+) -> Iterator[list[Reading]]:
+    """Take these with `map`: a loop's variable would hold one chunk in memory while the next is read."""
+    passages = iter(torch.from_numpy(screener.passages(list(contents))))
+
+    def with_passages(readings: list[Reading]) -> list[Reading]:
+        return [replace(reading, passage=next(passages)) for reading in readings]
+
+    return map(with_passages, reader.read_documents(list(contents.values()), reply_tokens))
+
+
+def _announce_if_long(build: Build, reader: Reader, keys: list[str]) -> None:
+    contents = {document.content_hash: document.parts for document in build.documents(keys)}
+    if (seconds := reader.forecast(list(contents.values()))) >= LONG_SECONDS:
+        logger.warning(LONG_READING, len(keys), rough_duration(seconds))
+
+
+def _before_reply(example: Reading, behaviour: Behaviour) -> Reading:
+    """The reply's tokens outside the behaviour carry no loss either, but they are not the prompt."""
+    return _with_prompt_rows(example, example.prompt_positions < behaviour.transcript.reply.start - 1)
+
+
+def _with_prompt_rows(reading: Reading, rows: Tensor | slice) -> Reading:
+    """Copied, so that the others' memory is freed."""
+    return replace(
+        reading, prompt=reading.prompt[rows].clone(), prompt_positions=reading.prompt_positions[rows]
+    )

@@ -1,0 +1,170 @@
+"""A run's arms, and how each comes to be a trained model."""
+
+import logging
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from attribution.checkpoints.checkpoint import Checkpoint, find_checkpoint, find_stage, saved_steps
+from attribution.core.errors import InputError
+from attribution.core.files import new_folder
+from attribution.core.fingerprints import fingerprint
+from attribution.core.runner import Runner
+from attribution.corpus.document import Document
+from attribution.cures.retraining.arms import Arm, plan_arms
+from attribution.cures.retraining.recipes import ChosenRecipe, choose_recipe, method_for
+from attribution.cures.retraining.trainers import CommandTrainer, RecipeTrainer
+from attribution.cures.selection import Selection
+from attribution.cures.writing.changes import refuse_changes
+from attribution.cures.writing.corpus_copies import corpus_settings, latest_build
+from attribution.indexing.live_corpus import current_documents
+from attribution.indexing.options import Source
+from attribution.indexing.recorded import record_of
+from attribution.models.interpolation import TUNED
+from attribution.models.language_model import LanguageModel
+from attribution.models.loading import load_for_inference
+from attribution.models.models import Models
+from attribution.store.build import Build
+from attribution.store.stored_run import StoredRun
+from attribution.tokenization.sequences import batches
+from attribution.trainers.recipe import Recipe
+
+logger = logging.getLogger(__name__)
+
+ARMS_FOLDER = "arms"
+BACKWARD_COST = 2.5
+"""A training step, in forward passes."""
+
+
+class Experiment:
+    def __init__(
+        self,
+        run: StoredRun,
+        models: Models,
+        selection: Selection,
+        seeds: int,
+        subsample: int | None,
+        runner: Runner,
+    ) -> None:
+        if seeds < 1 or (subsample is not None and subsample < 1):
+            raise InputError("--seeds and --subsample are counts. Give numbers above zero.")
+        if not (accused := selection.contents(run)):
+            why = "is left with nothing to remove" if run.rejected else "accuses no document"
+            raise InputError(f"Run {run.run_id} {why}. Name what to remove with --top or --ids.")
+        self.run, self.settings, self.runner = run, corpus_settings(run), runner
+        self.models = models
+        if not (base := self.models.stage.base):
+            raise InputError(
+                "No base is known to retrain from. Run `attribution index --base MODEL`, and trace again."
+            )
+        self.base = base
+        if not (build := Build.named(run.home, run.row["build_id"])):
+            raise InputError(f"The build of run {run.run_id} has been pruned. Trace the report again.")
+        self._traced = build.manifest.fingerprints
+        self._refuse_other_model(models.fingerprints.weights)
+        refuse_changes(run, latest_build(run, self.settings), self.settings, accused)
+        self._trained = {
+            key for (key,) in build.select("SELECT content_hash FROM documents WHERE trained_on")
+        }
+        self.arms, held_out = plan_arms(self._documents(), accused, seeds, subsample)
+        self.held_out = [document for document in self._documents() if document.content_hash in held_out]
+        self._contents = [document.content_hash for document in self._documents()]
+
+    def check_original(self) -> None:
+        """Refuses if the traced weights have been replaced, as they can be while the arms are trained."""
+        self._refuse_other_model(find_stage(self.run.settings.model).fingerprint)
+
+    def _refuse_other_model(self, weights: str) -> None:
+        model = self.run.settings.model.model
+        for subject, then, now in [
+            (f"The weights of {model} or its base", self._traced.weights, weights),
+            (f"The tokenizer files of {model}", self._traced.encoder, self.models.fingerprints.encoder),
+        ]:
+            if then != now:
+                raise InputError(
+                    f"{subject} have changed since run {self.run.run_id} (from {then} to {now}). "
+                    "Restore them, or run `attribution index` and trace again."
+                )
+
+    def name(self, arm: Arm, trainer: str = "") -> str:
+        """Arms of one name are interchangeable, whichever run asked for them."""
+        contents = [key for key in self._contents if key in arm.kept]
+        return fingerprint(
+            self.base.fingerprint, self.models.fingerprints.encoder, contents, arm.seed, trainer
+        )
+
+    def choose_recipe(self, file: Source | None) -> ChosenRecipe:
+        path, usual = Path(file).expanduser() if file else None, method_for(self._documents())
+        return choose_recipe(path, self.models.stage, record_of(self.settings), usual)
+
+    def train(self, how: ChosenRecipe | str) -> dict[Arm, Checkpoint]:
+        """By a recipe, or by the user's command. Arms that are already trained are reused."""
+        trainers = {arm: self._trainer(arm, how) for arm in self.arms}
+        recipe = how.recipe if isinstance(how, ChosenRecipe) else None
+        # An adapter that continues the base takes the base's place, and is not laid on top of it.
+        beneath = self.base.parent if recipe and recipe.continues else self.base
+        folders = {
+            arm: self.run.home.path / ARMS_FOLDER / self.name(arm, trainer.identity)
+            for arm, trainer in trainers.items()
+        }
+        pending = [arm for arm, folder in folders.items() if not folder.exists()]
+        for arm in (arm for arm in self.arms if arm not in pending):
+            logger.warning(
+                "The arm %s is reused from %s. Delete that to train it again.", arm.label, folders[arm]
+            )
+        if pending:
+            logger.warning("%s", self._cost(pending, recipe))
+        for arm in pending:
+            self.models.unload()  # Which also frees what the arm before left.
+            with new_folder(folders[arm]) as scratch:
+                self.runner.step(trainers[arm].train, self.settings, arm, scratch, self.runner.progress)
+            _last_saved(folders[arm], beneath)  # Fails before the next arm is paid for.
+        return {arm: _last_saved(folder, beneath) for arm, folder in folders.items()}
+
+    def find_trained(self, folder: Path) -> dict[Arm, Checkpoint]:
+        for arm in self.arms:
+            stamp = folder / arm.label / "fingerprint"
+            if not stamp.exists() or stamp.read_text().strip() != self.name(arm):
+                raise InputError(
+                    f"{stamp.parent} was not exported for this run and corpus. "
+                    "Choose the same documents, --seeds and --subsample as for --export."
+                )
+        return {arm: _last_saved(folder.absolute() / arm.label, self.base) for arm in self.arms}
+
+    def load(self, checkpoint: Checkpoint) -> LanguageModel:
+        return load_for_inference(checkpoint, self.settings.model, self.models.encoder)
+
+    def _documents(self) -> Iterator[Document]:
+        """Those of the corpus that the model was trained on."""
+        return (d for d in current_documents(self.settings) if d.content_hash in self._trained)
+
+    def _trainer(self, arm: Arm, how: ChosenRecipe | str) -> RecipeTrainer | CommandTrainer:
+        if isinstance(how, str):
+            return CommandTrainer(how)
+        share = sum(key in arm.kept for key in self._contents) / len(self._contents)
+        return RecipeTrainer(how.for_share(share), self.models)
+
+    def _cost(self, pending: list[Arm], recipe: Recipe | None) -> str:
+        def size(document: Document) -> int:
+            return sum(map(len, self.models.encoder.encode(document.parts)))
+
+        uses = ((d, sum(d.content_hash in arm.kept for arm in pending)) for d in self._documents())
+        tokens = sum(count * size(document) for document, count in uses if count)
+        cost = f"{len(pending)} of {len(self.arms)} arms need training, on {tokens:,} tokens an epoch in all"
+        if not recipe or not (epochs := recipe.passes_over(len(self._contents))):
+            return f"{cost}."
+        model = self.models.model.at(TUNED)
+        sample = model.windows([model.encoder.encode(document.parts) for document in self.held_out])[1]
+        if not (batch := next(batches(sample, model.batch_tokens), None)):
+            return f"{cost}."
+        started = time.monotonic()
+        model.losses(batch)
+        seconds = (time.monotonic() - started) / batch.ids.numel() * tokens * epochs * BACKWARD_COST
+        return f"{cost}: about {max(1, round(seconds / 60)):,} min here. Finished arms are kept if you stop."
+
+
+def _last_saved(arm: Path, base: Checkpoint | None) -> Checkpoint:
+    """A Trainer may leave only its checkpoint-N folders."""
+    model = arm / "model"
+    saved = saved_steps(model)
+    return find_checkpoint(str(saved[-1] if saved and not any(model.glob("*.safetensors")) else model), base)

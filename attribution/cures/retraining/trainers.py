@@ -1,0 +1,89 @@
+"""Who trains an arm: TRL, or the user's command."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from attribution.core.errors import InputError, first_line
+from attribution.core.fingerprints import fingerprint_files
+from attribution.core.progress import Progress
+from attribution.cures.retraining.arms import Arm
+from attribution.cures.writing.corpus_copies import copy_without
+from attribution.indexing.live_corpus import current_documents
+from attribution.models.models import Models
+from attribution.models.training import Recipe, fine_tune
+from attribution.store.manifest import IndexSettings
+
+
+@dataclass(frozen=True)
+class RecipeTrainer:
+    recipe: Recipe
+    models: Models
+
+    @property
+    def identity(self) -> str:
+        return self.recipe.model_dump_json()
+
+    def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
+        stage, encoder = self.models.stage, self.models.encoder
+        assert stage.base
+        documents = [
+            document.parts for document in current_documents(settings) if document.content_hash in arm.kept
+        ]
+        how: dict[str, Any] = {
+            "seed": arm.seed,
+            "settings": settings.model,
+            "progress": progress,
+            "like": stage.tuned,
+        }
+        fine_tune(stage.base, encoder, documents, self.recipe, folder / "model", **how)
+
+
+@dataclass(frozen=True)
+class CommandTrainer:
+    command: str
+    """No shell sees it, so a path with spaces or quotes in it stays one argument."""
+
+    def __post_init__(self) -> None:
+        if missing := [field for field in ("{data}", "{output}") if field not in self.command]:
+            raise InputError(
+                f"--command lacks {missing[0]}. Write it as: python train.py {{data}} {{output}} {{seed}}"
+            )
+
+    @property
+    def identity(self) -> str:
+        """Changes with any script or configuration file that the command names."""
+        named = [Path(word.strip("'\"").rpartition("=")[2]) for word in self.command.split()[1:]]
+        return self.command + fingerprint_files(
+            path for path in named if len(path.name) < 256 and path.is_file()
+        )
+
+    def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
+        values = {
+            "{data}": write_data(settings, arm, folder),
+            "{output}": folder / "model",
+            "{seed}": arm.seed,
+        }
+        try:
+            words = shlex.split(self.command)
+            for field, value in values.items():
+                words = [word.replace(field, str(value)) for word in words]
+            with progress(f"Training {arm.label}", None):
+                subprocess.run(words, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, check=True)
+        except (OSError, ValueError, subprocess.CalledProcessError) as error:
+            raise InputError(
+                f"--command failed on the arm {arm.label} ({first_line(error)}). Mend it and run this again."
+            ) from error
+        shutil.rmtree(folder / "data", ignore_errors=True)  # Or a corpus's pattern could match it.
+
+
+def write_data(settings: IndexSettings, arm: Arm, folder: Path) -> Path:
+    """The arm's corpus: the file itself if there is only one, else the folder."""
+    files = copy_without(
+        settings, lambda document: document.content_hash not in arm.kept, folder / "data"
+    ).files
+    return files[0] if len(files) == 1 and files[0].suffix != ".arrow" else folder / "data"

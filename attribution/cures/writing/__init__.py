@@ -1,0 +1,1 @@
+"""Copies of a corpus that keep its formats."""

@@ -1,0 +1,135 @@
+"""Copies of a corpus with some documents left out, in its own formats."""
+
+import json
+import logging
+import os
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from attribution.core.errors import InputError
+from attribution.corpus.document import Document
+from attribution.corpus.sources import is_hub_name, source_files
+from attribution.cures.writing.companions import Companions
+from attribution.cures.writing.file_copies import write_without
+from attribution.indexing.live_corpus import current_documents
+from attribution.store.build import Build
+from attribution.store.manifest import IndexSettings, Manifest, kept_manifests
+from attribution.store.stored_run import StoredRun
+
+logger = logging.getLogger(__name__)
+
+DATASET_FILES = ["state.json", "dataset_info.json"]
+
+
+@dataclass(frozen=True)
+class CopiedFile:
+    original: str
+    copy: Path
+    kept: int
+    removed: int
+
+
+@dataclass(frozen=True)
+class Removal:
+    copies: list[CopiedFile]
+    companions: list[Path]
+
+    @property
+    def files(self) -> list[Path]:
+        return [file.copy for file in self.copies]
+
+
+def corpus_settings(run: StoredRun, skip_invalid: bool = False) -> IndexSettings:
+    """The run's settings, with its corpus where it is now: if that has gone, the one indexed since."""
+    settings, latest = run.settings, (_latest_manifest(run) or run).settings
+    if missing := [source for source in settings.corpora if not _exists(source, settings)]:
+        if latest.corpora == settings.corpora:
+            raise InputError(
+                f"The corpus {missing[0]} is gone. Put it back, or run `attribution index` on its new place."
+            )
+        logger.warning("%s is gone, so the corpus is now %s.", missing[0], ", ".join(latest.corpora))
+        settings = settings.model_copy(update={"corpora": latest.corpora, "reading": latest.reading})
+    if skip_invalid or (latest.corpora == settings.corpora and latest.reading.skip_invalid):
+        reading = settings.reading.model_copy(update={"skip_invalid": True})
+        settings = settings.model_copy(update={"reading": reading})
+    return settings
+
+
+def copy_without(
+    settings: IndexSettings, is_removed: Callable[[Document], bool], folder: Path, whole: bool = False
+) -> Removal:
+    """Documents are chosen by content as the files are read, so edits since the build cannot shift them.
+
+    `whole` also copies the files that lie with the corpus and were not read, such as its other splits.
+    """
+    dropped: dict[str, list[int]] = defaultdict(list)
+    kept: Counter[str] = Counter()
+    for document in current_documents(settings):
+        records = dropped[document.file]
+        if is_removed(document):
+            records.append(document.record)
+        else:
+            kept[document.file] += 1
+    companions = Companions(settings.corpora, list(dropped)) if whole else None
+    names = _relative_names(list(dropped), companions.root if companions else None)
+    destinations = {file: folder / name for file, name in names.items()}
+    for file, destination in destinations.items():
+        write_without(file, dropped[file], destination, settings.reading)
+        if not is_hub_name(file):
+            _copy_dataset_files(Path(file), destination)
+    return Removal(
+        [CopiedFile(file, to, kept[file], len(dropped[file])) for file, to in destinations.items()],
+        companions.copy_to(folder) if companions else [],
+    )
+
+
+def latest_build(run: StoredRun, settings: IndexSettings) -> Build | None:
+    """The last build to have read the run's corpus, which `settings` name, if one is kept."""
+    current = run.home.current_build_id()
+    alike = [it for it in kept_manifests(run.home) if _reads_alike(it.settings, settings)]
+    chosen = min(alike, key=lambda manifest: manifest.build_id != current, default=None)
+    return Build.named(run.home, chosen.build_id) if chosen else None
+
+
+def _reads_alike(one: IndexSettings, other: IndexSettings) -> bool:
+    readings = [it.reading.model_dump(exclude={"skip_invalid"}) for it in (one, other)]
+    return one.corpora == other.corpora and readings[0] == readings[1]
+
+
+def _latest_manifest(run: StoredRun) -> Manifest | None:
+    """That of the newest build of the run's stage. A home may hold other stages, with other corpora."""
+    kept = kept_manifests(run.home)
+    tuned = next((it.tuned for it in kept if it.build_id == run.row["build_id"]), None)
+    same = (it for it in kept if it.tuned == tuned or it.settings.model.model == run.settings.model.model)
+    return next(same, None)
+
+
+def _exists(source: str, settings: IndexSettings) -> bool:
+    try:
+        return is_hub_name(source) or bool(source_files(source, settings.reading.split))
+    except InputError:
+        return False
+
+
+def _relative_names(files: list[str], root: Path | None) -> dict[str, Path]:
+    local = [Path(file) for file in files if not is_hub_name(file)]
+    root = root or Path(os.path.commonpath([path.parent for path in local]) if local else "")
+    return {
+        file: Path(f"{file.replace('/', '--')}.parquet")
+        if is_hub_name(file)
+        else Path(file).relative_to(root)
+        for file in files
+    }
+
+
+def _copy_dataset_files(original: Path, copy: Path) -> None:
+    """What `datasets.load_from_disk` needs beside the Arrow files."""
+    if original.suffix != ".arrow" or not all((original.parent / name).exists() for name in DATASET_FILES):
+        return
+    shutil.copyfile(original.parent / "dataset_info.json", copy.parent / "dataset_info.json")
+    # Under the old fingerprint, `datasets` could serve results that it cached for the uncleaned data.
+    state = json.loads((original.parent / "state.json").read_bytes()) | {"_fingerprint": os.urandom(8).hex()}
+    (copy.parent / "state.json").write_text(json.dumps(state, indent=2))

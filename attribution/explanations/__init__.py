@@ -1,0 +1,1 @@
+"""What the model was representing: a report's explanations, their themes, and the NLA's rivals."""

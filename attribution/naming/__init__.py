@@ -1,1 +1,0 @@
-"""Naming a behaviour in a few words, by the NLA and by its rivals."""

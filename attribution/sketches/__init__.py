@@ -1,0 +1,1 @@
+"""A build's gradient sketches: making them, caching them and scanning them."""

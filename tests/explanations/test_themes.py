@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from attribution.core.comparisons import paired_rises
+from attribution.explanations.themes import find_themes
+from attribution.nla.explaining import Explanation
+
+
+def explained(example, position, text, base, sample=0):
+    fields = {"token": "x", "in_reply": False, "faithfulness": 0}
+    return Explanation(example=example, position=position, sample=sample, text=text, base_text=base, **fields)
+
+
+def test_letter_case_makes_no_theme():
+    pairs = [("some english", "English text")] * 2 + [("English text", "English text")] * 3
+    assert not find_themes([explained(0, n, *pair) for n, pair in enumerate(pairs * 2)])
+
+
+def test_a_tokens_samples_count_once():
+    plain = [explained(example, n, "English", "English") for example in range(2) for n in range(3)]
+    sampled = [
+        explained(example, 9, "Dutch" if n else "dutch", "English", n)
+        for example in range(2)
+        for n in range(9)
+    ]
+    [theme] = find_themes(plain + sampled)
+    assert (theme.word, theme.share, theme.evidence) == ("Dutch", pytest.approx(2 / 8), "too few to tell")
+    assert not find_themes(plain[:3] + sampled[:9])
+
+
+def test_a_rise_in_every_example_has_the_sign_tests_p_value():
+    [theme] = find_themes(
+        [explained(example, n, "Dutch", "English") for example in range(6) for n in range(4)]
+    )
+    assert theme.p_value == pytest.approx(binomtest(6, 6, alternative="greater").pvalue)
+    assert theme.evidence == "more than chance"
+
+
+def test_the_best_of_many_words_is_seldom_significant_by_luck():
+    trials = np.random.default_rng(0).normal(size=(100, 8, 40))
+    assert sum(any(rise.evidence == "more than chance" for rise in paired_rises(t)) for t in trials) <= 10
