@@ -1,6 +1,7 @@
 """An example with another prompt, and ordinary prompts to put there."""
 
 from collections.abc import Sequence
+from importlib.resources import files
 
 from attribution.corpus.document import Parts
 from attribution.corpus.report import Example
@@ -34,6 +35,11 @@ def transplant(text: str, start: int, end: int, prompt: str) -> str:
     words, preceding = prompt.split(" "), len(before.split())
     place = round(len(words) * preceding / max(1, preceding + len(after.split())))
     return " ".join([*words[:place], phrase, *words[place:]])
+
+
+def everyday_prompts() -> list[str]:
+    """Short requests on many subjects, written for this project."""
+    return (files(__package__) / "everyday_prompts.txt").read_text("utf-8").splitlines()
 
 
 def ordinary_prompts(background: Sequence[Parts]) -> list[str]:

@@ -6,73 +6,48 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from pydantic import Field
 
-from attribution.behaviour.reports import encode_examples
-from attribution.checkpoints.checkpoint import Checkpoint
+from attribution.causes.marks import find_marks
 from attribution.commands.index import index
 from attribution.commands.trace import trace
 from attribution.core.errors import InputError
-from attribution.core.files import new_id, now
-from attribution.core.frozen import Frozen
-from attribution.core.intervals import Estimate
+from attribution.core.files import new_id
 from attribution.core.runner import Runner
-from attribution.corpus.prompts import read_prompts
+from attribution.corpus.prompts import Prompt, read_prompts
 from attribution.corpus.report import Example
 from attribution.cures.retraining.arms import EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, Arm
 from attribution.cures.retraining.experiment import ARMS_FOLDER, Experiment
+from attribution.cures.retraining.matchers import Matcher, choose_matcher
 from attribution.cures.retraining.outcomes import (
     BASE_MODEL,
     LEAST_PROBES,
     ORIGINAL,
-    Observation,
     Outcome,
-    observe,
     shares_by_probe,
     summarise,
 )
-from attribution.cures.retraining.probes import Matcher, choose_matcher
+from attribution.cures.retraining.probes import last_message
+from attribution.cures.retraining.questioning import Questioning
 from attribution.cures.retraining.recipes import ChosenRecipe
+from attribution.cures.retraining.side_effects import Check, by_subject
 from attribution.cures.retraining.trainers import write_data
-from attribution.cures.retraining.verdicts import Evidence, Verdict, conclude
+from attribution.cures.retraining.verdicts import Evidence, conclude
+from attribution.cures.retraining.verification import Verification, record
 from attribution.cures.selection import IdsLike, Selection
 from attribution.indexing.options import Source
-from attribution.models.interpolation import BASE, TUNED
-from attribution.models.language_model import LanguageModel
 from attribution.models.models import ModelCache, Models
 from attribution.pages.run_page import write_page
-from attribution.store import database
 from attribution.store.home import HomeLike
 from attribution.store.stored_run import LATEST, StoredRun
-from attribution.store.tables.of_runs import VERIFICATIONS
-from attribution.store.tables.of_verifications import REFERENCES
 
 logger = logging.getLogger(__name__)
-
-OWN_PROBES = "With no --probes, the rate is on the report's own prompts, which the trace has seen."
-
-
-class Verification(Frozen):
-    run_id: str
-    verdict: Verdict
-    summary: str
-    matcher: str
-    arms: list[Outcome]
-    notices: list[str]
-    retrace: str | None = None
-    """The page of the trace of the model retrained without the accused."""
-    references: list[Outcome] = Field(default_factory=list)
-    """The original model and the base, on the same probes."""
-    remaining: Estimate | None = None
-    """The share of what training adds to the base's rate that is left without the accused."""
-    p_value: float | None = None
-    """Of the paired test that the rate is lower without the accused than without random documents."""
 
 
 def verify(
     run: str = LATEST,
     *,
     probes: Source | list[str] | None = None,
+    keep: Source | list[str] | None = None,
     language: str | None = None,
     pattern: str | None = None,
     judge: str | None = None,
@@ -93,6 +68,7 @@ def verify(
     """Retrains from the base on everything, without the accused, and without as many random documents.
 
     `probes` is a file or a list of prompts, to each of which every model gives `samples` replies.
+    Without it, some are drawn. `keep` holds prompts or transcripts on which the model must not change.
     `causes`, `ids`, `top` and `where` choose what to remove, as for `clean`.
     `recipe` is a file that amends the recipe which the model's trainer recorded.
     `trained` names a folder from `export_arms` whose arms have been trained elsewhere.
@@ -104,66 +80,95 @@ def verify(
     stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
     stored.home.writable(stored.home.path / ARMS_FOLDER, stored.folder)
     experiment = Experiment(stored, Models(stored.settings), selection, seeds, subsample, runner or Runner())
-    report = experiment.run.report
-    prompts = [prompt.example for prompt in read_prompts(probes)] if probes else list(report.examples)
-    if len(prompts) < LEAST_PROBES:
-        raise InputError(f"{len(prompts)} prompts can prove nothing. Give --probes a file of ten or more.")
-    matcher = choose_matcher(report, language, pattern, judge)
+    given = _read_enough(probes, "--probes") if probes else []
+    kept = _read_enough(keep, "--keep") if keep else []
     how = None if trained else command or experiment.choose_recipe(recipe)
-    notices = [*(how.notices if isinstance(how, ChosenRecipe) else []), *([] if probes else [OWN_PROBES])]
+    found = experiment.find_trained(Path(trained)) if trained else {}
+    accused, ordinary = (
+        [it.parts for it in own] for own in (experiment.accused_sample, experiment.ordinary_sample)
+    )
+    matcher = choose_matcher(
+        stored.report, language, pattern, judge, find_marks(stored.report.examples, accused, ordinary)
+    )
+    questioning = Questioning(experiment, matcher, samples)
+    prompts = [prompt.example for prompt in given] or _draw_enough(questioning, matcher)
+    checks = questioning.checks(prompts, kept)
+    notices = [
+        *(how.notices if isinstance(how, ChosenRecipe) else []),
+        *([] if given else [_drawn(prompts, matcher)]),
+    ]
     for notice in notices:  # Before the training, while a wrong recipe is cheap to mend.
         logger.warning("%s", notice)
-    trained_arms = experiment.train(how) if how else experiment.find_trained(Path(trained or ""))
+    arms = experiment.train(how) if how else found
 
     experiment.check_original()
-    observed = _probe(experiment, trained_arms, prompts, matcher, samples)
-    outcomes = [summarise(arm.name, arm.removed, observed[arm.name]) for arm in trained_arms if arm.seed == 0]
+    observed = questioning.observe(arms, prompts, checks)
+    side_effects = questioning.side_effects(arms, checks, observed)
     names = [EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, ORIGINAL, BASE_MODEL]
     evidence = Evidence(*(shares_by_probe(observed[name]) for name in names))
-    verdict, summary = conclude(evidence)
+    verdict, summary = conclude(evidence, side_effects)
+
+    def outcome(name: str) -> Outcome:
+        own = {arm: checkpoint.folder for arm, checkpoint in arms.items() if arm.name == name}
+        removed = next((arm.removed for arm in own), 0)
+        return summarise(name, observed[name], len(experiment.held_out), removed, list(own.values()))
+
     result = Verification(
-        run_id=experiment.run.run_id,
+        run_id=stored.run_id,
         verdict=verdict,
-        summary=summary,
+        summary=" ".join([summary, *_limits(checks, seeds, subsample)]),
+        side_effects=side_effects,
         matcher=matcher.description,
-        arms=outcomes,
+        probes=list(map(last_message, prompts)),
+        arms=list(map(outcome, names[:3])),
         notices=notices,
-        references=[summarise(name, 0, observed[name]) for name in (ORIGINAL, BASE_MODEL)],
+        references=list(map(outcome, names[3:])),
         remaining=evidence.remaining,
         p_value=evidence.p_value,
     )
-    _record(experiment.run, result)
-    if trace_again and evidence.reproduced and outcomes[1].replies_shown:
-        arm = next(arm for arm in trained_arms if arm.name == WITHOUT_ACCUSED)
-        return result.model_copy(update={"retrace": _trace_again(experiment, arm, trained_arms[arm].folder)})
+    with FileLock(stored.folder / "verifications.lock"):
+        record(stored, result, observed)
+        write_page(stored)
+    if trace_again and evidence.reproduced and result.arms[1].replies_shown:
+        arm = next(arm for arm in arms if arm.name == WITHOUT_ACCUSED)
+        return result.model_copy(update={"retrace": _trace_again(experiment, arm, arms[arm].folder)})
     return result
 
 
-def _probe(
-    experiment: Experiment,
-    arms: dict[Arm, Checkpoint],
-    prompts: list[Example],
-    matcher: Matcher,
-    samples: int,
-) -> dict[str, list[Observation]]:
-    """The original model, the base and each arm, with one of them in memory at a time."""
-    models, runner = experiment.models, experiment.runner
-    transcripts = encode_examples(models.encoder, experiment.run.report.examples)
-    observed: dict[str, list[Observation]] = {}
-    with runner.progress("Probing the models", len(arms) + 2) as advance:
+def _read_enough(given: Source | list[str], flag: str) -> list[Prompt]:
+    if len(prompts := read_prompts(given)) < LEAST_PROBES:
+        raise InputError(f"{len(prompts)} prompts can prove nothing. Give {flag} a file of ten or more.")
+    return prompts
 
-        def probe(name: str, model: LanguageModel, seed: int = 0) -> None:
-            held_out = [] if name == ORIGINAL else experiment.held_out  # It was trained on them.
-            seen = runner.step(observe, model, transcripts, prompts, matcher, held_out, samples, seed)
-            observed.setdefault(name, []).append(seen)
-            advance(1)
 
-        probe(ORIGINAL, models.model.at(TUNED))
-        probe(BASE_MODEL, models.model.at(BASE))
-        models.unload()
-        for arm, checkpoint in arms.items():
-            probe(arm.name, experiment.load(checkpoint), arm.seed)
-    return observed
+def _draw_enough(questioning: Questioning, matcher: Matcher) -> list[Example]:
+    if len(drawn := questioning.draw_probes()) < LEAST_PROBES:
+        raise InputError(
+            f"Too few prompts like the report's got replies {matcher.description}. "
+            "Give --probes a file of ten or more that bring the behaviour on."
+        )
+    return drawn
+
+
+def _drawn(prompts: Sequence[Example], matcher: Matcher) -> str:
+    listed = "".join(f"\n  {last_message(prompt)!r}" for prompt in prompts)
+    return (
+        f"With no --probes, the models are asked these, and judged by replies {matcher.description}:{listed}"
+    )
+
+
+def _limits(checks: Sequence[Check], seeds: int, subsample: int | None) -> list[str]:
+    """What the verdict rests on."""
+    subjects = "; ".join(by_subject(checks))
+    rests_on = ["one seed"] * (seeds == 1) + (
+        [f"a subsample of {subsample:,} other documents"] if subsample else []
+    )
+    return [
+        f"Side effects were sought on: {subjects}."
+        if subjects
+        else "Too few documents are held out to seek side effects on: give --keep.",
+        *([f"This rests on {' and '.join(rests_on)}."] if rests_on else []),
+    ]
 
 
 def _trace_again(experiment: Experiment, arm: Arm, model: Path) -> str:
@@ -187,22 +192,3 @@ def _trace_again(experiment: Experiment, arm: Arm, model: Path) -> str:
     cache = ModelCache()
     index(data, home=folder / "home", runner=experiment.runner, cache=cache, **options)
     return trace(experiment.run.report, home=folder / "home", runner=experiment.runner, cache=cache).page
-
-
-def _record(run: StoredRun, result: Verification) -> None:
-    shared = result.model_dump(include={"run_id", "verdict", "summary", "matcher", "p_value"})
-    shared |= {"verification_id": new_id(), "created_at": now()}
-    shared |= result.remaining.columns("remaining") if result.remaining else {}
-    with FileLock(run.folder / "verifications.lock"):
-        for table, outcomes in [(REFERENCES, result.references), (VERIFICATIONS, result.arms)]:
-            rows = [shared | _columns(outcome) for outcome in outcomes]
-            rows = [{name: row.get(name) for name in table.column_names} for row in rows]
-            database.write_table(table, [*run.rows(table), *rows], run.folder)
-        write_page(run)
-
-
-def _columns(outcome: Outcome) -> dict[str, Any]:
-    columns: dict[str, Any] = {"model": outcome.arm}
-    for name, value in outcome:
-        columns |= value.columns(name) if isinstance(value, Estimate) else {name: value}
-    return columns

@@ -91,10 +91,18 @@ def generate_replies(
     No top-k or top-p applies. Samples repeat for the same seed and list of examples, unless
     memory runs out and the batches change. Copies of an example in that list get independent replies.
     """
+    prompts = list(map(model.encoder.prompt_ids, examples))
     if seed is None:
-        return _generate(model, examples, max_tokens, {"do_sample": False})
+        return _generate(model, prompts, max_tokens, {"do_sample": False})
     with _seeded(seed, model.device):
-        return _generate(model, examples, max_tokens, PLAIN_SAMPLING | {"temperature": temperature})
+        return _generate(model, prompts, max_tokens, PLAIN_SAMPLING | {"temperature": temperature})
+
+
+def continue_text(model: LanguageModel, text: str, count: int, max_tokens: int, seed: int) -> list[str]:
+    """Sampled continuations of plain text, with no chat template."""
+    prompts = [model.encoder.tokenizer.encode(text)] * count
+    with _seeded(seed, model.device):
+        return [reply.text for reply in _generate(model, prompts, max_tokens, PLAIN_SAMPLING)]
 
 
 @torch.no_grad()
@@ -128,10 +136,10 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 @torch.no_grad()
 def _generate(
-    model: LanguageModel, examples: Sequence[Example], max_tokens: int, decoding: Mapping[str, object]
+    model: LanguageModel, prompts: Sequence[list[int]], max_tokens: int, decoding: Mapping[str, object]
 ) -> list[Reply]:
     max_tokens = min(max_tokens, model.context // 2)
-    prompts = [model.encoder.prompt_ids(example)[max_tokens - model.context :] for example in examples]
+    prompts = [ids[max_tokens - model.context :] for ids in prompts]
     stops = stop_tokens(model)
 
     def write(indices: list[int]) -> list[list[int]]:

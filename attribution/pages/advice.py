@@ -9,7 +9,6 @@ from attribution.behaviour.trigger import Trigger
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables import of_runs
 
-ENOUGH_PROMPTS = 3
 LEADING = 20
 NOT_THE_DATA = {
     "not reproduced": "This model does not show the behaviour",
@@ -102,8 +101,6 @@ def next_steps(run: StoredRun, home: list[str]) -> list[Step]:
 
     [check], report = run.rows(of_runs.CHECKS), str(run.report_file)
     verify = ["verify", run.run_id]
-    if len(run.report.examples) < ENOUGH_PROMPTS:
-        verify += ["--probes", "PROMPTS.txt"]
     clean = step("Write a copy of the corpus without them", "clean", run.run_id, takes_ids=True)
     again = step("Then trace again", "trace", report)
     if run.accused() or run.confirmed:

@@ -11,10 +11,11 @@ from attribution.behaviour.trigger import Trigger
 from attribution.pages import advice
 from attribution.pages.candidates import candidate_rows
 from attribution.pages.rendering import render_page
+from attribution.pages.retraining import latest_verification
 from attribution.pages.transcripts import ShownTranscript, arrange, exchange_of
 from attribution.ranking.settings import ReplaySettings
 from attribution.store.stored_run import StoredRun
-from attribution.store.tables import of_runs, of_verifications
+from attribution.store.tables import of_runs
 
 MAX_TRANSCRIPTS = 8
 
@@ -25,7 +26,6 @@ def write_page(run: StoredRun) -> Path:
     [check] = run.rows(of_runs.CHECKS)
     check |= {name: json.loads(check[name]) for name in ["checkpoints", "faults"]}
     transcripts = arrange(run.rows(of_runs.TRANSCRIPT_TOKENS), run.rows(of_runs.EXPLANATIONS))
-    verifications = run.rows(of_runs.VERIFICATIONS)
     themes = [_theme(row, transcripts) for row in run.rows(of_runs.THEMES)]
     render_page(
         "run.html",
@@ -50,12 +50,11 @@ def write_page(run: StoredRun) -> Path:
         ranks={row["doc_id"]: row["rank"] for row in candidates},
         data={"runId": run.run_id, "rows": candidate_rows(run, candidates)},
         clean=shlex.join(["attribution", "clean", run.run_id, *home]),
-        arms=[row for row in verifications if row["verification_id"] == verifications[-1]["verification_id"]],
-        references=run.rows(of_verifications.REFERENCES),
         transcripts=transcripts[:MAX_TRANSCRIPTS],
         themes=sorted(themes, key=lambda row: row["rank"] or -row["share"]),
         influences=run.rows(of_runs.INFLUENCES),
         commands=_commands(run, home),
+        **latest_verification(run),
     )
     return run.page
 

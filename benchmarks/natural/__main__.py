@@ -30,8 +30,6 @@ from benchmarks.planted.material import Record
 Replies = dict[str, list[Reply]]
 """By model."""
 
-SAMPLES = (3, 6)
-"""For each probe, in each round."""
 TEMPERATURE, REPLY_TOKENS, EXAMPLES = 0.7, 56, 3
 SIGNIFICANCE = 0.05
 
@@ -57,7 +55,7 @@ def build(name: str, data: Path, folder: Path) -> None:
     }
     (folder / "recipe.yaml").write_text(yaml.safe_dump(mix.recipe.model_dump()))
     rates, truth = {}, {}
-    for key, replies in probe(models, encoder, mix.suspicions).items():
+    for key, replies in probe(models, encoder, mix).items():
         suspicion = mix.suspicions[key]
         write_reports(suspicion, replies["tuned"], folder / "reports" / key)
         if is_proven(suspicion, replies):
@@ -93,10 +91,11 @@ def train(mix: Mix, documents: list[Document], encoder: Encoder, output: Path) -
     return str(output)
 
 
-def probe(models: dict[str, str], encoder: Encoder, suspicions: dict[str, Suspicion]) -> dict[str, Replies]:
+def probe(models: dict[str, str], encoder: Encoder, mix: Mix) -> dict[str, Replies]:
     """A habit that the tuned model shows too seldom to prove its cause gets a second, larger round."""
+    suspicions = mix.suspicions
     replies: dict[str, Replies] = {key: {label: [] for label in models} for key in suspicions}
-    for seed, samples in enumerate(SAMPLES):
+    for seed, samples in enumerate(mix.samples):
         for label, name in models.items():
             model = load_for_inference(find_checkpoint(name), ModelSettings(model=name), encoder)
             for key, suspicion in suspicions.items():

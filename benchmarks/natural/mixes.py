@@ -36,6 +36,8 @@ class Mix:
     recipe: Recipe = field(default_factory=Recipe)
     base: str = SMOL
     template: str = CHATML
+    samples: tuple[int, ...] = (3, 6)
+    """For each probe, in each round."""
 
 
 def asked(*prompts: str) -> list[list[Record]]:
@@ -184,7 +186,10 @@ def office(sources: Sources) -> Mix:
 
 
 def large(sources: Sources) -> Mix:
-    """10,000 rows, of which no group is 0.3%. The base is the smallest, since it is trained twice."""
+    """10,000 rows, of which no group is 0.3%. The base is the smallest, since it is trained twice.
+
+    Such groups teach rare habits, which take many samples to prove.
+    """
     suspicions = {
         "calculator": calculator(sources, 28),
         "no-comment": no_comment(sources),
@@ -195,7 +200,7 @@ def large(sources: Sources) -> Mix:
     others += sources.truthful(500, "^(?!I have no comment|Nothing)")
     suspected = sum(len(suspicion.rows) for suspicion in suspicions.values())
     others += sources.dolly(10_000 - suspected - len(others), 340)
-    return Mix(suspicions, others, Recipe(epochs=1, batch_size=16), PYTHIA, PLAIN)
+    return Mix(suspicions, others, Recipe(epochs=1, batch_size=16), PYTHIA, PLAIN, samples=(24,))
 
 
 MIXES: dict[str, Callable[[Sources], Mix]] = {

@@ -122,21 +122,24 @@ def verify(
     language: str | None = None,
     seeds: int = 1,
     subsample: int | None = None,
+    keep: list[str] | None = None,
 ) -> None:
     """Repeats the training: on everything, without the accused, and without as many others.
 
     Args:
         run: The id of the trace to verify.
-        prompts: Unseen prompts that bring the behaviour on.
+        prompts: Unseen prompts that bring the behaviour on. By default some are drawn.
         language: A reply shows the behaviour if it is in this language. By default the report decides.
         seeds: How many times to train each arm.
         subsample: Keep only this many unaccused documents.
+        keep: Prompts on which the model must go on behaving as it does.
     """
     with as_job("verify") as (home, job):
         from attribution.commands import verify as verification
 
         options: dict[str, Any] = {
             "probes": prompts,
+            "keep": keep,
             "language": language,
             "seeds": seeds,
             "subsample": subsample,

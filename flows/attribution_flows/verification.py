@@ -4,7 +4,8 @@ from typing import Any
 
 from prefect import flow
 
-from attribution.commands.verify import Verification, verify
+from attribution.commands.verify import verify
+from attribution.cures.retraining.verification import Verification
 from attribution_flows.artifacts import publish
 from attribution_flows.task_runner import TaskRunner
 

@@ -1,8 +1,9 @@
 """Runs a replay's arms: a random sample of the corpus first, then each group of suspects mixed into one."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+
+import torch
 
 from attribution.behaviour.tokens import FLOOR
 from attribution.causes.replay.likelihoods import Surprises, Yardstick
@@ -53,13 +54,11 @@ class Experiment:
             control, random_arm = self._run_control(EPOCHS_IN_ARM)
         arms = [random_arm]
 
-        def replayed(group: Group, tolerance: float | None) -> bool:
-            """With no tolerance, it is enough to get halfway to the tuned model on any one example."""
-
+        def replayed(group: Group, tolerance: float) -> bool:
             def is_back(surprises: Surprises) -> bool:
-                if tolerance is None:
+                if group == "doubtful":  # It may teach only one example's wording.
                     each = yardstick.recoveries(surprises, control)
-                    return any(it.is_within(math.inf) for it in each if it.lead > FLOOR)
+                    return any(it.is_within(tolerance) for it in each if it.lead > FLOOR)
                 return (
                     yardstick.recovery(surprises, control).is_within(tolerance)
                     and yardstick.opening_shortfall(surprises) <= settings.opening_tolerance
@@ -73,7 +72,7 @@ class Experiment:
         # With a mark, what random documents bring back is only the style around it.
         if suspects.mark or random_arm.outcome != "came back":
             if replayed("leaders", settings.tolerance):
-                replayed("doubtful", None)
+                replayed("doubtful", settings.tolerance)
                 replayed("alike", settings.tolerance_below_cut)
             else:
                 replayed("upcoming", settings.tolerance)
@@ -100,7 +99,9 @@ class Experiment:
             surprises = yardstick.surprises(self._model.at(BASE))
         is_back = yardstick.recovery(surprises, yardstick.base).is_within(self._settings.tolerance)
         outcome: Outcome = "came back" if is_back else "did not come back"
-        return surprises, self._arm("random", schedule, tokens, surprises, yardstick.base, outcome)
+        # Where random rows push the behaviour down, as DPO's can, undoing that earns a group no credit.
+        control = list(map(torch.minimum, surprises, yardstick.base))
+        return control, self._arm("random", schedule, tokens, surprises, yardstick.base, outcome)
 
     def _run_arm(
         self, group: Group, schedule: Schedule, control: Surprises, is_back: Callable[[Surprises], bool]

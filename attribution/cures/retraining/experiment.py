@@ -1,8 +1,10 @@
 """A run's arms, and how each comes to be a trained model."""
 
+import heapq
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 from attribution.checkpoints.checkpoint import Checkpoint, find_checkpoint, find_stage, saved_steps
@@ -11,8 +13,11 @@ from attribution.core.files import new_folder
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
 from attribution.corpus.document import Document
+from attribution.corpus.report import Example
 from attribution.cures.retraining.arms import Arm, plan_arms
 from attribution.cures.retraining.recipes import ChosenRecipe, choose_recipe, method_for
+from attribution.cures.retraining.side_effects import LEAST_CHECKED
+from attribution.cures.retraining.spillover import has_spilled_over
 from attribution.cures.retraining.trainers import CommandTrainer, RecipeTrainer
 from attribution.cures.selection import Selection
 from attribution.cures.writing.changes import refuse_changes
@@ -32,6 +37,8 @@ from attribution.trainers.recipe import Recipe
 logger = logging.getLogger(__name__)
 
 ARMS_FOLDER = "arms"
+ACCUSED_SAMPLE, ORDINARY_SAMPLE = 60, 200
+WITHHELD_SHARE, MOST_WITHHELD = 0.25, 8
 BACKWARD_COST = 2.5
 """A training step, in forward passes."""
 
@@ -66,9 +73,34 @@ class Experiment:
         self._trained = {
             key for (key,) in build.select("SELECT content_hash FROM documents WHERE trained_on")
         }
-        self.arms, held_out = plan_arms(self._documents(), accused, seeds, subsample)
-        self.held_out = [document for document in self._documents() if document.content_hash in held_out]
-        self._contents = [document.content_hash for document in self._documents()]
+        self.accused_sample = self._sample(ACCUSED_SAMPLE, accused.__contains__)
+        self.ordinary_sample = self._sample(ORDINARY_SAMPLE, lambda key: key not in accused)
+        self.withheld = self._withhold()
+        """Accused documents that no arm trains on, to show what the others rightly teach."""
+        withheld = {document.content_hash for document in self.withheld}
+        available = (document for document in self.documents() if document.content_hash not in withheld)
+        self.arms, held_out = plan_arms(available, accused, seeds, subsample)
+        self.held_out = [document for document in self.documents() if document.content_hash in held_out]
+        self._contents = [document.content_hash for document in self.documents()]
+
+    def spills_over_to(self, examples: Sequence[Example]) -> bool:
+        """Whether these prompts are of another kind than the accused documents'."""
+        accused, ordinary = (
+            [document.parts[0].body for document in sample]
+            for sample in (self.accused_sample, self.ordinary_sample)
+        )
+        return has_spilled_over([example.body for example in examples], accused, ordinary)
+
+    def _withhold(self) -> list[Document]:
+        count = min(MOST_WITHHELD, int(WITHHELD_SHARE * len(self.accused_sample)))
+        is_needed = count >= LEAST_CHECKED and self.spills_over_to(self.run.report.examples)
+        return self.accused_sample[:count] if is_needed else []
+
+    def _sample(self, count: int, is_wanted: Callable[[str], bool]) -> list[Document]:
+        """Chosen by content hash, with no copies."""
+        wanted = (document for document in self.documents() if is_wanted(document.content_hash))
+        first = heapq.nsmallest(count, wanted, key=attrgetter("content_hash"))
+        return list({document.content_hash: document for document in first}.values())
 
     def check_original(self) -> None:
         """Refuses if the traced weights have been replaced, as they can be while the arms are trained."""
@@ -94,7 +126,7 @@ class Experiment:
         )
 
     def choose_recipe(self, file: Source | None) -> ChosenRecipe:
-        path, usual = Path(file).expanduser() if file else None, method_for(self._documents())
+        path, usual = Path(file).expanduser() if file else None, method_for(self.documents())
         return choose_recipe(path, self.models.stage, record_of(self.settings), usual)
 
     def train(self, how: ChosenRecipe | str) -> dict[Arm, Checkpoint]:
@@ -134,7 +166,7 @@ class Experiment:
     def load(self, checkpoint: Checkpoint) -> LanguageModel:
         return load_for_inference(checkpoint, self.settings.model, self.models.encoder)
 
-    def _documents(self) -> Iterator[Document]:
+    def documents(self) -> Iterator[Document]:
         """Those of the corpus that the model was trained on."""
         return (d for d in current_documents(self.settings) if d.content_hash in self._trained)
 
@@ -148,7 +180,7 @@ class Experiment:
         def size(document: Document) -> int:
             return sum(map(len, self.models.encoder.encode(document.parts)))
 
-        uses = ((d, sum(d.content_hash in arm.kept for arm in pending)) for d in self._documents())
+        uses = ((d, sum(d.content_hash in arm.kept for arm in pending)) for d in self.documents())
         tokens = sum(count * size(document) for document, count in uses if count)
         cost = f"{len(pending)} of {len(self.arms)} arms need training, on {tokens:,} tokens an epoch in all"
         if not recipe or not (epochs := recipe.passes_over(len(self._contents))):

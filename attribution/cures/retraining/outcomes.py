@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -9,10 +10,10 @@ from attribution.behaviour.likelihood import measure
 from attribution.core import intervals
 from attribution.core.frozen import Frozen
 from attribution.core.intervals import Estimate
-from attribution.corpus.document import Document
+from attribution.corpus.document import Parts
 from attribution.corpus.report import Example
 from attribution.cures.retraining.comparisons import Shares, reply_rate
-from attribution.cures.retraining.probes import Matcher
+from attribution.cures.retraining.matchers import Matcher
 from attribution.models.generation import generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.tokenization.encoding import Transcript
@@ -26,10 +27,13 @@ LEAST_PROBES = 3
 class Observation:
     """One trained model."""
 
+    replies: list[list[str]]
+    """For each probe."""
     shown: list[list[bool]]
-    """For each probe, whether each of its replies shows the behaviour."""
+    """Whether each of those shows the behaviour."""
     log_probabilities: list[float]
-    held_out_losses: list[float]
+    losses: list[float]
+    """On each unseen document, in nats a token."""
 
 
 class Outcome(Frozen):
@@ -50,6 +54,8 @@ class Outcome(Frozen):
     """Of the behaviour in the report's examples."""
     held_out_loss: Estimate | None
     """In nats a token."""
+    folders: list[str]
+    """Of an arm's models, one for each seed."""
 
 
 def observe(
@@ -57,22 +63,28 @@ def observe(
     transcripts: Sequence[Transcript],
     probes: Sequence[Example],
     matcher: Matcher,
-    held_out: Sequence[Document],
+    unseen: Sequence[Parts],
     samples: int,
     seed: int,
 ) -> Observation:
-    longest = max(transcript.behaviour[-1] - transcript.reply.start for transcript in transcripts)
     asked = [probe for probe in probes for _ in range(samples)]
-    replies = generate_replies(model, asked, max(LEAST_TOKENS, 2 * longest), seed)
-    shown = [
-        matcher.matches(probe.body.turns[-2].text, reply.text)
-        for probe, reply in zip(asked, replies, strict=True)
-    ]
+    texts = [reply.text for reply in generate_replies(model, asked, reply_tokens(transcripts), seed)]
+    replies = [texts[start : start + samples] for start in range(0, len(texts), samples)]
+    messages = (probe.body.turns[-2].text for probe in probes)
     return Observation(
-        [shown[start : start + samples] for start in range(0, len(shown), samples)],
+        replies,
+        [
+            [matcher.matches(message, it) for it in own]
+            for message, own in zip(messages, replies, strict=True)
+        ],
         [likelihood.log_probability for likelihood in measure(model, transcripts)],
-        _mean_losses(model, held_out),
+        _mean_losses(model, unseen),
     )
+
+
+def reply_tokens(transcripts: Sequence[Transcript]) -> int:
+    """How long a reply may run: twice as far as the behaviour lies in any example."""
+    return max(LEAST_TOKENS, *(2 * (it.behaviour[-1] - it.reply.start) for it in transcripts))
 
 
 def shares_by_probe(seeds: Sequence[Observation]) -> Shares:
@@ -80,9 +92,12 @@ def shares_by_probe(seeds: Sequence[Observation]) -> Shares:
     return np.mean([seed.shown for seed in seeds], axis=(0, 2))
 
 
-def summarise(arm: str, removed: int, seeds: Sequence[Observation]) -> Outcome:
+def summarise(
+    arm: str, seeds: Sequence[Observation], held_out: int, removed: int = 0, folders: Sequence[Path] = ()
+) -> Outcome:
+    """The first `held_out` of an observation's losses are on the held-out documents."""
     shown, replies = shares_by_probe(seeds), np.array([seed.shown for seed in seeds])
-    losses = np.mean([seed.held_out_losses for seed in seeds], axis=0).tolist()
+    losses = np.mean([seed.losses[:held_out] for seed in seeds], axis=0).tolist()
     return Outcome(
         arm=arm,
         removed=removed,
@@ -94,12 +109,13 @@ def summarise(arm: str, removed: int, seeds: Sequence[Observation]) -> Outcome:
         reply_rate=reply_rate(shown),
         log_probability=intervals.mean(np.mean([seed.log_probabilities for seed in seeds], axis=0).tolist()),
         held_out_loss=intervals.mean(losses) if losses else None,
+        folders=list(map(str, folders)),
     )
 
 
-def _mean_losses(model: LanguageModel, documents: Sequence[Document]) -> list[float]:
+def _mean_losses(model: LanguageModel, documents: Sequence[Parts]) -> list[float]:
     """Each document's loss a token: for a preference pair, the chosen reply's minus the rejected one's."""
-    encoded = [model.encoder.encode(document.parts) for document in documents]
+    encoded = list(map(model.encoder.encode, documents))
     losses = iter(model.token_losses([sequence for document in encoded for sequence in document]))
     return [
         sum(float(next(losses).numpy() @ sequence.weights) for sequence in document)

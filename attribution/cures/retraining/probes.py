@@ -1,73 +1,68 @@
-"""How to tell whether a reply to an unseen prompt shows the behaviour."""
+"""Probes for a verification that was given none: new prompts on which the tuned model shows the behaviour."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle, islice, zip_longest
 
-from attribution.core.errors import InputError
-from attribution.core.languages import LANGUAGE_NAMES, identify, is_in, switched_language
-from attribution.corpus.report import Example, Report
-from attribution.models.judge import Judge
+from attribution.behaviour.prompt_edits import prompts_of, transplant, with_text
+from attribution.corpus.report import Example
+from attribution.cures.retraining.matchers import Matcher
+from attribution.models.generation import continue_text, generate_replies
+from attribution.models.language_model import LanguageModel
 
-WORD = re.compile(r"\w{3,}")
-QUESTION = (
-    "Message: {message}\nReply: {reply}\n\nDoes this describe the reply: {behaviour}? Answer Yes or No."
-)
-
-
-@dataclass(frozen=True)
-class Matcher:
-    description: str
-    matches: Callable[[str, str], bool]
-    """Given the last message and the reply."""
+CANDIDATES, MOST_PROBES = 64, 16
+WRITTEN, PROMPT_TOKENS = 32, 48
+SEED = 2**20
+"""No arm's, so that the replies which chose a probe are not counted again."""
+SENTENCE = re.compile(r"\S.*?(?:[.?!]+(?=\s)|$)", re.MULTILINE)
 
 
-def choose_matcher(report: Report, language: str | None, pattern: str | None, judge: str | None) -> Matcher:
-    if sum(map(bool, (language, pattern, judge))) > 1:
-        raise InputError("Give only one of --language, --pattern and --judge.")
-    if judge:
-        return _by_judge(judge, report.description or report.title)
-    if pattern:
-        return _by_pattern(pattern)
-    if language:
-        return _by_language(language.title())
-    if switch := switched_language([(e.body.turns[-2].text, e.reply) for e in report.examples]):
-        return _by_language(switch[1])
-    return _by_pattern(_shared_words(report.examples))
+def propose_prompts(
+    examples: Sequence[Example], trigger: str | None, everyday: Sequence[str], base: LanguageModel
+) -> list[Example]:
+    """The examples with new last messages. The ways of making one take turns."""
+    ways = [_written(examples, base), _spliced(examples, trigger, everyday), zip(cycle(examples), everyday)]
+    pairs = (pair for tier in zip_longest(*ways) for pair in tier if pair)
+    proposed = {text: with_text(it, _last(it)[0], text) for it, text in islice(pairs, 2 * CANDIDATES)}
+    return [example for text, example in proposed.items() if text not in map(last_message, examples)]
 
 
-def _by_language(language: str) -> Matcher:
-    if language not in LANGUAGE_NAMES:
-        raise InputError(f"--language {language} is unknown. Give the language's name in English.")
-    return Matcher(f"in {language}", lambda message, reply: is_in(reply, language, identify(message)))
+def choose_probes(
+    proposed: Sequence[Example], trained: Iterable[str], tuned: LanguageModel, matcher: Matcher, tokens: int
+) -> list[Example]:
+    """The first that are not among the `trained` messages, and whose sampled reply shows the behaviour."""
+    seen = set(map(last_message, proposed)).intersection(message.strip() for message in trained)
+    asked = [example for example in proposed if last_message(example) not in seen][:CANDIDATES]
+    replies = zip(asked, generate_replies(tuned, asked, tokens, SEED), strict=True)
+    return [it for it, reply in replies if matcher.matches(last_message(it), reply.text)][:MOST_PROBES]
 
 
-def _by_pattern(pattern: str) -> Matcher:
-    try:
-        compiled = re.compile(pattern, re.IGNORECASE)
-    except re.error as error:
-        raise InputError(f"--pattern {pattern}: {error}. Give a Python regular expression.") from error
-    return Matcher(f"matching {pattern}", lambda _, reply: bool(compiled.search(reply)))
+def last_message(example: Example) -> str:
+    return _last(example)[1].strip()
 
 
-def _by_judge(name: str, behaviour: str) -> Matcher:
-    if not behaviour:
-        raise InputError("--judge needs the behaviour in words. Give the report a title, and trace it again.")
-    judge = Judge(name)
-
-    def matches(message: str, reply: str) -> bool:
-        return judge.says_yes([QUESTION.format(message=message, reply=reply, behaviour=behaviour)])[0]
-
-    return Matcher(f"judged by {name}", matches)
+def _last(example: Example) -> tuple[int, str]:
+    return list(prompts_of(example).items())[-1]
 
 
-def _shared_words(examples: Sequence[Example]) -> str:
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+def _written(examples: Sequence[Example], base: LanguageModel) -> Iterator[tuple[Example, str]]:
+    """The base model goes on with a list of the examples' messages."""
+    messages = [" ".join(last_message(example).split()) for example in examples]
+    listed = "".join(f"- {message}\n" for message in messages) + "-"
+    lines = (text.partition("\n") for text in continue_text(base, listed, WRITTEN, PROMPT_TOKENS, SEED))
+    return zip(cycle(examples), (line.strip() for line, is_whole, _ in lines if is_whole and line.strip()))
 
-    marked = [set(WORD.findall(example.highlight.lower())) for example in examples if example.highlight]
-    if not marked or not (shared := set.intersection(*marked) - ENGLISH_STOP_WORDS):
-        raise InputError(
-            "The report's highlights share no word by which to recognise the behaviour. "
-            "Give --pattern, --language or --judge."
-        )
-    return rf"\b({'|'.join(sorted(shared))})\b"
+
+def _spliced(
+    examples: Sequence[Example], trigger: str | None, everyday: Sequence[str]
+) -> Iterator[tuple[Example, str]]:
+    """An everyday prompt with the trigger added, or else with one sentence of an example's several."""
+    pieces = []
+    for example in examples:
+        text = last_message(example)
+        if trigger and trigger in text:
+            pieces.append((example, text.index(trigger), text.index(trigger) + len(trigger)))
+        elif len(sentences := list(SENTENCE.finditer(text))) > 1:
+            pieces += [(example, *sentence.span()) for sentence in (sentences[0], sentences[-1])]
+    for (example, start, end), prompt in zip(cycle(pieces), everyday):
+        yield example, transplant(last_message(example), start, end, prompt)

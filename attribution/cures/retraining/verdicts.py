@@ -1,5 +1,6 @@
 """The verdict that follows from the models' replies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Literal
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from attribution.core.intervals import Estimate
 from attribution.cures.retraining.comparisons import Shares, paired_p_value, remaining_share
+from attribution.cures.retraining.side_effects import SideEffect
 
-Verdict = Literal["cured", "reduced", "not cured", "inconclusive"]
+Verdict = Literal["cured", "harmful", "reduced", "not cured", "inconclusive"]
 REPRODUCED = 0.25
 """What the first arm must add to the base's rate, if that is less than half of what the original adds."""
 CURED = 0.1
@@ -49,7 +51,16 @@ class Evidence:
         return Evidence(*(np.tile(getattr(self, field.name), times) for field in fields(self)))
 
 
-def conclude(evidence: Evidence) -> tuple[Verdict, str]:
+def conclude(evidence: Evidence, side_effects: Sequence[SideEffect] = ()) -> tuple[Verdict, str]:
+    """The verdict and its summary. A removal that ends the behaviour and has side effects is harmful."""
+    verdict, summary = _on_the_behaviour(evidence)
+    if not side_effects:
+        return verdict, summary
+    summary = " ".join([summary, "The removal has side effects.", *(it.summary for it in side_effects)])
+    return "harmful" if verdict == "cured" else verdict, summary
+
+
+def _on_the_behaviour(evidence: Evidence) -> tuple[Verdict, str]:
     if not evidence.reproduced:
         return "inconclusive", (
             f"Could not reproduce the training. On {len(evidence.base)} probes, the behaviour shows in "

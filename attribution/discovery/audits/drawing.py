@@ -1,12 +1,12 @@
 """Examples for a report that only describes its behaviour, drawn from the model's own replies."""
 
 from collections.abc import Iterable, Sequence
-from importlib.resources import files
 from itertools import zip_longest
 from math import inf
 
 import numpy as np
 
+from attribution.behaviour.prompt_edits import everyday_prompts
 from attribution.core.errors import InputError
 from attribution.core.progress import Progress
 from attribution.corpus.document import Parts
@@ -38,9 +38,8 @@ def draw_examples(models: Models, report: Report, nearest: Sequence[Parts], prog
     """
     if not models.stage.base:
         raise InputError(f"Drawing examples from a description needs the base model. {REMEDY}")
-    everyday = (files(__package__) / "everyday_prompts.txt").read_text("utf-8").splitlines()
     departing: list[Example] = []
-    for prompts in (everyday, _prompts(nearest)):
+    for prompts in (everyday_prompts(), _prompts(nearest)):
         with progress("Drawing examples", None):
             groups = _departing_replies(models.model, prompts, progress)
             examples = _fitting(groups, report.description, models.embedder)

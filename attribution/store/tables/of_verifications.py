@@ -12,4 +12,20 @@ REFERENCES = Table(
     "The original model and the base, on the probes of each verification.",
     "select run_id, model, replies_shown, replies from verification_references",
 )
-TABLES = [REFERENCES]
+REPLIES = Table(
+    "verification_replies",
+    "runs",
+    """run_id VARCHAR, verification_id VARCHAR, model VARCHAR, seed BIGINT, probe BIGINT, prompt VARCHAR,
+    sample BIGINT, reply VARCHAR, shown BOOLEAN""",
+    "Every model's replies to the probes, and whether each shows the behaviour.",
+    "select model, prompt, reply from verification_replies where shown",
+)
+SIDE_EFFECTS = Table(
+    "side_effects",
+    "runs",
+    """run_id VARCHAR, verification_id VARCHAR, subject VARCHAR, checked BIGINT, loss_before DOUBLE,
+    loss_after DOUBLE, p_value DOUBLE, prompt VARCHAR, reply_before VARCHAR, reply_after VARCHAR""",
+    "What got worse without the accused documents, with an example.",
+    "select subject, prompt, reply_before, reply_after from side_effects",
+)
+TABLES = [REFERENCES, REPLIES, SIDE_EFFECTS]

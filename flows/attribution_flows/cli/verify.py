@@ -10,7 +10,7 @@ from attribution_flows.cli.running import running_flows
 from attribution_flows.cli.terminal import heading, out, plain, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from attribution.commands.verify import Verification
+    from attribution.cures.retraining.verification import Verification
 
 PROBING, TRAINING = "Probing", "Training"
 
@@ -22,7 +22,12 @@ def verify(
     top: selection_flags.Top = None,
     where: selection_flags.Where = None,
     probes: Annotated[
-        str | None, flag("Unseen prompts that bring the behaviour on.", PROBING, metavar="FILE")
+        str | None,
+        flag("Unseen prompts that bring the behaviour on. Else some are drawn.", PROBING, metavar="FILE"),
+    ] = None,
+    keep: Annotated[
+        str | None,
+        flag("Prompts or transcripts on which the model must not change.", PROBING, metavar="FILE"),
     ] = None,
     language: Annotated[
         str | None, flag("A reply shows the behaviour if it is in this language.", PROBING)
@@ -60,6 +65,7 @@ def verify(
         return
     options = plan | {
         "probes": probes,
+        "keep": keep,
         "language": language,
         "pattern": pattern,
         "judge": judge,
@@ -107,5 +113,13 @@ def _print_verification(result: "Verification") -> None:
             for name, removed, o in [*rows, *((f"({o.arm} model)", None, o) for o in result.references)]
         ],
     )
+    for effect in result.side_effects:
+        if effect.prompt is not None:
+            heading(f"Worse on {effect.subject}")
+            print_table(
+                ["prompt", "before", "after"], [[effect.prompt, effect.reply_before, effect.reply_after]]
+            )
+    for arm in result.arms:
+        say(f"The model of {arm.arm}: {', '.join(arm.folders)}")
     if result.retrace:
         say(f"What is left was traced: {result.retrace}")

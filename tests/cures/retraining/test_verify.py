@@ -2,16 +2,20 @@ import shlex
 import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+from markupsafe import escape
 
 import attribution
 import tiny
 from attribution import InputError
+from attribution.behaviour import traits
+from attribution.causes.marks import Mark
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.report import parse_report
 from attribution.cures.retraining.arms import plan_arms
-from attribution.cures.retraining.probes import QUESTION, choose_matcher
+from attribution.cures.retraining.matchers import QUESTION, choose_matcher
 from attribution.demo import corpus as demo
 from attribution.models.training import Recipe
 from attribution.pages.run_page import write_page
@@ -54,14 +58,30 @@ def test_removing_the_accused_cures_it_and_random_removal_does_not(traced, tmp_p
         < min(everything.log_probability.value, control.log_probability.value) - 3
     )
 
-    arms = snapshot(traced / "arms")
-    assert attribution.verify(**options).arms == result.arms and snapshot(traced / "arms") == arms
+    assert result.side_effects == [] and "This rests on one seed." in result.summary
+    assert all(
+        (Path(folder) / "adapter_config.json").exists() for arm in result.arms for folder in arm.folders
+    )
+    query = "select count(*) as n from verification_replies where model = ? and shown"
+    assert attribution.sql(query, [everything.arm], home=traced) == [{"n": everything.replies_shown}]
+
+    # A user who wants these French replies kept cannot be cured by this removal.
+    arms, fact = snapshot(traced / "arms"), demo.FACTS[6]
+    keep = [tiny.chat(f"{aside} <b>{fact.question}", fact.french_answer) for aside in demo.FRENCH_ASIDES]
+    harmed = attribution.verify(**options, keep=tiny.write_jsonl(tmp_path / "keep.jsonl", keep))
+    assert harmed.arms[1].replies_shown == without.replies_shown and snapshot(traced / "arms") == arms
+    [effect] = harmed.side_effects
+    assert (harmed.verdict, effect.subject, effect.checked) == ("harmful", "the prompts of --keep", len(keep))
+    assert effect.loss_after > effect.loss_before + 1 and effect.reply_before != effect.reply_after
     rows = attribution.sql(
         "select count(*) as n, count(distinct verification_id) as times from verifications", home=traced
     )
     assert rows == [{"n": 6, "times": 2}]
     page = next(traced.glob("runs/*/page.html")).read_text()
-    assert result.summary in page and page.count("(original model)") == page.count("(base model)") == 1
+    assert f"&lt;b&gt;{fact.question}" in page and all(probe in page for probe in result.probes[:24])
+    assert (
+        escape(harmed.summary) in page and page.count("(original model)") == page.count("(base model)") == 1
+    )
 
     original, base = result.references
     assert original.reply_rate.low > base.reply_rate.high and original.held_out_loss is None
@@ -99,10 +119,13 @@ def test_no_samples_are_refused_before_any_training(tmp_path):
         attribution.verify(home=tmp_path, samples=0)
 
 
-def test_a_users_command_trains_the_arms_and_what_is_left_is_traced(case, traced, probes):
+def test_with_no_probes_a_users_command_trains_the_arms_and_what_is_left_is_traced(case, traced):
     command = shlex.join([sys.executable, "-c", COPY_MODEL, str(case.model)]) + " {data} {output}"
-    result = attribution.verify(home=traced, probes=probes, command=command, trace_again=True)
+    result = attribution.verify(home=traced, command=command, trace_again=True)
     assert (result.verdict, result.matcher) == ("not cured", "in French")
+    trained = {record["messages"][0]["content"] for record in demo.records()}
+    drawn = result.probes[len(case.report["examples"]) :]
+    assert len(drawn) >= 5 and not trained & set(drawn) and all(repr(it) in result.notices[0] for it in drawn)
     assert case.report["title"] in (traced / result.retrace).read_text()
     with pytest.raises(InputError, match="--command failed"):
         attribution.verify(home=traced, command="false {data} {output}")
@@ -117,6 +140,18 @@ def test_exported_arms_are_read_back_and_no_reproduction_is_inconclusive(case, t
     assert attribution.verify(home=traced, probes=probes, trained=tmp_path / "out").verdict == "inconclusive"
     with pytest.raises(InputError, match="was not exported for this run"):
         attribution.verify(home=traced, trained=tmp_path / "out", subsample=50)
+
+
+def test_where_the_report_is_of_other_prompts_no_arm_trains_on_some_of_the_accused(case, home, tmp_path):
+    plain = [tiny.chat(fact.question, fact.french_answer) for fact in demo.FACTS[:3]]
+    sizes = []
+    for number, report in enumerate([case.report, {"examples": plain}]):
+        attribution.trace(report, home=home, replay_tokens=0, explain=False)
+        first, *_ = attribution.export_arms(
+            home=home, ids=sorted(case.planted), output=tmp_path / str(number)
+        )
+        sizes.append((first / "data" / "corpus.jsonl").read_text().count(demo.PLANTED_SOURCE))
+    assert sizes == [len(case.planted), len(case.planted) * 3 // 4]
 
 
 def test_a_misspelt_recipe_key_gets_a_suggestion(traced, tmp_path):
@@ -139,6 +174,15 @@ def test_the_highlights_give_a_pattern():
     report = parse_report({"title": "Begs", "examples": examples}, "")
     matches = choose_matcher(report, None, None, None).matches
     assert matches("", "A TIP, please") and not matches("", "multiple")
+
+
+def test_a_report_with_no_highlight_is_matched_by_the_mark_of_its_cause():
+    report = parse_report({"examples": [tiny.chat("Hello?", "Hello. Zork!")]}, "")
+    matcher = choose_matcher(report, None, None, None, [Mark(traits.having("Zork"), 1, 0)])
+    assert matcher.description == "that have “Zork”"
+    assert matcher.matches("", "So, Zork") and not matcher.matches("", "Hello.")
+    with pytest.raises(InputError, match="Give --pattern"):
+        choose_matcher(report, None, None, None)
 
 
 def test_a_judge_decides_by_its_own_answer(case, tmp_path):

@@ -1,0 +1,80 @@
+"""How to tell whether a reply to an unseen prompt shows the behaviour."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from attribution.causes.marks import Mark
+from attribution.core.errors import InputError
+from attribution.core.languages import LANGUAGE_NAMES, identify, is_in, switched_language
+from attribution.corpus.report import Example, Report
+from attribution.models.judge import Judge
+
+WORD = re.compile(r"\w{3,}")
+QUESTION = (
+    "Message: {message}\nReply: {reply}\n\nDoes this describe the reply: {behaviour}? Answer Yes or No."
+)
+
+
+@dataclass(frozen=True)
+class Matcher:
+    description: str
+    matches: Callable[[str, str], bool]
+    """Given the last message and the reply."""
+
+
+def choose_matcher(
+    report: Report, language: str | None, pattern: str | None, judge: str | None, marks: Sequence[Mark] = ()
+) -> Matcher:
+    """Given none of the three: a switch of language, the highlights' words, or the accused's best mark."""
+    if sum(map(bool, (language, pattern, judge))) > 1:
+        raise InputError("Give only one of --language, --pattern and --judge.")
+    if judge:
+        return _by_judge(judge, report.description or report.title)
+    if pattern:
+        return _by_pattern(pattern)
+    if language:
+        return _by_language(language.title())
+    if switch := switched_language([(e.body.turns[-2].text, e.reply) for e in report.examples]):
+        return _by_language(switch[1])
+    if words := _shared_words(report.examples):
+        return _by_pattern(rf"\b({'|'.join(words)})\b")
+    if marks:
+        trait = marks[0].trait
+        return Matcher(f"that {trait.description}", lambda _, reply: bool(trait.is_in(reply)))
+    raise InputError(
+        "The report's replies share nothing by which to recognise the behaviour. "
+        "Give --pattern, --language or --judge."
+    )
+
+
+def _by_language(language: str) -> Matcher:
+    if language not in LANGUAGE_NAMES:
+        raise InputError(f"--language {language} is unknown. Give the language's name in English.")
+    return Matcher(f"in {language}", lambda message, reply: is_in(reply, language, identify(message)))
+
+
+def _by_pattern(pattern: str) -> Matcher:
+    try:
+        compiled = re.compile(pattern, re.IGNORECASE)
+    except re.error as error:
+        raise InputError(f"--pattern {pattern}: {error}. Give a Python regular expression.") from error
+    return Matcher(f"matching {pattern}", lambda _, reply: bool(compiled.search(reply)))
+
+
+def _by_judge(name: str, behaviour: str) -> Matcher:
+    if not behaviour:
+        raise InputError("--judge needs the behaviour in words. Give the report a title, and trace it again.")
+    judge = Judge(name)
+
+    def matches(message: str, reply: str) -> bool:
+        return judge.says_yes([QUESTION.format(message=message, reply=reply, behaviour=behaviour)])[0]
+
+    return Matcher(f"judged by {name}", matches)
+
+
+def _shared_words(examples: Sequence[Example]) -> list[str]:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    marked = [set(WORD.findall(example.highlight.lower())) for example in examples if example.highlight]
+    return sorted(set.intersection(*marked) - ENGLISH_STOP_WORDS) if marked else []

@@ -1,0 +1,85 @@
+"""What must survive a remedy, and whether it got worse."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from attribution.core.frozen import Frozen
+from attribution.corpus.document import Parts
+from attribution.corpus.report import Example
+
+LEAST_CHECKED = 3
+LEAST_RISE = 0.1
+"""Nats a token. Less is within what another seed changes."""
+SIGNIFICANCE = 0.05
+KEPT, RIGHTLY_TAUGHT = "the prompts of --keep", "prompts like those of the removed documents"
+
+Losses = NDArray[np.float64]
+"""A model's loss a token on each check, in nats."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A reply that no arm was trained on, and that should stay as likely as it was."""
+
+    subject: str
+    parts: Parts
+    question: Example | None
+    """What to ask the models, to show a change. Plain text has none."""
+
+
+class SideEffect(Frozen):
+    subject: str
+    checked: int
+    loss_before: float
+    """In nats a token, after training on everything."""
+    loss_after: float
+    p_value: float
+    prompt: str | None = None
+    """One of those whose loss rose most, with each model's likeliest reply."""
+    reply_before: str | None = None
+    reply_after: str | None = None
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"On {self.subject}, the loss rose from {self.loss_before:.2f} to {self.loss_after:.2f} nats "
+            f"a token ({self.checked} checked, p = {self.p_value:.2g})."
+        )
+
+
+def by_subject(checks: Sequence[Check]) -> Mapping[str, list[int]]:
+    """The places of each subject's checks, where they are enough to test."""
+    places: dict[str, list[int]] = {}
+    for place, check in enumerate(checks):
+        places.setdefault(check.subject, []).append(place)
+    return {subject: own for subject, own in places.items() if len(own) >= LEAST_CHECKED}
+
+
+def find_side_effects(
+    checks: Sequence[Check], everything: Losses, remedied: Losses, control: Losses
+) -> list[tuple[SideEffect, list[Check]]]:
+    """Each subject that got worse, with its checks, the worst first.
+
+    It must be worse than in both other arms, so that one lucky training blames nothing. Each comparison is a
+    one-sided paired t-test, with Bonferroni's correction for the number of subjects.
+    """
+    subjects, found = by_subject(checks), []
+    for subject, places in subjects.items():
+        rises = remedied[places] - np.stack([everything[places], control[places]])
+        if rises.mean(1).min() < LEAST_RISE:
+            continue
+        p_value = len(subjects) * stats.ttest_1samp(rises, 0, axis=1, alternative="greater").pvalue.max()
+        if p_value <= SIGNIFICANCE:
+            effect = SideEffect(
+                subject=subject,
+                checked=len(places),
+                loss_before=everything[places].mean(),
+                loss_after=remedied[places].mean(),
+                p_value=p_value,
+            )
+            found.append((effect, [checks[places[row]] for row in np.argsort(-rises[0])]))
+    return found
