@@ -13,11 +13,12 @@ from unittest.mock import patch
 
 import torch
 
-from attribution.behaviour import tokens
+from attribution.behaviour import profile, tokens
 from attribution.causes import stages, token_tables
-from attribution.commands import trace
 from attribution.core.fingerprints import fingerprint
+from attribution.explanations import account
 from attribution.ranking.readings import Reader, Reading
+from attribution.retrieval import first_search
 from attribution.tokenization.sequences import TokenSequence
 
 
@@ -50,10 +51,10 @@ def remembering(path: Path) -> Iterator[None]:
         by_call(tokens, "generate_replies", lambda _, examples, most: [e.body for e in examples])
         by_call(stages, "find_behaviours", lambda _, report: report)
         by_call(stages, "compare_if_unclear", lambda _, report, behaviours: report)
-        by_call(trace, "find_trigger", lambda _, examples, *rest: (rest[-1], examples))
-        by_call(trace, "find_wordings", lambda _, report, *rest: (rest[-1], report))
-        by_call(trace, "behaviour_sketch", lambda _, whitening, examples: (whitening.width, examples))
-        by_call(trace, "explain_report", lambda _, models, report, *rest: report)
+        by_call(profile, "find_trigger", lambda _, examples, *rest: (rest[-1], examples))
+        by_call(profile, "find_wordings", lambda _, report, *rest: (rest[-1], report))
+        by_call(first_search, "behaviour_sketch", lambda _, whitening, examples: (whitening.width, examples))
+        by_call(account, "explain_report", lambda _, models, report, *rest: report)
         yield
 
 

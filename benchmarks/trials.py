@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import attribution
+from attribution.causes import reporting
 from attribution.causes.results import Run
-from attribution.commands import trace
 from attribution.ranking.evidence import Evidence
 from benchmarks.cases import Question, SavedCase
 
@@ -31,7 +31,7 @@ class Trial:
 
 def run_trial(case: SavedCase, question: Question, **options: Any) -> Run:
     """Traces the report as a user would, and saves what was read."""
-    with patch.object(trace, "Accusation", wraps=trace.Accusation) as accusation:
+    with patch.object(reporting, "Accusation", wraps=reporting.Accusation) as accusation:
         run = attribution.trace(question.report, top=10**6, home=case.home, cache=case.cache, **options)
     found = accusation.call_args.args[2].found
     candidates = {candidate.content_hash: candidate for candidate in run.candidates}

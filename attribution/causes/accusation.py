@@ -8,11 +8,12 @@ from attribution.causes.blame import blamed_exchange
 from attribution.causes.description import Describer
 from attribution.causes.examination import Examination
 from attribution.causes.grouping import Cause, Related, split_by_kind, typical_of
-from attribution.causes.inquiry import Conclusion, Scope
+from attribution.causes.inquiry import Conclusion
 from attribution.causes.results import Candidate, Stance
 from attribution.causes.suspects import Documents
 from attribution.models.embedder import Vectors
 from attribution.ranking.signals import ExplanationMatch, TokenMatch
+from attribution.retrieval.scope import Scope
 from attribution.retrieval.shortlist import OPPOSING, Shortlist
 from attribution.tokenization.encoding import Encoder
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from attribution.behaviour.verdict import Check
 from attribution.causes.decision import Ground
 from attribution.causes.grouping import Cause, Related
-from attribution.causes.inquiry import Conclusion, Scope
+from attribution.causes.inquiry import Conclusion
 from attribution.causes.replay.results import Replay
 from attribution.corpus.report import Report
+from attribution.retrieval.scope import Scope
 
 ENOUGH_EXAMPLES = 3
 DOUBTS = {

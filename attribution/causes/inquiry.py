@@ -1,14 +1,9 @@
 """From a shortlist to a decision: read it, sort the suspects, replay them, and read on if they are guilty."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from attribution.behaviour.tokens import Behaviour
+from attribution.behaviour.profile import Profile
 from attribution.behaviour.traits import Trait
-from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.verdict import Check
 from attribution.causes import chance
 from attribution.causes.decision import Decision, decide, ruled_out
@@ -23,12 +18,10 @@ from attribution.causes.suspects import Suspects, sort_suspects
 from attribution.core.errors import InputError
 from attribution.core.runner import Runner
 from attribution.corpus.document import Parts
-from attribution.corpus.report import Example
 from attribution.models.halving import out_of_memory
-from attribution.models.interpolation import StageModel
+from attribution.models.models import Models
 from attribution.ranking.settings import RankingSettings, ReplaySettings
-from attribution.store.build import Build
-from attribution.store.contents import read_contents
+from attribution.retrieval.scope import Scope
 
 ORDINARY_DOCUMENTS = 256
 NO_BASE = "no base model is known to replay them from"
@@ -36,27 +29,6 @@ BLANK = "their replies are empty, and a training script may have put anything th
 NO_ROOM = "the GPU ran out of memory in the replay"
 OVER_BUDGET = "they do not fit in the replay's budget of {:,} tokens"
 TOO_SHORT = "the replay ended before it had learned them"
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The documents that a trace searches."""
-
-    build: Build
-    where: str | None
-    eligible: pa.ChunkedArray
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether that is all that the model was trained on."""
-        return not self.build.missing_documents and len(self.eligible) == self.build.manifest.counts.documents
-
-    def sample(self, count: int) -> dict[str, Parts]:
-        """Trained-on documents, chosen by content hash."""
-        trained = self.build.keys("trained_on AND trained_tokens > 0")
-        keys = pc.unique(trained.filter(pc.is_in(trained, self.eligible))).sort()[:count].to_pylist()
-        parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
-        return {key: parts[key] for key in keys}
 
 
 @dataclass(frozen=True)
@@ -81,19 +53,18 @@ class Conclusion:
 @dataclass(frozen=True)
 class Inquiry:
     scope: Scope
-    examples: Sequence[Example]
-    behaviours: Sequence[Behaviour]
-    trigger: Trigger | None
+    models: Models
+    profile: Profile
     settings: RankingSettings
     runner: Runner
 
-    def conclude(self, check: Check, examiner: Examiner, model: StageModel) -> Conclusion:
+    def conclude(self, check: Check, examiner: Examiner) -> Conclusion:
         settings, step = self.settings, self.runner.step
         if decision := ruled_out(check, len(self.scope.build.reference_keys), settings):
             return Conclusion(step(examiner.read_leading), decision)
         found, suspects, extension = step(self.gather_suspects, examiner, settings.read_before_replay)
-        model.free_int8()
-        trial = step(self.replay, suspects, model)
+        self.models.model.free_int8()
+        trial = step(self.replay, suspects)
         decision = decide(suspects, trial.replay, self.scope.is_whole, settings)
         if decision.accused and found.is_unfinished:
             found, suspects, extension = step(self.gather_suspects, examiner, settings.read_at_most)
@@ -103,30 +74,34 @@ class Inquiry:
     def gather_suspects(self, examiner: Examiner, limit: int) -> tuple[Examination, Suspects, Extension]:
         """Reads while that finds more, then reads a sample of the unread documents with the leaders' mark."""
         build, where, eligible = self.scope.build, self.scope.where, self.scope.eligible
-        reference, by_chance = read_contents(build.whitening.reference), chance.levels_of(build)
+        reference, by_chance = self.scope.reference, chance.levels_of(build)
+        examples, trigger = self.profile.report.examples, self.profile.trigger
 
         def sort(found: Examination) -> Suspects:
             opposing = chance.pushing_away(examiner.shortlist.gradient_scores, by_chance)
             documents, feedback = build.documents(found.keys, where), examiner.feedback
-            return sort_suspects(found, documents, opposing, self.examples, self.trigger, reference, feedback)
+            return sort_suspects(found, documents, opposing, examples, trigger, reference, feedback)
 
         found = examiner.read_leading(limit)
         if not (mark := (suspects := sort(found)).mark):
             return found, suspects, Extension()
-        extension = find_unread(build, eligible, set(found.keys), mark, self.trigger, self.settings)
+        extension = find_unread(build, eligible, set(found.keys), mark, trigger, self.settings)
         if extension.sample:
             found = replace(examiner.read_marked(extension.sample), is_unfinished=found.is_unfinished)
             suspects = sort(found)
         return found, suspects, extension
 
-    def replay(self, suspects: Suspects, model: StageModel) -> Trial:
+    def replay(self, suspects: Suspects) -> Trial:
+        model, profile = self.models.model, self.profile
         if not model.stage.base:
             return Trial(obstacle=NO_BASE)
         if suspects.are_blank:
             return Trial(obstacle=BLANK)
         settings = self.settings.replay
         scheduler = Scheduler(model.encoder, self._ordinary(suspects), settings)
-        yardstick = Yardstick(self.examples, self.behaviours, self.trigger, model.encoder, self.settings)
+        yardstick = Yardstick(
+            profile.report.examples, profile.behaviours, profile.trigger, model.encoder, self.settings
+        )
         try:
             with out_of_memory(NO_ROOM):
                 replay = Experiment(model, yardstick, scheduler, settings, self.runner.progress).run(suspects)

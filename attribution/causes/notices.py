@@ -6,11 +6,6 @@ from attribution.behaviour.wordings import Wording
 from attribution.causes.accusation import Accusation
 from attribution.causes.feedback import Feedback
 from attribution.causes.inquiry import Conclusion
-from attribution.explanations.representation import MAX_EXAMPLES, Representation
-from attribution.models.language_model import LanguageModel
-from attribution.nla.explaining import range_notices
-from attribution.nla.interface import SavedNla
-from attribution.nla.lookup import how_to_get_one
 from attribution.store.build import Build
 
 STEERED = "Steered by {} confirmed and {} rejected documents."
@@ -33,8 +28,6 @@ FURTHER = (
 )
 MISSING = "Documents that the model was trained on are missing from this build, and were not searched: {:,}."
 FEW_DOCUMENTS = "Scores are scaled on fewer than {} documents, so nothing can be accused or cleared."
-NO_EXPLANATIONS = "No NLA fits this model, so the search used the transcripts alone."
-PARTLY_EXPLAINED = f"All examples were ranked, and the first {MAX_EXAMPLES} explained."
 
 
 def query_notices(
@@ -70,15 +63,6 @@ def coverage_notices(conclusion: Conclusion, accusation: Accusation, build: Buil
             FEW_DOCUMENTS.format(least): len(build.reference_keys) < least,
         }
     )
-
-
-def explanation_notices(
-    model: LanguageModel, nla: SavedNla | None, explained: Representation, examples: int
-) -> list[str]:
-    """For a trace that was asked to explain."""
-    if not nla:
-        return [f"{NO_EXPLANATIONS} {how_to_get_one(model)}"]
-    return _applying({PARTLY_EXPLAINED: examples > MAX_EXAMPLES}) + range_notices(nla, explained.explanations)
 
 
 def _applying(conditions: dict[str, bool]) -> list[str]:

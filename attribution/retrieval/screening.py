@@ -35,7 +35,7 @@ class Screener:
         meaning: Vectors,
         text_weight: float,
     ) -> None:
-        self._build, self._sketches, self._search = build, sketches, search
+        self._build, self.sketches, self._search = build, sketches, search
         self.query, self._meaning, self._text_weight = query, meaning, text_weight
         self._reference = self._measure(build.reference_keys)
 
@@ -49,11 +49,11 @@ class Screener:
 
     def for_more_like(self, keys: list[str]) -> "Screener":
         """One whose query is the mean of these documents."""
-        stored = self._sketches.containing(keys)
+        stored = self.sketches.containing(keys)
         codes, scales = stored.take(stored.rows_of(keys))
         query = normalize(torch.from_numpy(scales @ codes).to(self.query), dim=0)
         meaning = self.passages(keys).mean(0)
-        return Screener(self._build, self._sketches, self._search, query, meaning, self._text_weight)
+        return Screener(self._build, self.sketches, self._search, query, meaning, self._text_weight)
 
     def best_sketches(self, count: int, among: pa.ChunkedArray, sign: int = 1) -> list[str]:
         """Scans only what the build sketched, so that a run never depends on the runs before it."""
@@ -61,11 +61,11 @@ class Screener:
         eligible = stored.first_containing(among)
         if not self._build.settings.sketch:
             eligible &= stored.containing(pa.array(self._build.reference_keys))
-        return list(self._sketches.scanner.most_similar(sign * self.query, count, eligible))
+        return list(self.sketches.scanner.most_similar(sign * self.query, count, eligible))
 
     def passages(self, keys: list[str]) -> Vectors:
         return self._search.best_passages(self._meaning, keys)[1]
 
     def _measure(self, keys: list[str]) -> NDArray[np.float64]:
-        gradient = similarities(self._sketches.containing(keys), self.query, keys)
+        gradient = similarities(self.sketches.containing(keys), self.query, keys)
         return np.stack([gradient, self._search.best_passages(self._meaning, keys)[0]], axis=1)

@@ -15,9 +15,11 @@ from safetensors.torch import load_file, save_file
 import attribution
 import tiny
 from attribution import InputError
+from attribution.causes import preparation, reporting
 from attribution.commands import trace
 from attribution.demo import corpus as demo
 from attribution.discovery.audits import drawing
+from attribution.explanations import account
 from attribution.gradients import kept, token_scores
 from attribution.models.language_model import LanguageModel
 from attribution.ranking import readings
@@ -273,7 +275,7 @@ def test_one_chunk_of_readings_is_held_at_a_time_beside_the_backgrounds_ends(cas
     monkeypatch.setattr(Reader, "read", watched)
     monkeypatch.setattr(readings, "DOCUMENTS_AT_ONCE", 16)
     monkeypatch.setattr(trace, "RankingSettings", partial(RankingSettings, background_prompt_tokens=3))
-    with patch.object(trace, "Examiner", wraps=trace.Examiner) as examiner:
+    with patch.object(preparation, "Examiner", wraps=preparation.Examiner) as examiner:
         attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
     assert held[-6:] == [0] * 6
     [query, *_] = examiner.call_args.args[3]
@@ -285,7 +287,7 @@ def test_no_room_to_explain_names_the_flag_that_goes_without(case, home, monkeyp
     def no_room(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(trace, "rival_themes", no_room)
+    monkeypatch.setattr(account, "rival_themes", no_room)
     with pytest.raises(InputError, match="--no-explain"):
         attribution.trace(case.report, home=home, replay_tokens=0)
 
@@ -307,7 +309,7 @@ def test_a_run_is_stored_without_influences_if_there_is_no_room_for_them(case, h
     def no_room(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(trace, "measure_influences", no_room)
+    monkeypatch.setattr(reporting, "measure_influences", no_room)
     run = attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
     assert "This run has no influences. The GPU ran out of memory." in run.notices
     assert run.candidates and not run.influences and attribution.sql("from token_scores", home=home)

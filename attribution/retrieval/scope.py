@@ -1,0 +1,48 @@
+"""The documents that a trace searches."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from attribution.core.errors import InputError
+from attribution.corpus.document import Parts, turns_to_text
+from attribution.store.build import Build
+from attribution.store.contents import Contents, read_contents
+
+
+@dataclass(frozen=True)
+class Scope:
+    build: Build
+    where: str | None
+    eligible: pa.ChunkedArray
+    """The content hashes of the documents that meet that SQL condition."""
+
+    @classmethod
+    def of(cls, build: Build, where: str | None) -> "Scope":
+        if not len(keys := build.keys(where)):
+            raise InputError(f"--where {where} matches no document. Try the condition in `attribution sql`.")
+        return cls(build, where, keys)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether that is all that the model was trained on."""
+        return not self.build.missing_documents and len(self.eligible) == self.build.manifest.counts.documents
+
+    @cached_property
+    def reference(self) -> Contents:
+        """The build's random sample of the whole corpus, whatever the condition."""
+        return read_contents(self.build.whitening.reference)
+
+    @cached_property
+    def reference_texts(self) -> list[str]:
+        documents = self.reference.values()
+        return ["\n".join(turns_to_text(part.body.turns) for part in parts) for parts in documents]
+
+    def sample(self, count: int) -> dict[str, Parts]:
+        """Eligible documents that were trained on, chosen by content hash."""
+        trained = self.build.keys("trained_on AND trained_tokens > 0")
+        keys = pc.unique(trained.filter(pc.is_in(trained, self.eligible))).sort()[:count].to_pylist()
+        parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
+        return {key: parts[key] for key in keys}
