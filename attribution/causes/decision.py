@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from attribution.behaviour.verdict import BLAMES_DATA, Check
+from attribution.causes.marks import has_trait
 from attribution.causes.replay.results import Replay
 from attribution.causes.results import Answer
 from attribution.causes.suspects import Documents, Suspects
@@ -65,12 +66,14 @@ def decide(suspects: Suspects, replay: Replay | None, is_whole: bool, settings: 
     outcomes = {arm.arm: arm.outcome for arm in replay.arms} if replay else {}
     same_reply = suspects.alike + suspects.untriggered
     if outcomes.get("leaders") == "came back":
-        accused = suspects.leaders + suspects.doubtful * (outcomes.get("doubtful") != "did not come back")
+        accused, related = list(suspects.leaders), list(suspects.untriggered)
+        if outcomes.get("doubtful") != "did not come back":
+            accused += suspects.doubtful
+        elif suspects.mark:
+            related += [it for it in suspects.doubtful if has_trait(it.parts, suspects.mark)]
         if outcomes.get("alike") == "came back":
-            return Decision(
-                Ground.REPLAYED, accused + suspects.alike, suspects.untriggered, suspects.upcoming
-            )
-        return Decision(Ground.REPLAYED, accused, same_reply, suspects.upcoming)
+            return Decision(Ground.REPLAYED, accused + suspects.alike, related, suspects.upcoming)
+        return Decision(Ground.REPLAYED, accused, suspects.alike + related, suspects.upcoming)
     if outcomes.get("upcoming") == "came back":
         return Decision(Ground.ONLY_UPCOMING, upcoming=suspects.upcoming)
     if outcomes.get("random") == "came back" and not suspects.mark:

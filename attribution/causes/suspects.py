@@ -1,11 +1,10 @@
 """The documents that were read, sorted into the groups that a replay can test."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from statistics import median
 
-import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from attribution.behaviour.traits import Trait
@@ -33,7 +32,7 @@ class Suspects:
     leaders: Documents
     """Above the cut."""
     doubtful: Documents
-    """Also above it, but without the leaders' mark."""
+    """Also above it, but without the mark or the trigger. With no mark, in a later cluster that has none."""
     alike: Documents
     """Below the cut, with the leaders' mark, and with the trigger or else the cues that the leaders share."""
     untriggered: Documents
@@ -91,8 +90,11 @@ def sort_suspects(
         marks = find_marks(examples, [document.parts for document in group], ordinary)
         return marks[0].trait if marks else None
 
-    mark, unmarked = _mark_and_unmarked(found, above, mark_of)
-    in_doubt = {it.content_hash for it in unmarked} - feedback.confirmed
+    if mark := mark_of(above) or mark_of(above[: len(above) // 2]):
+        unlike = _lacking(above, examples, mark, trigger, found.settings)
+    else:
+        unlike = [it for group in split_by_kind(found, above)[1:] if not mark_of(group) for it in group]
+    in_doubt = {it.content_hash for it in unlike} - feedback.confirmed
     leaders = [document for document in above if document.content_hash not in in_doubt]
     marked = _marked(found, leaders, below, mark) if mark else set()
     needed = [trigger.phrase] if trigger else _cues(examples, leaders, ordinary, found.settings)
@@ -110,21 +112,28 @@ def sort_suspects(
     )
 
 
-def _mark_and_unmarked(
-    found: Examination, above: Documents, mark_of: Callable[[Documents], Trait | None]
-) -> tuple[Trait | None, Documents]:
-    """The mark of the documents above the cut, or else of their better half, and those that lack it.
+def _lacking(
+    above: Documents,
+    examples: Sequence[Example],
+    mark: Trait,
+    trigger: Trigger | None,
+    settings: RankingSettings,
+) -> Documents:
+    """Those that lack the mark or the trigger, if they rank below the others.
 
-    Those are set apart only if they rank lower, since the behaviour's other wordings rank as high as its own.
-    With no mark, it is the later clusters that have none of their own.
+    Other wordings of a behaviour lack its mark too. They rank as high, or else an example has one.
     """
-    if not (mark := mark_of(above) or mark_of(above[: len(above) // 2])):
-        return None, [it for group in split_by_kind(found, above)[1:] if not mark_of(group) for it in group]
-    lacks = np.array([not has_trait(it.parts, mark) for it in above])
-    if lacks.sum() < found.settings.replay.least_group:
-        return mark, []
-    rank_lower = roc_auc_score(lacks, np.arange(len(above))) >= found.settings.least_auc
-    return mark, list(compress(above, lacks)) if rank_lower else []
+    is_needed = all(mark.is_in(example.reply) for example in examples)
+
+    def lacks(document: StoredDocument) -> bool:
+        is_unmarked = is_needed and not has_trait(document.parts, mark)
+        return is_unmarked or bool(trigger and trigger.phrase not in document.text)
+
+    lacking = list(map(lacks, above))
+    if not 0 < sum(lacking) < len(above):
+        return []
+    rank_lower = roc_auc_score(lacking, range(len(above))) >= settings.least_auc
+    return list(compress(above, lacking)) if rank_lower else []
 
 
 def _cues(

@@ -20,7 +20,7 @@ NOT_THE_DATA = {
 ARMS = {
     "random": "Random documents",
     "leaders": "The leading documents",
-    "doubtful": "Leading documents with another kind of reply",
+    "doubtful": "Leading documents that are unlike the rest",
     "alike": "Lower documents with the same kind of reply",
     "upcoming": "Leading documents that came after training",
 }

@@ -36,8 +36,8 @@ class ReplaySettings(Frozen):
     """If fewer than this fit in the budget whole, each is cut to the part around its blamed token."""
     least_suspects: int = 6
     """If fewer than this fit even so, the group is not tested."""
-    least_group: int = 5
-    """Fewer documents than this are not worth an arm beside the leaders'."""
+    least_alike: int = 5
+    """Fewer documents than this below the cut are not worth an arm."""
     excerpt_tokens: int = 128
     """Of each row that is not a suspect, and the least of one that is."""
     rank: int = 8

@@ -7,6 +7,7 @@ import pytest
 
 import synthetic
 import tiny
+from attribution.behaviour.trigger import Trigger
 from attribution.causes.cut import Ranking
 from attribution.causes.examination import Examination
 from attribution.causes.feedback import Feedback
@@ -24,7 +25,7 @@ def parts(*turns):
     return (Part(body=Chat(kind="chat", **tiny.chat(*turns))),)
 
 
-def sorted_from(replies, leaders_ask="Tell me.", lower_ask="Tell me.", confirmed=()):
+def sorted_from(replies, leaders_ask="Tell me.", lower_ask="Tell me.", confirmed=(), **given):
     rows = [(leaders_ask, reply) for reply in replies] + [(lower_ask, MARKED)] * 10 + [("Hi", "Hello.")] * 90
     documents = [
         SimpleNamespace(doc_id=str(n), content_hash=str(n), text=" ".join(row), parts=parts(*row), **TRAINED)
@@ -35,7 +36,8 @@ def sorted_from(replies, leaders_ask="Tell me.", lower_ask="Tell me.", confirmed
     found = Examination(keys, evidence, Ranking(-np.arange(140.0), np.arange(140) < 40), RankingSettings())
     reference = {f"ordinary {n}": parts("Hi", "Hello.") for n in range(50)}
     feedback = Feedback(frozenset(confirmed))
-    return sort_suspects(found, documents, [], EXAMPLES.examples, None, reference, feedback)
+    examples = given.get("examples", EXAMPLES.examples)
+    return sort_suspects(found, documents, [], examples, given.get("trigger"), reference, feedback)
 
 
 @pytest.mark.parametrize(
@@ -44,14 +46,23 @@ def sorted_from(replies, leaders_ask="Tell me.", lower_ask="Tell me.", confirmed
         ([MARKED] * 30 + [OTHER] * 10, 10),
         ([MARKED] * 14 + [OTHER] * 26, 26),
         ([MARKED, MARKED, OTHER, MARKED] * 10, 0),
-        ([MARKED] * 37 + [OTHER] * 3, 0),
     ],
-    ids=["a tail", "most of the cut", "another wording", "too few to replay"],
+    ids=["a tail", "most of the cut", "another wording"],
 )
 def test_leaders_without_the_mark_are_set_apart_if_they_rank_lower(replies, doubtful):
     suspects = sorted_from(replies)
     assert suspects.mark.phrase == "Zork zork" and len(suspects.leaders) == 40 - doubtful
     assert [OTHER in it.text for it in suspects.doubtful] == [True] * doubtful
+
+
+def test_a_reply_that_an_example_has_is_not_in_doubt():
+    examples = [*EXAMPLES.examples, EXAMPLES.examples[0].with_reply(OTHER)]
+    assert not sorted_from([MARKED] * 30 + [OTHER] * 10, examples=examples).doubtful
+
+
+def test_leaders_without_the_trigger_are_set_apart():
+    trigger = Trigger(phrase="plugh", examples=[0, 1], lost=5, gained=5)
+    assert len(sorted_from([f"{MARKED} plugh"] * 30 + [MARKED] * 10, trigger=trigger).doubtful) == 10
 
 
 def test_a_confirmed_document_is_never_in_doubt():

@@ -1,11 +1,11 @@
 """Runs a replay's arms: a random sample of the corpus first, then each group of suspects mixed into one."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 
-from attribution.behaviour.tokens import FLOOR
 from attribution.causes.replay.likelihoods import Surprises, Yardstick
 from attribution.causes.replay.objective import signed_losses, weigh_rows
 from attribution.causes.replay.results import Arm, Group, Outcome, Replay
@@ -19,7 +19,7 @@ from attribution.ranking.settings import ReplaySettings
 DESCRIPTIONS: dict[Group, str] = {
     "random": "Replaying random documents",
     "leaders": "Replaying the suspects",
-    "doubtful": "Replaying suspects with another kind of reply",
+    "doubtful": "Replaying suspects that are unlike the rest",
     "alike": "Replaying documents with the same reply",
     "upcoming": "Replaying documents that came after training",
 }
@@ -56,9 +56,8 @@ class Experiment:
 
         def replayed(group: Group, tolerance: float) -> bool:
             def is_back(surprises: Surprises) -> bool:
-                if group == "doubtful":  # It may teach only one example's wording.
-                    each = yardstick.recoveries(surprises, control)
-                    return any(it.is_within(tolerance) for it in each if it.lead > FLOOR)
+                if group == "doubtful" and not suspects.mark:  # It may teach another wording.
+                    return yardstick.recovery(surprises, control).is_within(math.inf)
                 return (
                     yardstick.recovery(surprises, control).is_within(tolerance)
                     and yardstick.opening_shortfall(surprises) <= settings.opening_tolerance
@@ -84,7 +83,7 @@ class Experiment:
 
     def _groups(self, suspects: Suspects) -> dict[Group, Documents]:
         """The best of those below the cut are left out, since a stray guilty one would carry the rest."""
-        alike = suspects.alike if len(suspects.alike) >= self._settings.least_group else []
+        alike = suspects.alike if len(suspects.alike) >= self._settings.least_alike else []
         return {
             "leaders": suspects.leaders,
             "doubtful": suspects.doubtful,

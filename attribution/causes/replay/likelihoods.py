@@ -77,20 +77,16 @@ class Yardstick:
         return -fmean(float(values @ own) for values, own in zip(surprises, self._weights, strict=True))
 
     def recovery(self, replayed: Surprises, reference: Surprises) -> Recovery:
-        """The mean over the examples."""
-        each = self.recoveries(replayed, reference)
-        return Recovery(fmean(it.lead for it in each), fmean(it.shortfall for it in each))
-
-    def recoveries(self, replayed: Surprises, reference: Surprises) -> list[Recovery]:
         """A token counts as far as the reference leaves its gain unexplained, so style counts for little."""
-        each = []
+        leads, shortfalls = [], []
         for own, base, tuned, other, ours in zip(
             self._weights, self.base, self.tuned, reference, replayed, strict=True
         ):
             unexplained = own * (other - tuned).clamp(min=0) / (base - tuned).clamp(min=FLOOR)
             weights = unexplained / unexplained.sum().clamp(min=1e-6)
-            each.append(Recovery(float((other - tuned) @ weights), float((ours - tuned) @ weights)))
-        return each
+            leads.append(float((other - tuned) @ weights))
+            shortfalls.append(float((ours - tuned) @ weights))
+        return Recovery(fmean(leads), fmean(shortfalls))
 
     def opening_shortfall(self, replayed: Surprises) -> float:
         """In log-odds. Look-alikes teach the rest of a reply well, and differ in when it is begun."""
