@@ -69,13 +69,13 @@ def forms_of(text: str) -> list[Trait]:
 
 
 def phrases_of(text: str) -> set[str]:
-    """Every run of a few terms within a line, but for lone stop words and punctuation."""
+    """Every run of a few terms within a line, but for lone stop words and runs that end in punctuation."""
     found = set()
     for line in text.splitlines():
         terms = list(TERM.finditer(line))
         for number, first in enumerate(terms):
             for last in terms[number : number + LONGEST_PHRASE]:
-                if not {first[0], last[0]} & PUNCTUATION and (last is not first or is_content(first[0])):
+                if last[0] not in PUNCTUATION and (last is not first or is_content(first[0])):
                     found.add(line[first.start() : last.end()])
     return found
 

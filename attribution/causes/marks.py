@@ -42,9 +42,10 @@ def find_marks(
         if share - usual >= LEAST_LEAD and binom.sf(inside - 1, len(replies), usual) < SIGNIFICANCE:
             marks.append(Mark(trait, share, usual))
 
-    def merit(mark: Mark) -> tuple[float, int, str]:
-        lead = mark.share - 2 * mark.usual
-        return in_examples[mark.trait] * lead, len(mark.trait.phrase), mark.trait.description
+    def merit(mark: Mark) -> tuple[float, bool, int, str]:
+        lead, phrase = mark.share - 2 * mark.usual, mark.trait.phrase
+        reads_well = phrase[:1] not in traits.PUNCTUATION
+        return in_examples[mark.trait] * lead, reads_well, len(phrase), mark.trait.description
 
     return sorted(marks, key=merit, reverse=True)
 

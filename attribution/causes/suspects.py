@@ -32,7 +32,7 @@ class Suspects:
     leaders: Documents
     """Above the cut."""
     doubtful: Documents
-    """Also above it, but without the mark or the trigger. With no mark, in a later cluster that has none."""
+    """Also above it, but without the mark or the trigger, or in a later cluster that has no mark."""
     alike: Documents
     """Below the cut, with the leaders' mark, and with the trigger or else the cues that the leaders share."""
     untriggered: Documents
@@ -90,10 +90,9 @@ def sort_suspects(
         marks = find_marks(examples, [document.parts for document in group], ordinary)
         return marks[0].trait if marks else None
 
+    unlike = [it for group in split_by_kind(found, above)[1:] if not mark_of(group) for it in group]
     if mark := mark_of(above) or mark_of(above[: len(above) // 2]):
-        unlike = _lacking(above, examples, mark, trigger, found.settings)
-    else:
-        unlike = [it for group in split_by_kind(found, above)[1:] if not mark_of(group) for it in group]
+        unlike += _lacking(above, examples, mark, trigger, found.settings)
     in_doubt = {it.content_hash for it in unlike} - feedback.confirmed
     leaders = [document for document in above if document.content_hash not in in_doubt]
     marked = _marked(found, leaders, below, mark) if mark else set()
