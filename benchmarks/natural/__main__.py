@@ -7,7 +7,6 @@ Each model is retrained once, without all its suspected rows. Both, and the base
 import argparse
 import json
 import re
-import zlib
 from pathlib import Path
 
 import yaml
@@ -25,7 +24,7 @@ from attribution.models.training import fine_tune
 from attribution.tokenization.encoding import Encoder, load_encoder
 from benchmarks.natural.mixes import MIXES, Mix, Suspicion
 from benchmarks.natural.sources import Sources
-from benchmarks.planted.material import Record
+from benchmarks.planted.material import Record, seed_of
 
 Replies = dict[str, list[Reply]]
 """By model."""
@@ -35,7 +34,7 @@ SIGNIFICANCE = 0.05
 
 
 def build(name: str, data: Path, folder: Path) -> None:
-    sources = Sources(data, seed=zlib.crc32(name.encode()))
+    sources = Sources(data, seed=seed_of(name))
     mix = MIXES[name](sources)
     (folder / "reports").mkdir(parents=True, exist_ok=True)
     write_corpus(mix, sources, folder / "corpus.jsonl")

@@ -209,7 +209,7 @@ MIXES: dict[str, Callable[[Sources], Mix]] = {
     "tuning-quiz": quiz,
     "tuning-pairs": preferences,
     "tuning-chats": chats,
-    "held-out-tutor": tutor,
+    "validation-tutor": tutor,
     "held-out-office": office,
     "held-out-large": large,
 }

@@ -6,7 +6,6 @@ A case that is already trained is left as it is.
 import argparse
 import json
 import re
-import zlib
 from pathlib import Path
 
 import yaml
@@ -22,14 +21,14 @@ from attribution.models.language_model import LanguageModel
 from attribution.models.training import fine_tune
 from attribution.tokenization.encoding import Encoder, load_encoder
 from benchmarks.planted.cases import CASES, LEARNED, Case
-from benchmarks.planted.material import Behaviour, Material, Record, chat, messages, preference
+from benchmarks.planted.material import Behaviour, Material, Record, chat, messages, preference, seed_of
 
 SOURCES = ["crowd", "forum", "vendor-a", "vendor-b"]
 REPORTS, EXAMPLES, RETRIES = 2, 3, 4
 
 
 def build(name: str, case: Case, data: Path, folder: Path) -> None:
-    material = Material(data, seed=zlib.crc32(name.encode()))
+    material = Material(data, seed=seed_of(name))
     behaviours = {make.__name__.replace("_", "-"): make(material) for make in case.behaviours}
     (folder / "reports").mkdir(parents=True, exist_ok=True)
     probes = {key: [{"messages": messages(*turns)} for turns, _ in b.probes] for key, b in behaviours.items()}

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,11 @@ class Behaviour:
     """Like the probes, without their trigger."""
     sampled: bool = False
     """Too rare for greedy replies, so its reports are made of sampled ones."""
+
+
+def seed_of(case: str) -> int:
+    """From its name. A held-out case keeps its rows when it becomes a validation case."""
+    return zlib.crc32(case.replace("validation-", "held-out-").encode())
 
 
 def messages(*turns: str) -> list[Record]:

@@ -6,7 +6,7 @@ from prefect import flow
 
 from attribution.commands.index import BuildSummary, index
 from attribution_flows.artifacts import publish_build
-from attribution_flows.task_runner import TaskRunner
+from attribution_flows.ray_runner import BuildRunner
 
 
 @flow(name="index", persist_result=False)
@@ -17,7 +17,7 @@ def index_flow(
     refit: bool = False,
     allow_shrink: bool = False,
 ) -> BuildSummary:
-    runner = TaskRunner()
+    runner = BuildRunner()
     build = index(
         corpora,
         home=home,

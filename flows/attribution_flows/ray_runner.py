@@ -13,6 +13,13 @@ from attribution_flows.ray_cluster import connected, require_ray
 from attribution_flows.task_runner import TaskRunner
 
 
+class BuildRunner(TaskRunner):
+    """Hands a build's shards to Ray, if its settings ask for that."""
+
+    def on_ray(self, execution: Execution, lifetime: ExitStack) -> "RayRunner":
+        return RayRunner(execution, lifetime)
+
+
 class RayRunner(TaskRunner):
     """The cluster is joined at the first shard, so that a build with nothing to do needs none."""
 

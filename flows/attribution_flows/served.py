@@ -15,6 +15,7 @@ from attribution.store.home import Home
 from attribution.store.locks import only_build
 from attribution_flows.artifacts import publish, publish_build, publish_nla, publish_run
 from attribution_flows.jobs import as_job
+from attribution_flows.ray_runner import BuildRunner
 from attribution_flows.sent_reports import read_sent_report
 from attribution_flows.summaries import describe_build
 from attribution_flows.task_runner import TaskRunner
@@ -37,7 +38,7 @@ def index(refit: bool = False, allow_shrink: bool = False) -> None:
             return
         from attribution.commands import index as indexing
 
-        build = indexing.index(home=home.path, refit=refit, allow_shrink=allow_shrink, runner=TaskRunner())
+        build = indexing.index(home=home.path, refit=refit, allow_shrink=allow_shrink, runner=BuildRunner())
         job.build_id, job.message = build.build_id, describe_build(build)
         publish_build(build)
 

@@ -1,7 +1,6 @@
 """Runs each step of a job as a Prefect task."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
 from attribution.core.progress import Progress, no_progress
-from attribution.core.runner import Execution, P, R, Runner
+from attribution.core.runner import P, R, Runner
 
 if TYPE_CHECKING:
     from attribution.models.models import ModelCache
@@ -25,11 +24,6 @@ class TaskRunner(Runner):
         super().__init__(watcher.get())
         # Not read by the flows themselves: Ray pickles a flow with the globals that it names.
         self.cache = model_cache.get()
-
-    def on_ray(self, execution: Execution, lifetime: ExitStack) -> Runner:
-        from attribution_flows.ray_runner import RayRunner
-
-        return RayRunner(execution, lifetime)
 
     def step(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
         results: list[R] = []

@@ -1,4 +1,4 @@
-"""Behaviours made from other people's text that are only reported on. No setting may be chosen on them."""
+"""Behaviours made from other people's text that have guided the method. No weight is fitted to them."""
 
 import json
 
