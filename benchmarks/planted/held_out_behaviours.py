@@ -1,4 +1,4 @@
-"""Behaviours that are only reported on, most of them among close look-alikes. No setting may be chosen here."""
+"""Behaviours that are only reported on, most among close look-alikes. No setting may be chosen here."""
 
 from benchmarks.planted.material import Behaviour, Material, chat, preference, probing
 
