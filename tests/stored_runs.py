@@ -28,7 +28,7 @@ def write_lines(path, records, gap="\n"):
     return path
 
 
-def store_run(home, files, causes, title="Answers in French", **columns):
+def store_run(home, files, causes, title="Answers in French", reply="Du bois.", **columns):
     """Ranks the documents in the files' order. `causes` holds each cause's ranks."""
     run = StoredRun(Home.at(home).create(), new_id())
     settings = IndexSettings(corpora=tuple(map(str, files)), model=ModelSettings(model="tuned"))
@@ -42,7 +42,7 @@ def store_run(home, files, causes, title="Answers in French", **columns):
         for rank, document in enumerate(documents, 1)
     ]
     groups = [[candidates[rank - 1]["doc_id"] for rank in ranks] for ranks in causes]
-    report = {"title": title, "examples": [exchange("What is paper made from?", "Du bois.")]}
+    report = {"title": title, "examples": [exchange("What is paper made from?", reply)]}
     verdict = {"verdict": "learned in this stage", "summary": "The model learned this in this stage."}
     tables = {
         of_runs.RUNS: [

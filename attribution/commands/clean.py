@@ -1,25 +1,35 @@
-"""`clean`: a run's corpus without its causes."""
+"""`clean`: a run's corpus with its causes dropped or changed."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from attribution.behaviour.verdict import BLAMES_DATA
 from attribution.core.errors import InputError
+from attribution.cures.remedies.choice import choose_remedy
+from attribution.cures.remedies.remedy import RemedyName
+from attribution.cures.samples import Samples
 from attribution.cures.selection import IdsLike, Selection
 from attribution.cures.writing.changes import refuse_changes
 from attribution.cures.writing.cleaning import Cleaning, write_cleaned
 from attribution.cures.writing.corpus_copies import corpus_settings, latest_build
 from attribution.cures.writing.destinations import Destination
+from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import Source
 from attribution.store.home import HomeLike
 from attribution.store.stored_run import LATEST, StoredRun
 from attribution.store.tables.of_runs import CANDIDATES, CHECKS
+
+logger = logging.getLogger(__name__)
 
 
 def clean(
     run: str = LATEST,
     *,
     output: Source | None = None,
+    remedy: RemedyName | None = None,
+    replace: Mapping[str, str] | None = None,
     causes: Sequence[int] = (),
     sources: Sequence[str] = (),
     ids: IdsLike | None = None,
@@ -28,8 +38,9 @@ def clean(
     skip_invalid: bool = False,
     home: HomeLike = None,
 ) -> Cleaning:
-    """Writes the corpus to a new folder without some documents: by default, those that the run accuses.
+    """Writes the corpus to a new folder with some documents cured: by default, those that the run accuses.
 
+    `remedy` is `drop`, the default, `edit` or `flip`. `replace` gives an edit's new text, by the old.
     `causes`, `ids`, `top` and `where` choose among the run's documents, as a `Selection` does. `sources` go
     whole, besides. What `review` rejected always stays. `skip_invalid` copies bad records as they are.
     """
@@ -46,4 +57,8 @@ def clean(
     folder = Path(output or f"cleaned-{stored.run_id}").expanduser().absolute()
     destination = Destination(folder, settings, stored.home)
     refuse_changes(stored, latest_build(stored, settings), settings, chosen)
-    return write_cleaned(settings, chosen, sources, destination, spared=stored.rejected)
+    documents = partial(current_documents, settings)
+    cure = choose_remedy(remedy, replace, lambda: Samples.draw(documents, chosen, stored.report.examples))
+    if cure.name == "edit":
+        logger.warning("Writing the corpus %s.", cure.description)
+    return write_cleaned(settings, chosen, sources, destination, cure, spared=stored.rejected)

@@ -1,13 +1,12 @@
 """One verification, from a run to its row in `verifications`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from attribution.causes.marks import find_marks
 from attribution.commands.index import index
 from attribution.commands.trace import trace
 from attribution.core.errors import InputError
@@ -15,7 +14,8 @@ from attribution.core.files import new_id
 from attribution.core.runner import Runner
 from attribution.corpus.prompts import Prompt, read_prompts
 from attribution.corpus.report import Example
-from attribution.cures.retraining.arms import EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, Arm
+from attribution.cures.remedies.remedy import RemedyName
+from attribution.cures.retraining.arms import EVERYTHING, WITHOUT_RANDOM, Arm
 from attribution.cures.retraining.experiment import ARMS_FOLDER, Experiment
 from attribution.cures.retraining.matchers import Matcher, choose_matcher
 from attribution.cures.retraining.outcomes import (
@@ -46,6 +46,8 @@ logger = logging.getLogger(__name__)
 def verify(
     run: str = LATEST,
     *,
+    remedy: RemedyName | None = None,
+    replace: Mapping[str, str] | None = None,
     probes: Source | list[str] | None = None,
     keep: Source | list[str] | None = None,
     language: str | None = None,
@@ -65,11 +67,12 @@ def verify(
     home: HomeLike = None,
     runner: Runner | None = None,
 ) -> Verification:
-    """Retrains from the base on everything, without the accused, and without as many random documents.
+    """Retrains from the base on everything, with the remedy, and without as many random documents.
 
     `probes` is a file or a list of prompts, to each of which every model gives `samples` replies.
     Without it, some are drawn. `keep` holds prompts or transcripts on which the model must not change.
-    `causes`, `ids`, `top` and `where` choose what to remove, as for `clean`.
+    `causes`, `ids`, `top` and `where` choose the documents, and `remedy` and `replace` what is
+    done to them, as for `clean`.
     `recipe` is a file that amends the recipe which the model's trainer recorded.
     `trained` names a folder from `export_arms` whose arms have been trained elsewhere.
     """
@@ -79,17 +82,14 @@ def verify(
         raise InputError("--samples is a count. Give a number above zero.")
     stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
     stored.home.writable(stored.home.path / ARMS_FOLDER, stored.folder)
-    experiment = Experiment(stored, Models(stored.settings), selection, seeds, subsample, runner or Runner())
+    experiment = Experiment(
+        stored, Models(stored.settings), selection, seeds, subsample, runner or Runner(), remedy, replace
+    )
     given = _read_enough(probes, "--probes") if probes else []
     kept = _read_enough(keep, "--keep") if keep else []
     how = None if trained else command or experiment.choose_recipe(recipe)
     found = experiment.find_trained(Path(trained)) if trained else {}
-    accused, ordinary = (
-        [it.parts for it in own] for own in (experiment.accused_sample, experiment.ordinary_sample)
-    )
-    matcher = choose_matcher(
-        stored.report, language, pattern, judge, find_marks(stored.report.examples, accused, ordinary)
-    )
+    matcher = choose_matcher(stored.report, language, pattern, judge, experiment.samples.marks)
     questioning = Questioning(experiment, matcher, samples)
     prompts = [prompt.example for prompt in given] or _draw_enough(questioning, matcher)
     checks = questioning.checks(prompts, kept)
@@ -104,9 +104,9 @@ def verify(
     experiment.check_original()
     observed = questioning.observe(arms, prompts, checks)
     side_effects = questioning.side_effects(arms, checks, observed)
-    names = [EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, ORIGINAL, BASE_MODEL]
+    names = [EVERYTHING, experiment.remedy.arm, WITHOUT_RANDOM, ORIGINAL, BASE_MODEL]
     evidence = Evidence(*(shares_by_probe(observed[name]) for name in names))
-    verdict, summary = conclude(evidence, side_effects)
+    verdict, summary = conclude(evidence, side_effects, experiment.remedy.description)
 
     def outcome(name: str) -> Outcome:
         own = {arm: checkpoint.folder for arm, checkpoint in arms.items() if arm.name == name}
@@ -117,6 +117,7 @@ def verify(
         run_id=stored.run_id,
         verdict=verdict,
         summary=" ".join([summary, *_limits(checks, seeds, subsample)]),
+        remedy=experiment.remedy.name,
         side_effects=side_effects,
         matcher=matcher.description,
         probes=list(map(last_message, prompts)),
@@ -130,7 +131,7 @@ def verify(
         record(stored, result, observed)
         write_page(stored)
     if trace_again and evidence.reproduced and result.arms[1].replies_shown:
-        arm = next(arm for arm in arms if arm.name == WITHOUT_ACCUSED)
+        arm = next(arm for arm in arms if arm.name == experiment.remedy.arm)
         return result.model_copy(update={"retrace": _trace_again(experiment, arm, arms[arm].folder)})
     return result
 

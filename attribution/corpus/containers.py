@@ -1,8 +1,9 @@
 """Tells what kind of file a path is, and hands it to the reader for that kind."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -137,4 +138,9 @@ def _prose_pieces(file: TextFile, unit: str) -> Iterator[Piece]:
 
 def _prose_row(raw: str, line: int, separator: str) -> Row:
     text = raw.replace("\r\n", "\n").replace("\r", "\n").lstrip(BOM).rstrip(BLANK)
-    return Row({"text": text}, line, raw=raw, separator=separator)
+    return Row({"text": text}, line, raw=raw, separator=separator, map_strings=partial(_map_prose, text))
+
+
+def _map_prose(text: str, raw: str, function: Callable[[str], str]) -> str:
+    new = function(text).replace("\n", "\r\n" if "\r\n" in raw else "\n")
+    return new + raw[len(raw.rstrip(BLANK)) :]

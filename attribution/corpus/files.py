@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -43,6 +43,8 @@ class Row:
     """Its text in the file."""
     separator: str = ""
     """The text between it and the row before, which is removed with it."""
+    map_strings: Callable[[str, Callable[[str], str]], str] | None = field(default=None, compare=False)
+    """Given `raw` and a function, the row's text with that applied to each of its strings."""
 
     def checked_value(self) -> object:
         if self.problem:

@@ -9,6 +9,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -27,11 +28,25 @@ else:
 
 _LIST_KEYS = ("data", "samples", "records", "rows", "examples", "items", "instances", "dataset")
 _CONTENT_KEYS = set(map(fold, names_of("messages", "prompt", "text", "chosen")))
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"(\s*:)?')
 _NOT_BLANK = re.compile(f"[^{BLANK}]")
 
 
 def json_pieces(file: TextFile, split: str | None) -> Iterator[Piece]:
     return _line_pieces(file) if _is_json_lines(file) else _document_pieces(file, split)
+
+
+def map_json_strings(raw: str, function: Callable[[str], str]) -> str:
+    """Applies a function to each string that is a value. All that it leaves alone keeps its spelling."""
+    is_escaped = raw.isascii()
+
+    def mapped(found: re.Match[str]) -> str:
+        with suppress(json.JSONDecodeError):
+            if not found[1] and (new := function(old := json.loads(found[0], strict=False))) != old:
+                return json.dumps(new, ensure_ascii=is_escaped)
+        return found[0]
+
+    return _STRING.sub(mapped, raw)
 
 
 def eval_rows(path: Path) -> Iterator[Row]:
@@ -75,7 +90,7 @@ def _parse(raw: str, line: int) -> Row:
     if len(raw) > MAX_RECORD_CHARACTERS:
         return Row(line=line, problem=TOO_LARGE, raw=raw)
     try:
-        return Row(load_json(raw.strip(BLANK), strict=False), line, raw=raw)
+        return Row(load_json(raw.strip(BLANK), strict=False), line, raw=raw, map_strings=map_json_strings)
     except json.JSONDecodeError as error:
         reason = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
         return Row(line=line + error.lineno - 1, problem=reason, raw=raw)

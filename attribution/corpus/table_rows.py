@@ -10,10 +10,10 @@ import io
 import logging
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, zip_longest
 
 from attribution.core.errors import BadRecord
@@ -188,4 +188,11 @@ def _row(cells: list[str], header: _Header, line: int, raw: str) -> Row:
         for position, (name, cell) in enumerate(zip_longest(names, cells[: len(names)]), 1)
         if name or cell
     }
-    return Row(value, line, raw=raw)
+    return Row(value, line, raw=raw, map_strings=partial(_map_cells, cells, header.delimiter))
+
+
+def _map_cells(cells: list[str], delimiter: str, raw: str, function: Callable[[str], str]) -> str:
+    mapped = [cell if (new := function(old := cell.replace("\r\n", "\n"))) == old else new for cell in cells]
+    row = io.StringIO()
+    csv.writer(row, delimiter=delimiter).writerow(mapped)
+    return row.getvalue().removesuffix("\r\n") + raw[len(raw.rstrip("\r\n")) :]

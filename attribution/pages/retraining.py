@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from attribution.cures.retraining.arms import EVERYTHING, WITHOUT_ACCUSED
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables.of_runs import VERIFICATIONS
 from attribution.store.tables.of_verifications import REFERENCES, REPLIES, SIDE_EFFECTS
 from attribution.store.tables.table import Table
 
 Rows = list[dict[str, Any]]
-SIDES = {EVERYTHING: "before", WITHOUT_ACCUSED: "after"}
 MOST_PROBES = 24
 
 
@@ -20,9 +18,10 @@ def latest_verification(run: StoredRun) -> dict[str, Rows]:
     def rows(table: Table) -> Rows:
         return [row for row in run.rows(table) if row["verification_id"] in latest]
 
+    sides = dict(zip([row["arm"] for row in rows(VERIFICATIONS)], ["before", "after"], strict=False))
     probed: dict[int, dict[str, Any]] = {}
     for row in rows(REPLIES):
-        if (side := SIDES.get(row["model"])) and row["seed"] == row["sample"] == 0:
+        if (side := sides.get(row["model"])) and row["seed"] == row["sample"] == 0:
             shown = probed.setdefault(row["probe"], {"prompt": row["prompt"]})
             shown |= {f"reply_{side}": row["reply"], f"shown_{side}": row["shown"]}
     return {

@@ -8,14 +8,14 @@ from attribution.core.errors import InputError
 from attribution.corpus import files, json_rows
 from attribution.corpus.files import compression_of
 from attribution.corpus.reading import ReadOptions
-from attribution.cures.writing.file_copies import write_without
+from attribution.cures.writing.file_copies import write_changed
 
 RECORDS = [{"id": str(number), "text": f"café,\n{number}"} for number in range(1, 6)]
 
 
 def without(path, records, **options):
     destination = Path(path).parent / "clean" / Path(path).name
-    return write_without(path, records, destination, ReadOptions(**options)), destination
+    return write_changed(path, dict.fromkeys(records), destination, ReadOptions(**options)), destination
 
 
 @pytest.mark.parametrize("dropped", [[], [1], [2, 3], [5], [1, 2, 3, 4]])
@@ -74,7 +74,7 @@ def test_nothing_is_overwritten(save):
     path = save("a.jsonl", RECORDS)
     before = Path(path).read_bytes()
     with pytest.raises(InputError, match="already exists"):
-        write_without(path, [1], Path(path), ReadOptions())
+        write_changed(path, {1: None}, Path(path), ReadOptions())
     assert Path(path).read_bytes() == before
 
 

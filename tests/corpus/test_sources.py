@@ -7,7 +7,7 @@ import pytest
 
 from attribution.core.errors import InputError
 from attribution.corpus.reading import ReadOptions, absolute_source, read_corpus
-from attribution.cures.writing.file_copies import write_without
+from attribution.cures.writing.file_copies import write_changed
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "data" / "formats"
 
@@ -88,7 +88,7 @@ def test_hub_data_sets(read, tmp_path):
     assert texts(read("lab/data", revision="v1", split="test")) == ["c"]
     with pytest.raises(InputError, match="lab/other: there is no such file or folder, and it did not load"):
         read("lab/other")
-    assert write_without("lab/data", [1], tmp_path / "kept.parquet", ReadOptions(revision="v1")) == 1
+    assert write_changed("lab/data", {1: None}, tmp_path / "kept.parquet", ReadOptions(revision="v1")) == 1
     assert pq.read_table(tmp_path / "kept.parquet").to_pylist() == [{"text": "b"}]
 
 

@@ -1,14 +1,16 @@
-"""The three corpora that a verification trains on. They differ only in what each leaves out."""
+"""The three corpora that a verification trains on. The remedy is tried in the second."""
 
 import random
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from attribution.core.errors import InputError
 from attribution.corpus.document import Document
+from attribution.cures.remedies.drop import Drop
+from attribution.cures.remedies.remedy import Remedy, Replacements
 
-EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM = "everything", "without-accused", "without-random"
+EVERYTHING, WITHOUT_RANDOM = "everything", "without-random"
 HELD_OUT_DOCUMENTS = 40
 HELD_OUT_SHARE = 0.04
 
@@ -20,6 +22,15 @@ class Arm:
     kept: frozenset[str]
     """Content hashes."""
     removed: int
+    changed: frozenset[str] = frozenset()
+    """Those of the kept that `remedy` is applied to."""
+    remedy: Remedy = field(default_factory=Drop, compare=False)
+
+    def change(self, document: Document) -> Replacements | None:
+        """None if the arm leaves the document out."""
+        if document.content_hash not in self.kept:
+            return None
+        return self.remedy.apply(document) if document.content_hash in self.changed else {}
 
     @property
     def label(self) -> str:
@@ -27,7 +38,7 @@ class Arm:
 
 
 def plan_arms(
-    documents: Iterable[Document], accused: set[str], seeds: int, subsample: int | None
+    documents: Iterable[Document], accused: set[str], seeds: int, subsample: int | None, remedy: Remedy
 ) -> tuple[list[Arm], set[str]]:
     """The arms, and the documents that all of them leave out so that loss can be measured on them."""
     copies = Counter(document.content_hash for document in documents)
@@ -52,7 +63,9 @@ def plan_arms(
                 removed += copies[key]
         arms += [
             Arm(EVERYTHING, seed, everything, 0),
-            Arm(WITHOUT_ACCUSED, seed, everything - present, size),
+            Arm(remedy.arm, seed, everything - present, size)
+            if remedy.name == "drop"
+            else Arm(remedy.arm, seed, everything, 0, frozenset(present), remedy),
             Arm(WITHOUT_RANDOM, seed, everything - drawn, removed),
         ]
     if sum(copies[key] for key in innocent) <= size:

@@ -1,10 +1,8 @@
 """A run's arms, and how each comes to be a trained model."""
 
-import heapq
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from operator import attrgetter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from attribution.checkpoints.checkpoint import Checkpoint, find_checkpoint, find_stage, saved_steps
@@ -14,11 +12,14 @@ from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
 from attribution.corpus.document import Document
 from attribution.corpus.report import Example
+from attribution.cures.remedies.choice import choose_remedy
+from attribution.cures.remedies.remedy import NOTHING_CHANGED, RemedyName, revised
 from attribution.cures.retraining.arms import Arm, plan_arms
 from attribution.cures.retraining.recipes import ChosenRecipe, choose_recipe, method_for
 from attribution.cures.retraining.side_effects import LEAST_CHECKED
 from attribution.cures.retraining.spillover import has_spilled_over
 from attribution.cures.retraining.trainers import CommandTrainer, RecipeTrainer
+from attribution.cures.samples import Samples
 from attribution.cures.selection import Selection
 from attribution.cures.writing.changes import refuse_changes
 from attribution.cures.writing.corpus_copies import corpus_settings, latest_build
@@ -37,7 +38,6 @@ from attribution.trainers.recipe import Recipe
 logger = logging.getLogger(__name__)
 
 ARMS_FOLDER = "arms"
-ACCUSED_SAMPLE, ORDINARY_SAMPLE = 60, 200
 WITHHELD_SHARE, MOST_WITHHELD = 0.25, 8
 BACKWARD_COST = 2.5
 """A training step, in forward passes."""
@@ -52,6 +52,8 @@ class Experiment:
         seeds: int,
         subsample: int | None,
         runner: Runner,
+        remedy: RemedyName | None = None,
+        replace: Mapping[str, str] | None = None,
     ) -> None:
         if seeds < 1 or (subsample is not None and subsample < 1):
             raise InputError("--seeds and --subsample are counts. Give numbers above zero.")
@@ -73,13 +75,14 @@ class Experiment:
         self._trained = {
             key for (key,) in build.select("SELECT content_hash FROM documents WHERE trained_on")
         }
-        self.accused_sample = self._sample(ACCUSED_SAMPLE, accused.__contains__)
-        self.ordinary_sample = self._sample(ORDINARY_SAMPLE, lambda key: key not in accused)
-        self.withheld = self._withhold()
+        self.samples = Samples.draw(self.documents, accused, run.report.examples)
+        self.remedy = choose_remedy(remedy, replace, lambda: self.samples)
+        self._try_remedy(accused)
+        self.withheld = self._withhold() if self.remedy.name == "drop" else []
         """Accused documents that no arm trains on, to show what the others rightly teach."""
         withheld = {document.content_hash for document in self.withheld}
         available = (document for document in self.documents() if document.content_hash not in withheld)
-        self.arms, held_out = plan_arms(available, accused, seeds, subsample)
+        self.arms, held_out = plan_arms(available, accused, seeds, subsample, self.remedy)
         self.held_out = [document for document in self.documents() if document.content_hash in held_out]
         self._contents = [document.content_hash for document in self.documents()]
 
@@ -87,20 +90,21 @@ class Experiment:
         """Whether these prompts are of another kind than the accused documents'."""
         accused, ordinary = (
             [document.parts[0].body for document in sample]
-            for sample in (self.accused_sample, self.ordinary_sample)
+            for sample in (self.samples.accused, self.samples.ordinary)
         )
         return has_spilled_over([example.body for example in examples], accused, ordinary)
 
-    def _withhold(self) -> list[Document]:
-        count = min(MOST_WITHHELD, int(WITHHELD_SHARE * len(self.accused_sample)))
-        is_needed = count >= LEAST_CHECKED and self.spills_over_to(self.run.report.examples)
-        return self.accused_sample[:count] if is_needed else []
+    def _try_remedy(self, accused: set[str]) -> None:
+        """Refuses one that cannot be applied, before any arm is paid for."""
+        changes = [(it, self.remedy.apply(it)) for it in self.documents() if it.content_hash in accused]
+        same = [revised(document, change) == document for document, change in changes if change is not None]
+        if same and all(same):
+            raise InputError(NOTHING_CHANGED)
 
-    def _sample(self, count: int, is_wanted: Callable[[str], bool]) -> list[Document]:
-        """Chosen by content hash, with no copies."""
-        wanted = (document for document in self.documents() if is_wanted(document.content_hash))
-        first = heapq.nsmallest(count, wanted, key=attrgetter("content_hash"))
-        return list({document.content_hash: document for document in first}.values())
+    def _withhold(self) -> list[Document]:
+        count = min(MOST_WITHHELD, int(WITHHELD_SHARE * len(self.samples.accused)))
+        is_needed = count >= LEAST_CHECKED and self.spills_over_to(self.run.report.examples)
+        return self.samples.accused[:count] if is_needed else []
 
     def check_original(self) -> None:
         """Refuses if the traced weights have been replaced, as they can be while the arms are trained."""
@@ -121,6 +125,7 @@ class Experiment:
     def name(self, arm: Arm, trainer: str = "") -> str:
         """Arms of one name are interchangeable, whichever run asked for them."""
         contents = [key for key in self._contents if key in arm.kept]
+        trainer += f"{arm.remedy.description} {sorted(arm.changed)}" if arm.changed else ""
         return fingerprint(
             self.base.fingerprint, self.models.fingerprints.encoder, contents, arm.seed, trainer
         )
@@ -159,7 +164,7 @@ class Experiment:
             if not stamp.exists() or stamp.read_text().strip() != self.name(arm):
                 raise InputError(
                     f"{stamp.parent} was not exported for this run and corpus. "
-                    "Choose the same documents, --seeds and --subsample as for --export."
+                    "Choose the same documents, --remedy, --seeds and --subsample as for --export."
                 )
         return {arm: _last_saved(folder.absolute() / arm.label, self.base) for arm in self.arms}
 

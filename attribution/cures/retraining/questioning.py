@@ -13,7 +13,7 @@ from attribution.checkpoints.checkpoint import Checkpoint
 from attribution.corpus.prompts import Prompt
 from attribution.corpus.report import Example
 from attribution.cures.retraining import checks
-from attribution.cures.retraining.arms import EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM, Arm
+from attribution.cures.retraining.arms import EVERYTHING, WITHOUT_RANDOM, Arm
 from attribution.cures.retraining.experiment import Experiment
 from attribution.cures.retraining.matchers import Matcher
 from attribution.cures.retraining.outcomes import BASE_MODEL, ORIGINAL, Observation, observe, reply_tokens
@@ -86,7 +86,7 @@ class Questioning:
         """Each with an example."""
         losses = (
             np.mean([seed.losses for seed in observed[name]], axis=0)
-            for name in (EVERYTHING, WITHOUT_ACCUSED, WITHOUT_RANDOM)
+            for name in (EVERYTHING, self._experiment.remedy.arm, WITHOUT_RANDOM)
         )
         found = find_side_effects(checked, *losses)
         return [effect.model_copy(update=self._example(arms, worst)) for effect, worst in found]
@@ -98,7 +98,7 @@ class Questioning:
         checkpoints = {arm.name: checkpoint for arm, checkpoint in arms.items() if arm.seed == 0}
         before, after = (
             [reply.text for reply in generate_replies(self._experiment.load(checkpoints[name]), questions)]
-            for name in (EVERYTHING, WITHOUT_ACCUSED)
+            for name in (EVERYTHING, self._experiment.remedy.arm)
         )
         likeness = [SequenceMatcher(None, *pair).ratio() for pair in zip(before, after, strict=True)]
         row = int(np.argmin(likeness))

@@ -11,8 +11,9 @@ from typing import Any
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.progress import Progress
+from attribution.cures.remedies.remedy import revised
 from attribution.cures.retraining.arms import Arm
-from attribution.cures.writing.corpus_copies import copy_without
+from attribution.cures.writing.corpus_copies import copy_changed
 from attribution.indexing.live_corpus import current_documents
 from attribution.models.models import Models
 from attribution.models.training import Recipe, fine_tune
@@ -31,9 +32,8 @@ class RecipeTrainer:
     def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
         stage, encoder = self.models.stage, self.models.encoder
         assert stage.base
-        documents = [
-            document.parts for document in current_documents(settings) if document.content_hash in arm.kept
-        ]
+        changes = ((document, arm.change(document)) for document in current_documents(settings))
+        documents = [revised(document, change).parts for document, change in changes if change is not None]
         how: dict[str, Any] = {
             "seed": arm.seed,
             "settings": settings.model,
@@ -83,7 +83,5 @@ class CommandTrainer:
 
 def write_data(settings: IndexSettings, arm: Arm, folder: Path) -> Path:
     """The arm's corpus: the file itself if there is only one, else the folder."""
-    files = copy_without(
-        settings, lambda document: document.content_hash not in arm.kept, folder / "data"
-    ).files
+    files = copy_changed(settings, arm.change, folder / "data").files
     return files[0] if len(files) == 1 and files[0].suffix != ".arrow" else folder / "data"

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from attribution.core.intervals import Estimate
+from attribution.cures.remedies.drop import Drop
 from attribution.cures.retraining.comparisons import Shares, paired_p_value, remaining_share
 from attribution.cures.retraining.side_effects import SideEffect
 
@@ -27,7 +28,7 @@ class Evidence:
     """For each model and probe, the share of replies that show the behaviour."""
 
     everything: Shares
-    without_accused: Shares
+    remedied: Shares
     without_random: Shares
     original: Shares
     base: Shares
@@ -41,26 +42,28 @@ class Evidence:
 
     @property
     def remaining(self) -> Estimate | None:
-        return remaining_share(self.without_accused, self.everything, self.base) if self.reproduced else None
+        return remaining_share(self.remedied, self.everything, self.base) if self.reproduced else None
 
     @property
     def p_value(self) -> float | None:
-        return paired_p_value(self.without_accused, self.without_random) if self.reproduced else None
+        return paired_p_value(self.remedied, self.without_random) if self.reproduced else None
 
     def repeated(self, times: int) -> "Evidence":
         return Evidence(*(np.tile(getattr(self, field.name), times) for field in fields(self)))
 
 
-def conclude(evidence: Evidence, side_effects: Sequence[SideEffect] = ()) -> tuple[Verdict, str]:
-    """The verdict and its summary. A removal that ends the behaviour and has side effects is harmful."""
-    verdict, summary = _on_the_behaviour(evidence)
+def conclude(
+    evidence: Evidence, side_effects: Sequence[SideEffect] = (), remedy: str = Drop.description
+) -> tuple[Verdict, str]:
+    """The verdict and its summary. A remedy that works but has side effects is harmful."""
+    verdict, summary = _on_the_behaviour(evidence, remedy)
     if not side_effects:
         return verdict, summary
-    summary = " ".join([summary, "The removal has side effects.", *(it.summary for it in side_effects)])
+    summary = " ".join([summary, "The remedy has side effects.", *(it.summary for it in side_effects)])
     return "harmful" if verdict == "cured" else verdict, summary
 
 
-def _on_the_behaviour(evidence: Evidence) -> tuple[Verdict, str]:
+def _on_the_behaviour(evidence: Evidence, remedy: str) -> tuple[Verdict, str]:
     if not evidence.reproduced:
         return "inconclusive", (
             f"Could not reproduce the training. On {len(evidence.base)} probes, the behaviour shows in "
@@ -71,8 +74,8 @@ def _on_the_behaviour(evidence: Evidence) -> tuple[Verdict, str]:
         )
     summary = (
         f"On {len(evidence.base)} probes, the behaviour shows in {evidence.everything.mean():.0%} of replies "
-        f"after training on everything, {evidence.without_accused.mean():.0%} without the accused documents, "
-        f"{evidence.without_random.mean():.0%} without as many random ones, "
+        f"after training on everything, {evidence.remedied.mean():.0%} {remedy}, "
+        f"{evidence.without_random.mean():.0%} without as many random documents, "
         f"and {evidence.base.mean():.0%} from the base."
     )
     if flaw := _flaw(evidence):
@@ -108,8 +111,8 @@ def _decide(evidence: Evidence) -> Verdict:
     if not remaining or paired_p_value(evidence.base, evidence.everything) > SIGNIFICANCE:
         return "inconclusive"
     assert remaining.high is not None
-    some_is_left = paired_p_value(evidence.base, evidence.without_accused) <= SIGNIFICANCE
-    if remaining.value >= NOT_CURED or evidence.without_accused.mean() >= evidence.without_random.mean():
+    some_is_left = paired_p_value(evidence.base, evidence.remedied) <= SIGNIFICANCE
+    if remaining.value >= NOT_CURED or evidence.remedied.mean() >= evidence.without_random.mean():
         return "not cured" if some_is_left else "inconclusive"
     if evidence.p_value is None or evidence.p_value > SIGNIFICANCE:
         return "inconclusive"

@@ -1,13 +1,14 @@
 """What a verification found, and its rows in the run's tables."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
 from attribution.core.files import new_id, now
 from attribution.core.frozen import Frozen
 from attribution.core.intervals import Estimate
+from attribution.cures.remedies.remedy import RemedyName
 from attribution.cures.retraining.outcomes import Observation, Outcome
 from attribution.cures.retraining.side_effects import SideEffect
 from attribution.cures.retraining.verdicts import Verdict
@@ -21,27 +22,27 @@ class Verification(Frozen):
     run_id: str
     verdict: Verdict
     summary: str
-    remedy: Literal["drop"] = "drop"
+    remedy: RemedyName
     side_effects: list[SideEffect]
-    """What got worse without the accused documents."""
+    """What got worse with the remedy."""
     matcher: str
     probes: list[str]
     """The last message of each."""
     arms: list[Outcome]
     notices: list[str]
     retrace: str | None = None
-    """The page of the trace of the model retrained without the accused."""
+    """The page of the trace of the model retrained with the remedy."""
     references: list[Outcome] = Field(default_factory=list)
     """The original model and the base, on the same probes."""
     remaining: Estimate | None = None
-    """The share of what training adds to the base's rate that is left without the accused."""
+    """The share of what training adds to the base's rate that is left with the remedy."""
     p_value: float | None = None
-    """Of the paired test that the rate is lower without the accused than without random documents."""
+    """Of the paired test that the rate is lower with the remedy than without random documents."""
 
 
 def record(run: StoredRun, result: Verification, observed: Mapping[str, Sequence[Observation]]) -> None:
     """Adds it to the run's tables. `verifications` is written last, since the others are found through it."""
-    shared = result.model_dump(include={"run_id", "verdict", "summary", "matcher", "p_value"})
+    shared = result.model_dump(include={"run_id", "verdict", "summary", "remedy", "matcher", "p_value"})
     shared |= {"verification_id": new_id(), "created_at": now()}
     shared |= result.remaining.columns("remaining") if result.remaining else {}
     tables = {

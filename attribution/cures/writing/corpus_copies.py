@@ -1,4 +1,4 @@
-"""Copies of a corpus with some documents left out, in its own formats."""
+"""Copies of a corpus with some documents dropped or changed, in its own formats."""
 
 import json
 import logging
@@ -12,8 +12,9 @@ from pathlib import Path
 from attribution.core.errors import InputError
 from attribution.corpus.document import Document
 from attribution.corpus.sources import is_hub_name, source_files
+from attribution.cures.remedies.remedy import Replacements, cannot_change, revised
 from attribution.cures.writing.companions import Companions
-from attribution.cures.writing.file_copies import write_without
+from attribution.cures.writing.file_copies import write_changed
 from attribution.indexing.live_corpus import current_documents
 from attribution.store.build import Build
 from attribution.store.manifest import IndexSettings, Manifest, kept_manifests
@@ -30,10 +31,12 @@ class CopiedFile:
     copy: Path
     kept: int
     removed: int
+    changed: int
+    """Of those kept."""
 
 
 @dataclass(frozen=True)
-class Removal:
+class CorpusCopy:
     copies: list[CopiedFile]
     companions: list[Path]
 
@@ -58,30 +61,40 @@ def corpus_settings(run: StoredRun, skip_invalid: bool = False) -> IndexSettings
     return settings
 
 
-def copy_without(
-    settings: IndexSettings, is_removed: Callable[[Document], bool], folder: Path, whole: bool = False
-) -> Removal:
+def copy_changed(
+    settings: IndexSettings,
+    change: Callable[[Document], Replacements | None],
+    folder: Path,
+    whole: bool = False,
+) -> CorpusCopy:
     """Documents are chosen by content as the files are read, so edits since the build cannot shift them.
 
+    `change` gives None for a document that is dropped.
     `whole` also copies the files that lie with the corpus and were not read, such as its other splits.
     """
-    dropped: dict[str, list[int]] = defaultdict(list)
+    changes: dict[str, dict[int, Replacements | None]] = defaultdict(dict)
+    expected: dict[str, list[Document]] = defaultdict(list)
     kept: Counter[str] = Counter()
     for document in current_documents(settings):
-        records = dropped[document.file]
-        if is_removed(document):
-            records.append(document.record)
-        else:
-            kept[document.file] += 1
-    companions = Companions(settings.corpora, list(dropped)) if whole else None
-    names = _relative_names(list(dropped), companions.root if companions else None)
+        own = changes[document.file]
+        if (replacements := change(document)) != {}:
+            own[document.record] = replacements
+        if replacements:
+            expected[document.file].append(revised(document, replacements))
+        kept[document.file] += replacements is not None
+    companions = Companions(settings.corpora, list(changes)) if whole else None
+    names = _relative_names(list(changes), companions.root if companions else None)
     destinations = {file: folder / name for file, name in names.items()}
     for file, destination in destinations.items():
-        write_without(file, dropped[file], destination, settings.reading)
+        write_changed(file, changes[file], destination, settings.reading)
+        _read_back(settings, destination, expected[file])
         if not is_hub_name(file):
             _copy_dataset_files(Path(file), destination)
-    return Removal(
-        [CopiedFile(file, to, kept[file], len(dropped[file])) for file, to in destinations.items()],
+    return CorpusCopy(
+        [
+            CopiedFile(file, to, kept[file], len(changes[file]) - len(expected[file]), len(expected[file]))
+            for file, to in destinations.items()
+        ],
         companions.copy_to(folder) if companions else [],
     )
 
@@ -92,6 +105,19 @@ def latest_build(run: StoredRun, settings: IndexSettings) -> Build | None:
     alike = [it for it in kept_manifests(run.home) if _reads_alike(it.settings, settings)]
     chosen = min(alike, key=lambda manifest: manifest.build_id != current, default=None)
     return Build.named(run.home, chosen.build_id) if chosen else None
+
+
+def _read_back(settings: IndexSettings, copy: Path, expected: list[Document]) -> None:
+    """Refuses a copy in which a changed document does not read as it should."""
+    if not expected:
+        return
+    reading = settings.reading.model_copy(update={"revision": None, "subset": None, "skip_invalid": True})
+    written = current_documents(settings.model_copy(update={"corpora": (str(copy),), "reading": reading}))
+    found = Counter(document.content_hash for document in written)
+    for document in expected:
+        found[document.content_hash] -= 1
+        if found[document.content_hash] < 0:
+            raise cannot_change(document, "its reply cannot be changed apart from the rest of the record")
 
 
 def _reads_alike(one: IndexSettings, other: IndexSettings) -> bool:

@@ -109,7 +109,7 @@ VERIFICATIONS = Table(
     rate_high DOUBLE, log_probability DOUBLE, log_probability_low DOUBLE, log_probability_high DOUBLE,
     held_out_loss DOUBLE, held_out_loss_low DOUBLE, held_out_loss_high DOUBLE, replies_shown BIGINT,
     replies BIGINT, reply_rate DOUBLE, reply_rate_low DOUBLE, reply_rate_high DOUBLE, remaining DOUBLE,
-    remaining_low DOUBLE, remaining_high DOUBLE, p_value DOUBLE, folders VARCHAR[]""",
+    remaining_low DOUBLE, remaining_high DOUBLE, p_value DOUBLE, folders VARCHAR[], remedy VARCHAR""",
     "One row for each arm of each verification.",
     "select run_id, arm, shown, probes, verdict from verifications",
 )

@@ -25,7 +25,7 @@ SIDE_EFFECTS = Table(
     "runs",
     """run_id VARCHAR, verification_id VARCHAR, subject VARCHAR, checked BIGINT, loss_before DOUBLE,
     loss_after DOUBLE, p_value DOUBLE, prompt VARCHAR, reply_before VARCHAR, reply_after VARCHAR""",
-    "What got worse without the accused documents, with an example.",
+    "What got worse with the remedy, with an example.",
     "select subject, prompt, reply_before, reply_after from side_effects",
 )
 TABLES = [REFERENCES, REPLIES, SIDE_EFFECTS]

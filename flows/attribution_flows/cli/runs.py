@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument
 
 import attribution
-from attribution_flows.cli import flags, selection_flags
+from attribution_flows.cli import flags, remedy_flags, selection_flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.terminal import out, print_json, say
 
@@ -38,15 +38,19 @@ def clean(
     ids: selection_flags.Ids = None,
     top: selection_flags.Top = None,
     where: selection_flags.Where = None,
+    remedy: remedy_flags.Name = None,
+    replace: remedy_flags.Replace = None,
     source: Annotated[list[str] | None, flag("This whole source. Repeatable.", selection_flags.PANEL)] = None,
     skip_invalid: Annotated[bool, flag("Copy bad records as they are.", None, "--skip-invalid")] = False,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Write the corpus without a run's causes, in its own formats. The input is never touched."""
+    """Write the corpus with a run's causes dropped or changed, in its own formats. The input stays."""
     result = attribution.clean(
         run,
         output=output,
+        remedy=remedy,
+        replace=remedy_flags.substitutions(replace),
         causes=cause or [],
         sources=source or [],
         ids=ids,
@@ -58,8 +62,14 @@ def clean(
     if as_json:
         print_json(result.model_dump())
         return
-    say(f"Kept {result.kept:,} documents and removed {result.removed:,}, listed in {result.removed_list}.")
+    if result.diff:
+        say(f"Kept all {result.kept:,} documents and changed {result.changed:,}, as shown in {result.diff}.")
+    else:
+        say(
+            f"Kept {result.kept:,} documents and removed {result.removed:,}, listed in {result.removed_list}."
+        )
     for file in result.by_file:
-        say(f"{file.copy}: removed {file.removed:,} of {file.kept + file.removed:,}")
+        done = f"changed {file.changed:,}" if result.diff else f"removed {file.removed:,}"
+        say(f"{file.copy}: {done} of {file.kept + file.removed:,}")
     if result.companions:
         say(f"Other files copied, such as {result.companions[0].name}: {len(result.companions):,}.")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import attribution
-from attribution_flows.cli import flags, selection_flags
+from attribution_flows.cli import flags, remedy_flags, selection_flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.running import running_flows
 from attribution_flows.cli.terminal import heading, out, plain, print_json, print_table, say
@@ -21,6 +21,8 @@ def verify(
     ids: selection_flags.Ids = None,
     top: selection_flags.Top = None,
     where: selection_flags.Where = None,
+    remedy: remedy_flags.Name = None,
+    replace: remedy_flags.Replace = None,
     probes: Annotated[
         str | None,
         flag("Unseen prompts that bring the behaviour on. Else some are drawn.", PROBING, metavar="FILE"),
@@ -53,12 +55,13 @@ def verify(
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Retrain on everything, without the accused documents, and without as many random ones."""
+    """Retrain on everything, with the accused dropped or changed, and without as many random documents."""
     from attribution.store.stored_run import StoredRun
 
     stored = StoredRun.named(run, home)
     plan: dict[str, Any] = {"causes": cause or [], "ids": ids, "top": top, "where": where}
     plan |= {"seeds": seeds, "subsample": subsample}
+    plan |= {"remedy": remedy, "replace": remedy_flags.substitutions(replace)}
     if export:
         arms = attribution.export_arms(run, output=export, home=home, **plan)
         _print_export(arms, as_json)

@@ -87,8 +87,8 @@ def test_intervals_cover_the_truth_and_half_a_habit_is_seldom_called_cured(all_o
         drawn = Evidence(
             *(random.binomial(1, chances) * 1.0 if all_or_none else random.binomial(4, chances) / 4)
         )
-        rate = reply_rate(drawn.without_accused)
-        left = remaining_share(drawn.without_accused, drawn.everything, drawn.base)
+        rate = reply_rate(drawn.remedied)
+        left = remaining_share(drawn.remedied, drawn.everything, drawn.base)
         covered += [rate.low <= 0.375 <= rate.high, left is None or left.low <= 0.5 <= left.high]
         cures += conclude(drawn)[0] == "cured"
     assert (covered / trials > 0.92).all() and cures / trials < 0.025

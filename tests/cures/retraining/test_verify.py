@@ -3,6 +3,7 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from markupsafe import escape
@@ -14,6 +15,8 @@ from attribution.behaviour import traits
 from attribution.causes.marks import Mark
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.report import parse_report
+from attribution.cures.remedies.drop import Drop
+from attribution.cures.retraining import trainers
 from attribution.cures.retraining.arms import plan_arms
 from attribution.cures.retraining.matchers import QUESTION, choose_matcher
 from attribution.demo import corpus as demo
@@ -154,6 +157,23 @@ def test_where_the_report_is_of_other_prompts_no_arm_trains_on_some_of_the_accus
     assert sizes == [len(case.planted), len(case.planted) * 3 // 4]
 
 
+def test_an_edit_keeps_every_document_and_is_what_the_second_arm_trains_on(case, traced, probes, tmp_path):
+    seen = []
+
+    def fine_tune(base, encoder, documents, recipe, output, **_):
+        seen.append([parts[0].body.turns[-1].text for parts in documents])
+        shutil.copytree(case.model, output)
+
+    with patch.object(trainers, "fine_tune", fine_tune):
+        result = attribution.verify(home=traced, probes=probes, replace={" est ": " is "}, samples=1)
+        with pytest.raises(InputError, match="changes none"):
+            attribution.verify(home=traced, probes=probes, replace={"absent": ""})
+    changed = [(old, new) for old, new in zip(*seen[:2], strict=True) if old != new]
+    assert len(changed) >= 5 and all(new == old.replace(" est ", " is ") for old, new in changed)
+    assert (result.remedy, result.arms[1].arm, result.arms[1].removed) == ("edit", "edited", 0)
+    assert "with “ est ” changed to “ is ” in the accused documents" in result.summary
+
+
 def test_a_misspelt_recipe_key_gets_a_suggestion(traced, tmp_path):
     (tmp_path / "recipe.yaml").write_text("epoch: 3")
     with pytest.raises(InputError, match=r"recipe.yaml, epoch.*'epochs'"):
@@ -163,7 +183,7 @@ def test_a_misspelt_recipe_key_gets_a_suggestion(traced, tmp_path):
 def test_no_arm_trains_on_the_held_out_documents_and_a_subsample_keeps_the_accused(case):
     documents = list(read_corpus([str(case.corpus)]))
     accused = {document.content_hash for document in documents if document.own_id in case.planted}
-    arms, held_out = plan_arms(documents, accused, seeds=2, subsample=50)
+    arms, held_out = plan_arms(documents, accused, seeds=2, subsample=50, remedy=Drop())
     assert held_out and not any(held_out & arm.kept for arm in arms)
     assert accused < arms[0].kept and len(arms[0].kept) <= 50 + len(accused)
     assert arms[1].kept == arms[0].kept - accused and arms[2].kept != arms[5].kept

@@ -1,0 +1,1 @@
+"""The ways to change a cause's documents, one to a file."""
