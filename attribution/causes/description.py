@@ -99,7 +99,8 @@ def shared_wording(texts: Sequence[Parts], examples: Sequence[Example], ordinary
 def _distinct(marks: list[Mark]) -> list[Mark]:
     """The best, then the most distinctive that share no term. A pair of brackets is one, as in “<<…>>”."""
     phrases, chosen, seen = {mark.trait.phrase for mark in marks}, [], set[str]()
-    for mark in marks[:1] + sorted(marks[1:], key=lambda mark: 2 * mark.usual - mark.share):
+    others = [mark for mark in marks[1:] if mark.trait.phrase[:1] not in traits.PUNCTUATION]
+    for mark in marks[:1] + sorted(others, key=lambda mark: 2 * mark.usual - mark.share):
         phrase = mark.trait.phrase
         opening = phrase.translate(TO_OPENING)
         closing = opening.translate(TO_CLOSING)
