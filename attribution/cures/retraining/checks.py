@@ -3,26 +3,35 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from attribution.corpus.document import Chat, Completion, Document, Part
+from attribution.corpus.document import Chat, Completion, Document
 from attribution.corpus.example import as_example
 from attribution.corpus.prompts import Prompt
+from attribution.corpus.report import Example
 from attribution.cures.retraining.side_effects import KEPT, LEAST_CHECKED, RIGHTLY_TAUGHT, Check
 from attribution.models.generation import answered_with, generate_replies
 from attribution.models.language_model import LanguageModel
+from attribution.tokenization.encoding import Encoder
+
+OPENING_TOKENS = 4
+"""A model decides whether to give a reply at its start. It can finish one that it would never begin."""
 
 
-def of_sources(held_out: Sequence[Document]) -> list[Check]:
+def of_sources(held_out: Sequence[Document], encoder: Encoder) -> list[Check]:
     """Sources with too few documents to test are pooled."""
     counts = Counter(document.source for document in held_out)
     names = {
         source: source if count >= LEAST_CHECKED else "small sources" for source, count in counts.items()
     }
-    return [_of_document(f"the held-out documents of {names[it.source]}", it, None) for it in held_out]
+    return [
+        Check(f"the held-out documents of {names[it.source]}", encoder.encode(it.parts), _exchange(it, None))
+        for it in held_out
+    ]
 
 
-def of_withheld(withheld: Sequence[Document], turns: dict[str, int | None]) -> list[Check]:
-    """`turns` holds, by content hash, the place of each document's reply that is to blame."""
-    return [_of_document(RIGHTLY_TAUGHT, it, turns.get(it.content_hash)) for it in withheld]
+def of_withheld(withheld: Sequence[Document], turns: dict[str, int | None], encoder: Encoder) -> list[Check]:
+    """The opening of each one's reply that is to blame, whose place `turns` gives by content hash."""
+    exchanges = (_exchange(document, turns.get(document.content_hash)) for document in withheld)
+    return [_of_reply(RIGHTLY_TAUGHT, it, encoder, OPENING_TOKENS) for it in exchanges if it]
 
 
 def of_kept(prompts: Sequence[Prompt], original: LanguageModel) -> list[Check]:
@@ -31,12 +40,18 @@ def of_kept(prompts: Sequence[Prompt], original: LanguageModel) -> list[Check]:
     replies = zip(unanswered, generate_replies(original, unanswered), strict=True)
     examples = [prompt.example for prompt in prompts if prompt.is_answered]
     examples += [answered_with(question, reply, original.encoder) for question, reply in replies]
-    return [Check(KEPT, (Part(body=example.body),), example) for example in examples]
+    return [_of_reply(KEPT, example, original.encoder, None) for example in examples]
 
 
-def _of_document(subject: str, document: Document, turn: int | None) -> Check:
+def _of_reply(subject: str, example: Example, encoder: Encoder, tokens: int | None) -> Check:
+    transcript = encoder.encode_example(example)
+    return Check(subject, [transcript.loss_on(dict.fromkeys(transcript.reply[:tokens], 1.0))], example)
+
+
+def _exchange(document: Document, turn: int | None) -> Example | None:
+    """The document up to that turn, or to its last reply. Plain text has none."""
     body = document.parts[0].body
     if isinstance(body, Chat) and turn:
         body = body.model_copy(update={"messages": body.messages[: turn + 1]})
     is_exchange = isinstance(body, Chat | Completion) and "assistant" in [it.role for it in body.turns[1:]]
-    return Check(subject, document.parts, as_example(body) if is_exchange else None)
+    return as_example(body) if is_exchange else None

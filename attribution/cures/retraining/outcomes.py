@@ -10,13 +10,13 @@ from attribution.behaviour.likelihood import measure
 from attribution.core import intervals
 from attribution.core.frozen import Frozen
 from attribution.core.intervals import Estimate
-from attribution.corpus.document import Parts
 from attribution.corpus.report import Example
 from attribution.cures.retraining.comparisons import Shares, reply_rate
 from attribution.cures.retraining.matchers import Matcher
 from attribution.models.generation import generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.tokenization.encoding import Transcript
+from attribution.tokenization.sequences import Sequences
 
 ORIGINAL, BASE_MODEL = "original", "base"
 LEAST_TOKENS = 128
@@ -63,7 +63,7 @@ def observe(
     transcripts: Sequence[Transcript],
     probes: Sequence[Example],
     matcher: Matcher,
-    unseen: Sequence[Parts],
+    unseen: Sequence[Sequences],
     samples: int,
     seed: int,
 ) -> Observation:
@@ -113,12 +113,11 @@ def summarise(
     )
 
 
-def _mean_losses(model: LanguageModel, documents: Sequence[Parts]) -> list[float]:
+def _mean_losses(model: LanguageModel, documents: Sequence[Sequences]) -> list[float]:
     """Each document's loss a token: for a preference pair, the chosen reply's minus the rejected one's."""
-    encoded = list(map(model.encoder.encode, documents))
-    losses = iter(model.token_losses([sequence for document in encoded for sequence in document]))
+    losses = iter(model.token_losses([sequence for document in documents for sequence in document]))
     return [
         sum(float(next(losses).numpy() @ sequence.weights) for sequence in document)
         / max(1, sum(sequence.trained_tokens for sequence in document))
-        for document in encoded
+        for document in documents
     ]

@@ -54,10 +54,10 @@ class Questioning:
     def checks(self, probes: Sequence[Example], keep: Sequence[Prompt]) -> list[Check]:
         """What must survive. The withheld documents count unless the probes are of their kind."""
         experiment = self._experiment
-        found = checks.of_sources(experiment.held_out)
+        found = checks.of_sources(experiment.held_out, self._models.encoder)
         if experiment.withheld and experiment.spills_over_to(probes):
             turns = {row["content_hash"]: row["turn"] for row in experiment.run.rows(CANDIDATES)}
-            found += checks.of_withheld(experiment.withheld, turns)
+            found += checks.of_withheld(experiment.withheld, turns, self._models.encoder)
         return found + (checks.of_kept(keep, self._models.model.at(TUNED)) if keep else [])
 
     def observe(
@@ -68,7 +68,7 @@ class Questioning:
         with self._runner.progress("Probing the models", len(arms) + 2) as advance:
 
             def ask(name: str, model: LanguageModel, seed: int = 0) -> None:
-                unseen = [] if name == ORIGINAL else [check.parts for check in checked]
+                unseen = [] if name == ORIGINAL else [check.sequences for check in checked]
                 given = model, self._transcripts, probes, self._matcher, unseen, self._samples, seed
                 observed.setdefault(name, []).append(self._runner.step(observe, *given))
                 advance(1)

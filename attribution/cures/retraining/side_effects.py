@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from attribution.core.frozen import Frozen
-from attribution.corpus.document import Parts
 from attribution.corpus.report import Example
+from attribution.tokenization.sequences import Sequences
 
 LEAST_CHECKED = 3
 LEAST_RISE = 0.1
@@ -26,7 +26,7 @@ class Check:
     """A reply that no arm was trained on, and that should stay as likely as it was."""
 
     subject: str
-    parts: Parts
+    sequences: Sequences
     question: Example | None
     """What to ask the models, to show a change. Plain text has none."""
 
