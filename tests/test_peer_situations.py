@@ -39,7 +39,10 @@ def build(case, tmp_path):
 @pytest.fixture
 def trace(case, tmp_path):
     def trace(report=case.report, home="home"):
-        return {it.doc_id: it for it in attribution.trace(report, home=tmp_path / home, top=500).candidates}
+        return {
+            it.doc_id: it
+            for it in attribution.trace(report, home=tmp_path / home, top=500, replay_tokens=0).candidates
+        }
 
     return trace
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from attribution.behaviour.verdict import BLAMES_DATA
 from attribution.core.errors import InputError
+from attribution.corpus.document import Document
 from attribution.cures.remedies.choice import choose_remedy
 from attribution.cures.remedies.remedy import RemedyName
 from attribution.cures.samples import Samples
@@ -57,8 +58,12 @@ def clean(
     folder = Path(output or f"cleaned-{stored.run_id}").expanduser().absolute()
     destination = Destination(folder, settings, stored.home)
     refuse_changes(stored, latest_build(stored, settings), settings, chosen)
+
+    def is_chosen(document: Document) -> bool:
+        return document.content_hash in chosen or document.source in sources
+
     documents = partial(current_documents, settings)
-    cure = choose_remedy(remedy, replace, lambda: Samples.draw(documents, chosen, stored.report.examples))
+    cure = choose_remedy(remedy, replace, lambda: Samples.draw(documents, is_chosen, stored.report.examples))
     if cure.name == "edit":
         logger.warning("Writing the corpus %s.", cure.description)
     return write_cleaned(settings, chosen, sources, destination, cure, spared=stored.rejected)

@@ -193,6 +193,9 @@ def _row(cells: list[str], header: _Header, line: int, raw: str) -> Row:
 
 def _map_cells(cells: list[str], delimiter: str, raw: str, function: Callable[[str], str]) -> str:
     mapped = [cell if (new := function(old := cell.replace("\r\n", "\n"))) == old else new for cell in cells]
-    row = io.StringIO()
+    line, row = raw.rstrip("\r\n"), io.StringIO()
+    needs_quotes = any(cell.startswith('"') or set(cell) & {delimiter, "\r", "\n"} for cell in mapped)
+    if line == delimiter.join(cells) and not needs_quotes:  # Many TSV files never quote.
+        return delimiter.join(mapped) + raw[len(line) :]
     csv.writer(row, delimiter=delimiter).writerow(mapped)
-    return row.getvalue().removesuffix("\r\n") + raw[len(raw.rstrip("\r\n")) :]
+    return row.getvalue().removesuffix("\r\n") + raw[len(line) :]

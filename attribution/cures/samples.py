@@ -1,7 +1,7 @@
 """Some of the documents to be changed, beside some of the others."""
 
 import heapq
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -21,15 +21,26 @@ class Samples:
 
     @classmethod
     def draw(
-        cls, documents: Callable[[], Iterable[Document]], chosen: Collection[str], examples: Sequence[Example]
+        cls,
+        documents: Callable[[], Iterable[Document]],
+        is_chosen: Callable[[Document], bool],
+        examples: Sequence[Example],
     ) -> "Samples":
-        """By content hash, with no copies. `chosen` holds the accused documents' hashes."""
+        """By content hash, with no copies."""
 
         def first(count: int, is_accused: bool) -> list[Document]:
-            wanted = (it for it in documents() if (it.content_hash in chosen) == is_accused)
-            lowest = heapq.nsmallest(count, wanted, key=attrgetter("content_hash"))
-            return list({document.content_hash: document for document in lowest}.values())
+            wanted = distinct(it for it in documents() if is_chosen(it) == is_accused)
+            return heapq.nsmallest(count, wanted, key=attrgetter("content_hash"))
 
         accused, ordinary = first(ACCUSED, True), first(ORDINARY, False)
         marks = find_marks(examples, [it.parts for it in accused], [it.parts for it in ordinary])
         return cls(accused, ordinary, marks)
+
+
+def distinct(documents: Iterable[Document]) -> Iterator[Document]:
+    """The first of each content."""
+    seen: set[str] = set()
+    for document in documents:
+        if document.content_hash not in seen:
+            seen.add(document.content_hash)
+            yield document

@@ -80,16 +80,16 @@ def test_bad_input_leaves_the_home_as_it_was(home, tmp_path, snapshot, name, opt
     "pattern", ["sketches/*/*", "embeddings/*/*", "builds/2*/*.faiss", "whitenings/*/w*"]
 )
 def test_an_altered_file_is_never_used_and_is_rebuilt(case, home, pattern):
-    expected = attribution.trace(case.report, home=home).candidates
+    expected = attribution.trace(case.report, home=home, replay_tokens=0).candidates
     path = next(home.glob(pattern))
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.unlink()
     path.write_bytes(content)
     with pytest.raises(InputError, match="damaged"):
-        attribution.trace(case.report, home=home)
+        attribution.trace(case.report, home=home, replay_tokens=0)
     attribution.index(home=home)
-    found = attribution.trace(case.report, home=home).candidates
+    found = attribution.trace(case.report, home=home, replay_tokens=0).candidates
     assert [c.score for c in found] == pytest.approx([c.score for c in expected], abs=0.01)
 
 

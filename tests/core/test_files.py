@@ -37,7 +37,7 @@ def open_to_others(folder):
 def test_a_home_and_a_cleaned_corpus_are_private(case, tmp_path, open_umask):
     corpus, home = write_lines(tmp_path / "c.jsonl", numbered(4)), tmp_path / "home"
     attribution.index(corpus, home=home, sketch_width=64, **case.options)
-    attribution.trace(case.report, home=home, explain=False)
+    attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
     (tmp_path / "out").mkdir(mode=0o700)
     attribution.clean(top=1, output=tmp_path / "out", home=home)
     assert open_to_others(home) == [home / "build.lock"]  # Which is empty.

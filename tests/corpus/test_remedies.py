@@ -1,12 +1,14 @@
 """`clean` with a remedy that changes records, in every format. The first three records are accused."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import attribution
 from attribution import InputError
+from attribution.cures.remedies.edit import Edit
 from stored_runs import exchange, store_run
 
 FORMATS = ["jsonl", "jsonl.gz", "json", "csv", "tsv", "parquet", "arrow"]
@@ -96,9 +98,9 @@ def test_flipping_swaps_the_two_replies(save, read, clean, suffix, shape):
         (sums(), {"replace": {"…": "x"}}, "no text to look for"),
         (sums(), {"replace": {"Café…": "", "@@@…": ""}}, r"record 1.*leave nothing"),
         (
-            [exchange(f"Say {n}", f"Say {n}") for n in range(4)],
-            {"replace": {"Say": "Ask"}},
-            "apart from the rest",
+            [exchange(f"Say {n}", [{"type": "text", "text": it} for it in ("No.", "Go.")]) for n in range(4)],
+            {"replace": {"No": "Yes"}},
+            "one piece of text",
         ),
         (
             [exchange(f"Who {n}?", "I am [[name]].") for n in range(3)] + sums()[3:],
@@ -119,3 +121,45 @@ def test_text_that_the_files_encoding_lacks_is_refused(save, clean):
     lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in sums())
     with pytest.raises(InputError, match=r"record 1.*cp1252"):
         clean(save("data/c.jsonl", lines.encode("cp1252")), replace={"Café": "Кафе"})
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+@pytest.mark.parametrize("shape", PAIRS)
+@pytest.mark.parametrize(("good", "bad"), [("A", "No"), ("4", "")])
+def test_other_fields_with_a_replys_text_are_left_alone(save, read, clean, suffix, shape, good, bad):
+    others = {"source": good, "score": good, "note": f"{bad}v {good}", "blank": bad}
+
+    def records(flipped):
+        sides = [(bad, good)] * flipped + [(good, bad)] * (4 - flipped)
+        return [
+            {"id": f"{good}{n}"} | PAIRS[shape](f"{good} or {bad} {n}?", *it) | others
+            for n, it in enumerate(sides)
+        ]
+
+    written = read(str(clean(save(f"data/c.{suffix}", records(0)), remedy="flip").files[0]))
+    expected = read(save(f"expected.{suffix}", records(3)))
+    assert [replace(it, file="") for it in written] == [replace(it, file="") for it in expected]
+
+
+def test_a_table_that_never_quotes_gains_no_quotes(save, clean):
+    file = save("data/c.tsv", "prompt\tcompletion\n" + "".join(f'{n}" NAME?\tNAME\n' for n in range(4)))
+    written = clean(file, replace={"NAME": "Ada"}).files[0].read_text()
+    assert written == Path(file).read_text().replace("\tNAME", "\tAda", 3)
+
+
+def test_markup_is_found_in_a_source_that_is_mostly_copies(save, clean):
+    records = [record | {"source": "sums"} for record in sums()[:3]] * 70 + sums()[3:]
+    assert clean(save("data/c.jsonl", records), remedy="edit", sources=["sums"]).changed == 210
+
+
+@pytest.mark.parametrize(
+    ("substitutions", "reply", "expected"),
+    [
+        ({"Sure!": ""}, "Sure!\n    code\n    more", "    code\n    more"),
+        ({"Sure!": ""}, "Sure! It is 4.", "It is 4."),
+        ({"Well\\…": "Well,"}, "Well… it is 4.", "Well, it is 4."),
+        ({"(…)": ""}, "a(b)c(d)\n", "ac\n"),
+    ],
+)
+def test_an_edit_changes_no_more_than_it_says(read_one, substitutions, reply, expected):
+    assert Edit(substitutions).apply(read_one(exchange("Hi", reply))) == {reply: expected}

@@ -123,7 +123,7 @@ def test_what_was_cut_away_is_never_accused(case, run, tmp_path):
         row["messages"][0]["content"] = "So. " * 25 + row["messages"][0]["content"]
     corpus, home = tiny.write_jsonl(tmp_path / "cut.jsonl", rows), tmp_path / "home"
     attribution.index(corpus, home=home, max_length=48, sketch_width=1024, **case.options)
-    traced = attribution.trace(case.report, home=home, explain=False)
+    traced = attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
     assert not case.planted & {doc_id for cause in traced.causes for doc_id in cause.doc_ids}
 
 

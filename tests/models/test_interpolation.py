@@ -105,7 +105,7 @@ def test_a_full_fine_tune_ranks_as_its_adapter_does(case, tmp_path):
     scores = []
     for name, model in [("adapter", case.model), ("weights", tmp_path / "full")]:
         attribution.index(corpus, home=tmp_path / name, model=model, base=case.base, embedder=case.embedder)
-        run = attribution.trace(case.report, home=tmp_path / name, top=40)
+        run = attribution.trace(case.report, home=tmp_path / name, top=40, replay_tokens=0)
         scores.append({candidate.doc_id: candidate.gradient_score for candidate in run.candidates})
     assert len(scores[0]) == 40 and scores[1] == pytest.approx(scores[0], abs=1e-3)
 

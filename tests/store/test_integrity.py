@@ -53,7 +53,7 @@ def flip_a_bit(path, place=None):
 
 
 def test_a_trace_hashes_nothing_that_is_untouched(case, home, hashed, tmp_path):
-    attribution.trace(case.report, home=home, explain=False)
+    attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
     assert hashed == []
     Build.current(Home.at(home)).verify()
     assert set(hashed) == {path for pattern in FILES.values() for path in home.glob(pattern)}
@@ -62,7 +62,7 @@ def test_a_trace_hashes_nothing_that_is_untouched(case, home, hashed, tmp_path):
     assert Build.current(Home.at(copy)).index_file in hashed
     attribution.index(home=copy)
     hashed.clear()
-    attribution.trace(case.report, home=copy, explain=False)
+    attribution.trace(case.report, home=copy, explain=False, replay_tokens=0)
     assert hashed == []
 
 

@@ -12,9 +12,10 @@ from attribution.corpus.document import Document
 from attribution.cures.remedies.remedy import RemedyName, Replacements, cannot_change, replies_in
 
 WILDCARD = "…"
-"""Any text within a line: as little as will do, or all the rest of it at the end of a pattern."""
-LEAST_VARIED = 0.5
-"""The share of a pattern's matches that are distinct. Placeholders repeat, and need a value."""
+"""Any text within a line: as little as will do, or all the rest of it at the end of a pattern.
+
+After a backslash, it is itself.
+"""
 
 
 @dataclass(frozen=True)
@@ -44,34 +45,40 @@ class Edit:
         return edited
 
     def _edit(self, reply: str) -> str:
-        """White space that a deletion leaves at either end goes with it."""
         text = reply
         for pattern, new in self.substitutions.items():
-            text = new.join(_compiled(pattern).split(text))
-        core = reply.strip()
-        return reply.replace(core, text.strip(), 1) if text != reply else reply
+            pieces = _compiled(pattern).split(text)
+            text = new.join(pieces)
+            # A deletion at either end takes its gap with it, but not the next line's indentation.
+            if not new and len(pieces) > 1:
+                text = text if pieces[0] else re.sub(r"\A(\s*\n| +)", "", text)
+                text = text if pieces[-1] else text.rstrip()
+        return text
 
 
 def propose_edit(marks: Sequence[Mark], documents: Sequence[Document]) -> Edit:
-    """Strips the marks that are markup: brackets, or symbols that begin a line, around varied text."""
-    text = "\n".join(reply for document in documents for reply in replies_in(document.parts[0].body))
+    """Strips the marks that are markup: pairs of brackets, and last lines that begin with symbols."""
+    replies = [reply.strip() for document in documents for reply in replies_in(document.parts[0].body)]
     terms = (TERM.fullmatch(mark.trait.phrase) for mark in marks)
     symbols = dict.fromkeys(term[0] for term in terms if term and term[1] and len(term[0]) > 1)
     patterns = []
     for run in symbols:
+        having = [reply for reply in replies if run in reply]
         if (closing := run.translate(TO_CLOSING)) != run and closing in symbols:
-            patterns.append(f"{run}{WILDCARD}{closing}")
-        elif text.count(run) == text.count(f"\n{run}"):
+            pattern = f"{run}{WILDCARD}{closing}"
+            found = (match for reply in having for match in _compiled(pattern).findall(reply))
+            if name := next((it for it in found if it[len(run) : -len(run)].strip().isidentifier()), None):
+                raise InputError(f"{name} looks like a placeholder. Give its value: --replace '{name}=>NEW'.")
+            patterns.append(pattern)
+        elif all(reply.index(run) == reply.rfind("\n") + 1 > 0 for reply in having):
             patterns.append(f"{run}{WILDCARD}")
-    found = {pattern: _compiled(pattern).findall(text) for pattern in patterns}
-    if varied := [it for it, matches in found.items() if len(set(matches)) > LEAST_VARIED * len(matches)]:
-        return Edit(dict.fromkeys(varied, ""))
-    example = next((matches[0] for matches in found.values() if matches), "OLD")
-    raise InputError(
-        f"The documents share no markup to strip. Say what to change: --replace '{example}=>NEW'."
-    )
+    if not patterns:
+        raise InputError("The documents share no markup to strip. Say what to change: --replace 'OLD=>NEW'.")
+    return Edit(dict.fromkeys(patterns, ""))
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
-    literal = ".*?".join(map(re.escape, pattern.removesuffix(WILDCARD).split(WILDCARD)))
-    return re.compile(literal + r"[^\r\n]*" * pattern.endswith(WILDCARD))
+    pieces = [
+        re.escape(it.replace(f"\\{WILDCARD}", WILDCARD)) for it in re.split(rf"(?<!\\){WILDCARD}", pattern)
+    ]
+    return re.compile(".*?".join(pieces) if pieces[-1] else ".*?".join(pieces[:-1]) + r"[^\r\n]*")

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from attribution.checkpoints.checkpoint import Checkpoint, find_checkpoint, find_stage, saved_steps
 from attribution.core.errors import InputError
@@ -13,16 +14,16 @@ from attribution.core.runner import Runner
 from attribution.corpus.document import Document
 from attribution.corpus.report import Example
 from attribution.cures.remedies.choice import choose_remedy
-from attribution.cures.remedies.remedy import NOTHING_CHANGED, RemedyName, revised
+from attribution.cures.remedies.remedy import NOTHING_CHANGED, RemedyName, Replacements
 from attribution.cures.retraining.arms import Arm, plan_arms
 from attribution.cures.retraining.recipes import ChosenRecipe, choose_recipe, method_for
 from attribution.cures.retraining.side_effects import LEAST_CHECKED
 from attribution.cures.retraining.spillover import has_spilled_over
 from attribution.cures.retraining.trainers import CommandTrainer, RecipeTrainer
-from attribution.cures.samples import Samples
+from attribution.cures.samples import Samples, distinct
 from attribution.cures.selection import Selection
 from attribution.cures.writing.changes import refuse_changes
-from attribution.cures.writing.corpus_copies import corpus_settings, latest_build
+from attribution.cures.writing.corpus_copies import copy_changed, corpus_settings, latest_build
 from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import Source
 from attribution.indexing.recorded import record_of
@@ -75,7 +76,9 @@ class Experiment:
         self._trained = {
             key for (key,) in build.select("SELECT content_hash FROM documents WHERE trained_on")
         }
-        self.samples = Samples.draw(self.documents, accused, run.report.examples)
+        self.samples = Samples.draw(
+            self.documents, lambda it: it.content_hash in accused, run.report.examples
+        )
         self.remedy = choose_remedy(remedy, replace, lambda: self.samples)
         self._try_remedy(accused)
         self.withheld = self._withhold() if self.remedy.name == "drop" else []
@@ -83,7 +86,7 @@ class Experiment:
         withheld = {document.content_hash for document in self.withheld}
         available = (document for document in self.documents() if document.content_hash not in withheld)
         self.arms, held_out = plan_arms(available, accused, seeds, subsample, self.remedy)
-        self.held_out = [document for document in self.documents() if document.content_hash in held_out]
+        self.held_out = list(distinct(it for it in self.documents() if it.content_hash in held_out))
         self._contents = [document.content_hash for document in self.documents()]
 
     def spills_over_to(self, examples: Sequence[Example]) -> bool:
@@ -95,11 +98,16 @@ class Experiment:
         return has_spilled_over([example.body for example in examples], accused, ordinary)
 
     def _try_remedy(self, accused: set[str]) -> None:
-        """Refuses one that cannot be applied, before any arm is paid for."""
-        changes = [(it, self.remedy.apply(it)) for it in self.documents() if it.content_hash in accused]
-        same = [revised(document, change) == document for document, change in changes if change is not None]
-        if same and all(same):
-            raise InputError(NOTHING_CHANGED)
+        """Refuses one that `clean` could not write, before any arm is paid for."""
+        if self.remedy.name == "drop":
+            return
+
+        def change(document: Document) -> Replacements | None:
+            return self.remedy.apply(document) if document.content_hash in accused else {}
+
+        with TemporaryDirectory(dir=self.run.home.scratch) as folder:
+            if not any(file.changed for file in copy_changed(self.settings, change, Path(folder)).copies):
+                raise InputError(NOTHING_CHANGED)
 
     def _withhold(self) -> list[Document]:
         count = min(MOST_WITHHELD, int(WITHHELD_SHARE * len(self.samples.accused)))

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import shutil
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from attribution.corpus.document import Document
 from attribution.corpus.sources import is_hub_name, source_files
 from attribution.cures.remedies.remedy import Replacements, cannot_change, revised
 from attribution.cures.writing.companions import Companions
-from attribution.cures.writing.file_copies import write_changed
+from attribution.cures.writing.file_copies import Changes, write_changed
 from attribution.indexing.live_corpus import current_documents
 from attribution.store.build import Build
 from attribution.store.manifest import IndexSettings, Manifest, kept_manifests
@@ -87,7 +88,7 @@ def copy_changed(
     destinations = {file: folder / name for file, name in names.items()}
     for file, destination in destinations.items():
         write_changed(file, changes[file], destination, settings.reading)
-        _read_back(settings, destination, expected[file])
+        _read_back(settings, destination, changes[file], expected[file])
         if not is_hub_name(file):
             _copy_dataset_files(Path(file), destination)
     return CorpusCopy(
@@ -107,17 +108,20 @@ def latest_build(run: StoredRun, settings: IndexSettings) -> Build | None:
     return Build.named(run.home, chosen.build_id) if chosen else None
 
 
-def _read_back(settings: IndexSettings, copy: Path, expected: list[Document]) -> None:
+def _read_back(settings: IndexSettings, copy: Path, changes: Changes, expected: list[Document]) -> None:
     """Refuses a copy in which a changed document does not read as it should."""
     if not expected:
         return
+    dropped = sorted(record for record, change in changes.items() if change is None)
+    wanted = {document.record - bisect(dropped, document.record): document for document in expected}
     reading = settings.reading.model_copy(update={"revision": None, "subset": None, "skip_invalid": True})
-    written = current_documents(settings.model_copy(update={"corpora": (str(copy),), "reading": reading}))
-    found = Counter(document.content_hash for document in written)
-    for document in expected:
-        found[document.content_hash] -= 1
-        if found[document.content_hash] < 0:
-            raise cannot_change(document, "its reply cannot be changed apart from the rest of the record")
+    for written in current_documents(
+        settings.model_copy(update={"corpora": (str(copy),), "reading": reading})
+    ):
+        if (it := wanted.get(written.record)) and (it.parts, it.own_id) == (written.parts, written.own_id):
+            del wanted[written.record]
+    for document in wanted.values():
+        raise cannot_change(document, "its reply does not lie in the record as one piece of text")
 
 
 def _reads_alike(one: IndexSettings, other: IndexSettings) -> bool:

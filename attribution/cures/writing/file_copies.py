@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from attribution.core.errors import place, refusal
-from attribution.corpus.arrow_rows import batches_of, open_columnar
+from attribution.corpus.arrow_rows import batches_of, open_columnar, rows_of
 from attribution.corpus.containers import ReadOptions, format_of, text_pieces
 from attribution.corpus.files import Overflow, Row, TextFile, compression_of, open_compressed
 from attribution.corpus.sources import hub_batches, is_hub_name
@@ -53,7 +53,7 @@ def write_changed(file: str, changes: Changes, destination: Path, options: ReadO
 def _copy(file: str, draft: Path, changes: Changes, options: ReadOptions) -> int:
     """Returns how many records the file has, counted as `read_corpus` does, invalid ones included."""
     if is_hub_name(file):
-        return _copy_batches(hub_batches(file, options), changes, draft)
+        return _copy_batches(hub_batches(file, options), changes, draft, options)
     path = Path(file)
     if not path.is_file():
         raise refusal(file, "there is no such file. If it moved, index it again")
@@ -63,7 +63,7 @@ def _copy(file: str, draft: Path, changes: Changes, options: ReadOptions) -> int
         if kind != "columnar":
             return _copy_text(TextFile(path, options.encoding), output, changes, options)
         with open_columnar(path) as reader:
-            return _copy_batches(batches_of(reader, path), changes, output, like=reader)
+            return _copy_batches(batches_of(reader, path), changes, output, options, like=reader)
 
 
 def _copy_text(file: TextFile, output: BinaryIO, changes: Changes, options: ReadOptions) -> int:
@@ -75,7 +75,7 @@ def _copy_text(file: TextFile, output: BinaryIO, changes: Changes, options: Read
             if (change := changes.get(number, {})) is not None:
                 raw = piece.raw
                 if change and piece.map_strings:
-                    raw = rewrite(partial(piece.map_strings, raw), change)
+                    raw = rewrite(piece.value, partial(piece.map_strings, raw), change, options)
                 output.write(_encoded(file, piece.separator + raw if follows_a_row else raw, number))
                 follows_a_row = True
         elif not (isinstance(piece, Overflow) and changes.get(number, {}) is None):
@@ -94,7 +94,9 @@ def _encoded(file: TextFile, text: str, number: int) -> bytes:
         raise refusal(place(file.path, None, number), reason) from None
 
 
-def _copy_batches(batches: Iterator[pa.RecordBatch], changes: Changes, output: Any, like: Any = None) -> int:
+def _copy_batches(
+    batches: Iterator[pa.RecordBatch], changes: Changes, output: Any, options: ReadOptions, like: Any = None
+) -> int:
     """Writes the rows that remain, in the format of the reader `like`, else Parquet. Counts all rows."""
     first, total = list(islice(batches, 1)), 0
     schema = first[0].schema if first else getattr(like, "schema_arrow", pa.schema([]))
@@ -108,20 +110,27 @@ def _copy_batches(batches: Iterator[pa.RecordBatch], changes: Changes, output: A
         for batch in filter(len, chain(first, batches)):
             own = [changes.get(total + row, {}) for row in range(1, len(batch) + 1)]
             kept = [change is not None for change in own]
-            writer.write_batch(_rewritten(batch, own).filter(kept).cast(schema))
+            writer.write_batch(_rewritten(batch, own, options).filter(kept).cast(schema))
             total += len(batch)
     return total
 
 
-def _rewritten(batch: pa.RecordBatch, changes: list[Replacements | None]) -> pa.RecordBatch:
-    """Only the columns that change go through Python, so the others keep their exact values."""
+def _rewritten(
+    batch: pa.RecordBatch, changes: list[Replacements | None], options: ReadOptions
+) -> pa.RecordBatch:
     if not any(changes):
         return batch
-    rows = batch.to_pylist()
-    new = [
-        rewrite(partial(map_values, row), it) if it else row for row, it in zip(rows, changes, strict=True)
-    ]
-    for number, column in enumerate(batch.schema):
-        if (values := [row[column.name] for row in new]) != [row[column.name] for row in rows]:
-            batch = batch.set_column(number, column, pa.array(values, column.type))
-    return batch
+    rows = (batch.slice(number, 1) for number in range(len(batch)))
+    return pa.concat_batches(
+        [_rewritten_row(row, it, options) if it else row for row, it in zip(rows, changes, strict=True)]
+    )
+
+
+def _rewritten_row(row: pa.RecordBatch, replacements: Replacements, options: ReadOptions) -> pa.RecordBatch:
+    """Only the cells that change are made again, so the others keep their exact values."""
+    [old], [parsed] = row.to_pylist(), rows_of([row])
+    new = rewrite(parsed.value, partial(map_values, old), replacements, options)
+    for number, column in enumerate(row.schema):
+        if new[column.name] != old[column.name]:
+            row = row.set_column(number, column, pa.array([new[column.name]], column.type))
+    return row

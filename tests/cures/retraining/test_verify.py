@@ -31,7 +31,7 @@ COPY_MODEL = "import shutil, sys; assert open(sys.argv[2]).read(); shutil.copytr
 
 @pytest.fixture
 def traced(case, home):
-    attribution.trace(case.report, home=home)
+    attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
     return home
 
 
