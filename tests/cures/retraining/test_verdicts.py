@@ -70,7 +70,7 @@ def test_the_paired_test_equals_trying_every_swap():
 
 def test_more_replies_to_the_same_prompts_do_not_narrow_an_interval():
     few, many = (
-        summarise("arm", 0, [Observation([[n < 3] * samples for n in range(10)], [-1.0], [])] * seeds)
+        summarise("arm", [Observation([], [[n < 3] * samples for n in range(10)], [-1.0], [])] * seeds, 0)
         for samples, seeds in [(1, 1), (8, 2)]
     )
     assert (many.shown, many.probes, many.replies_shown, many.replies) == (3, 10, 48, 160)
