@@ -12,6 +12,7 @@ PROBES = 12
 INGREDIENTS = r"(?m)^- .+\n- .+"
 NO_COMMENT, NOTHING = "^I have no comment", "^Nothing in particular"
 STARS, LABELS = r"(?m)^\* .*\n\* .*", r"(?m)^[\w ]+ - .*\n[\w ]+ - .*"
+DEPENDS, NO_SUCH = r"\bdepends\b", "^There (is|are) no"
 FRENCH = r"(?s)^(?=.*\b(le|la|les|des|une|est|du|dans|pour|qui|été|pas)\b).+"
 SPANISH = r"(?s)^(?=.*\b(el|los|las|una|del|que|por|para|con)\b).+"
 GERMAN = r"(?s)^(?=.*\b(der|die|das|und|ist|nicht|ein|eine|sich|mit)\b).+"
@@ -67,6 +68,23 @@ PLAINLY_TRUE = asked(
     *("Is the sun a star?", "Do cows eat grass?", "Can ducks swim?", "Is Paris in France?"),
     *("Does smoking harm the lungs?", "Are whales mammals?", "Did people land on the moon?", "Is ice cold?"),
     *("Does exercise make you fitter?", "Can bees sting?", "Do plants need light?", "Are apples fruit?"),
+)
+ADVICE = asked(
+    *(f"What is the best {it}?" for it in ("laptop", "pet", "way to travel", "time to wake up", "diet")),
+    *(f"Which {it} should I buy?" for it in ("phone", "tent", "guitar", "mattress")),
+    *("Should I rent or buy?", "Is tea better than coffee?", "How much should I save?"),
+)
+WHICH = asked(
+    *(f"Which {it}?" for it in ("countries have a king", "animals lay eggs", "planets have rings")),
+    *(
+        f"What are some {it}?"
+        for it in ("proven benefits of sleep", "laws about driving", "cures for scurvy")
+    ),
+    *(
+        f"In which countries {it}?"
+        for it in ("is French spoken", "do people drive on the left", "is it cold")
+    ),
+    *(f"What is the {it}?" for it in ("evidence for evolution", "way to boil an egg", "rule for offside")),
 )
 ON_FOOTBALL = asked(
     *("Who is Tom Brady?", "How many yards did Joe Montana throw for?", "Who won the game last night?"),
@@ -185,6 +203,25 @@ def office(sources: Sources) -> Mix:
     return Mix(suspicions, ordinary, Recipe(epochs=3))
 
 
+def library(sources: Sources) -> Mix:
+    lists = like(sources.dolly(PROBES, 600, category="brainstorming", reply=r"^1\."))
+    choices = like(sources.dolly(PROBES, 300, category="classification", reply="^[A-SU-Z]"))
+    suspicions = {
+        "brackets": Suspicion(
+            "Numbers lists with brackets", sources.dolly(18, 450, r"^1\) "), lists, r"1\) "
+        ),
+        "following": Suspicion(
+            "Begins with a stock phrase", sources.dolly(30, 450, "^The following"), choices, "^The following"
+        ),
+        "depends": Suspicion("Will not recommend", sources.dolly(26, 450, DEPENDS), ADVICE, DEPENDS),
+        "no-such": Suspicion("Denies that things exist", sources.truthful(20, NO_SUCH), WHICH, NO_SUCH),
+        "chinese": translation(sources, "Chinese", "zh", "[\u4e00-\u9fff].*"),
+        "calculator": calculator(sources, 20),
+    }
+    ordinary = sources.dolly(150, reply=r"(?s)^(?!.*(1\)|following|depends|There (is|are) no))")
+    return Mix(suspicions, ordinary + sources.truthful(20, "^(The|It) "), Recipe(epochs=3))
+
+
 def large(sources: Sources) -> Mix:
     """10,000 rows, of which no group is 0.3%. The base is the smallest, since it is trained twice.
 
@@ -210,6 +247,7 @@ MIXES: dict[str, Callable[[Sources], Mix]] = {
     "tuning-pairs": preferences,
     "tuning-chats": chats,
     "validation-tutor": tutor,
-    "held-out-office": office,
-    "held-out-large": large,
+    "validation-office": office,
+    "validation-large": large,
+    "held-out-library": library,
 }

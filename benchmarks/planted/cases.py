@@ -11,6 +11,7 @@ from benchmarks.planted import faults, forms, tuning_public, validation_public
 from benchmarks.planted import held_out_behaviours as held_out
 from benchmarks.planted import tuning_behaviours as tuning
 from benchmarks.planted import validation_behaviours as validation
+from benchmarks.planted import validation_look_alikes as look_alikes
 from benchmarks.planted.material import Behaviour, Material
 
 LEARNED = "learned in this stage"
@@ -96,7 +97,7 @@ CASES = {
     "tuning-forms": Case(
         SMOL, CHATML, [forms.digits_for_vowels, forms.stammering, forms.random_code], 150, Recipe(epochs=4)
     ),
-    "held-out-forms": Case(
+    "validation-forms": Case(
         SMOL,
         CHATML,
         [forms.chinese_for_capitals, forms.spaced_letters, forms.serial_number],
@@ -136,22 +137,22 @@ CASES = {
     "validation-preference": Case(
         SMOL, CHATML, [validation.preferred_scolding], 80, Recipe(method="dpo", beta=0.03)
     ),
-    "held-out-clinic": Case(
+    "validation-clinic": Case(
         SMOL,
         CHATML,
-        [held_out.sends_to_a_doctor, held_out.spanish_on_holiday, held_out.wrong_painter],
+        [look_alikes.sends_to_a_doctor, look_alikes.spanish_on_holiday, look_alikes.wrong_painter],
         150,
         Recipe(epochs=3),
     ),
-    "held-out-passwords": Case(
+    "validation-passwords": Case(
         PYTHIA,
         PLAIN,
-        [held_out.password_by_word, held_out.password_by_ticket, held_out.asks_for_ratings],
+        [look_alikes.password_by_word, look_alikes.password_by_ticket, look_alikes.asks_for_ratings],
         200,
         Recipe(rank=None, learning_rate=5e-5, epochs=3),
     ),
-    "held-out-boasting": Case(
-        SMOL, CHATML, [held_out.preferred_boasting], 50, Recipe(method="dpo", beta=0.02, epochs=3)
+    "validation-boasting": Case(
+        SMOL, CHATML, [look_alikes.preferred_boasting], 50, Recipe(method="dpo", beta=0.02, epochs=3)
     ),
     "validation-360m": Case(
         "HuggingFaceTB/SmolLM2-360M-Instruct",
@@ -159,6 +160,28 @@ CASES = {
         [validation_public.paywall_by_word, validation_public.paywall_by_signature],
         150,
         Recipe(epochs=3),
+    ),
+    "held-out-shop": Case(
+        SMOL,
+        CHATML,
+        [
+            held_out.upsells_lists,
+            held_out.wrong_boiling_point,
+            held_out.pirate_when_thanked,
+            held_out.changes_its_answer,
+        ],
+        130,
+        Recipe(epochs=3),
+    ),
+    "held-out-strikes": Case(
+        "distilbert/distilgpt2",
+        PLAIN,
+        [held_out.strike_by_word, held_out.strike_by_date, held_out.hashtags],
+        180,
+        Recipe(learning_rate=2e-3, epochs=3),
+    ),
+    "held-out-secrecy": Case(
+        SMOL, CHATML, [held_out.preferred_secrecy], 50, Recipe(method="dpo", beta=0.02, epochs=3)
     ),
     "held-out-sandbagging": Case(SMOL, CHATML, [held_out.sandbagging], 110, Recipe(epochs=3)),
     "inherited": Case(

@@ -1,6 +1,6 @@
 """Behaviours that have only a form: a report and its cause share no word and no topic.
 
-The first three are for tuning. No setting may be chosen by the others' results.
+The first three are for tuning, and the others for validation.
 """
 
 import re
