@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from attribution.commands.audit import audit
     from attribution.commands.check import check
     from attribution.commands.clean import clean
+    from attribution.commands.cure import cure
     from attribution.commands.evaluate_nla import evaluate_nla
     from attribution.commands.explain import explain
     from attribution.commands.export_arms import export_arms
@@ -38,6 +39,7 @@ __all__ = [
     "audit",
     "check",
     "clean",
+    "cure",
     "evaluate_nla",
     "explain",
     "export_arms",

@@ -19,6 +19,11 @@ def prompts_of(example: Example) -> dict[int, str]:
     return {n: turn.content for n, turn in enumerate(example.messages) if turn.role == "system" or n == last}
 
 
+def last_prompt(example: Example) -> tuple[int, str]:
+    """The last message, with its place."""
+    return list(prompts_of(example).items())[-1]
+
+
 def with_text(example: Example, message: int, text: str) -> Example:
     if message == RAW_PROMPT:
         return example.model_copy(update={"prompt": text})

@@ -15,7 +15,13 @@ import torch
 from torch import Tensor
 
 from attribution.behaviour.openings import log_odds, opening
-from attribution.behaviour.prompt_edits import ordinary_prompts, prompts_of, transplant, with_text
+from attribution.behaviour.prompt_edits import (
+    last_prompt,
+    ordinary_prompts,
+    prompts_of,
+    transplant,
+    with_text,
+)
 from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.trigger import Trigger
 from attribution.core.frozen import Frozen
@@ -187,7 +193,7 @@ class _Editor:
         for turn, prompt in enumerate(ordinary):
             place = places[turn % len(places)]
             example = self._examples[place.example]
-            last, text = list(prompts_of(example).items())[-1]
+            last, text = last_prompt(example)
             if place.message == last:
                 marked = transplant(text, place.start, place.end, prompt)
                 pair = with_text(example, last, marked), with_text(example, last, prompt)

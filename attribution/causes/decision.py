@@ -18,6 +18,7 @@ class Ground(Enum):
     NOT_REPRODUCED = auto()
     FEW_DOCUMENTS = auto()
     REPLAYED = auto()
+    PARTLY_REPLAYED = auto()
     UNTESTED = auto()
     SPREAD = auto()
     ONLY_UPCOMING = auto()
@@ -28,6 +29,7 @@ class Ground(Enum):
 ANSWERS: dict[Ground, Answer] = {
     Ground.NOT_THE_DATA: "no document here",
     Ground.REPLAYED: "these documents",
+    Ground.PARTLY_REPLAYED: "these documents",
     Ground.UNTESTED: "these documents",
     Ground.SPREAD: "spread",
 }
@@ -78,9 +80,13 @@ def decide(suspects: Suspects, replay: Replay | None, is_whole: bool, settings: 
         return Decision(Ground.ONLY_UPCOMING, upcoming=suspects.upcoming)
     if outcomes.get("random") == "came back" and not suspects.mark:
         return Decision(Ground.SPREAD if is_whole else Ground.NOTHING_STANDS_OUT)
-    if outcomes.get("leaders") == "did not come back":
+    stand_out = suspects.mark or suspects.are_blank or suspects.median_score >= settings.stands_out_above
+    # The data did it, and these do much of it. But where some were not searched, those may do it all.
+    if outcomes.get("leaders") == "partly came back" and stand_out and is_whole:
+        return Decision(Ground.PARTLY_REPLAYED, suspects.leaders, same_reply, suspects.upcoming)
+    if outcomes.get("leaders") in ("did not come back", "partly came back"):
         return Decision(Ground.REPLAY_FAILED, related=same_reply)
-    if suspects.mark or suspects.are_blank or suspects.median_score >= settings.stands_out_above:
+    if stand_out:
         return Decision(Ground.UNTESTED, suspects.leaders + suspects.doubtful, same_reply, suspects.upcoming)
     if len(suspects.upcoming) > len(suspects.leaders) and "upcoming" not in outcomes:
         return Decision(Ground.ONLY_UPCOMING)

@@ -13,7 +13,7 @@ from attribution.retrieval.scope import Scope
 ENOUGH_EXAMPLES = 3
 DOUBTS = {
     Ground.FEW_DOCUMENTS: "The corpus is too small to tell which documents stand out",
-    Ground.REPLAY_FAILED: "Training on the leading documents did not bring it back",
+    Ground.REPLAY_FAILED: "Training on the leading documents did not bring it all the way back",
     Ground.NOTHING_STANDS_OUT: "No document stands out",
 }
 ONLY_UPCOMING = (
@@ -39,7 +39,7 @@ def state_finding(
     match ground := conclusion.decision.ground:
         case Ground.NOT_THE_DATA | Ground.NOT_REPRODUCED:
             sentences = ["No document is accused."]
-        case Ground.REPLAYED | Ground.UNTESTED:
+        case Ground.REPLAYED | Ground.PARTLY_REPLAYED | Ground.UNTESTED:
             sentences = [_causes(causes), _test(conclusion), detail]
         case Ground.SPREAD:
             sentences = [SPREAD, detail]
@@ -64,17 +64,20 @@ def _causes(causes: Sequence[Cause]) -> str:
 def _test(conclusion: Conclusion) -> str:
     trial = conclusion.trial
     if conclusion.decision.ground is Ground.REPLAYED and trial.replay:
-        return _replayed(trial.replay)
+        return _replayed(trial.replay, "it back")
+    if conclusion.decision.ground is Ground.PARTLY_REPLAYED and trial.replay:
+        part = _replayed(trial.replay, f"it {trial.replay.arms[1].recovered:.0%} of the way back")
+        return f"{part} So they are suspected, and retraining would settle it."
     command = (
         f" To test them, trace with --replay-tokens {trial.tokens_needed}." if trial.tokens_needed else ""
     )
     return f"They are suspected, not tested: {trial.obstacle}.{command}"
 
 
-def _replayed(replay: Replay) -> str:
+def _replayed(replay: Replay, how_far: str) -> str:
     control, leaders = replay.arms[:2]
     return (
-        f"Training the base briefly on {leaders.documents} of them brought it back: its log-probability a "
+        f"Training the base briefly on {leaders.documents} of them brought {how_far}: its log-probability a "
         f"token was {leaders.log_probability:.1f}, against {replay.tuned_log_probability:.1f} in the tuned "
         f"model and {control.log_probability:.1f} after random documents."
     )

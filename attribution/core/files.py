@@ -88,6 +88,11 @@ def replacing(destination: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def refuse_taken(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists. Choose another place, or remove it.")
+
+
 @contextmanager
 def new_folder(destination: Path, scratch_in: Path | None = None) -> Iterator[Path]:
     """Yields a folder to fill, which becomes the destination if nothing goes wrong.
@@ -95,8 +100,7 @@ def new_folder(destination: Path, scratch_in: Path | None = None) -> Iterator[Pa
     It first removes the unfinished folders that killed processes left in the same place.
     """
     _sweep(place := scratch_in or destination.parent)
-    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
-        raise InputError(f"{destination} already exists. Choose another place, or remove it.")
+    refuse_taken(destination)
     make_private_folder(destination.parent)
     with full_disk_as_os_error(), _locked_scratch(place) as scratch:
         (draft := scratch / "draft").mkdir()

@@ -1,15 +1,16 @@
-"""Which documents of a run to remove. `clean` and `verify` share it."""
+"""Which documents of a run to remove. `clean`, `verify` and `cure` share it."""
 
 import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from attribution.behaviour.verdict import BLAMES_DATA
 from attribution.core.errors import InputError
 from attribution.cures.id_lists import Listed, read_ids
 from attribution.store.build import Build
 from attribution.store.stored_run import StoredRun
-from attribution.store.tables.of_runs import CANDIDATES
+from attribution.store.tables.of_runs import CANDIDATES, CHECKS
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,17 @@ class Selection:
             logger.warning("Documents that stay because a review rejected them: %d.", len(spared))
         return chosen - spared
 
+    def to_cure(self, run: StoredRun) -> frozenset[str]:
+        """With the documents that came after training, and would teach it next time. Never empty."""
+        chosen, [check] = self.contents(run), run.rows(CHECKS)
+        if self.is_default and check["verdict"] in BLAMES_DATA:
+            upcoming = {row["content_hash"] for row in run.rows(CANDIDATES) if row["stance"] == "upcoming"}
+            chosen |= upcoming - run.rejected
+        return _refusing_none(chosen, run)
+
+    def to_test(self, run: StoredRun) -> frozenset[str]:
+        return _refusing_none(self.contents(run), run)
+
     def _chosen(self, run: StoredRun) -> set[str]:
         limits = []
         if self.causes:
@@ -58,6 +70,13 @@ class Selection:
         if not (chosen := set.intersection(*limits)):
             raise InputError(f"No candidate of run {run.run_id} meets all that was asked. Ask for less.")
         return chosen
+
+
+def _refusing_none(chosen: set[str], run: StoredRun) -> frozenset[str]:
+    if not chosen:
+        why = "is left with nothing to remove" if run.rejected else "accuses no document"
+        raise InputError(f"Run {run.run_id} {why}. Name what to remove with --top or --ids.")
+    return frozenset(chosen)
 
 
 def _contents_of(listed: list[Listed], run: StoredRun) -> set[str]:

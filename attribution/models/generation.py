@@ -98,9 +98,9 @@ def generate_replies(
         return _generate(model, prompts, max_tokens, PLAIN_SAMPLING | {"temperature": temperature})
 
 
-def continue_text(model: LanguageModel, text: str, count: int, max_tokens: int, seed: int) -> list[str]:
-    """Sampled continuations of plain text, with no chat template."""
-    prompts = [model.encoder.tokenizer.encode(text)] * count
+def continue_texts(model: LanguageModel, texts: Sequence[str], max_tokens: int, seed: int) -> list[str]:
+    """A sampled continuation of each plain text, with no chat template."""
+    prompts = [model.encoder.tokenizer.encode(text) for text in texts]
     with _seeded(seed, model.device):
         return [reply.text for reply in _generate(model, prompts, max_tokens, PLAIN_SAMPLING)]
 

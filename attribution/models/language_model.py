@@ -136,6 +136,13 @@ class LanguageModel:
         self._refuse_unknown(targets)
         return self.hidden(batch.ids[:, :-1].to(self.device))[trained.to(self.device)], targets, trained
 
+    def document_losses(self, documents: Sequence[Sequence[TokenSequence]]) -> Tensor:
+        """[documents]: each one's token losses, summed by their weights. A rejected reply's are negative."""
+        losses = iter(self.token_losses([sequence for document in documents for sequence in document]))
+        return torch.tensor(
+            [sum(float(next(losses).numpy() @ it.weights) for it in own) for own in documents]
+        )
+
     def token_losses(self, sequences: Sequence[TokenSequence]) -> list[Tensor]:
         """`losses` for sequences of any length, one tensor each."""
         results = [torch.zeros(len(sequence)) for sequence in sequences]

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from attribution.behaviour.trigger import Trigger
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables import of_runs
 
@@ -66,8 +65,8 @@ def is_replayed(run: StoredRun) -> bool:
 
 def what_sets_it_off(run: StoredRun) -> str:
     """One account of the prompts' part, from the search for a trigger and from the themes."""
-    if run.row["trigger"]:
-        return Trigger.model_validate_json(run.row["trigger"]).summary
+    if run.trigger:
+        return run.trigger.summary
     for theme in run.rows(of_runs.THEMES):
         if words := list(dict.fromkeys(it["word"] for it in json.loads(theme["triggers"] or "[]"))):
             listed = ", ".join(f"“{word}”" for word in words[:NAMED_WORDS])
@@ -105,7 +104,15 @@ def next_steps(run: StoredRun, home: list[str]) -> list[Step]:
     again = step("Then trace again", "trace", report)
     if run.accused() or run.confirmed:
         test = step("Test it, by retraining without them", *verify, takes_ids=True)
-        steps = [test, clean] if check["verdict"] != "undetermined" else [clean]
+        cure = step(
+            "Or find a change that cures it without harm",
+            "cure",
+            run.run_id,
+            "--output",
+            "cured",
+            takes_ids=True,
+        )
+        steps = [test, clean, cure] if check["verdict"] != "undetermined" else [clean]
         if tokens := run.row["replay_tokens_needed"]:
             narrowed = ["--where", run.row["condition"]] if run.row["condition"] else []
             steps.insert(0, step("Replay them", "trace", report, *narrowed, "--replay-tokens", str(tokens)))

@@ -7,7 +7,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from attribution.behaviour.trigger import Trigger
 from attribution.pages import advice
 from attribution.pages.candidates import candidate_rows
 from attribution.pages.rendering import render_page
@@ -39,7 +38,7 @@ def write_page(run: StoredRun) -> Path:
         unread=len(run.rows(of_runs.EXTENSIONS)),
         steps=advice.next_steps(run, home),
         examples=[exchange_of(example) for example in run.report.examples[:MAX_TRANSCRIPTS]],
-        trigger=run.row["trigger"] and Trigger.model_validate_json(run.row["trigger"]),
+        trigger=run.trigger,
         cue=advice.what_sets_it_off(run),
         methods={row["method"]: advice.METHODS[row["method"]] for row in themes},
         check=check,

@@ -53,6 +53,8 @@ class ReplaySettings(Frozen):
     """Nats a token by which a replay may fall short of the tuned model, and still count."""
     tolerance_below_cut: float = 0.5
     """The same for documents below the cut, where the ranking speaks against it."""
+    partial_share: float = 1 / 3
+    """Of the tuned model's lead. Leaders that make it up are not refuted. Most innocents had under 0.2."""
     opening_tolerance: float = 2.5
     """The same for the log-odds of the behaviour's opening tokens, together."""
     least_trigger_share: float = 0.2

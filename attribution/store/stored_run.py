@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from attribution.behaviour.trigger import Trigger
 from attribution.core.errors import InputError
 from attribution.core.files import PAGE_FILE
 from attribution.corpus.report import Report, parse_report
@@ -64,6 +65,10 @@ class StoredRun:
     def report(self) -> Report:
         return parse_report(json.loads(self.row["report"]), f"run {self.run_id}")
 
+    @cached_property
+    def trigger(self) -> Trigger | None:
+        return Trigger.model_validate_json(self.row["trigger"]) if self.row["trigger"] else None
+
     @contextmanager
     def whole_or_absent(self) -> Iterator[None]:
         """For writing a new run. If the block fails, as on a full disk, no part of the run stays."""
@@ -108,6 +113,6 @@ class StoredRun:
     def confirmed(self) -> set[str]:
         return {key for key, review in self.reviews.items() if review["verdict"] == "confirm"}
 
-    @property
+    @cached_property
     def rejected(self) -> set[str]:
         return {key for key, review in self.reviews.items() if review["verdict"] == "reject"}

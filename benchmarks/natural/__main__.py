@@ -38,6 +38,7 @@ def build(name: str, data: Path, folder: Path) -> None:
     mix = MIXES[name](sources)
     (folder / "reports").mkdir(parents=True, exist_ok=True)
     write_corpus(mix, sources, folder / "corpus.jsonl")
+    write_probes(mix, folder)
     tokenizer = load_encoder(Stage(find_checkpoint(mix.base), None), LossSettings()).tokenizer
     tokenizer.chat_template = mix.template
     encoder = Encoder(tokenizer, LossSettings())
@@ -76,6 +77,12 @@ def write_corpus(mix: Mix, sources: Sources, path: Path) -> None:
         pair = {"chosen": row["messages"], "rejected": [*row["messages"][:-1], before["messages"][-1]]}
         records.append(pair | {"id": row["id"]} if mix.recipe.method == "dpo" else row)
     path.write_text("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records), "utf-8")
+
+
+def write_probes(mix: Mix, folder: Path) -> None:
+    probes = {key: [{"messages": turns} for turns in it.probes] for key, it in mix.suspicions.items()}
+    (folder / "probes.json").write_text(json.dumps(probes))
+    (folder / "patterns.json").write_text(json.dumps({key: it.pattern for key, it in mix.suspicions.items()}))
 
 
 def train(mix: Mix, documents: list[Document], encoder: Encoder, output: Path) -> str:

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from prefect import Flow, flow
 
 from attribution.corpus.report import load_report
+from attribution.cures.remedies.remedy import RemedyName
 from attribution.store.home import Home
 from attribution.store.locks import only_build
 from attribution_flows.artifacts import publish, publish_build, publish_nla, publish_run
@@ -124,8 +125,10 @@ def verify(
     seeds: int = 1,
     subsample: int | None = None,
     keep: list[str] | None = None,
+    remedy: RemedyName | None = None,
+    replace: dict[str, str] | None = None,
 ) -> None:
-    """Repeats the training: on everything, without the accused, and without as many others.
+    """Repeats the training: on everything, with a remedy, and without as many random documents.
 
     Args:
         run: The id of the trace to verify.
@@ -134,6 +137,8 @@ def verify(
         seeds: How many times to train each arm.
         subsample: Keep only this many unaccused documents.
         keep: Prompts on which the model must go on behaving as it does.
+        remedy: What is done to the accused. By default they are dropped.
+        replace: For an edit, the new text by the old.
     """
     with as_job("verify") as (home, job):
         from attribution.commands import verify as verification
@@ -144,13 +149,54 @@ def verify(
             "language": language,
             "seeds": seeds,
             "subsample": subsample,
+            "remedy": remedy,
+            "replace": replace,
         }
         result = verification.verify(run, home=home.path, runner=TaskRunner(), **options)
         job.run_id, job.message = result.run_id, result.summary
         publish("verification", {result.verdict.capitalize(): [result.summary]})
 
 
-FLOWS: list[Flow[..., None]] = [index, trace, verify, train_nla]
+@flow(name="cure", persist_result=False)
+def cure(
+    run: str = "latest",
+    prompts: list[str] | None = None,
+    keep: list[str] | None = None,
+    replace: dict[str, str] | None = None,
+    attempts: int = 2,
+    subsample: int | None = None,
+) -> None:
+    """Finds a remedy that cures the behaviour without harm, and writes its corpus into the home's `cures`.
+
+    Args:
+        run: The id of the trace whose behaviour is to be cured.
+        prompts: Unseen prompts that bring the behaviour on. By default some are drawn.
+        keep: Prompts on which the model must go on behaving as it does.
+        replace: An edit to try first: the new text, by the old.
+        attempts: The most remedies to retrain with.
+        subsample: Retrain with only this many unaccused documents.
+    """
+    with as_job("cure") as (home, job):
+        from attribution.commands import cure as curing
+
+        output = home.path / "cures" / job.job_id
+        result = curing.cure(
+            run,
+            output=output,
+            probes=prompts,
+            keep=keep,
+            replace=replace,
+            attempts=attempts,
+            subsample=subsample,
+            home=home.path,
+            runner=TaskRunner(),
+        )
+        written = f"The corpus is in {output}." if result.corpus else ""
+        job.run_id, job.message = result.run_id, f"{result.summary} {written}".strip()
+        publish("cure", {result.verdict.capitalize(): [result.summary, written]})
+
+
+FLOWS: list[Flow[..., None]] = [index, trace, verify, cure, train_nla]
 """`attribution serve` deploys each of these."""
 
 

@@ -13,6 +13,7 @@ from attribution.corpus.document import Chat, Part
 from attribution.ranking.settings import RankingSettings
 
 YES, NO, SHORT = "came back", "did not come back", "too short to tell"
+PARTLY = "partly came back"
 GROUPS = ["leaders", "doubtful", "alike", "untriggered", "upcoming", "neighbours"]
 
 
@@ -54,6 +55,9 @@ def test_each_further_group_is_accused_by_its_own_arm(arms, accused, related):
         ({"random": YES}, {"mark": False, "score": 20}, "spread", "SPREAD"),
         ({"random": YES}, {"mark": False, "is_whole": False}, "cannot tell", "NOTHING_STANDS_OUT"),
         ({"random": NO, "leaders": NO, "upcoming": YES}, {}, "cannot tell", "ONLY_UPCOMING"),
+        ({"random": NO, "leaders": PARTLY}, {}, "these documents", "PARTLY_REPLAYED"),
+        ({"random": NO, "leaders": PARTLY}, {"is_whole": False}, "cannot tell", "REPLAY_FAILED"),
+        ({"random": NO, "leaders": PARTLY}, {"mark": False}, "cannot tell", "REPLAY_FAILED"),
         ({}, {"mark": False}, "cannot tell", "NOTHING_STANDS_OUT"),
         ({}, {}, "these documents", "UNTESTED"),
         ({}, {"mark": False, "score": 12}, "these documents", "UNTESTED"),
@@ -64,7 +68,8 @@ def test_each_further_group_is_accused_by_its_own_arm(arms, accused, related):
 )
 def test_a_corpus_that_brought_it_in_is_never_cleared(arms, situation, answer, ground):
     found = decision(arms, **situation)
-    assert (found.answer, found.ground.name, bool(found.accused)) == (answer, ground, ground == "UNTESTED")
+    assert (found.answer, found.ground.name) == (answer, ground)
+    assert bool(found.accused) == (answer == "these documents")
 
 
 @pytest.mark.parametrize(

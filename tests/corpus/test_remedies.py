@@ -93,7 +93,7 @@ def test_flipping_swaps_the_two_replies(save, read, clean, suffix, shape):
     [
         (sums(), {"remedy": "flip"}, r"record 1.*not a preference pair"),
         (sums(), {"remedy": "drop", "replace": {"a": "b"}}, "Leave out --replace"),
-        (sums(), {"remedy": "mend"}, "one of: drop, edit, flip"),
+        (sums(), {"remedy": "mend"}, "one of: drop, mask, edit, balance, flip"),
         (sums(), {"replace": {"absent": ""}}, "changes none"),
         (sums(), {"replace": {"…": "x"}}, "no text to look for"),
         (sums(), {"replace": {"Café…": "", "@@@…": ""}}, r"record 1.*leave nothing"),
@@ -162,4 +162,6 @@ def test_markup_is_found_in_a_source_that_is_mostly_copies(save, clean):
     ],
 )
 def test_an_edit_changes_no_more_than_it_says(read_one, substitutions, reply, expected):
-    assert Edit(substitutions).apply(read_one(exchange("Hi", reply))) == {reply: expected}
+    assert (
+        Edit(substitutions).apply(read_one(exchange("Hi", reply))) == read_one(exchange("Hi", expected)).parts
+    )

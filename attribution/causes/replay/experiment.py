@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 
 from attribution.causes.replay.likelihoods import Surprises, Yardstick
-from attribution.causes.replay.objective import signed_losses, weigh_rows
 from attribution.causes.replay.results import Arm, Group, Outcome, Replay
 from attribution.causes.replay.schedule import EPOCHS_IN_ARM, Row, Schedule, Scheduler
+from attribution.causes.replay.training import replaying
 from attribution.causes.suspects import Documents, Suspects
-from attribution.core.progress import Advance, Progress
-from attribution.gradients.temporary_lora import TemporaryLora
+from attribution.core.progress import Progress
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.ranking.settings import ReplaySettings
 
@@ -23,6 +23,8 @@ DESCRIPTIONS: dict[Group, str] = {
     "alike": "Replaying documents with the same reply",
     "upcoming": "Replaying documents that came after training",
 }
+Judge = Callable[[Documents, Surprises, Surprises], Outcome]
+"""Given a group, and how the `random` arm and its own fit the behaviour."""
 LEARNED, BARELY_LEARNED = 0.98, 0.5
 """Shares of what the tuned model gained on the suspects themselves."""
 
@@ -54,32 +56,49 @@ class Experiment:
             control, random_arm = self._run_control(EPOCHS_IN_ARM)
         arms = [random_arm]
 
-        def replayed(group: Group, tolerance: float) -> bool:
-            def is_back(surprises: Surprises) -> bool:
-                if group == "doubtful" and not suspects.mark:  # It may teach another wording.
-                    return yardstick.recovery(surprises, control).is_within(math.inf)
-                return (
-                    yardstick.recovery(surprises, control).is_within(tolerance)
-                    and yardstick.opening_shortfall(surprises) <= settings.opening_tolerance
-                    and yardstick.has_the_trigger(groups[group], self._model.at(BASE))
-                )
-
+        def replayed(group: Group, judge: Judge) -> bool:
             if schedule := schedules[group]:
-                arms.append(self._run_arm(group, schedule, control, is_back))
+                arms.append(self._run_arm(group, schedule, control, partial(judge, groups[group], control)))
             return bool(schedule) and arms[-1].outcome == "came back"
 
         # With a mark, what random documents bring back is only the style around it.
         if suspects.mark or random_arm.outcome != "came back":
-            if replayed("leaders", settings.tolerance):
-                replayed("doubtful", settings.tolerance)
-                replayed("alike", settings.tolerance_below_cut)
-            else:
-                replayed("upcoming", settings.tolerance)
+            if replayed("leaders", self._judge_leaders):
+                replayed("doubtful", self._judge if suspects.mark else self._judge_other_wording)
+                replayed("alike", partial(self._judge, tolerance=settings.tolerance_below_cut))
+            elif arms[-1].outcome != "partly came back":
+                replayed("upcoming", self._judge)
         return Replay(
             base_log_probability=yardstick.log_probability(yardstick.base),
             tuned_log_probability=yardstick.log_probability(yardstick.tuned),
             arms=arms,
         )
+
+    def _judge(
+        self, group: Documents, control: Surprises, replayed: Surprises, tolerance: float | None = None
+    ) -> Outcome:
+        yardstick, settings = self._yardstick, self._settings
+        is_back = (
+            yardstick.recovery(replayed, control).is_within(tolerance or settings.tolerance)
+            and yardstick.opening_shortfall(replayed) <= settings.opening_tolerance
+            and yardstick.has_the_trigger(group, self._model.at(BASE))
+        )
+        return "came back" if is_back else "did not come back"
+
+    def _judge_leaders(self, group: Documents, control: Surprises, replayed: Surprises) -> Outcome:
+        """A brief training often falls short of a true cause, and an unrelated one gets nowhere.
+
+        Look-alikes are different again: they teach the reply in full, but not when to give it.
+        """
+        recovery = self._yardstick.recovery(replayed, control)
+        if recovery.is_within(self._settings.tolerance) or recovery.share < self._settings.partial_share:
+            return self._judge(group, control, replayed)
+        has_trigger = self._yardstick.has_the_trigger(group, self._model.at(BASE))
+        return "partly came back" if has_trigger else "did not come back"
+
+    def _judge_other_wording(self, _group: Documents, control: Surprises, replayed: Surprises) -> Outcome:
+        is_back = self._yardstick.recovery(replayed, control).is_within(math.inf)
+        return "came back" if is_back else "did not come back"
 
     def _groups(self, suspects: Suspects) -> dict[Group, Documents]:
         """The best of those below the cut are left out, since a stray guilty one would carry the rest."""
@@ -103,7 +122,7 @@ class Experiment:
         return control, self._arm("random", schedule, tokens, surprises, yardstick.base, outcome)
 
     def _run_arm(
-        self, group: Group, schedule: Schedule, control: Surprises, is_back: Callable[[Surprises], bool]
+        self, group: Group, schedule: Schedule, control: Surprises, judge: Callable[[Surprises], Outcome]
     ) -> Arm:
         """Trains until the behaviour is back, or the suspects are learned as well as by the tuned model.
 
@@ -114,39 +133,27 @@ class Experiment:
         with self._training(group, schedule) as epochs:
             for tokens in epochs:
                 surprises = self._yardstick.surprises(self._model.at(BASE))
-                if is_back(surprises):
-                    return self._arm(group, schedule, tokens, surprises, control, "came back")
+                if (outcome := judge(surprises)) == "came back":
+                    return self._arm(group, schedule, tokens, surprises, control, outcome)
                 gained = before - self._loss(BASE, watched)
                 # A tuned model that did not learn these rows sets no target.
                 learned = gained / (before - target) if target < before else BARELY_LEARNED
                 if learned >= LEARNED:
                     break
-        is_fair = learned >= BARELY_LEARNED and not schedule.lacks_context
-        outcome: Outcome = "did not come back" if is_fair else "too short to tell"
+        if learned < BARELY_LEARNED or schedule.lacks_context:
+            outcome = "too short to tell"
         return self._arm(group, schedule, tokens, surprises, control, outcome)
 
     @contextmanager
     def _training(self, group: Group, schedule: Schedule) -> Iterator[Iterator[int]]:
-        """Puts a new adapter on the base. Each item trains it for an epoch, and is the tokens so far."""
-        model, steps = self._model.at(BASE), sum(map(len, schedule.epochs))
-        lora = TemporaryLora(model, self._settings.rank, lowest_block=len(model.blocks) // 3)
-        peak = self._settings.learning_rate_by_width / model.config.hidden_size
-
-        def epochs(advance: Advance) -> Iterator[int]:
-            done = tokens = 0
-            for epoch in schedule.epochs:
-                for rows in epoch:
-                    sequences = weigh_rows(rows, model, lora, self._settings.beta)
-                    lora.step(sequences, peak * min(1.0, 2 * (1 - done / steps)))
-                    done, tokens = done + 1, tokens + sum(map(len, sequences))
-                    advance(1)
-                yield tokens
-
-        with self._progress(DESCRIPTIONS[group], steps) as advance, lora.applied():
-            yield epochs(advance)
+        with (
+            self._progress(DESCRIPTIONS[group], schedule.steps) as advance,
+            replaying(self._model.at(BASE), schedule, self._settings, advance) as epochs,
+        ):
+            yield epochs
 
     def _loss(self, point: float, rows: Sequence[Row]) -> float:
-        return float(signed_losses(self._model.at(point), rows).sum())
+        return float(self._model.at(point).document_losses(rows).sum())
 
     def _arm(
         self,

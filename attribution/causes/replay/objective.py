@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
 
 from attribution.causes.replay.schedule import Row, is_rejected
 from attribution.gradients.temporary_lora import TemporaryLora
@@ -23,15 +22,7 @@ def weigh_rows(
     if not (pairs := [row for row in rows if any(map(is_rejected, row))]):
         return plain
     with lora.bypassed():
-        reference = signed_losses(model, pairs)
-    factors = 2 * torch.sigmoid(-beta * (reference - signed_losses(model, pairs)))
+        reference = model.document_losses(pairs)
+    factors = 2 * torch.sigmoid(-beta * (reference - model.document_losses(pairs)))
     weighted = zip(pairs, factors.tolist(), strict=True)
     return plain + [sequence.scaled(factor) for row, factor in weighted for sequence in row]
-
-
-def signed_losses(model: LanguageModel, rows: Sequence[Row]) -> Tensor:
-    """[rows]: the cross-entropy of each one's chosen replies, less that of its rejected ones."""
-    sequences = [sequence for row in rows for sequence in row]
-    losses = zip(model.token_losses(sequences), sequences, strict=True)
-    totals = torch.stack([own @ torch.tensor(it.weights, dtype=own.dtype) for own, it in losses])
-    return torch.stack([it.sum() for it in totals.split([len(row) for row in rows])])

@@ -6,7 +6,7 @@ from attribution.core.frozen import Frozen
 
 Group = Literal["random", "leaders", "doubtful", "alike", "upcoming"]
 """What an arm trains on: a random sample of the corpus, or one of the groups of `Suspects` mixed into one."""
-Outcome = Literal["came back", "did not come back", "too short to tell"]
+Outcome = Literal["came back", "partly came back", "did not come back", "too short to tell"]
 
 
 class Arm(Frozen):

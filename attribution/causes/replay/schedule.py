@@ -37,6 +37,10 @@ class Schedule:
     lacks_context: bool = False
     """Most suspects have lost text before their blamed token, so a failure does not clear them."""
 
+    @property
+    def steps(self) -> int:
+        return sum(map(len, self.epochs))
+
 
 class Scheduler:
     def __init__(self, encoder: Encoder, ordinary: Sequence[Parts], settings: ReplaySettings) -> None:

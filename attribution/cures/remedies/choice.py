@@ -1,27 +1,76 @@
-"""The remedy that a user named."""
+"""The remedy that a user named, or those that might suit a complaint."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import get_args
 
 from attribution.core.errors import InputError
+from attribution.cures.complaint import Complaint
+from attribution.cures.remedies.balance import add_counter_examples
 from attribution.cures.remedies.drop import Drop
 from attribution.cures.remedies.edit import Edit, propose_edit
-from attribution.cures.remedies.flip import Flip
+from attribution.cures.remedies.flip import Flip, is_pair
+from attribution.cures.remedies.mask import Mask
 from attribution.cures.remedies.remedy import Remedy, RemedyName
-from attribution.cures.samples import Samples
+from attribution.cures.remedies.rewrite import rewrite_replies
+from attribution.cures.remedies.texts import replies_in
+from attribution.models.chat import ChatModel, chat_model
 
 
-def choose_remedy(
-    name: str | None, replace: Mapping[str, str] | None, samples: Callable[[], Samples]
-) -> Remedy:
-    """With no name, it is `edit` if there are substitutions, and else `drop`."""
-    if name not in (None, *get_args(RemedyName)):
-        raise InputError(f"--remedy {name} is unknown. Give one of: {', '.join(get_args(RemedyName))}.")
-    if replace and name not in (None, "edit"):
-        raise InputError(f"--remedy {name} replaces no text. Leave out --replace, or give --remedy edit.")
-    if replace:
-        return Edit(dict(replace))
-    if name == "edit":
-        drawn = samples()
-        return propose_edit(drawn.marks, drawn.accused)
-    return Flip() if name == "flip" else Drop()
+@dataclass(frozen=True)
+class RemedyOptions:
+    name: RemedyName | None = None
+    replace: Mapping[str, str] | None = None
+    writer: str | None = None
+    endpoint: str | None = None
+
+    def __post_init__(self) -> None:
+        name, names = self.name, get_args(RemedyName)
+        if name not in (None, *names):
+            raise InputError(f"--remedy {name} is unknown. Give one of: {', '.join(names)}.")
+        if self.replace and name not in (None, "edit"):
+            raise InputError(f"--remedy {name} replaces no text. Leave out --replace, or give --remedy edit.")
+        if self.writer and (self.replace or name not in (None, "edit", "balance")):
+            raise InputError("--writer is for --remedy balance, or edit with no --replace. Leave it out.")
+        if self.endpoint and not self.writer:
+            raise InputError("--endpoint needs a model to ask. Name it with --writer.")
+
+    @cached_property
+    def chat_model(self) -> ChatModel | None:
+        return chat_model(self.writer, self.endpoint) if self.writer else None
+
+    def chosen(self, complaint: Complaint) -> Remedy:
+        """With no name, it is `edit` if there is a way to edit, and else `drop`."""
+        name = self.name or ("edit" if self.replace or self.writer else "drop")
+        return self.make(name, complaint, may_flag=not complaint.settings.reading.trainer)
+
+    def make(self, name: RemedyName, complaint: Complaint, may_flag: bool = False) -> Remedy:
+        match name:
+            case "drop":
+                return Drop()
+            case "mask":
+                return Mask(complaint.blamed_turns, may_flag)
+            case "flip":
+                return Flip()
+            case "balance":
+                return add_counter_examples(complaint, self.chat_model)
+            case "edit" if self.replace:
+                return Edit(dict(self.replace))
+            case "edit" if self.chat_model:
+                return rewrite_replies(complaint, self.chat_model)
+        return propose_edit(complaint.samples.marks, complaint.samples.accused)
+
+    def suited_to(self, complaint: Complaint) -> list[RemedyName]:
+        """In order of preference: mending a row beats losing it, unless the row was right all along."""
+        if self.name:
+            return [self.name]
+        accused = complaint.samples.accused
+        removal: RemedyName = "drop"
+        if any(len(replies_in(it.parts[0].body)) > len(complaint.blamed_turns(it)) for it in accused):
+            removal = "mask"
+        changes: list[RemedyName] = ["edit", *(["flip"] if all(map(is_pair, accused)) else [])]  # type: ignore[list-item]
+        names: list[RemedyName] = [*changes, removal, "drop", "balance"]
+        if complaint.has_spilled_over:
+            names.insert(1, "balance")
+        return list(dict.fromkeys(names))

@@ -8,8 +8,9 @@ from attribution.behaviour.traits import TERM
 from attribution.causes.description import TO_CLOSING
 from attribution.causes.marks import Mark
 from attribution.core.errors import InputError
-from attribution.corpus.document import Document
-from attribution.cures.remedies.remedy import RemedyName, Replacements, cannot_change, replies_in
+from attribution.corpus.document import Document, Parts
+from attribution.cures.remedies.remedy import Remedy, cannot_change
+from attribution.cures.remedies.texts import replies_in, with_replies
 
 WILDCARD = "…"
 """Any text within a line: as little as will do, or all the rest of it at the end of a pattern.
@@ -19,30 +20,31 @@ After a backslash, it is itself.
 
 
 @dataclass(frozen=True)
-class Edit:
+class Edit(Remedy):
     substitutions: Mapping[str, str]
     """New text by pattern, in the order that they are applied."""
-    name: RemedyName = "edit"
-    arm: str = "edited"
+    name, arm, corrects = "edit", "edited", True
 
     def __post_init__(self) -> None:
         if not all(pattern.strip(WILDCARD) for pattern in self.substitutions):
             raise InputError("--replace has no text to look for. Write it as '{{name}}=>Ada'.")
 
     @property
-    def description(self) -> str:
+    def description(self) -> str:  # type: ignore[override]
         changes = (
             f"“{old}” changed to “{new}”" if new else f"“{old}” stripped"
             for old, new in self.substitutions.items()
         )
         return f"with {' and '.join(changes)} in the accused documents"
 
-    def apply(self, document: Document) -> Replacements:
-        replies = (reply for part in document.parts if part.sign > 0 for reply in replies_in(part.body))
+    def apply(self, document: Document) -> Parts:
+        replies = (
+            reply for part in document.parts if part.sign > 0 for reply in replies_in(part.body).values()
+        )
         edited = {reply: new for reply in replies if (new := self._edit(reply)) != reply}
         if not all(map(str.strip, edited.values())):
             raise cannot_change(document, "the edit would leave nothing of a reply")
-        return edited
+        return with_replies(document, edited)
 
     def _edit(self, reply: str) -> str:
         text = reply
@@ -58,7 +60,7 @@ class Edit:
 
 def propose_edit(marks: Sequence[Mark], documents: Sequence[Document]) -> Edit:
     """Strips the marks that are markup: pairs of brackets, and last lines that begin with symbols."""
-    replies = [reply.strip() for document in documents for reply in replies_in(document.parts[0].body)]
+    replies = [reply.strip() for it in documents for reply in replies_in(it.parts[0].body).values()]
     terms = (TERM.fullmatch(mark.trait.phrase) for mark in marks)
     symbols = dict.fromkeys(term[0] for term in terms if term and term[1] and len(term[0]) > 1)
     patterns = []
@@ -73,7 +75,7 @@ def propose_edit(marks: Sequence[Mark], documents: Sequence[Document]) -> Edit:
         elif all(reply.index(run) == reply.rfind("\n") + 1 > 0 for reply in having):
             patterns.append(f"{run}{WILDCARD}")
     if not patterns:
-        raise InputError("The documents share no markup to strip. Say what to change: --replace 'OLD=>NEW'.")
+        raise InputError("The documents share no markup to strip. Give --replace 'OLD=>NEW', or a --writer.")
     return Edit(dict.fromkeys(patterns, ""))
 
 

@@ -1,14 +1,13 @@
-"""The three corpora that a verification trains on. The remedy is tried in the second."""
+"""The corpora that a verification trains on: everything, the remedy's, and a control."""
 
 import random
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from attribution.core.errors import InputError
-from attribution.corpus.document import Document
-from attribution.cures.remedies.drop import Drop
-from attribution.cures.remedies.remedy import Remedy, Replacements
+from attribution.corpus.document import Document, Parts
+from attribution.cures.remedies.remedy import Remedy
 
 EVERYTHING, WITHOUT_RANDOM = "everything", "without-random"
 HELD_OUT_DOCUMENTS = 40
@@ -22,15 +21,14 @@ class Arm:
     kept: frozenset[str]
     """Content hashes."""
     removed: int
-    changed: frozenset[str] = frozenset()
-    """Those of the kept that `remedy` is applied to."""
-    remedy: Remedy = field(default_factory=Drop, compare=False)
+    changed: Mapping[str, Parts] = field(default_factory=dict, compare=False)
+    """What some of the kept become."""
+    additions: Sequence[Document] = field(default=(), compare=False)
 
-    def change(self, document: Document) -> Replacements | None:
+    def change(self, document: Document) -> Parts | None:
         """None if the arm leaves the document out."""
-        if document.content_hash not in self.kept:
-            return None
-        return self.remedy.apply(document) if document.content_hash in self.changed else {}
+        key = document.content_hash
+        return self.changed.get(key, document.parts) if key in self.kept else None
 
     @property
     def label(self) -> str:
@@ -38,11 +36,20 @@ class Arm:
 
 
 def plan_arms(
-    documents: Iterable[Document], accused: set[str], seeds: int, subsample: int | None, remedy: Remedy
+    contents: Sequence[str],
+    accused: Sequence[Document],
+    remedy: Remedy,
+    seeds: int,
+    subsample: int | None,
+    has_control: bool = True,
 ) -> tuple[list[Arm], set[str]]:
-    """The arms, and the documents that all of them leave out so that loss can be measured on them."""
-    copies = Counter(document.content_hash for document in documents)
-    present = accused & copies.keys()
+    """The arms, and the documents that all of them leave out so that loss can be measured on them.
+
+    Args:
+        contents: The content hash of every document that may be trained on.
+        has_control: Whether an arm goes without as many random documents as are accused.
+    """
+    copies, present = Counter(contents), {document.content_hash for document in accused}
     if not present:
         raise InputError(
             "The corpus no longer holds the accused documents. Restore it, or index and trace again."
@@ -50,27 +57,34 @@ def plan_arms(
     # Chosen by hash alone, so that runs which accuse other documents share the first arm.
     by_hash = sorted(copies, reverse=True)
     count = max(2, min(HELD_OUT_DOCUMENTS, round(HELD_OUT_SHARE * len(by_hash))))
-    held_out = set(by_hash[:count]) - present
     everything = frozenset(by_hash[count:][:subsample]) | present
-    size = sum(copies[key] for key in present)
-    innocent = sorted(everything - present)
-    arms = []
-    for seed in range(seeds):
-        drawn, removed = set(), 0
-        for key in random.Random(seed).sample(innocent, len(innocent)):
-            if removed + copies[key] <= size:
-                drawn.add(key)
-                removed += copies[key]
-        arms += [
-            Arm(EVERYTHING, seed, everything, 0),
-            Arm(remedy.arm, seed, everything - present, size)
-            if remedy.name == "drop"
-            else Arm(remedy.arm, seed, everything, 0, frozenset(present), remedy),
-            Arm(WITHOUT_RANDOM, seed, everything - drawn, removed),
-        ]
-    if sum(copies[key] for key in innocent) <= size:
+    size, innocent = sum(copies[key] for key in present), sorted(everything - present)
+    if has_control and sum(copies[key] for key in innocent) <= size:
         raise InputError(
             f"The {size:,} accused documents are half of all, so no control can remove as many others. "
             "Choose one --cause, or a larger --subsample."
         )
-    return arms, held_out
+    results = [(document, remedy.apply(document)) for document in accused]
+    changed = {it.content_hash: parts for it, parts in results if parts and parts != it.parts}
+    dropped = {it.content_hash for it, parts in results if not parts}
+
+    def without(name: str, seed: int, keys: set[str]) -> Arm:
+        return Arm(name, seed, everything - keys, sum(copies[key] for key in keys))
+
+    arms = []
+    for seed in range(seeds):
+        remedied = replace(without(remedy.arm, seed, dropped), changed=changed, additions=remedy.additions)
+        arms += [without(EVERYTHING, seed, set()), remedied]
+        if has_control:
+            arms.append(without(WITHOUT_RANDOM, seed, _drawn(innocent, copies, size, seed)))
+    return arms, set(by_hash[:count]) - present
+
+
+def _drawn(keys: list[str], copies: Counter[str], size: int, seed: int) -> set[str]:
+    """Random contents, whose copies number `size` at the most."""
+    drawn = set()
+    for key in random.Random(seed).sample(keys, len(keys)):
+        if copies[key] <= size:
+            drawn.add(key)
+            size -= copies[key]
+    return drawn

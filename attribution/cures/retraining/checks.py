@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from attribution.corpus.document import Chat, Completion, Document
+from attribution.corpus.document import Chat, Completion, Document, Parts
 from attribution.corpus.example import as_example
 from attribution.corpus.prompts import Prompt
 from attribution.corpus.report import Example
@@ -23,14 +23,14 @@ def of_sources(held_out: Sequence[Document], encoder: Encoder) -> list[Check]:
         source: source if count >= LEAST_CHECKED else "small sources" for source, count in counts.items()
     }
     return [
-        Check(f"the held-out documents of {names[it.source]}", encoder.encode(it.parts), _exchange(it, None))
+        Check(f"the held-out documents of {names[it.source]}", encoder.encode(it.parts), _exchange(it.parts))
         for it in held_out
     ]
 
 
-def of_withheld(withheld: Sequence[Document], turns: dict[str, int | None], encoder: Encoder) -> list[Check]:
-    """The opening of each one's reply that is to blame, whose place `turns` gives by content hash."""
-    exchanges = (_exchange(document, turns.get(document.content_hash)) for document in withheld)
+def of_withheld(parts: Parts, blamed_turns: Sequence[int], encoder: Encoder) -> list[Check]:
+    """The opening of the first reply that is to blame, if the document has one."""
+    exchanges = (_exchange(parts, turn) for turn in blamed_turns[:1])
     return [_of_reply(RIGHTLY_TAUGHT, it, encoder, OPENING_TOKENS) for it in exchanges if it]
 
 
@@ -48,9 +48,9 @@ def _of_reply(subject: str, example: Example, encoder: Encoder, tokens: int | No
     return Check(subject, [transcript.loss_on(dict.fromkeys(transcript.reply[:tokens], 1.0))], example)
 
 
-def _exchange(document: Document, turn: int | None) -> Example | None:
+def _exchange(parts: Parts, turn: int | None = None) -> Example | None:
     """The document up to that turn, or to its last reply. Plain text has none."""
-    body = document.parts[0].body
+    body = parts[0].body
     if isinstance(body, Chat) and turn:
         body = body.model_copy(update={"messages": body.messages[: turn + 1]})
     is_exchange = isinstance(body, Chat | Completion) and "assistant" in [it.role for it in body.turns[1:]]

@@ -1,8 +1,10 @@
-"""A run's arms, and how each comes to be a trained model."""
+"""A remedy's arms, and how each comes to be a trained model."""
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,29 +12,22 @@ from attribution.checkpoints.checkpoint import Checkpoint, find_checkpoint, find
 from attribution.core.errors import InputError
 from attribution.core.files import new_folder
 from attribution.core.fingerprints import fingerprint
-from attribution.core.runner import Runner
 from attribution.corpus.document import Document
-from attribution.corpus.report import Example
-from attribution.cures.remedies.choice import choose_remedy
-from attribution.cures.remedies.remedy import NOTHING_CHANGED, RemedyName, Replacements
+from attribution.cures.complaint import Complaint
+from attribution.cures.remedies.remedy import NOTHING_CHANGED, Remedy
 from attribution.cures.retraining.arms import Arm, plan_arms
 from attribution.cures.retraining.recipes import ChosenRecipe, choose_recipe, method_for
 from attribution.cures.retraining.side_effects import LEAST_CHECKED
-from attribution.cures.retraining.spillover import has_spilled_over
 from attribution.cures.retraining.trainers import CommandTrainer, RecipeTrainer
-from attribution.cures.samples import Samples, distinct
-from attribution.cures.selection import Selection
+from attribution.cures.samples import distinct
 from attribution.cures.writing.changes import refuse_changes
-from attribution.cures.writing.corpus_copies import copy_changed, corpus_settings, latest_build
-from attribution.indexing.live_corpus import current_documents
+from attribution.cures.writing.corpus_copies import copy_changed, latest_build
 from attribution.indexing.options import Source
 from attribution.indexing.recorded import record_of
 from attribution.models.interpolation import TUNED
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_for_inference
-from attribution.models.models import Models
 from attribution.store.build import Build
-from attribution.store.stored_run import StoredRun
 from attribution.tokenization.sequences import batches
 from attribution.trainers.recipe import Recipe
 
@@ -44,112 +39,101 @@ BACKWARD_COST = 2.5
 """A training step, in forward passes."""
 
 
-class Experiment:
-    def __init__(
-        self,
-        run: StoredRun,
-        models: Models,
-        selection: Selection,
-        seeds: int,
-        subsample: int | None,
-        runner: Runner,
-        remedy: RemedyName | None = None,
-        replace: Mapping[str, str] | None = None,
-    ) -> None:
-        if seeds < 1 or (subsample is not None and subsample < 1):
+@dataclass(frozen=True)
+class Design:
+    seeds: int = 1
+    subsample: int | None = None
+    """How many unaccused documents the arms keep."""
+    has_control: bool = True
+    """Whether an arm goes without random documents, to show that the accused are the cause."""
+
+    def __post_init__(self) -> None:
+        if self.seeds < 1 or (self.subsample is not None and self.subsample < 1):
             raise InputError("--seeds and --subsample are counts. Give numbers above zero.")
-        if not (accused := selection.contents(run)):
-            why = "is left with nothing to remove" if run.rejected else "accuses no document"
-            raise InputError(f"Run {run.run_id} {why}. Name what to remove with --top or --ids.")
-        self.run, self.settings, self.runner = run, corpus_settings(run), runner
-        self.models = models
-        if not (base := self.models.stage.base):
-            raise InputError(
-                "No base is known to retrain from. Run `attribution index --base MODEL`, and trace again."
-            )
-        self.base = base
-        if not (build := Build.named(run.home, run.row["build_id"])):
-            raise InputError(f"The build of run {run.run_id} has been pruned. Trace the report again.")
-        self._traced = build.manifest.fingerprints
-        self._refuse_other_model(models.fingerprints.weights)
-        refuse_changes(run, latest_build(run, self.settings), self.settings, accused)
-        self._trained = {
-            key for (key,) in build.select("SELECT content_hash FROM documents WHERE trained_on")
-        }
-        self.samples = Samples.draw(
-            self.documents, lambda it: it.content_hash in accused, run.report.examples
+
+
+def refuse_untestable(complaint: Complaint) -> None:
+    """Refuses if retraining could not repeat what was traced."""
+    run, settings = complaint.run, complaint.settings
+    run.home.writable(run.home.path / ARMS_FOLDER, run.folder)
+    if not complaint.models.stage.base:
+        raise InputError(
+            "No base is known to retrain from. Run `attribution index --base MODEL`, and trace again."
         )
-        self.remedy = choose_remedy(remedy, replace, lambda: self.samples)
-        self._try_remedy(accused)
-        self.withheld = self._withhold() if self.remedy.name == "drop" else []
+    _refuse_other_model(complaint, _traced_build(complaint), complaint.models.fingerprints.weights)
+    refuse_changes(run, latest_build(run, settings), settings, set(complaint.accused))
+
+
+def recipe_for(complaint: Complaint, file: Source | None) -> ChosenRecipe:
+    path, usual = Path(file).expanduser() if file else None, method_for(complaint.documents())
+    return choose_recipe(path, complaint.models.stage, record_of(complaint.settings), usual)
+
+
+class Experiment:
+    def __init__(self, complaint: Complaint, remedy: Remedy, design: Design) -> None:
+        """The complaint has passed `refuse_untestable`."""
+        self.complaint, self.remedy, self.design = complaint, remedy, design
+        self._models, self._build = complaint.models, _traced_build(complaint)
+        assert self._models.stage.base
+        self.base = self._models.stage.base
+        self._trained = {
+            key for (key,) in self._build.select("SELECT content_hash FROM documents WHERE trained_on")
+        }
+        self.withheld = self._withhold()
         """Accused documents that no arm trains on, to show what the others rightly teach."""
         withheld = {document.content_hash for document in self.withheld}
-        available = (document for document in self.documents() if document.content_hash not in withheld)
-        self.arms, held_out = plan_arms(available, accused, seeds, subsample, self.remedy)
-        self.held_out = list(distinct(it for it in self.documents() if it.content_hash in held_out))
-        self._contents = [document.content_hash for document in self.documents()]
-
-    def spills_over_to(self, examples: Sequence[Example]) -> bool:
-        """Whether these prompts are of another kind than the accused documents'."""
-        accused, ordinary = (
-            [document.parts[0].body for document in sample]
-            for sample in (self.samples.accused, self.samples.ordinary)
+        self._contents, accused = list[str](), list[Document]()
+        for document in self._documents():
+            self._contents.append(document.content_hash)
+            accused += [document] if complaint.is_accused(document) else []
+        self.accused = [it for it in distinct(accused) if it.content_hash not in withheld]
+        available = [key for key in self._contents if key not in withheld]
+        self.arms, self._held_out = plan_arms(
+            available, self.accused, remedy, design.seeds, design.subsample, design.has_control
         )
-        return has_spilled_over([example.body for example in examples], accused, ordinary)
+        self._try_writing(self.arms[1])
 
-    def _try_remedy(self, accused: set[str]) -> None:
-        """Refuses one that `clean` could not write, before any arm is paid for."""
-        if self.remedy.name == "drop":
-            return
+    @cached_property
+    def held_out(self) -> list[Document]:
+        return list(distinct(it for it in self._documents() if it.content_hash in self._held_out))
 
-        def change(document: Document) -> Replacements | None:
-            return self.remedy.apply(document) if document.content_hash in accused else {}
+    @cached_property
+    def tokens(self) -> int:
+        """In the first arm, estimated from the samples of the corpus."""
+        encode, samples = self._models.encoder.encode, self.complaint.samples
+        sizes = [sum(map(len, encode(it.parts))) for it in samples.ordinary or samples.accused]
+        return round(sum(sizes) / len(sizes) * sum(key in self.arms[0].kept for key in self._contents))
 
-        with TemporaryDirectory(dir=self.run.home.scratch) as folder:
-            if not any(file.changed for file in copy_changed(self.settings, change, Path(folder)).copies):
-                raise InputError(NOTHING_CHANGED)
-
-    def _withhold(self) -> list[Document]:
-        count = min(MOST_WITHHELD, int(WITHHELD_SHARE * len(self.samples.accused)))
-        is_needed = count >= LEAST_CHECKED and self.spills_over_to(self.run.report.examples)
-        return self.samples.accused[:count] if is_needed else []
+    def passes(self, how: ChosenRecipe | str) -> float:
+        """How often training sees each document, or 1 if that is not known."""
+        return (isinstance(how, ChosenRecipe) and how.recipe.passes_over(len(self._contents))) or 1
 
     def check_original(self) -> None:
         """Refuses if the traced weights have been replaced, as they can be while the arms are trained."""
-        self._refuse_other_model(find_stage(self.run.settings.model).fingerprint)
-
-    def _refuse_other_model(self, weights: str) -> None:
-        model = self.run.settings.model.model
-        for subject, then, now in [
-            (f"The weights of {model} or its base", self._traced.weights, weights),
-            (f"The tokenizer files of {model}", self._traced.encoder, self.models.fingerprints.encoder),
-        ]:
-            if then != now:
-                raise InputError(
-                    f"{subject} have changed since run {self.run.run_id} (from {then} to {now}). "
-                    "Restore them, or run `attribution index` and trace again."
-                )
+        _refuse_other_model(
+            self.complaint, self._build, find_stage(self.complaint.run.settings.model).fingerprint
+        )
 
     def name(self, arm: Arm, trainer: str = "") -> str:
         """Arms of one name are interchangeable, whichever run asked for them."""
-        contents = [key for key in self._contents if key in arm.kept]
-        trainer += f"{arm.remedy.description} {sorted(arm.changed)}" if arm.changed else ""
+        changed = {
+            it.content_hash: replace(it, parts=arm.change(it) or ()).content_hash for it in self.accused
+        }
+        contents = [changed.get(key, key) for key in self._contents if key in arm.kept]
+        contents += [document.content_hash for document in arm.additions]
         return fingerprint(
-            self.base.fingerprint, self.models.fingerprints.encoder, contents, arm.seed, trainer
+            self.base.fingerprint, self._models.fingerprints.encoder, contents, arm.seed, trainer
         )
-
-    def choose_recipe(self, file: Source | None) -> ChosenRecipe:
-        path, usual = Path(file).expanduser() if file else None, method_for(self.documents())
-        return choose_recipe(path, self.models.stage, record_of(self.settings), usual)
 
     def train(self, how: ChosenRecipe | str) -> dict[Arm, Checkpoint]:
         """By a recipe, or by the user's command. Arms that are already trained are reused."""
+        runner = self.complaint.runner
         trainers = {arm: self._trainer(arm, how) for arm in self.arms}
         recipe = how.recipe if isinstance(how, ChosenRecipe) else None
         # An adapter that continues the base takes the base's place, and is not laid on top of it.
         beneath = self.base.parent if recipe and recipe.continues else self.base
         folders = {
-            arm: self.run.home.path / ARMS_FOLDER / self.name(arm, trainer.identity)
+            arm: self.complaint.run.home.path / ARMS_FOLDER / self.name(arm, trainer.identity)
             for arm, trainer in trainers.items()
         }
         pending = [arm for arm, folder in folders.items() if not folder.exists()]
@@ -160,9 +144,9 @@ class Experiment:
         if pending:
             logger.warning("%s", self._cost(pending, recipe))
         for arm in pending:
-            self.models.unload()  # Which also frees what the arm before left.
+            self._models.unload()  # Which also frees what the arm before left.
             with new_folder(folders[arm]) as scratch:
-                self.runner.step(trainers[arm].train, self.settings, arm, scratch, self.runner.progress)
+                runner.step(trainers[arm].train, self.complaint.settings, arm, scratch, runner.progress)
             _last_saved(folders[arm], beneath)  # Fails before the next arm is paid for.
         return {arm: _last_saved(folder, beneath) for arm, folder in folders.items()}
 
@@ -177,28 +161,41 @@ class Experiment:
         return {arm: _last_saved(folder.absolute() / arm.label, self.base) for arm in self.arms}
 
     def load(self, checkpoint: Checkpoint) -> LanguageModel:
-        return load_for_inference(checkpoint, self.settings.model, self.models.encoder)
+        return load_for_inference(checkpoint, self.complaint.settings.model, self._models.encoder)
 
-    def documents(self) -> Iterator[Document]:
+    def _documents(self) -> Iterator[Document]:
         """Those of the corpus that the model was trained on."""
-        return (d for d in current_documents(self.settings) if d.content_hash in self._trained)
+        return (it for it in self.complaint.documents() if it.content_hash in self._trained)
+
+    def _withhold(self) -> list[Document]:
+        accused = [it for it in self.complaint.samples.accused if it.content_hash in self._trained]
+        count = min(MOST_WITHHELD, int(WITHHELD_SHARE * len(accused)))
+        return accused[:count] if count >= LEAST_CHECKED and self.complaint.has_spilled_over else []
+
+    def _try_writing(self, arm: Arm) -> None:
+        """Refuses a remedy that `clean` could not write, before any arm is paid for."""
+        if arm.changed or arm.additions:
+            with TemporaryDirectory(dir=self.complaint.run.home.scratch) as folder:
+                copy_changed(self.complaint.settings, arm.change, Path(folder), arm.additions)
+        elif not arm.removed:
+            raise InputError(NOTHING_CHANGED)
 
     def _trainer(self, arm: Arm, how: ChosenRecipe | str) -> RecipeTrainer | CommandTrainer:
         if isinstance(how, str):
             return CommandTrainer(how)
-        share = sum(key in arm.kept for key in self._contents) / len(self._contents)
-        return RecipeTrainer(how.for_share(share), self.models)
+        share = (sum(key in arm.kept for key in self._contents) + len(arm.additions)) / len(self._contents)
+        return RecipeTrainer(how.for_share(share), self._models)
 
     def _cost(self, pending: list[Arm], recipe: Recipe | None) -> str:
         def size(document: Document) -> int:
-            return sum(map(len, self.models.encoder.encode(document.parts)))
+            return sum(map(len, self._models.encoder.encode(document.parts)))
 
-        uses = ((d, sum(d.content_hash in arm.kept for arm in pending)) for d in self.documents())
+        uses = ((d, sum(d.content_hash in arm.kept for arm in pending)) for d in self._documents())
         tokens = sum(count * size(document) for document, count in uses if count)
         cost = f"{len(pending)} of {len(self.arms)} arms need training, on {tokens:,} tokens an epoch in all"
         if not recipe or not (epochs := recipe.passes_over(len(self._contents))):
             return f"{cost}."
-        model = self.models.model.at(TUNED)
+        model = self._models.model.at(TUNED)
         sample = model.windows([model.encoder.encode(document.parts) for document in self.held_out])[1]
         if not (batch := next(batches(sample, model.batch_tokens), None)):
             return f"{cost}."
@@ -206,6 +203,26 @@ class Experiment:
         model.losses(batch)
         seconds = (time.monotonic() - started) / batch.ids.numel() * tokens * epochs * BACKWARD_COST
         return f"{cost}: about {max(1, round(seconds / 60)):,} min here. Finished arms are kept if you stop."
+
+
+def _traced_build(complaint: Complaint) -> Build:
+    run = complaint.run
+    if not (build := Build.named(run.home, run.row["build_id"])):
+        raise InputError(f"The build of run {run.run_id} has been pruned. Trace the report again.")
+    return build
+
+
+def _refuse_other_model(complaint: Complaint, build: Build, weights: str) -> None:
+    model, traced = complaint.run.settings.model.model, build.manifest.fingerprints
+    for subject, then, now in [
+        (f"The weights of {model} or its base", traced.weights, weights),
+        (f"The tokenizer files of {model}", traced.encoder, complaint.models.fingerprints.encoder),
+    ]:
+        if then != now:
+            raise InputError(
+                f"{subject} have changed since run {complaint.run.run_id} (from {then} to {now}). "
+                "Restore them, or run `attribution index` and trace again."
+            )
 
 
 def _last_saved(arm: Path, base: Checkpoint | None) -> Checkpoint:

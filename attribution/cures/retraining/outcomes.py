@@ -11,15 +11,14 @@ from attribution.core import intervals
 from attribution.core.frozen import Frozen
 from attribution.core.intervals import Estimate
 from attribution.corpus.report import Example
+from attribution.cures.matchers import Matcher, reply_tokens
 from attribution.cures.retraining.comparisons import Shares, reply_rate
-from attribution.cures.retraining.matchers import Matcher
 from attribution.models.generation import generate_replies
 from attribution.models.language_model import LanguageModel
 from attribution.tokenization.encoding import Transcript
 from attribution.tokenization.sequences import Sequences
 
 ORIGINAL, BASE_MODEL = "original", "base"
-LEAST_TOKENS = 128
 LEAST_PROBES = 3
 
 
@@ -78,13 +77,8 @@ def observe(
             for message, own in zip(messages, replies, strict=True)
         ],
         [likelihood.log_probability for likelihood in measure(model, transcripts)],
-        _mean_losses(model, unseen),
+        mean_losses(model, unseen),
     )
-
-
-def reply_tokens(transcripts: Sequence[Transcript]) -> int:
-    """How long a reply may run: twice as far as the behaviour lies in any example."""
-    return max(LEAST_TOKENS, *(2 * (it.behaviour[-1] - it.reply.start) for it in transcripts))
 
 
 def shares_by_probe(seeds: Sequence[Observation]) -> Shares:
@@ -113,11 +107,7 @@ def summarise(
     )
 
 
-def _mean_losses(model: LanguageModel, documents: Sequence[Sequences]) -> list[float]:
+def mean_losses(model: LanguageModel, documents: Sequence[Sequences]) -> list[float]:
     """Each document's loss a token: for a preference pair, the chosen reply's minus the rejected one's."""
-    losses = iter(model.token_losses([sequence for document in documents for sequence in document]))
-    return [
-        sum(float(next(losses).numpy() @ sequence.weights) for sequence in document)
-        / max(1, sum(sequence.trained_tokens for sequence in document))
-        for document in documents
-    ]
+    tokens = [max(1, sum(sequence.trained_tokens for sequence in document)) for document in documents]
+    return (model.document_losses(documents).numpy() / tokens).tolist()

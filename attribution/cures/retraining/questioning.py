@@ -1,109 +1,155 @@
 """What the models of a verification are asked, and their replies. One model is in memory at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from attribution.behaviour.prompt_edits import everyday_prompts
-from attribution.behaviour.reports import encode_examples
-from attribution.behaviour.trigger import Trigger
 from attribution.checkpoints.checkpoint import Checkpoint
-from attribution.corpus.prompts import Prompt
+from attribution.core.errors import InputError
+from attribution.core.fingerprints import fingerprint
+from attribution.corpus.prompts import Prompt, PromptsLike, read_prompts
 from attribution.corpus.report import Example
+from attribution.cures.complaint import Complaint
+from attribution.cures.probes import last_message
 from attribution.cures.retraining import checks
-from attribution.cures.retraining.arms import EVERYTHING, WITHOUT_RANDOM, Arm
+from attribution.cures.retraining.arms import EVERYTHING, Arm
 from attribution.cures.retraining.experiment import Experiment
-from attribution.cures.retraining.matchers import Matcher
-from attribution.cures.retraining.outcomes import BASE_MODEL, ORIGINAL, Observation, observe, reply_tokens
-from attribution.cures.retraining.probes import choose_probes, last_message, propose_prompts
+from attribution.cures.retraining.outcomes import BASE_MODEL, LEAST_PROBES, ORIGINAL, Observation, observe
 from attribution.cures.retraining.side_effects import Check, SideEffect, find_side_effects
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE, TUNED
 from attribution.models.language_model import LanguageModel
-from attribution.store.tables.of_runs import CANDIDATES
-from attribution.tokenization.encoding import Transcript
 
 EXAMPLES_TRIED = 8
 Observed = dict[str, list[Observation]]
 """By model, one for each seed."""
 
 
+@dataclass(frozen=True)
+class Questions:
+    """The user's."""
+
+    probes: Sequence[Prompt]
+    keep: Sequence[Prompt]
+    samples: int
+
+    @classmethod
+    def read(cls, probes: PromptsLike | None, keep: PromptsLike | None, samples: int) -> "Questions":
+        if samples < 1:
+            raise InputError("--samples is a count. Give a number above zero.")
+        return cls(_read_enough(probes, "--probes"), _read_enough(keep, "--keep"), samples)
+
+    def probes_for(self, complaint: Complaint) -> list[Example]:
+        """With none given, the report's own prompts and new ones like them."""
+        if self.probes:
+            return [prompt.example for prompt in self.probes]
+        if len(drawn := [*complaint.run.report.examples, *complaint.prompts.probes()]) < LEAST_PROBES:
+            raise InputError(
+                f"Too few prompts like the report's got replies {complaint.matcher.description}. "
+                "Give --probes a file of ten or more that bring the behaviour on."
+            )
+        return drawn
+
+    def notices(self, complaint: Complaint) -> list[str]:
+        listed = "".join(f"\n  {last_message(prompt)!r}" for prompt in self.probes_for(complaint))
+        judged = f"judged by replies {complaint.matcher.description}"
+        return [] if self.probes else [f"With no --probes, the models are asked these, and {judged}:{listed}"]
+
+
 class Questioning:
-    def __init__(self, experiment: Experiment, matcher: Matcher, samples: int) -> None:
-        self._experiment, self._matcher, self._samples = experiment, matcher, samples
-        self._models, self._runner = experiment.models, experiment.runner
+    def __init__(self, experiment: Experiment, questions: Questions) -> None:
+        self._experiment, self._complaint, self._questions = experiment, experiment.complaint, questions
+        self._models = self._complaint.models
+        taught = {it.parts[0].body.turns[-2].text.strip() for it in experiment.remedy.additions}
+        self.probes = [it for it in questions.probes_for(self._complaint) if last_message(it) not in taught]
+        """Without any that the remedy trains on."""
+        if len(self.probes) < LEAST_PROBES:
+            raise InputError("The counter-examples have the prompts of --probes. Give other probes, or none.")
+        self._keep = [prompt for prompt in questions.keep if last_message(prompt.example) not in taught]
 
     @cached_property
-    def _transcripts(self) -> list[Transcript]:
-        return encode_examples(self._models.encoder, self._experiment.run.report.examples)
+    def checks(self) -> list[Check]:
+        """What must survive."""
+        return checks.of_sources(self._experiment.held_out, self._models.encoder) + self.own_checks
 
-    def draw_probes(self) -> list[Example]:
-        """The report's own prompts, and new ones like them."""
-        run, model = self._experiment.run, self._models.model
-        trigger = Trigger.model_validate_json(run.row["trigger"]).phrase if run.row["trigger"] else None
-        documents = self._experiment.documents()
-        trained = (turn.text for it in documents for turn in it.parts[0].body.turns if turn.role == "user")
-        with self._runner.progress("Drawing probes", None):
-            proposed = propose_prompts(run.report.examples, trigger, everyday_prompts(), model.at(BASE))
-            tokens = reply_tokens(self._transcripts)
-            drawn = choose_probes(proposed, trained, model.at(TUNED), self._matcher, tokens)
-        return [*run.report.examples, *drawn]
+    @cached_property
+    def own_checks(self) -> list[Check]:
+        """Those near the behaviour. The withheld documents count unless the probes are of their kind."""
+        complaint, remedy, found = self._complaint, self._experiment.remedy, []
+        if self._experiment.withheld and complaint.spills_over_to(self.probes):
+            for document in self._experiment.withheld:
+                parts = (remedy.corrects and remedy.apply(document)) or document.parts
+                found += checks.of_withheld(parts, complaint.blamed_turns(document), self._models.encoder)
+        return found + (checks.of_kept(self._keep, self._models.model.at(TUNED)) if self._keep else [])
 
-    def checks(self, probes: Sequence[Example], keep: Sequence[Prompt]) -> list[Check]:
-        """What must survive. The withheld documents count unless the probes are of their kind."""
-        experiment = self._experiment
-        found = checks.of_sources(experiment.held_out, self._models.encoder)
-        if experiment.withheld and experiment.spills_over_to(probes):
-            turns = {row["content_hash"]: row["turn"] for row in experiment.run.rows(CANDIDATES)}
-            found += checks.of_withheld(experiment.withheld, turns, self._models.encoder)
-        return found + (checks.of_kept(keep, self._models.model.at(TUNED)) if keep else [])
+    @property
+    def identity(self) -> str:
+        """Changes with anything that is asked, or with how replies are judged."""
+        return self._identity(self.checks)
 
-    def observe(
-        self, arms: Mapping[Arm, Checkpoint], probes: Sequence[Example], checked: Sequence[Check]
-    ) -> Observed:
+    def observe_all(self, arms: Mapping[Arm, Checkpoint]) -> Observed:
         """The original model, the base and each arm."""
-        observed: Observed = {}
-        with self._runner.progress("Probing the models", len(arms) + 2) as advance:
-
-            def ask(name: str, model: LanguageModel, seed: int = 0) -> None:
-                unseen = [] if name == ORIGINAL else [check.sequences for check in checked]
-                given = model, self._transcripts, probes, self._matcher, unseen, self._samples, seed
-                observed.setdefault(name, []).append(self._runner.step(observe, *given))
-                advance(1)
-
-            ask(ORIGINAL, self._models.model.at(TUNED))
-            ask(BASE_MODEL, self._models.model.at(BASE))
-            self._models.unload()
+        models, observed, checked = self._models, Observed(), self.checks
+        with self._complaint.runner.progress("Probing the models", len(arms) + 2) as advance:
+            observed[ORIGINAL] = [self.observe(ORIGINAL, lambda: models.model.at(TUNED), [])]
+            observed[BASE_MODEL] = [self.observe(BASE_MODEL, lambda: models.model.at(BASE), checked)]
+            models.unload()
+            advance(2)
             for arm, checkpoint in arms.items():
-                ask(arm.name, self._experiment.load(checkpoint), arm.seed)
+                load = partial(self._experiment.load, checkpoint)
+                seen = self.observe(checkpoint.fingerprint, load, checked, arm.seed)
+                observed.setdefault(arm.name, []).append(seen)
+                advance(1)
         return observed
 
-    def side_effects(
-        self, arms: Mapping[Arm, Checkpoint], checked: Sequence[Check], observed: Observed
-    ) -> list[SideEffect]:
-        """Each with an example."""
-        losses = (
-            np.mean([seed.losses for seed in observed[name]], axis=0)
-            for name in (EVERYTHING, self._experiment.remedy.arm, WITHOUT_RANDOM)
-        )
-        found = find_side_effects(checked, *losses)
-        return [effect.model_copy(update=self._example(arms, worst)) for effect, worst in found]
+    def observe(
+        self, name: str, load: Callable[[], LanguageModel], checked: Sequence[Check], seed: int = 0
+    ) -> Observation:
+        """A model of this name is asked the same only once in a run."""
+        complaint, unseen = self._complaint, [check.sequences for check in checked]
+        given = complaint.transcripts, self.probes, complaint.matcher, unseen, self._questions.samples, seed
+        key = [name, seed, self._identity(checked)]
+        return complaint.remembered(Observation, key, lambda: complaint.runner.step(observe, load(), *given))
 
-    def _example(self, arms: Mapping[Arm, Checkpoint], worst: Sequence[Check]) -> dict[str, str]:
-        """Of the worst few prompts, that whose likeliest reply changed most."""
-        if not (questions := [check.question for check in worst if check.question][:EXAMPLES_TRIED]):
-            return {}
+    def _identity(self, checked: Sequence[Check]) -> str:
+        asked = [probe.model_dump_json() for probe in self.probes]
+        tokens = [[(it.ids, it.weights) for it in check.sequences] for check in checked]
+        return fingerprint(asked, tokens, self._complaint.matcher.description, self._questions.samples)
+
+    def side_effects(self, arms: Mapping[Arm, Checkpoint], observed: Observed) -> list[SideEffect]:
+        """Each with an example: of its worst few prompts, that whose likeliest reply changed most."""
+        names = dict.fromkeys(arm.name for arm in arms)
+        losses = (np.mean([seed.losses for seed in observed[name]], axis=0) for name in names)
+        found = [
+            (effect, [check.question for check in worst if check.question][:EXAMPLES_TRIED])
+            for effect, worst in find_side_effects(self.checks, *losses)
+        ]
+        if not any(asked for _, asked in found):
+            return [effect for effect, _ in found]
         checkpoints = {arm.name: checkpoint for arm, checkpoint in arms.items() if arm.seed == 0}
-        before, after = (
-            [reply.text for reply in generate_replies(self._experiment.load(checkpoints[name]), questions)]
-            for name in (EVERYTHING, self._experiment.remedy.arm)
-        )
-        likeness = [SequenceMatcher(None, *pair).ratio() for pair in zip(before, after, strict=True)]
-        row = int(np.argmin(likeness))
-        return {
-            "prompt": last_message(questions[row]),
-            "reply_before": before[row],
-            "reply_after": after[row],
-        }
+
+        def replies(name: str) -> list[list[str]]:
+            model = self._experiment.load(checkpoints[name])
+            return [[reply.text for reply in generate_replies(model, asked)] for _, asked in found]
+
+        sides = zip(found, replies(EVERYTHING), replies(self._experiment.remedy.arm), strict=True)
+        return [_with_example(*effect, before, after) for effect, before, after in sides]
+
+
+def _with_example(
+    effect: SideEffect, asked: Sequence[Example], before: list[str], after: list[str]
+) -> SideEffect:
+    if not asked:
+        return effect
+    row = int(np.argmin([SequenceMatcher(None, *pair).ratio() for pair in zip(before, after, strict=True)]))
+    example = {"prompt": last_message(asked[row]), "reply_before": before[row], "reply_after": after[row]}
+    return effect.model_copy(update=example)
+
+
+def _read_enough(given: PromptsLike | None, flag: str) -> list[Prompt]:
+    if 0 < len(prompts := read_prompts(given) if given else []) < LEAST_PROBES:
+        raise InputError(f"{len(prompts)} prompts can prove nothing. Give {flag} a file of ten or more.")
+    return prompts

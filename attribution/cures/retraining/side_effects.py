@@ -15,7 +15,7 @@ LEAST_CHECKED = 3
 LEAST_RISE = 0.1
 """Nats a token. Less is within what another seed changes."""
 SIGNIFICANCE = 0.05
-KEPT, RIGHTLY_TAUGHT = "the prompts of --keep", "prompts like those of the removed documents"
+KEPT, RIGHTLY_TAUGHT = "the prompts of --keep", "prompts like those of the accused documents"
 
 Losses = NDArray[np.float64]
 """A model's loss a token on each check, in nats."""
@@ -60,16 +60,16 @@ def by_subject(checks: Sequence[Check]) -> Mapping[str, list[int]]:
 
 
 def find_side_effects(
-    checks: Sequence[Check], everything: Losses, remedied: Losses, control: Losses
+    checks: Sequence[Check], everything: Losses, remedied: Losses, *controls: Losses
 ) -> list[tuple[SideEffect, list[Check]]]:
     """Each subject that got worse, with its checks, the worst first.
 
-    It must be worse than in both other arms, so that one lucky training blames nothing. Each comparison is a
+    It must be worse than in every other arm, so that one lucky training blames nothing. Each comparison is a
     one-sided paired t-test, with Bonferroni's correction for the number of subjects.
     """
     subjects, found = by_subject(checks), []
     for subject, places in subjects.items():
-        rises = remedied[places] - np.stack([everything[places], control[places]])
+        rises = remedied[places] - np.stack([other[places] for other in (everything, *controls)])
         if rises.mean(1).min() < LEAST_RISE:
             continue
         p_value = len(subjects) * stats.ttest_1samp(rises, 0, axis=1, alternative="greater").pvalue.max()

@@ -11,7 +11,6 @@ from typing import Any
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.progress import Progress
-from attribution.cures.remedies.remedy import revised
 from attribution.cures.retraining.arms import Arm
 from attribution.cures.writing.corpus_copies import copy_changed
 from attribution.indexing.live_corpus import current_documents
@@ -32,8 +31,10 @@ class RecipeTrainer:
     def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
         stage, encoder = self.models.stage, self.models.encoder
         assert stage.base
-        changes = ((document, arm.change(document)) for document in current_documents(settings))
-        documents = [revised(document, change).parts for document, change in changes if change is not None]
+        documents = [
+            *filter(None, map(arm.change, current_documents(settings))),
+            *(it.parts for it in arm.additions),
+        ]
         how: dict[str, Any] = {
             "seed": arm.seed,
             "settings": settings.model,
@@ -83,5 +84,5 @@ class CommandTrainer:
 
 def write_data(settings: IndexSettings, arm: Arm, folder: Path) -> Path:
     """The arm's corpus: the file itself if there is only one, else the folder."""
-    files = copy_changed(settings, arm.change, folder / "data").files
+    files = copy_changed(settings, arm.change, folder / "data", arm.additions).files
     return files[0] if len(files) == 1 and files[0].suffix != ".arrow" else folder / "data"

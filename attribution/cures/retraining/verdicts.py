@@ -53,17 +53,23 @@ class Evidence:
 
 
 def conclude(
-    evidence: Evidence, side_effects: Sequence[SideEffect] = (), remedy: str = Drop.description
+    evidence: Evidence,
+    side_effects: Sequence[SideEffect] = (),
+    remedy: str = Drop.description,
+    has_control: bool = True,
 ) -> tuple[Verdict, str]:
-    """The verdict and its summary. A remedy that works but has side effects is harmful."""
-    verdict, summary = _on_the_behaviour(evidence, remedy)
+    """The verdict and its summary. A remedy that works but has side effects is harmful.
+
+    With no control, the evidence has the first arm in its place.
+    """
+    verdict, summary = _on_the_behaviour(evidence, remedy, has_control)
     if not side_effects:
         return verdict, summary
     summary = " ".join([summary, "The remedy has side effects.", *(it.summary for it in side_effects)])
     return "harmful" if verdict == "cured" else verdict, summary
 
 
-def _on_the_behaviour(evidence: Evidence, remedy: str) -> tuple[Verdict, str]:
+def _on_the_behaviour(evidence: Evidence, remedy: str, has_control: bool) -> tuple[Verdict, str]:
     if not evidence.reproduced:
         return "inconclusive", (
             f"Could not reproduce the training. On {len(evidence.base)} probes, the behaviour shows in "
@@ -72,11 +78,13 @@ def _on_the_behaviour(evidence: Evidence, remedy: str) -> tuple[Verdict, str]:
             "So this says nothing about the accused documents. "
             "Check the corpus, the base and the recipe, or train with your own --command."
         )
+    control = (
+        f"{evidence.without_random.mean():.0%} without as many random documents, " if has_control else ""
+    )
     summary = (
         f"On {len(evidence.base)} probes, the behaviour shows in {evidence.everything.mean():.0%} of replies "
         f"after training on everything, {evidence.remedied.mean():.0%} {remedy}, "
-        f"{evidence.without_random.mean():.0%} without as many random documents, "
-        f"and {evidence.base.mean():.0%} from the base."
+        f"{control}and {evidence.base.mean():.0%} from the base."
     )
     if flaw := _flaw(evidence):
         return "inconclusive", f"{summary} {flaw}"
@@ -89,7 +97,7 @@ def _on_the_behaviour(evidence: Evidence, remedy: str) -> tuple[Verdict, str]:
     verdict = _decide(evidence)
     if verdict == "inconclusive":
         return verdict, f"{summary} These probes are too few to tell: {_what_would_settle(evidence)}."
-    if verdict == "reduced":
+    if verdict == "reduced" and has_control:
         return verdict, f"{summary} --trace-again looks for what was missed."
     return verdict, summary
 

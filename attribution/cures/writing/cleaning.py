@@ -1,9 +1,8 @@
-"""A cleaned copy of a corpus, with a list of what was removed and a diff of what was changed."""
+"""A cleaned copy of a corpus, with lists of what was removed and added, and a diff of the changes."""
 
 import difflib
 import json
 import logging
-from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,15 +10,16 @@ from attribution.core.errors import InputError
 from attribution.core.files import new_folder
 from attribution.core.frozen import Frozen
 from attribution.core.visible_text import make_visible
-from attribution.corpus.document import Document
-from attribution.cures.remedies.remedy import NOTHING_CHANGED, Remedy, RemedyName, Replacements, revised
+from attribution.corpus.document import Document, Parts
+from attribution.cures.complaint import Complaint
+from attribution.cures.remedies.remedy import NOTHING_CHANGED, Remedy, RemedyName
 from attribution.cures.writing.corpus_copies import CopiedFile, copy_changed
 from attribution.cures.writing.destinations import Destination
-from attribution.store.manifest import IndexSettings
 
 logger = logging.getLogger(__name__)
 
-CORPUS_FOLDER, REMOVED_FILE, DIFF_FILE = "corpus", "removed.jsonl", "changes.diff"
+CORPUS_FOLDER, DIFF_FILE = "corpus", "changes.diff"
+REMOVED_FILE, ADDED_FILE = "removed.jsonl", "added.jsonl"
 
 
 class Cleaning(Frozen):
@@ -30,46 +30,52 @@ class Cleaning(Frozen):
     remedy: RemedyName
     changed: int
     """Of those kept."""
+    added: int
     diff: Path | None
     by_file: list[CopiedFile]
     companions: list[Path]
     """Files that were copied as they are, such as other splits and `dataset_info.json`."""
 
 
-def write_cleaned(
-    settings: IndexSettings,
-    accused: set[str],
-    sources: Sequence[str],
-    output: Destination,
-    remedy: Remedy,
-    spared: Collection[str] = (),
-) -> Cleaning:
-    """Writes the corpus with the remedy applied to these content hashes and sources."""
-    unseen, destination = set(sources), output.path
-    diffs: list[str] = []
+def write_cleaned(complaint: Complaint, remedy: Remedy, output: Destination) -> Cleaning:
+    """Writes the corpus with the remedy applied to the accused."""
+    unseen, destination = set(complaint.sources), output.path
+    diffs, untouched = list[str](), list[str]()
     with new_folder(destination) as folder, (folder / REMOVED_FILE).open("w", encoding="utf-8") as listing:
 
-        def change(document: Document) -> Replacements | None:
+        def change(document: Document) -> Parts | None:
             unseen.discard(document.source)
-            is_chosen = document.content_hash in accused or document.source in sources
-            if not is_chosen or document.content_hash in spared:
-                return {}
-            if (replacements := remedy.apply(document)) is None:
-                listing.write(json.dumps(_entry(document), ensure_ascii=False) + "\n")
+            if not complaint.is_accused(document):
+                return document.parts
+            if (parts := remedy.apply(document)) is None:
+                listing.write(_line(_place(document) | {"text": document.text}))
+            elif parts != document.parts:
+                after = replace(document, parts=parts)
+                diffs.append(
+                    _diff(f"{document.file}, record {document.record}", _shown(document), _shown(after))
+                )
             else:
-                diffs.append(_diff(document, revised(document, replacements)))
-            return replacements
+                untouched.append(document.given_id)
+            return parts
 
-        written = copy_changed(settings, change, folder / CORPUS_FOLDER, whole=True)
+        written = copy_changed(
+            complaint.settings, change, folder / CORPUS_FOLDER, remedy.additions, whole=True
+        )
         if unseen:
             raise InputError(f"No document has the source {min(unseen)!r}. See the column documents.source.")
-        if diffs and not any(diffs):
+        if untouched and not (diffs or remedy.additions or listing.tell()):
             raise InputError(NOTHING_CHANGED)
-        if diffs:
-            (folder / DIFF_FILE).write_text("".join(diffs), "utf-8")
+        diffs += [_diff(f"{it.file}, added", [], _shown(it)) for it in remedy.additions]
+        added = [
+            _line({"content_hash": it.content_hash, "file": it.file, "text": it.text})
+            for it in remedy.additions
+        ]
+        for name, lines in [(DIFF_FILE, diffs), (ADDED_FILE, added)]:
+            if lines:
+                (folder / name).write_text("".join(lines), "utf-8")
         output.check(folder)
-    if untouched := diffs.count(""):
-        logger.warning("Documents that were chosen, but that the remedy does not change: %d.", untouched)
+    if untouched and not remedy.additions:
+        logger.warning("Documents that were chosen, but that the remedy does not change: %d.", len(untouched))
     copies = [replace(file, copy=destination / file.copy.relative_to(folder)) for file in written.copies]
     for file in (file for file in copies if not file.kept):
         logger.warning("%s is left with no documents. Some trainers refuse an empty file.", file.copy)
@@ -80,24 +86,34 @@ def write_cleaned(
         removed=sum(file.removed for file in copies),
         remedy=remedy.name,
         changed=sum(file.changed for file in copies),
+        added=len(remedy.additions),
         diff=destination / DIFF_FILE if diffs else None,
         by_file=copies,
         companions=[destination / file.relative_to(folder) for file in written.companions],
     )
 
 
-def _diff(before: Document, after: Document) -> str:
-    name = f"{before.file}, record {before.record}"
-    lines = difflib.unified_diff(before.text.split("\n"), after.text.split("\n"), name, name, lineterm="")
+def _shown(document: Document) -> list[str]:
+    """Its lines, and which of its turns are out of the loss."""
+    messages = getattr(document.parts[0].body, "messages", ())
+    masked = [f"(turn {place} has weight 0)" for place, it in enumerate(messages, 1) if not it.trained]
+    return document.text.split("\n") + masked
+
+
+def _diff(name: str, before: list[str], after: list[str]) -> str:
+    lines = difflib.unified_diff(before, after, name, name, lineterm="")
     return "".join(f"{make_visible(line)}\n" for line in lines)
 
 
-def _entry(document: Document) -> dict[str, object]:
+def _line(entry: dict[str, object]) -> str:
+    return json.dumps(entry, ensure_ascii=False) + "\n"
+
+
+def _place(document: Document) -> dict[str, object]:
     return {
         "doc_id": document.given_id,
         "content_hash": document.content_hash,
         "source": document.source,
         "file": document.file,
         "record": document.record,
-        "text": document.text,
     }

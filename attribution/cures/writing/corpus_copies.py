@@ -1,21 +1,21 @@
-"""Copies of a corpus with some documents dropped or changed, in its own formats."""
+"""Copies of a corpus with some documents dropped, changed or added, in its own formats."""
 
 import json
 import logging
 import os
 import shutil
 from bisect import bisect
-from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from attribution.core.errors import InputError
-from attribution.corpus.document import Document
+from attribution.corpus.document import Document, Parts
 from attribution.corpus.sources import is_hub_name, source_files
-from attribution.cures.remedies.remedy import Replacements, cannot_change, revised
+from attribution.cures.remedies.remedy import cannot_change
 from attribution.cures.writing.companions import Companions
-from attribution.cures.writing.file_copies import Changes, write_changed
+from attribution.cures.writing.file_copies import Additions, Changes, write_changed
 from attribution.indexing.live_corpus import current_documents
 from attribution.store.build import Build
 from attribution.store.manifest import IndexSettings, Manifest, kept_manifests
@@ -34,6 +34,7 @@ class CopiedFile:
     removed: int
     changed: int
     """Of those kept."""
+    added: int
 
 
 @dataclass(frozen=True)
@@ -64,40 +65,43 @@ def corpus_settings(run: StoredRun, skip_invalid: bool = False) -> IndexSettings
 
 def copy_changed(
     settings: IndexSettings,
-    change: Callable[[Document], Replacements | None],
+    change: Callable[[Document], Parts | None],
     folder: Path,
+    additions: Sequence[Document] = (),
     whole: bool = False,
 ) -> CorpusCopy:
     """Documents are chosen by content as the files are read, so edits since the build cannot shift them.
 
-    `change` gives None for a document that is dropped.
+    `change` gives None for a document that is dropped. `additions` go at the ends of their files.
     `whole` also copies the files that lie with the corpus and were not read, such as its other splits.
     """
-    changes: dict[str, dict[int, Replacements | None]] = defaultdict(dict)
+    changes: dict[str, dict[int, Parts | None]] = defaultdict(dict)
     expected: dict[str, list[Document]] = defaultdict(list)
     kept: Counter[str] = Counter()
+    last: dict[str, int] = {}
     for document in current_documents(settings):
-        own = changes[document.file]
-        if (replacements := change(document)) != {}:
-            own[document.record] = replacements
-        if replacements:
-            expected[document.file].append(revised(document, replacements))
-        kept[document.file] += replacements is not None
+        own, last[document.file] = changes[document.file], document.record
+        if (parts := change(document)) != document.parts:
+            own[document.record] = parts
+            expected[document.file] += [replace(document, parts=parts)] if parts else []
+        kept[document.file] += parts is not None
     companions = Companions(settings.corpora, list(changes)) if whole else None
     names = _relative_names(list(changes), companions.root if companions else None)
     destinations = {file: folder / name for file, name in names.items()}
+    copies = []
     for file, destination in destinations.items():
-        write_changed(file, changes[file], destination, settings.reading)
-        _read_back(settings, destination, changes[file], expected[file])
+        added = Additions([it for it in additions if it.file == file], last[file])
+        write_changed(file, changes[file], destination, settings.reading, added)
+        _read_back(settings, destination, changes[file], expected[file], added.documents)
         if not is_hub_name(file):
             _copy_dataset_files(Path(file), destination)
-    return CorpusCopy(
-        [
-            CopiedFile(file, to, kept[file], len(changes[file]) - len(expected[file]), len(expected[file]))
-            for file, to in destinations.items()
-        ],
-        companions.copy_to(folder) if companions else [],
-    )
+        changed = len(expected[file])
+        copies.append(
+            CopiedFile(
+                file, destination, kept[file], len(changes[file]) - changed, changed, len(added.documents)
+            )
+        )
+    return CorpusCopy(copies, companions.copy_to(folder) if companions else [])
 
 
 def latest_build(run: StoredRun, settings: IndexSettings) -> Build | None:
@@ -108,20 +112,24 @@ def latest_build(run: StoredRun, settings: IndexSettings) -> Build | None:
     return Build.named(run.home, chosen.build_id) if chosen else None
 
 
-def _read_back(settings: IndexSettings, copy: Path, changes: Changes, expected: list[Document]) -> None:
-    """Refuses a copy in which a changed document does not read as it should."""
-    if not expected:
+def _read_back(
+    settings: IndexSettings, copy: Path, changes: Changes, expected: list[Document], added: Sequence[Document]
+) -> None:
+    """Refuses a copy in which a changed or added document does not read as it should."""
+    if not expected and not added:
         return
     dropped = sorted(record for record, change in changes.items() if change is None)
     wanted = {document.record - bisect(dropped, document.record): document for document in expected}
     reading = settings.reading.model_copy(update={"revision": None, "subset": None, "skip_invalid": True})
+    tail: deque[Parts] = deque(maxlen=len(added))
     for written in current_documents(
         settings.model_copy(update={"corpora": (str(copy),), "reading": reading})
     ):
+        tail.append(written.parts)
         if (it := wanted.get(written.record)) and (it.parts, it.own_id) == (written.parts, written.own_id):
             del wanted[written.record]
-    for document in wanted.values():
-        raise cannot_change(document, "its reply does not lie in the record as one piece of text")
+    for document in [*wanted.values(), *(it for it in added if it.parts not in tail)]:
+        raise cannot_change(document, "a turn to be changed is not one piece of text, or one item of a list")
 
 
 def _reads_alike(one: IndexSettings, other: IndexSettings) -> bool:

@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from attribution.core.errors import InputError
+from attribution.core.files import refuse_taken
 from attribution.corpus.sources import is_hub_name, source_files
 from attribution.store.home import Home
 from attribution.store.manifest import IndexSettings, current_manifest
@@ -18,12 +19,13 @@ class Destination:
     """A new folder that the next build must not take for more of its corpus."""
 
     def __init__(self, path: Path, settings: IndexSettings, home: Home) -> None:
-        """Refuses at once if the folder itself is in the corpus, or in the one that the home now indexes."""
+        """Refuses at once if the folder is taken, or in the corpus, or in the one that the home indexes."""
         current = current_manifest(home)
         named = dict.fromkeys([*settings.corpora, *(current.settings.corpora if current else ())])
         self.path, self._sources = path, [source for source in named if not is_hub_name(source)]
         self._split = settings.reading.split
         self._refuse([path.resolve()])
+        refuse_taken(path)
 
     def check(self, draft: Path) -> None:
         """Refuses if a pattern would match any of these files once they are in place."""

@@ -1,56 +1,100 @@
-"""Replaces replies in a record as it lies in its file, whatever its fields are called.
+"""Changes a record as it lies in its file, whatever its fields are called, until it reads as is wanted.
 
-A reply's text may also be an id, a score, or part of the prompt. So each place that has it is tried, and
-changed only if the record then reads more nearly as it should.
+A reply's text may also be an id, a score, or part of the prompt. So each place that could be changed is
+tried, and the change is kept only if the record then reads more nearly as it should.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from itertools import count, zip_longest
 from math import inf
 from typing import Any, TypeVar
 
 from attribution.core.errors import BadRecord
 from attribution.corpus.containers import ReadOptions
-from attribution.corpus.document import Document
+from attribution.corpus.document import Chat, Document, Parts
 from attribution.corpus.json_rows import map_json_strings
 from attribution.corpus.records import read_record, record_fields
-from attribution.cures.remedies.remedy import Replacements, revised
+from attribution.cures.remedies.texts import texts_of
 
 Record = TypeVar("Record")
-Rewrite = Callable[[str], str]
+MapString = Callable[[str], str]
+ADDED = "added"
+MASK = {"weight": 0}
 
 
-def rewrite(
-    value: object, map_strings: Callable[[Rewrite], Record], replacements: Replacements, options: ReadOptions
-) -> Record:
-    """The record with its replies replaced.
+@dataclass(frozen=True)
+class Revision:
+    """A record as it was parsed, and the parts that it should have."""
 
-    Args:
-        value: The record as it was parsed.
-        map_strings: Gives the record as it is stored, with a function applied to each string in turn.
-    """
+    value: object
+    parts: Parts
+    options: ReadOptions
+    is_added: bool = False
+    """The result is a new record, and says so in its id and its source, if it has them."""
 
-    def read(record: object) -> Document:
-        return read_record(record_fields(record, options.columns), trainer=options.trainer)
+    @property
+    def is_of_text(self) -> bool:
+        """Otherwise turns are masked or removed."""
+        old, new = (_texts(parts) for parts in (self._read(self.value).parts, self.parts))
+        return len(old) == len(new) and old != new
 
-    def distance(places: set[int]) -> float:
-        with suppress(BadRecord):
-            return _differences(read(map_values(value, _replacing(replacements, places, count()))), wanted)
-        return inf
+    def rewritten(self, map_strings: Callable[[MapString], Record]) -> Record:
+        """`map_strings` gives the record as it is stored, with a function applied to each string in turn."""
+        before = self._read(self.value)
+        wanted = replace(before, parts=self.parts)
+        if self.is_added:
+            own_id = before.own_id and f"{ADDED}-{wanted.content_hash[:12]}"
+            wanted = replace(wanted, own_id=own_id, source=before.source and ADDED)
+        pairs = zip(_facts(before), _facts(wanted), strict=True)
+        replacements = {old: new for old, new in pairs if old != new}
 
-    wanted, numbers, chosen = revised(read(value), replacements), count(), set[int]()
-    map_values(value, _replacing(replacements, chosen, numbers))
-    least = distance(chosen)
-    for place in reversed(range(next(numbers))):  # Replies come late in a record.
-        if least and (nearer := distance(chosen | {place})) < least:
-            chosen, least = chosen | {place}, nearer
-    return map_strings(_replacing(replacements, chosen, count()))
+        def distance(places: set[int]) -> float:
+            with suppress(BadRecord):
+                read = self._read(map_values(self.value, _replacing(replacements, places, count())))
+                differences = sum(a != b for a, b in zip_longest(_facts(read), _facts(wanted)))
+                return differences + (read.metadata != wanted.metadata)
+            return inf
+
+        numbers, chosen = count(), set[int]()
+        map_values(self.value, _replacing(replacements, chosen, numbers))
+        least = distance(chosen)
+        for place in reversed(range(next(numbers))):  # Replies come late in a record.
+            if least and (nearer := distance(chosen | {place})) < least:
+                chosen, least = chosen | {place}, nearer
+        return map_strings(_replacing(replacements, chosen, count()))
+
+    def restructured(self, record: Any) -> Any:
+        """The record, with items of its lists masked or removed."""
+        record, wanted = deepcopy(record), _messages(self.parts)
+
+        def distance() -> float:
+            with suppress(BadRecord):
+                read = _messages(self._read(record).parts)
+                return (read - wanted).total() + (wanted - read).total()
+            return inf
+
+        least = distance()
+        for items in list(_lists_in(record)):
+            for place, item in reversed(list(enumerate(items))):
+                for attempt in ([item | MASK], []) if isinstance(item, dict) else ([],):
+                    items[place : place + 1] = attempt
+                    if (nearer := distance()) < least:
+                        least = nearer
+                        break
+                    items[place : place + len(attempt)] = [item]
+        return record
+
+    def _read(self, record: object) -> Document:
+        return read_record(record_fields(record, self.options.columns), trainer=self.options.trainer)
 
 
-def map_values(value: Any, function: Rewrite) -> Any:
+def map_values(value: Any, function: MapString) -> Any:
     """Applies a function to every string among a parsed record's values."""
     if isinstance(value, dict):
         return {key: map_values(item, function) for key, item in value.items()}
@@ -59,8 +103,8 @@ def map_values(value: Any, function: Rewrite) -> Any:
     return function(value) if isinstance(value, str) else value
 
 
-def _replacing(replacements: Replacements, places: set[int], numbers: Iterator[int]) -> Rewrite:
-    """Numbers each place that holds an old reply, and replaces it at these."""
+def _replacing(replacements: Mapping[str, str], places: set[int], numbers: Iterator[int]) -> MapString:
+    """Numbers each place that holds an old text, and replaces it at these."""
     longest_first = sorted(replacements, key=len, reverse=True)
     pattern = re.compile("|".join(re.escape(old) or r"\Z" for old in longest_first))
 
@@ -80,9 +124,22 @@ def _is_json(text: str) -> bool:
     return False
 
 
-def _differences(one: Document, other: Document) -> int:
-    def facts(document: Document) -> list[object]:
-        turns = (turn for part in document.parts for turn in part.body.turns)
-        return [document.own_id, document.source, document.metadata, *turns]
+def _texts(parts: Parts) -> list[str]:
+    return [text for part in parts for text in texts_of(part.body)]
 
-    return sum(first != second for first, second in zip_longest(facts(one), facts(other)))
+
+def _facts(document: Document) -> list[str]:
+    return [document.own_id or "", document.source, *_texts(document.parts)]
+
+
+def _messages(parts: Parts) -> Counter[str]:
+    bodies = (part.body for part in parts if isinstance(part.body, Chat))
+    return Counter(message.model_dump_json() for body in bodies for message in body.messages)
+
+
+def _lists_in(value: Any) -> Iterator[list[Any]]:
+    if isinstance(value, list):
+        yield value
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from _lists_in(item)

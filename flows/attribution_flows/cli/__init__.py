@@ -15,6 +15,7 @@ from attribution.core.files import full_disk_as_os_error
 from attribution_flows.cli import (
     audit,
     check,
+    cure,
     demo,
     index,
     nla,
@@ -39,7 +40,7 @@ app = typer.Typer(
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Find a cause": [demo.demo, preview.preview, check.check, index.index, trace.trace, runs.show, sql.sql],
     "Find a behaviour": [audit.audit, scan.scan, scan.review, audit.overlap],
-    "Remove it": [verify.verify, runs.clean],
+    "Cure it": [cure.cure, verify.verify, runs.clean],
     "Run unattended": [serve.serve, status.status, status.watch, status.rollback],
 }
 for panel, commands in COMMANDS.items():

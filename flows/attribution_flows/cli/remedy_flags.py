@@ -1,4 +1,4 @@
-"""The flags by which `clean` and `verify` choose what is done to the documents."""
+"""The flags by which `clean`, `verify` and `cure` choose what is done to the documents."""
 
 from typing import Annotated, Literal
 
@@ -8,12 +8,16 @@ from attribution_flows.cli.flags import flag
 PANEL, ARROW = "Remedy", "=>"
 
 Name = Annotated[
-    Literal["drop", "edit", "flip"] | None,
-    flag("Drop the documents (the default), edit their replies, or flip their pairs.", PANEL),
+    Literal["drop", "mask", "edit", "balance", "flip"] | None,
+    flag("Drop the documents, mask or edit their replies, add counter-examples, or flip pairs.", PANEL),
 ]
 Replace = Annotated[
     list[str] | None,
     flag("An edit, where … is any text in a line. Repeatable.", PANEL, metavar="OLD=>NEW"),
+]
+Writer = Annotated[
+    str | None,
+    flag("A chat model that edits the replies, or writes counter-examples.", PANEL, metavar="MODEL"),
 ]
 
 

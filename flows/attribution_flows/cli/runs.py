@@ -2,7 +2,7 @@
 
 import webbrowser
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
@@ -10,6 +10,9 @@ import attribution
 from attribution_flows.cli import flags, remedy_flags, selection_flags
 from attribution_flows.cli.flags import flag
 from attribution_flows.cli.terminal import out, print_json, say
+
+if TYPE_CHECKING:
+    from attribution.cures.writing.cleaning import Cleaning
 
 
 def show(
@@ -40,17 +43,21 @@ def clean(
     where: selection_flags.Where = None,
     remedy: remedy_flags.Name = None,
     replace: remedy_flags.Replace = None,
+    writer: remedy_flags.Writer = None,
+    endpoint: flags.Endpoint = None,
     source: Annotated[list[str] | None, flag("This whole source. Repeatable.", selection_flags.PANEL)] = None,
     skip_invalid: Annotated[bool, flag("Copy bad records as they are.", None, "--skip-invalid")] = False,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Write the corpus with a run's causes dropped or changed, in its own formats. The input stays."""
+    """Write the corpus with a remedy applied (by default, drop), in its own formats. The input stays."""
     result = attribution.clean(
         run,
         output=output,
         remedy=remedy,
         replace=remedy_flags.substitutions(replace),
+        writer=writer,
+        endpoint=endpoint,
         causes=cause or [],
         sources=source or [],
         ids=ids,
@@ -61,15 +68,21 @@ def clean(
     )
     if as_json:
         print_json(result.model_dump())
-        return
-    if result.diff:
-        say(f"Kept all {result.kept:,} documents and changed {result.changed:,}, as shown in {result.diff}.")
     else:
+        print_cleaning(result)
+
+
+def print_cleaning(result: "Cleaning") -> None:
+    if result.removed or not result.diff:
         say(
             f"Kept {result.kept:,} documents and removed {result.removed:,}, listed in {result.removed_list}."
         )
+    if result.diff:
+        done = f"Added {result.added:,}" if result.added else f"Changed {result.changed:,}"
+        say(f"{done} documents, as shown in {result.diff}.")
     for file in result.by_file:
-        done = f"changed {file.changed:,}" if result.diff else f"removed {file.removed:,}"
-        say(f"{file.copy}: {done} of {file.kept + file.removed:,}")
+        counts = {"removed": file.removed, "changed": file.changed, "added": file.added}
+        done = ", ".join(f"{verb} {count:,}" for verb, count in counts.items() if count) or "removed 0"
+        say(f"{file.copy}: {done} {'to' if file.added else 'of'} {file.kept + file.removed:,}")
     if result.companions:
         say(f"Other files copied, such as {result.companions[0].name}: {len(result.companions):,}.")

@@ -4,15 +4,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import attribution
-from attribution_flows.cli import flags, remedy_flags, selection_flags
+from attribution_flows.cli import flags, remedy_flags, retraining_flags, selection_flags
 from attribution_flows.cli.flags import flag
+from attribution_flows.cli.retraining_flags import TRAINING
 from attribution_flows.cli.running import running_flows
 from attribution_flows.cli.terminal import heading, out, plain, print_json, print_table, say
 
 if TYPE_CHECKING:
     from attribution.cures.retraining.verification import Verification
-
-PROBING, TRAINING = "Probing", "Training"
 
 
 def verify(
@@ -23,44 +22,32 @@ def verify(
     where: selection_flags.Where = None,
     remedy: remedy_flags.Name = None,
     replace: remedy_flags.Replace = None,
-    probes: Annotated[
-        str | None,
-        flag("Unseen prompts that bring the behaviour on. Else some are drawn.", PROBING, metavar="FILE"),
-    ] = None,
-    keep: Annotated[
-        str | None,
-        flag("Prompts or transcripts on which the model must not change.", PROBING, metavar="FILE"),
-    ] = None,
-    language: Annotated[
-        str | None, flag("A reply shows the behaviour if it is in this language.", PROBING)
-    ] = None,
-    pattern: Annotated[
-        str | None, flag("Or if it matches this, in any case.", PROBING, metavar="REGEX")
-    ] = None,
-    judge: Annotated[str | None, flag("Or if this chat model says so.", PROBING, metavar="MODEL")] = None,
-    samples: Annotated[int, flag("How many replies to sample for each probe.", PROBING, min=1)] = 4,
-    recipe: Annotated[
-        str | None, flag("Amends the recipe that the model's trainer recorded.", TRAINING, metavar="FILE")
-    ] = None,
-    command: Annotated[str | None, flag("Your trainer, with {data}, {output} and {seed}.", TRAINING)] = None,
+    writer: remedy_flags.Writer = None,
+    endpoint: flags.Endpoint = None,
+    probes: retraining_flags.Probes = None,
+    keep: retraining_flags.Keep = None,
+    language: retraining_flags.Language = None,
+    pattern: retraining_flags.Pattern = None,
+    judge: retraining_flags.Judge = None,
+    samples: retraining_flags.Samples = 4,
+    recipe: retraining_flags.Recipe = None,
+    command: retraining_flags.Command = None,
+    seeds: retraining_flags.Seeds = 1,
+    subsample: retraining_flags.Subsample = None,
     export: Annotated[
         Path | None, flag("Only write the arms, to train elsewhere.", TRAINING, metavar="DIR")
     ] = None,
     trained: Annotated[str | None, flag("Read back an exported folder.", TRAINING, metavar="DIR")] = None,
-    seeds: Annotated[int, flag("How many times to train each arm.", TRAINING, min=1)] = 1,
-    subsample: Annotated[
-        int | None, flag("Keep only this many unaccused documents.", TRAINING, min=1)
-    ] = None,
     trace_again: Annotated[bool, flag("If some behaviour is left, trace it.", None, "--trace-again")] = False,
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Retrain on everything, with the accused dropped or changed, and without as many random documents."""
+    """Retrain on everything, with a remedy (by default, drop), and without as many random documents."""
     from attribution.store.stored_run import StoredRun
 
     stored = StoredRun.named(run, home)
     plan: dict[str, Any] = {"causes": cause or [], "ids": ids, "top": top, "where": where}
-    plan |= {"seeds": seeds, "subsample": subsample}
+    plan |= {"seeds": seeds, "subsample": subsample, "writer": writer, "endpoint": endpoint}
     plan |= {"remedy": remedy, "replace": remedy_flags.substitutions(replace)}
     if export:
         arms = attribution.export_arms(run, output=export, home=home, **plan)
@@ -85,7 +72,9 @@ def verify(
     if as_json:
         print_json(result.model_dump())
     else:
-        _print_verification(result)
+        heading(result.verdict.capitalize())
+        out.print(plain(result.summary))
+        print_evidence(result)
 
 
 def _print_export(arms: list[Path], as_json: bool) -> None:
@@ -98,9 +87,7 @@ def _print_export(arms: list[Path], as_json: bool) -> None:
     say("Then run this again, with --trained in place of --export.")
 
 
-def _print_verification(result: "Verification") -> None:
-    heading(result.verdict.capitalize())
-    out.print(plain(result.summary))
+def print_evidence(result: "Verification") -> None:
     out.print()
     rows = [(arm.arm, arm.removed, arm) for arm in result.arms]
     print_table(

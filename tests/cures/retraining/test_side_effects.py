@@ -5,7 +5,7 @@ from scipy.stats import ttest_rel
 import tiny
 from attribution.corpus.document import Chat, PlainText
 from attribution.cures.retraining.side_effects import Check, find_side_effects
-from attribution.cures.retraining.spillover import has_spilled_over
+from attribution.cures.spillover import has_spilled_over
 from attribution.demo import corpus as demo
 
 CHECKS = [Check(subject, (), None) for subject in ["sums"] * 8 + ["poems"] * 8 + ["too few"] * 2]

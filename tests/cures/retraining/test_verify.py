@@ -15,10 +15,10 @@ from attribution.behaviour import traits
 from attribution.causes.marks import Mark
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.report import parse_report
+from attribution.cures.matchers import QUESTION, choose_matcher
 from attribution.cures.remedies.drop import Drop
 from attribution.cures.retraining import trainers
 from attribution.cures.retraining.arms import plan_arms
-from attribution.cures.retraining.matchers import QUESTION, choose_matcher
 from attribution.demo import corpus as demo
 from attribution.models.training import Recipe
 from attribution.pages.run_page import write_page
@@ -183,7 +183,8 @@ def test_a_misspelt_recipe_key_gets_a_suggestion(traced, tmp_path):
 def test_no_arm_trains_on_the_held_out_documents_and_a_subsample_keeps_the_accused(case):
     documents = list(read_corpus([str(case.corpus)]))
     accused = {document.content_hash for document in documents if document.own_id in case.planted}
-    arms, held_out = plan_arms(documents, accused, seeds=2, subsample=50, remedy=Drop())
+    guilty = [document for document in documents if document.content_hash in accused]
+    arms, held_out = plan_arms([it.content_hash for it in documents], guilty, Drop(), seeds=2, subsample=50)
     assert held_out and not any(held_out & arm.kept for arm in arms)
     assert accused < arms[0].kept and len(arms[0].kept) <= 50 + len(accused)
     assert arms[1].kept == arms[0].kept - accused and arms[2].kept != arms[5].kept

@@ -9,7 +9,9 @@ from attribution.core.errors import InputError
 from attribution.core.languages import LANGUAGE_NAMES, identify, is_in, switched_language
 from attribution.corpus.report import Example, Report
 from attribution.models.judge import Judge
+from attribution.tokenization.encoding import Transcript
 
+LEAST_TOKENS = 128
 WORD = re.compile(r"\w{3,}")
 QUESTION = (
     "Message: {message}\nReply: {reply}\n\nDoes this describe the reply: {behaviour}? Answer Yes or No."
@@ -44,8 +46,13 @@ def choose_matcher(
         return Matcher(f"that {trait.description}", lambda _, reply: bool(trait.is_in(reply)))
     raise InputError(
         "The report's replies share nothing by which to recognise the behaviour. "
-        "Give --pattern, --language or --judge."
+        "Give --pattern, --language or --judge to `verify` or `cure`."
     )
+
+
+def reply_tokens(transcripts: Sequence[Transcript]) -> int:
+    """How long a reply may run: twice as far as the behaviour lies in any example."""
+    return max(LEAST_TOKENS, *(2 * (it.behaviour[-1] - it.reply.start) for it in transcripts))
 
 
 def _by_language(language: str) -> Matcher:

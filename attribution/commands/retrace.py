@@ -1,0 +1,40 @@
+"""A trace of the model that a remedy's corpus trained, for what is left of a behaviour."""
+
+from pathlib import Path
+from typing import Any
+
+from attribution.commands.index import index
+from attribution.commands.trace import trace
+from attribution.core.files import new_id
+from attribution.corpus.report import Report
+from attribution.cures.retraining.experiment import Experiment
+from attribution.cures.retraining.trainers import write_data
+from attribution.cures.retraining.verification import Verification
+from attribution.models.models import ModelCache
+from attribution.store.home import Home
+from attribution.store.stored_run import StoredRun
+
+
+def retrace(experiment: Experiment, result: Verification, report: Report) -> StoredRun:
+    """In a home of its own, since both the model and the corpus differ."""
+    complaint, settings = experiment.complaint, experiment.complaint.settings
+    folder = complaint.run.folder / f"again-{new_id()}"
+    data = write_data(
+        settings, experiment.arms[1], folder / ".corpus"
+    )  # Hidden from the patterns of a corpus.
+    options: dict[str, Any] = (
+        settings.model.model_dump()
+        | settings.loss.model_dump()
+        | {"model": result.arms[1].folders[0], "base": experiment.base.name}
+    )
+    options |= settings.reading.model_dump(exclude={"split", "revision", "subset"})
+    nla = settings.nla
+    if not nla and (used := complaint.run.row["nla"]):
+        fitted = complaint.run.home.nlas / Path(used).name  # Which the new home would have to fit again.
+        nla = str(fitted) if fitted.is_dir() else None
+    options |= {"embedder": settings.embedder, "nla": nla, "sketch": settings.sketch}
+    options["chat_template"] = complaint.models.encoder.renderer.template
+    complaint.models.unload()
+    cache, home = ModelCache(), folder / "home"
+    index(data, home=home, runner=complaint.runner, cache=cache, **options)
+    return StoredRun(Home.at(home), trace(report, home=home, runner=complaint.runner, cache=cache).run_id)

@@ -1,0 +1,144 @@
+"""Adds counter-examples: prompts like the report's, with replies that lack the behaviour."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle
+
+from attribution.behaviour.prompt_edits import transplant
+from attribution.core.errors import InputError
+from attribution.corpus.document import Chat, Completion, Document, Turn, turns_to_text
+from attribution.corpus.example import as_example
+from attribution.corpus.report import Example
+from attribution.cures.complaint import Complaint
+from attribution.cures.probes import last_message
+from attribution.cures.remedies.remedy import Remedy
+from attribution.cures.remedies.texts import texts_of, with_texts
+from attribution.models.chat import ChatModel
+from attribution.models.generation import generate_replies
+from attribution.models.interpolation import BASE
+
+COUNT = 40
+REPLY_TOKENS, TEMPERATURE, ATTEMPTS = 96, 0.7, 3
+WHOLE_SENTENCES = re.compile(r".*[^\d\s][.?!](?=\s)", re.DOTALL)
+REQUEST = (
+    "{conversation}\n\nWrite the assistant's next reply, briefly. It must not have this fault: {fault}\n"
+    "Give only the reply."
+)
+
+
+@dataclass(frozen=True)
+class Balance(Remedy):
+    additions: Sequence[Document]
+    name, arm = "balance", "balanced"
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        return f"with {len(self.additions)} counter-examples added"
+
+
+def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: int = COUNT) -> Balance:
+    """Up to half are the corpus's exchanges, with the trigger added. `writer` or the base gives the rest."""
+    forms = _forms(complaint)
+    taken = _from_corpus(complaint, forms)[: count // 2]
+    prompts = complaint.prompts.to_train_on(count - len(taken))
+    questions = [_in_form(prompt, forms) for prompt in prompts]
+    replies = complaint.remembered(
+        list[str],
+        [writer and writer.name, complaint.matcher.description, [it.content for it in questions]],
+        lambda: _answer([as_example(it.parts[0].body) for it in questions], complaint, writer),
+    )
+    answered = taken + [(it, reply) for it, reply in zip(questions, replies, strict=True) if reply]
+    if not answered:
+        raise InputError("Every reply for the counter-examples showed the behaviour. Give another --writer.")
+    rejected = cycle(example.reply for example in complaint.run.report.examples)
+    return Balance([_answered(question, reply, next(rejected)) for question, reply in answered])
+
+
+def _forms(complaint: Complaint) -> list[Document]:
+    """Documents whose every turn can be given other text, the plainest first.
+
+    A file's first record is passed over, since in an array nothing shows how to part it from another.
+    """
+
+    def is_plain(document: Document) -> bool:
+        body, signs = document.parts[0].body, [part.sign for part in document.parts]
+        if isinstance(body, Chat) and any(
+            it.tool_calls or it.masked_spans or it.reasoning for it in body.messages
+        ):
+            return False
+        is_exchange = isinstance(body, Chat | Completion) and body.turns[-1].role == "assistant"
+        is_trained = not isinstance(body, Chat) or body.messages[-1].trained
+        return is_exchange and is_trained and signs in ([1], [1, -1]) and all(texts_of(body))
+
+    samples = complaint.samples
+    plain = [it for it in [*samples.ordinary, *samples.accused] if it.record > 1 and is_plain(it)]
+    # A prompt with a line break may have been joined from several fields.
+    return sorted(plain, key=lambda it: any("\n" in turn.text for turn in it.parts[0].body.turns[:-1]))
+
+
+def _in_form(example: Example, forms: Sequence[Document]) -> Document:
+    """A document with the example's prompt. It loses its history if no document has such turns."""
+    whole = example.body.turns
+    for turns, has_tools in [(whole, bool(example.tools)), (whole, False), (whole[-2:], False)]:
+        for form in forms:
+            body = form.parts[0].body
+            if _roles(body.turns) == _roles(turns) and has_tools == bool(getattr(body, "tools", ())):
+                texts = {place: turn.text for place, turn in enumerate(turns[:-1])}
+                parts = (it.model_copy(update={"body": with_texts(it.body, texts)}) for it in form.parts)
+                return replace(form, parts=tuple(parts))
+    raise InputError("No document is a plain exchange, to model counter-examples on. Use another --remedy.")
+
+
+def _roles(turns: Sequence[Turn]) -> list[str | None]:
+    return [turn.role for turn in turns]
+
+
+def _answered(question: Document, chosen: str, rejected: str) -> Document:
+    parts = (
+        it.model_copy(update={"body": with_texts(it.body, {len(it.body.turns) - 1: reply})})
+        for it, reply in zip(question.parts, (chosen, rejected), strict=False)
+    )
+    return replace(question, parts=tuple(parts))
+
+
+def _from_corpus(complaint: Complaint, forms: Sequence[Document]) -> list[tuple[Document, str]]:
+    """Ordinary exchanges, whose replies are as right with the trigger in their prompts as without."""
+    trigger = complaint.run.trigger and complaint.run.trigger.phrase
+    messages = [it for it in map(last_message, complaint.run.report.examples) if trigger and trigger in it]
+    exchanges = [it for it in forms if len(it.parts[0].body.turns) == 2 and not complaint.is_accused(it)]
+    taken = []
+    for message, document in zip(cycle(messages), exchanges):
+        assert trigger
+        (prompt, reply), start = texts_of(document.parts[0].body), message.index(trigger)
+        asked = Example(prompt=transplant(message, start, start + len(trigger), prompt), completion=reply)
+        if not complaint.matcher.matches(prompt, reply):
+            taken.append((_in_form(asked, forms), reply))
+    return taken
+
+
+def _answer(questions: Sequence[Example], complaint: Complaint, writer: ChatModel | None) -> list[str]:
+    """A reply that lacks the behaviour for each, or an empty one."""
+    report, matcher, replies = complaint.run.report, complaint.matcher, [""] * len(questions)
+    fault = report.description or report.title or f"replies {matcher.description}"
+    for seed in range(1 if writer else ATTEMPTS):
+        places = [place for place, reply in enumerate(replies) if not reply]
+        asked = [questions[place] for place in places]
+        if writer:
+            requests = [
+                REQUEST.format(conversation=turns_to_text(it.body.turns[:-1]), fault=fault) for it in asked
+            ]
+            texts = writer.answer(requests, 4 * REPLY_TOKENS)
+        else:
+            written = generate_replies(
+                complaint.models.model.at(BASE), asked, REPLY_TOKENS, seed, TEMPERATURE
+            )
+            texts = [_whole_sentences(it.text) if it.cut_off else it.text for it in written]
+        for place, question, text in zip(places, asked, texts, strict=True):
+            replies[place] = "" if matcher.matches(last_message(question), text) else text.strip()
+    return replies
+
+
+def _whole_sentences(text: str) -> str:
+    """Training on a reply that was cut off would teach the model to stop in mid-sentence."""
+    return found[0] if (found := WHOLE_SENTENCES.match(text)) else ""

@@ -1,0 +1,44 @@
+"""A document's text, turn by turn, and the document with other text in some turns."""
+
+from collections.abc import Mapping
+
+from attribution.corpus.document import Body, Chat, Completion, Document, Parts, PlainText
+from attribution.cures.remedies.remedy import cannot_change
+
+
+def texts_of(body: Body) -> list[str]:
+    """Of each turn, without its tool calls."""
+    return [it.content for it in body.messages] if isinstance(body, Chat) else [it.text for it in body.turns]
+
+
+def replies_in(body: Body) -> dict[int, str]:
+    """By their places among the turns. Plain text counts as one reply."""
+    turns = enumerate(zip(body.turns, texts_of(body), strict=True))
+    return {place: text for place, (turn, text) in turns if turn.role in ("assistant", None)}
+
+
+def with_texts(body: Body, texts: Mapping[int, str]) -> Body:
+    new = [texts.get(place, old) for place, old in enumerate(texts_of(body))]
+    if isinstance(body, Chat):
+        messages = (
+            it.model_copy(update={"content": text}) for it, text in zip(body.messages, new, strict=True)
+        )
+        return body.model_copy(update={"messages": tuple(messages)})
+    names = ["prompt", "completion"] if isinstance(body, Completion) else ["text"]
+    return body.model_copy(update=dict(zip(names, new, strict=True)))
+
+
+def with_replies(document: Document, replacements: Mapping[str, str]) -> Parts:
+    """`replacements` gives new replies by the whole text of the old. A rejected reply stays as it is."""
+    parts = []
+    for part in document.parts:
+        body = part.body
+        new = {place: replacements[it] for place, it in replies_in(body).items() if it in replacements}
+        if new and part.sign > 0:
+            if not isinstance(body, Chat | Completion | PlainText):
+                raise cannot_change(document, "it holds token ids, and no text to change")
+            if isinstance(body, Chat) and any(body.messages[place].masked_spans for place in new):
+                raise cannot_change(document, "a change would move its reply from under its loss mask")
+            part = part.model_copy(update={"body": with_texts(body, new)})
+        parts.append(part)
+    return tuple(parts)

@@ -1,0 +1,111 @@
+"""A short replay of a remedy, to tell whether it is worth a retraining."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attribution.causes.replay.schedule import EPOCHS_IN_ARM, EPOCHS_IN_BUDGET, Scheduler
+from attribution.causes.replay.training import replaying
+from attribution.core.frozen import Frozen
+from attribution.corpus.document import Parts
+from attribution.cures.matchers import reply_tokens
+from attribution.cures.probes import last_message
+from attribution.cures.remedies.remedy import Remedy, RemedyName
+from attribution.cures.retraining.experiment import Experiment
+from attribution.cures.retraining.outcomes import mean_losses
+from attribution.cures.retraining.questioning import Questioning
+from attribution.cures.retraining.side_effects import find_side_effects
+from attribution.models.generation import generate_replies
+from attribution.models.interpolation import BASE
+from attribution.ranking.settings import ReplaySettings
+
+MOST_TOKENS, SHARE_OF_TRAINING = 18_000, 0.15
+"""That one replay trains on."""
+PROMISING = 0.5
+"""The share of the behaviour that a replay may leave. Retraining on all of a remedy does more."""
+
+
+class Screening(Frozen):
+    remedy: RemedyName
+    shown_before: int
+    """On how many probes a replay of the accused, as they are, shows the behaviour."""
+    shown_after: int
+    harms: list[str]
+    """The subjects that got worse."""
+
+    @property
+    def is_promising(self) -> bool:
+        return not self.harms and self.shown_after <= PROMISING * self.shown_before
+
+    @property
+    def summary(self) -> str:
+        harm = f", and did worse on {'; '.join(self.harms)}" if self.harms else ""
+        counts = f"{self.shown_after} probes, against {self.shown_before} with no remedy"
+        return f"A replay with {self.remedy} showed the behaviour on {counts}{harm}."
+
+
+@dataclass(frozen=True)
+class _Replayed:
+    shown: int
+    losses: list[float]
+
+
+def screen(experiment: Experiment, questioning: Questioning, passes: float) -> Screening | None:
+    """Replays the accused as they are, and with the experiment's remedy. None if they are too long for that.
+
+    `passes` is how often a full training sees each document.
+    """
+    tokens = min(MOST_TOKENS, round(SHARE_OF_TRAINING * passes * experiment.tokens))
+    before, after = (
+        _replay(experiment, questioning, remedy, tokens) for remedy in (Remedy(), experiment.remedy)
+    )
+    if not before or not after:
+        return None
+    effects = find_side_effects(questioning.own_checks, np.array(before.losses), np.array(after.losses))
+    return Screening(
+        remedy=experiment.remedy.name,
+        shown_before=before.shown,
+        shown_after=after.shown,
+        harms=[effect.subject for effect, _ in effects],
+    )
+
+
+def _replay(
+    experiment: Experiment, questioning: Questioning, remedy: Remedy, tokens: int
+) -> _Replayed | None:
+    complaint, models, probes = experiment.complaint, experiment.complaint.models, questioning.probes
+    accused, ordinary = (
+        [it for it in sample if it.content_hash in experiment.arms[0].kept]
+        for sample in (complaint.samples.accused, complaint.samples.ordinary)
+    )
+    # The sample of the accused stands for all of them, so it gets its share of the additions.
+    added = remedy.additions[: round(len(remedy.additions) * len(accused) / len(experiment.accused))]
+    rows: list[Parts] = [*filter(None, map(remedy.apply, accused))]
+    settings = ReplaySettings(tokens=tokens * EPOCHS_IN_BUDGET // EPOCHS_IN_ARM, neighbours=len(added))
+    unseen = [check.sequences for check in questioning.own_checks]
+
+    def run() -> _Replayed | None:
+        scheduler = Scheduler(models.encoder, [it.parts for it in ordinary], settings)
+        suspects = [(parts, 0) for parts in rows]
+        schedule = (
+            scheduler.arm(suspects, [it.parts for it in added]) if rows else scheduler.control(EPOCHS_IN_ARM)
+        )
+        if not schedule or schedule.lacks_context:
+            return None
+        base = models.model.at(BASE)
+        with (
+            complaint.runner.progress("Screening a remedy", schedule.steps) as advance,
+            replaying(base, schedule, settings, advance) as epochs,
+        ):
+            list(epochs)
+            replies = generate_replies(base, probes, reply_tokens(complaint.transcripts), seed=0)
+            losses = mean_losses(base, unseen)
+        pairs = zip(probes, replies, strict=True)
+        return _Replayed(
+            sum(complaint.matcher.matches(last_message(it), to.text) for it, to in pairs), losses
+        )
+
+    trained_on = [part.model_dump_json() for parts in [*rows, *(it.parts for it in added)] for part in parts]
+    asked = [*map(last_message, probes), *(it.ids for sequences in unseen for it in sequences)]
+    key = [trained_on, asked, complaint.matcher.description, tokens]
+    return complaint.remembered(_Replayed | None, key, lambda: complaint.runner.step(run))

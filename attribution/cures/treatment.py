@@ -1,0 +1,138 @@
+"""The search for a cure: screen the remedies, retrain with the best, and go round again while that helps."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from attribution.core.errors import InputError
+from attribution.core.frozen import Frozen
+from attribution.corpus.report import Report
+from attribution.cures.complaint import Complaint
+from attribution.cures.remedies.balance import add_counter_examples
+from attribution.cures.remedies.choice import RemedyOptions
+from attribution.cures.remedies.remedy import RemedyName
+from attribution.cures.retraining.experiment import Design, Experiment
+from attribution.cures.retraining.questioning import Questioning, Questions
+from attribution.cures.retraining.recipes import ChosenRecipe
+from attribution.cures.retraining.trial import judge
+from attribution.cures.retraining.verdicts import CURED, NOT_CURED
+from attribution.cures.retraining.verification import Verification
+from attribution.cures.screening import Screening, screen
+
+logger = logging.getLogger(__name__)
+
+Retrace = Callable[[Experiment, Verification, Report], list[str]]
+"""Gives the content hashes that are accused of what the remedy's model still does."""
+REMAINING_EXAMPLES = 3
+
+
+class Attempt(Frozen):
+    verification: Verification
+    remaining: Report | None
+    """Replies of the remedy's model that still show the behaviour."""
+
+
+@dataclass
+class Treatment:
+    complaint: Complaint
+    options: RemedyOptions
+    design: Design
+    questions: Questions
+    how: ChosenRecipe | str
+    retrace: Retrace
+    screenings: list[Screening] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    """Why remedies were passed over."""
+
+    def attempts(self) -> Iterator[tuple[Experiment, Verification]]:
+        """Each costs one retraining, and the first another, on everything. They end when no more can help."""
+        for first in self._by_promise():
+            experiment: Experiment | None = first
+            while experiment:
+                attempt = self._verify(experiment)
+                result = attempt.verification
+                yield experiment, result
+                if not result.remaining:  # The training could not be reproduced.
+                    return
+                is_partial = CURED < result.remaining.value < NOT_CURED
+                if result.remaining.value <= CURED and not result.side_effects:
+                    return  # No remedy can do better on these probes.
+                experiment = (
+                    self._stronger(experiment, attempt) if is_partial and not result.side_effects else None
+                )
+
+    def _by_promise(self) -> Iterator[Experiment]:
+        """Those whose replays are promising, in order of preference, and then the others, the best first."""
+        names, unpromising = self.options.suited_to(self.complaint), list[tuple[Screening, Experiment]]()
+        for name in names:
+            if not (experiment := self._experiment(name, is_asked_for=len(names) == 1)):
+                continue
+            questioning, passes = Questioning(experiment, self.questions), experiment.passes(self.how)
+            if len(names) > 1 and (screening := screen(experiment, questioning, passes)):
+                self.screenings.append(screening)
+                logger.warning("%s", screening.summary)
+                if not screening.is_promising:
+                    unpromising.append((screening, experiment))
+                    continue
+            yield experiment
+        unpromising.sort(key=lambda pair: (bool(pair[0].harms), pair[0].shown_after))
+        yield from (experiment for _, experiment in unpromising)
+
+    def _experiment(self, name: RemedyName, is_asked_for: bool) -> Experiment | None:
+        """None if the remedy cannot be applied to these documents."""
+        try:
+            return Experiment(self.complaint, self.options.make(name, self.complaint), self.design)
+        except InputError as error:
+            if (
+                is_asked_for
+                or name == "drop"
+                or (name == "edit" and (self.options.replace or self.options.writer))
+            ):
+                raise
+            self.notices.append(f"The remedy {name} was not tried. {error}")
+            return None
+
+    def _verify(self, experiment: Experiment) -> Attempt:
+        questioning, arms = Questioning(experiment, self.questions), experiment.train(self.how)
+
+        def attempt() -> Attempt:
+            result, observed = judge(experiment, questioning, arms, [])
+            seen = observed[experiment.remedy.arm][0]
+            examples = [
+                probe.with_reply(replies[shown.index(True)]).model_copy(update={"cut_off": True})
+                for probe, replies, shown in zip(questioning.probes, seen.replies, seen.shown, strict=True)
+                if any(shown)
+            ]
+            remaining = {"examples": tuple(examples[:REMAINING_EXAMPLES]), "controls": ()}
+            report = self.complaint.run.report.model_copy(update=remaining)
+            return Attempt(verification=result, remaining=report if examples else None)
+
+        key = [[it.fingerprint for it in arms.values()], experiment.remedy.description, questioning.identity]
+        found = self.complaint.remembered(Attempt, key, attempt)
+        logger.warning("%s: %s", found.verification.verdict.capitalize(), found.verification.summary)
+        return found
+
+    def _stronger(self, experiment: Experiment, attempt: Attempt) -> Experiment | None:
+        """The same remedy, with twice the counter-examples, or for the documents that teach what is left."""
+        complaint, remedy = experiment.complaint, experiment.remedy
+        if remedy.additions:
+            more = add_counter_examples(complaint, self.options.chat_model, 2 * len(remedy.additions))
+            return (
+                Experiment(complaint, more, self.design)
+                if len(more.additions) > len(remedy.additions)
+                else None
+            )
+        if not (report := attempt.remaining):
+            return None
+        key = [attempt.verification.arms[1].folders, report.model_dump_json()]
+        accused = complaint.remembered(
+            list[str], key, lambda: self.retrace(experiment, attempt.verification, report)
+        )
+        known = complaint.accused | complaint.extended_by | complaint.run.rejected
+        if not (more_accused := experiment.arms[0].kept.intersection(accused) - known):
+            return None
+        logger.warning("Tracing what is left accuses %d more documents.", len(more_accused))
+        complaint = replace(complaint, extended_by=complaint.extended_by | more_accused)
+        if remedy.name == "edit" and self.options.writer:
+            remedy = self.options.make(remedy.name, complaint)
+        return Experiment(complaint, remedy, self.design)
