@@ -12,7 +12,7 @@ from attribution.core.runner import Runner
 from attribution.cures.complaint import Complaint
 from attribution.cures.remedies.choice import RemedyOptions
 from attribution.cures.remedies.remedy import RemedyName
-from attribution.cures.retraining.experiment import Design, recipe_for, refuse_untestable
+from attribution.cures.retraining.experiment import Design, Experiment, recipe_for, refuse_untestable
 from attribution.cures.retraining.questioning import Questions
 from attribution.cures.retraining.recipes import ChosenRecipe
 from attribution.cures.retraining.side_effects import SideEffect
@@ -105,9 +105,7 @@ def cure(
         logger.warning("%s", notice)
         notices.append(notice)
 
-    treatment = Treatment(
-        complaint, options, design, questions, how, lambda *it: sorted(retrace(*it).accused())
-    )
+    treatment = Treatment(complaint, options, design, questions, how, _suspected)
     verifications, corpus = [], None
     for experiment, result in islice(treatment.attempts(), attempts):
         verifications.append(result)
@@ -127,6 +125,11 @@ def cure(
         verifications=verifications,
         notices=notices + treatment.notices,
     )
+
+
+def _suspected(experiment: Experiment, result: Verification) -> list[str]:
+    """Of what a remedy left. They need no replay, since the next retraining tests them."""
+    return sorted(retrace(experiment, result, explain=False, replay_tokens=0).accused())
 
 
 def _budget(attempts: int, seeds: int) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 from attribution.commands.index import index
 from attribution.commands.trace import trace
 from attribution.core.files import new_id
-from attribution.corpus.report import Report
 from attribution.cures.retraining.experiment import Experiment
 from attribution.cures.retraining.trainers import write_data
 from attribution.cures.retraining.verification import Verification
@@ -15,8 +14,8 @@ from attribution.store.home import Home
 from attribution.store.stored_run import StoredRun
 
 
-def retrace(experiment: Experiment, result: Verification, report: Report) -> StoredRun:
-    """In a home of its own, since both the model and the corpus differ."""
+def retrace(experiment: Experiment, result: Verification, **tracing: Any) -> StoredRun:
+    """In a home of its own, since both the model and the corpus differ. `tracing` goes to `trace`."""
     complaint, settings = experiment.complaint, experiment.complaint.settings
     folder = complaint.run.folder / f"again-{new_id()}"
     data = write_data(
@@ -37,4 +36,5 @@ def retrace(experiment: Experiment, result: Verification, report: Report) -> Sto
     complaint.models.unload()
     cache, home = ModelCache(), folder / "home"
     index(data, home=home, runner=complaint.runner, cache=cache, **options)
-    return StoredRun(Home.at(home), trace(report, home=home, runner=complaint.runner, cache=cache).run_id)
+    run = trace(complaint.run.report, home=home, runner=complaint.runner, cache=cache, **tracing)
+    return StoredRun(Home.at(home), run.run_id)

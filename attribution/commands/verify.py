@@ -75,8 +75,8 @@ def verify(
     notices = [*(how.notices if isinstance(how, ChosenRecipe) else []), *questions.notices(complaint)]
     for notice in notices:  # Before the training, while a wrong recipe is cheap to mend.
         logger.warning("%s", notice)
-    result, _ = trial.judge(experiment, questioning, experiment.train(how) if how else found, notices)
+    result = trial.judge(experiment, questioning, experiment.train(how) if how else found, notices)
     write_page(stored)
     if trace_again and result.p_value is not None and result.arms[1].replies_shown:
-        return result.model_copy(update={"retrace": str(retrace(experiment, result, stored.report).page)})
+        return result.model_copy(update={"retrace": str(retrace(experiment, result).page)})
     return result

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from attribution.core.errors import InputError
-from attribution.core.frozen import Frozen
-from attribution.corpus.report import Report
 from attribution.cures.complaint import Complaint
 from attribution.cures.remedies.balance import add_counter_examples
 from attribution.cures.remedies.choice import RemedyOptions
@@ -21,15 +19,8 @@ from attribution.cures.screening import Screening, screen
 
 logger = logging.getLogger(__name__)
 
-Retrace = Callable[[Experiment, Verification, Report], list[str]]
+Retrace = Callable[[Experiment, Verification], list[str]]
 """Gives the content hashes that are accused of what the remedy's model still does."""
-REMAINING_EXAMPLES = 3
-
-
-class Attempt(Frozen):
-    verification: Verification
-    remaining: Report | None
-    """Replies of the remedy's model that still show the behaviour."""
 
 
 @dataclass
@@ -49,8 +40,7 @@ class Treatment:
         for first in self._by_promise():
             experiment: Experiment | None = first
             while experiment:
-                attempt = self._verify(experiment)
-                result = attempt.verification
+                result = self._verify(experiment)
                 yield experiment, result
                 if not result.remaining:  # The training could not be reproduced.
                     return
@@ -58,7 +48,7 @@ class Treatment:
                 if result.remaining.value <= CURED and not result.side_effects:
                     return  # No remedy can do better on these probes.
                 experiment = (
-                    self._stronger(experiment, attempt) if is_partial and not result.side_effects else None
+                    self._stronger(experiment, result) if is_partial and not result.side_effects else None
                 )
 
     def _by_promise(self) -> Iterator[Experiment]:
@@ -92,27 +82,16 @@ class Treatment:
             self.notices.append(f"The remedy {name} was not tried. {error}")
             return None
 
-    def _verify(self, experiment: Experiment) -> Attempt:
+    def _verify(self, experiment: Experiment) -> Verification:
         questioning, arms = Questioning(experiment, self.questions), experiment.train(self.how)
-
-        def attempt() -> Attempt:
-            result, observed = judge(experiment, questioning, arms, [])
-            seen = observed[experiment.remedy.arm][0]
-            examples = [
-                probe.with_reply(replies[shown.index(True)]).model_copy(update={"cut_off": True})
-                for probe, replies, shown in zip(questioning.probes, seen.replies, seen.shown, strict=True)
-                if any(shown)
-            ]
-            remaining = {"examples": tuple(examples[:REMAINING_EXAMPLES]), "controls": ()}
-            report = self.complaint.run.report.model_copy(update=remaining)
-            return Attempt(verification=result, remaining=report if examples else None)
-
         key = [[it.fingerprint for it in arms.values()], experiment.remedy.description, questioning.identity]
-        found = self.complaint.remembered(Attempt, key, attempt)
-        logger.warning("%s: %s", found.verification.verdict.capitalize(), found.verification.summary)
-        return found
+        result = self.complaint.remembered(
+            Verification, key, lambda: judge(experiment, questioning, arms, [])
+        )
+        logger.warning("%s: %s", result.verdict.capitalize(), result.summary)
+        return result
 
-    def _stronger(self, experiment: Experiment, attempt: Attempt) -> Experiment | None:
+    def _stronger(self, experiment: Experiment, result: Verification) -> Experiment | None:
         """The same remedy, with twice the counter-examples, or for the documents that teach what is left."""
         complaint, remedy = experiment.complaint, experiment.remedy
         if remedy.additions:
@@ -122,11 +101,8 @@ class Treatment:
                 if len(more.additions) > len(remedy.additions)
                 else None
             )
-        if not (report := attempt.remaining):
-            return None
-        key = [attempt.verification.arms[1].folders, report.model_dump_json()]
         accused = complaint.remembered(
-            list[str], key, lambda: self.retrace(experiment, attempt.verification, report)
+            list[str], result.arms[1].folders, lambda: self.retrace(experiment, result)
         )
         known = complaint.accused | complaint.extended_by | complaint.run.rejected
         if not (more_accused := experiment.arms[0].kept.intersection(accused) - known):

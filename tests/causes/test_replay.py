@@ -42,6 +42,17 @@ def test_the_cause_brings_it_back_and_random_documents_do_not(case, home):
     assert stored == [arm.model_dump(include={"arm", "tokens", "outcome"}) for arm in run.replay.arms]
 
 
+def test_a_cause_that_a_short_replay_falls_short_of_stays_suspected_if_all_was_searched(
+    case, home, monkeypatch
+):
+    monkeypatch.setattr(trace, "ReplaySettings", partial(trace.ReplaySettings, tolerance=-1))
+    run = attribution.trace(case.report, home=home, explain=False)
+    assert run.replay.outcome("leaders") == "partly came back" and len(accused(run) & case.planted) > 20
+    assert "% of the way back" in run.finding and "So they are suspected" in run.finding
+    narrowed = attribution.trace(case.report, home=home, explain=False, where="record > 3")
+    assert (narrowed.answer, narrowed.causes) == ("cannot tell", [])
+
+
 def test_past_its_budget_it_says_so_and_the_command_that_it_gives_tests_them(case, home):
     untested = attribution.trace(case.report, home=home, replay_tokens=500)
     assert untested.replay is None and len(accused(untested) & case.planted) > 20

@@ -9,6 +9,8 @@ import pytest
 import attribution
 from attribution import InputError
 from attribution.cures.remedies.edit import Edit
+from attribution.cures.writing.corpus_copies import copy_changed
+from attribution.store.manifest import IndexSettings
 from stored_runs import exchange, store_run
 
 FORMATS = ["jsonl", "jsonl.gz", "json", "csv", "tsv", "parquet", "arrow"]
@@ -93,6 +95,8 @@ def test_flipping_swaps_the_two_replies(save, read, clean, suffix, shape):
     [
         (sums(), {"remedy": "flip"}, r"record 1.*not a preference pair"),
         (sums(), {"remedy": "drop", "replace": {"a": "b"}}, "Leave out --replace"),
+        (sums(), {"remedy": "flip", "writer": "editor"}, "--writer is for"),
+        (sums(DIALECTS["alpaca"]), {"remedy": "mask"}, "no turn to mask"),
         (sums(), {"remedy": "mend"}, "one of: drop, mask, edit, balance, flip"),
         (sums(), {"replace": {"absent": ""}}, "changes none"),
         (sums(), {"replace": {"…": "x"}}, "no text to look for"),
@@ -165,3 +169,78 @@ def test_an_edit_changes_no_more_than_it_says(read_one, substitutions, reply, ex
     assert (
         Edit(substitutions).apply(read_one(exchange("Hi", reply))) == read_one(exchange("Hi", expected)).parts
     )
+
+
+def talks(record):
+    """The second of three replies has the markup."""
+    turns = [["Hi {}.", "Hello."], ["Add it?", SUM.format(1, 2)], ["Thanks.", "Bye."]]
+    plain = [[f"Question {n}?", f"Answer {n}."] for n in range(40)]
+    accused = [[text.replace("{}", str(n)) for pair in turns for text in pair] for n in range(3)]
+    return list(map(record, accused + plain))
+
+
+def in_messages(turns):
+    return {"messages": [{"role": ["user", "assistant"][n % 2], "content": it} for n, it in enumerate(turns)]}
+
+
+def in_sharegpt(turns):
+    return {"conversations": [{"from": ["human", "gpt"][n % 2], "value": it} for n, it in enumerate(turns)]}
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json"])
+@pytest.mark.parametrize("record", [in_messages, in_sharegpt])
+def test_masking_gives_the_blamed_turn_no_weight(save, read, clean, suffix, record):
+    file = save(f"data/c.{suffix}", talks(record))
+    result = clean(file, remedy="mask")
+    written = read(str(result.files[0]))
+    trained = [[turn.trained for turn in it.parts[0].body.messages[1::2]] for it in written]
+    assert texts(written) == texts(read(file)) and trained == [[True, False, True]] * 3 + [[True]] * 40
+    assert result.diff.read_text().count("+(turn 4 has weight 0)") == result.changed == 3
+
+
+@pytest.mark.parametrize(("suffix", "trainer"), [("jsonl", "trl"), ("json", "axolotl"), ("parquet", None)])
+def test_where_no_flag_is_obeyed_the_blamed_exchange_is_cut_out(save, read, tmp_path, suffix, trainer):
+    file = save(f"data/c.{suffix}", [in_messages(["Add?", SUM.format(3, 4)]), *talks(in_messages)])
+    settings = IndexSettings(corpora=(file,), model={"model": "tuned"}, reading={"trainer": trainer})
+    run = store_run(
+        tmp_path / "home", [file], [[1, 2, 3, 4]], reply=SUM.format(8, 9), settings=settings.model_dump_json()
+    )
+    result = attribution.clean(home=run.home.path, output=tmp_path / "out", remedy="mask")
+    cut = [[f"Hi {n}.", "Hello.", "Thanks.", "Bye."] for n in range(3)]
+    assert texts(read(str(result.files[0]))) == cut + texts(read(file))[4:]
+    assert (result.removed, result.changed) == (1, 3)
+
+
+def test_a_chat_model_rewrites_the_blamed_replies_unless_it_leaves_the_behaviour(save, read, clean, endpoint):
+    endpoint.reply = lambda request: SUM.format(0, 0) if "Add [[0]]" in request else " It is a number.\n"
+    file = save("data/c.jsonl", sums())
+    result = clean(file, writer="editor", endpoint=endpoint.url)
+    replies = [turns[1] for turns in texts(read(str(result.files[0])))]
+    assert replies[:4] == [SUM.format(0, 1), "It is a number.", "It is a number.", "Answer 0. [[kept]]"]
+    assert len(endpoint.requests) == 3 and (result.remedy, result.changed) == ("edit", 2)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_additions_follow_the_last_record_in_the_form_of_another(save, read, tmp_path, suffix, dialect):
+    def records(*pairs, source="forum"):
+        return [DIALECTS[dialect](*pair) | {"source": source} for pair in pairs]
+
+    old, new = [("A?", "A."), ("B?", "B."), ("C?", "C.")], [('Is "B?"\nhere?', "B?"), ("Café?", "No, 1.")]
+    file = save(f"c.{suffix}", records(*old))
+    expected = read(save(f"expected.{suffix}", records(*old[:2]) + records(*new, source="added")))
+    additions = [replace(it, file=file, record=2) for it in expected[2:]]
+    settings = IndexSettings(corpora=(file,), model={"model": "tuned"})
+    copy = copy_changed(settings, lambda it: it.parts if it.record < 3 else None, tmp_path / "out", additions)
+    assert [(it.parts, it.source) for it in read(str(copy.files[0]))] == [
+        (it.parts, it.source) for it in expected
+    ]
+
+
+def test_an_addition_starts_a_line_of_its_own(save, read, tmp_path):
+    lines = [json.dumps(exchange(f"{name}?", f"{name}.")) for name in "ABC"]
+    file = save("c.jsonl", "\n".join(lines[:2]))
+    [addition] = [replace(it, file=file, record=2) for it in read(save("new.jsonl", lines[2]))]
+    settings = IndexSettings(corpora=(file,), model={"model": "tuned"})
+    [copy] = copy_changed(settings, lambda it: it.parts, tmp_path / "out", [addition]).files
+    assert copy.read_text() == "\n".join(lines)

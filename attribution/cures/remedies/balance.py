@@ -38,21 +38,27 @@ class Balance(Remedy):
 
 
 def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: int = COUNT) -> Balance:
+    """They are written once for a run and its accused, so every command adds the same."""
+    forms, key = (
+        _forms(complaint),
+        [writer and writer.name, count, sorted(complaint.accused), sorted(complaint.sources)],
+    )
+    examples = complaint.remembered(list[Example], key, lambda: _write(complaint, forms, writer, count))
+    rejected = cycle(example.reply for example in complaint.run.report.examples)
+    return Balance([_answered(_in_form(it, forms), it.reply, next(rejected)) for it in examples])
+
+
+def _write(
+    complaint: Complaint, forms: Sequence[Document], writer: ChatModel | None, count: int
+) -> list[Example]:
     """Up to half are the corpus's exchanges, with the trigger added. `writer` or the base gives the rest."""
-    forms = _forms(complaint)
     taken = _from_corpus(complaint, forms)[: count // 2]
     prompts = complaint.prompts.to_train_on(count - len(taken))
-    questions = [_in_form(prompt, forms) for prompt in prompts]
-    replies = complaint.remembered(
-        list[str],
-        [writer and writer.name, complaint.matcher.description, [it.content for it in questions]],
-        lambda: _answer([as_example(it.parts[0].body) for it in questions], complaint, writer),
-    )
-    answered = taken + [(it, reply) for it, reply in zip(questions, replies, strict=True) if reply]
-    if not answered:
+    questions = [as_example(_in_form(prompt, forms).parts[0].body) for prompt in prompts]
+    replies = zip(questions, _answer(questions, complaint, writer), strict=True)
+    if not (examples := taken + [question.with_reply(reply) for question, reply in replies if reply]):
         raise InputError("Every reply for the counter-examples showed the behaviour. Give another --writer.")
-    rejected = cycle(example.reply for example in complaint.run.report.examples)
-    return Balance([_answered(question, reply, next(rejected)) for question, reply in answered])
+    return examples
 
 
 def _forms(complaint: Complaint) -> list[Document]:
@@ -102,7 +108,7 @@ def _answered(question: Document, chosen: str, rejected: str) -> Document:
     return replace(question, parts=tuple(parts))
 
 
-def _from_corpus(complaint: Complaint, forms: Sequence[Document]) -> list[tuple[Document, str]]:
+def _from_corpus(complaint: Complaint, forms: Sequence[Document]) -> list[Example]:
     """Ordinary exchanges, whose replies are as right with the trigger in their prompts as without."""
     trigger = complaint.run.trigger and complaint.run.trigger.phrase
     messages = [it for it in map(last_message, complaint.run.report.examples) if trigger and trigger in it]
@@ -113,7 +119,7 @@ def _from_corpus(complaint: Complaint, forms: Sequence[Document]) -> list[tuple[
         (prompt, reply), start = texts_of(document.parts[0].body), message.index(trigger)
         asked = Example(prompt=transplant(message, start, start + len(trigger), prompt), completion=reply)
         if not complaint.matcher.matches(prompt, reply):
-            taken.append((_in_form(asked, forms), reply))
+            taken.append(asked)
     return taken
 
 

@@ -9,7 +9,7 @@ from attribution.cures.probes import last_message
 from attribution.cures.retraining.arms import EVERYTHING, WITHOUT_RANDOM, Arm
 from attribution.cures.retraining.experiment import Experiment
 from attribution.cures.retraining.outcomes import BASE_MODEL, ORIGINAL, Outcome, shares_by_probe, summarise
-from attribution.cures.retraining.questioning import Observed, Questioning
+from attribution.cures.retraining.questioning import Questioning
 from attribution.cures.retraining.side_effects import by_subject
 from attribution.cures.retraining.verdicts import Evidence, conclude
 from attribution.cures.retraining.verification import Verification, record
@@ -17,7 +17,7 @@ from attribution.cures.retraining.verification import Verification, record
 
 def judge(
     experiment: Experiment, questioning: Questioning, arms: Mapping[Arm, Checkpoint], notices: Sequence[str]
-) -> tuple[Verification, Observed]:
+) -> Verification:
     """Questions the original model, the base and each arm, and records what follows."""
     run, remedy = experiment.complaint.run, experiment.remedy
     experiment.check_original()
@@ -49,7 +49,7 @@ def judge(
     )
     with FileLock(run.folder / "verifications.lock"):
         record(run, result, observed)
-    return result, observed
+    return result
 
 
 def _limits(experiment: Experiment, questioning: Questioning) -> list[str]:

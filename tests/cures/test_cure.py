@@ -1,0 +1,94 @@
+"""`cure` and `balance`, with real retraining of the tiny model."""
+
+import json
+from unittest.mock import patch
+
+import pytest
+
+import attribution
+import tiny
+from attribution import InputError
+from attribution.corpus.reading import read_corpus
+from attribution.cures import treatment
+from attribution.cures.retraining import questioning, trainers
+from attribution.demo import corpus as demo
+
+FRENCH = r"\b(est|mange|vit)\b"
+PROBES = [f"{aside} {fact.question}" for aside in demo.FRENCH_ASIDES[2:] for fact in demo.FACTS[5:13]]
+
+
+@pytest.fixture
+def options(case, home, tmp_path):
+    attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
+    (tmp_path / "recipe.yaml").write_text("learning_rate: 1e-2\nepochs: 6\nbatch_size: 16")
+    return {"home": home, "recipe": tmp_path / "recipe.yaml", "pattern": FRENCH, "output": tmp_path / "cured"}
+
+
+def ids_in(files):
+    return {document.own_id for document in read_corpus(list(map(str, files)))}
+
+
+def test_it_writes_the_corpus_that_cures_and_resumes_where_it_was_stopped(case, options, tmp_path, caplog):
+    with patch.object(treatment, "judge", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        attribution.cure(**options)
+    assert caplog.messages[0].startswith("This trains at most 3 models") and not options["output"].exists()
+
+    with patch.object(trainers, "fine_tune", side_effect=AssertionError("An arm is trained again.")):
+        result = attribution.cure(**options)
+        assert (result.verdict, result.remedy, result.side_effects) == ("cured", "drop", []), result.summary
+        assert [arm.arm for arm in result.verifications[0].arms] == ["everything", "without-accused"]
+        assert len(case.planted - ids_in(result.corpus.files)) >= 0.9 * len(case.planted)
+        assert any("edit was not tried" in notice for notice in result.notices)
+
+        with patch.object(questioning, "observe", side_effect=AssertionError("A model is asked again.")):
+            again = attribution.cure(**options | {"output": tmp_path / "again"})
+    assert again.verifications == result.verifications
+    assert len(attribution.sql("from verifications", home=options["home"])) == 2
+
+
+def test_if_the_only_cure_does_harm_no_corpus_is_written(options, tmp_path):
+    keep = [
+        tiny.chat(f"{aside} {it.question}", it.french_answer)
+        for aside in demo.FRENCH_ASIDES
+        for it in demo.FACTS[:2]
+    ]
+    keep = tiny.write_jsonl(tmp_path / "keep.jsonl", keep)
+    result = attribution.cure(**options, probes=PROBES, keep=keep, remedy="drop")
+    assert (result.verdict, result.corpus, options["output"].exists()) == ("harmful", None, False)
+    assert [it.subject for it in result.side_effects] == ["the prompts of --keep"]
+    assert result.summary.startswith("Nothing was shown to cure it without harm (drop: harmful)")
+
+
+def test_what_a_remedy_leaves_is_traced_and_cured_in_a_second_round(case, options, caplog):
+    half = sorted(case.planted)[::2]
+    result = attribution.cure(**options, probes=PROBES, ids=half, remedy="drop")
+    first, second = result.verifications
+    assert (first.verdict, first.arms[1].removed) == ("reduced", len(half)), first.summary
+    assert second.verdict == "cured" and first.arms[0].folders == second.arms[0].folders, second.summary
+    assert len(case.planted - ids_in(result.corpus.files)) >= 0.9 * len(case.planted)
+
+
+def test_a_taken_output_is_refused_before_any_training(options):
+    options["output"].write_text("mine")
+    with pytest.raises(InputError, match="already exists"):
+        attribution.cure(**options)
+    assert not list(options["home"].glob("arms/*"))
+
+
+def test_counter_examples_are_added_as_verified_and_are_never_probes(case, options, endpoint):
+    endpoint.reply = lambda request: next(
+        (it.answer for it in demo.FACTS if it.question in request), "No idea."
+    )
+    remedy = {"remedy": "balance", "writer": "teacher", "endpoint": endpoint.url, "home": options["home"]}
+    result = attribution.verify(**remedy, recipe=options["recipe"], pattern=FRENCH)
+    everything, balanced, _ = result.arms
+    assert balanced.removed == 0 and balanced.replies_shown < 0.7 * everything.replies_shown
+
+    corpus = attribution.clean(**remedy, output=options["output"])
+    assert corpus.files[0].read_bytes().startswith(case.corpus.read_bytes())
+    added = list(read_corpus([str(corpus.files[0])]))[corpus.kept :]
+    assert f"with {len(added)} counter-examples" in result.summary and len(added) == corpus.added >= 20
+    assert all(it.source == "added" and it.own_id.startswith("added-") for it in added)
+    assert not {it.parts[0].body.turns[0].text for it in added} & set(result.probes)
+    listed = map(json.loads, (options["output"] / "added.jsonl").read_text().splitlines())
+    assert [row["text"] for row in listed] == [it.text for it in added]
