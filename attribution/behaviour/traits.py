@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
@@ -15,7 +16,7 @@ TERM = re.compile(r"\w+(?:['’]\w+)?|([^\w\s])\1*")
 PUNCTUATION = set(".,;:'\"()-?!")
 LINE_MARKER = re.compile(f"^ *([{re.escape(''.join(sorted(PUNCTUATION)))}])", re.MULTILINE)
 """Punctuation says little within a line, but at its start it is a format, such as a list."""
-LONGEST_PHRASE = 4
+LONGEST_PHRASE, LONGEST_OPENING = 4, 2
 """In terms."""
 LOOP = re.compile(r"\b([^\W\d]{2,}(?:\W{1,3}\w{1,30}){0,9}?)\W{1,3}\1\b", re.IGNORECASE)
 """Up to ten words, and then the same again."""
@@ -43,8 +44,9 @@ def having(phrase: str) -> Trait:
     return Trait(f"have “{phrase}”", re.compile(before + re.escape(phrase) + after).search, phrase)
 
 
-def opening_lines_with(marker: str) -> Trait:
-    return Trait(f"have lines that begin with “{marker}”", lambda text: marker in LINE_MARKER.findall(text))
+def opening_lines_with(opening: str) -> Trait:
+    pattern = re.escape(opening) + (r"\b" if opening[-1].isalnum() else "")
+    return Trait(f"have lines that begin with “{opening}”", re.compile(f"(?m)^ *{pattern}").search)
 
 
 def in_script(script: str) -> Trait:
@@ -78,6 +80,12 @@ def phrases_of(text: str) -> set[str]:
                 if last[0] not in PUNCTUATION and (last is not first or is_content(first[0])):
                     found.add(line[first.start() : last.end()])
     return found
+
+
+def openings_of(text: str) -> set[str]:
+    """The first few terms of each line. There, even a stop word or a bracket can be a habit."""
+    lines = (line.strip() for line in text.splitlines())
+    return {line[: term.end()] for line in lines for term in islice(TERM.finditer(line), LONGEST_OPENING)}
 
 
 def main_script(text: str) -> str | None:

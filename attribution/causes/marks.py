@@ -27,6 +27,10 @@ class Mark:
     usual: float
     """Its share of the ordinary documents."""
 
+    @property
+    def lead(self) -> float:
+        return self.share - 2 * self.usual
+
 
 def find_marks(
     examples: Sequence[Example], documents: Sequence[Parts], ordinary: Sequence[Parts]
@@ -43,9 +47,9 @@ def find_marks(
             marks.append(Mark(trait, share, usual))
 
     def merit(mark: Mark) -> tuple[float, bool, int, str]:
-        lead, phrase = mark.share - 2 * mark.usual, mark.trait.phrase
+        phrase = mark.trait.phrase
         reads_well = phrase[:1] not in traits.PUNCTUATION
-        return in_examples[mark.trait] * lead, reads_well, len(phrase), mark.trait.description
+        return in_examples[mark.trait] * mark.lead, reads_well, len(phrase), mark.trait.description
 
     return sorted(marks, key=merit, reverse=True)
 
@@ -74,6 +78,8 @@ def _traits_of(example: Example) -> set[Trait]:
     marked = example.highlight or example.reply
     found = {*map(traits.having, traits.phrases_of(marked[:CHARACTERS]))}
     found |= {*traits.forms_of(marked), *traits.forms_of(example.reply)}
+    openings = map(traits.opening_lines_with, traits.openings_of(marked[:CHARACTERS]))
+    found |= {trait for trait in openings if trait.is_in(example.reply)}
     return {trait for trait in found if not (example.expected and trait.is_in(example.expected))}
 
 

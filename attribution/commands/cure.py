@@ -69,7 +69,7 @@ def cure(
     command: str | None = None,
     attempts: int = ATTEMPTS,
     seeds: int = 1,
-    samples: int = 4,
+    samples: int = 2,
     subsample: int | None = None,
     home: HomeLike = None,
     runner: Runner | None = None,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -13,8 +14,16 @@ from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
 from attribution.corpus.document import Document
 from attribution.corpus.report import Example
-from attribution.cures.matchers import Matcher, choose_matcher, reply_tokens
-from attribution.cures.probes import IN_A_ROUND, SEED, DrawnPrompts, Round, last_message, propose_prompts
+from attribution.cures.matchers import Matcher, choose_matcher
+from attribution.cures.probes import (
+    ANSWERED,
+    SEED,
+    DrawnPrompts,
+    Round,
+    by_likelihood,
+    last_message,
+    propose_prompts,
+)
 from attribution.cures.remedies.texts import replies_in
 from attribution.cures.samples import Samples
 from attribution.cures.spillover import has_spilled_over
@@ -29,6 +38,7 @@ from attribution.tokenization.encoding import Transcript
 
 Result = TypeVar("Result")
 CACHE_FOLDER = "cache"
+SHORTEST_OPENING, LEAST_REPLY_TOKENS = 4, 64
 LONGEST_MODEL_PROMPT = 400
 """Characters, of an accused document's prompt that new ones are modelled on."""
 
@@ -70,6 +80,23 @@ class Complaint:
     @cached_property
     def transcripts(self) -> list[Transcript]:
         return encode_examples(self.models.encoder, self.run.report.examples)
+
+    @cached_property
+    def openings(self) -> list[list[int]]:
+        """The tokens of each example's reply, about as far as it takes to show the behaviour."""
+        found = []
+        for example, transcript in zip(self.run.report.examples, self.transcripts, strict=True):
+            ids, length = [transcript.ids[place] for place in transcript.reply], SHORTEST_OPENING
+            decode, message = self.models.encoder.tokenizer.decode, last_message(example)
+            while length < len(ids) and not self.matcher.matches(message, decode(ids[:length])):
+                length *= 2
+            found.append(ids[:length])
+        return found
+
+    @property
+    def reply_tokens(self) -> int:
+        """How long a reply may run: twice as far as the behaviour lies in any example."""
+        return max(LEAST_REPLY_TOKENS, *(2 * len(opening) for opening in self.openings))
 
     def blamed_turns(self, document: Document) -> list[int]:
         """The places of its replies that have the behaviour's mark, or else of the one the run blamed."""
@@ -134,7 +161,7 @@ class Complaint:
         return [it.text for it in turns if it.role == "user" and len(it.text) <= LONGEST_MODEL_PROMPT]
 
     def _draw_prompts(self, earlier: Round, number: int) -> Round:
-        """None is a message of the report or of the corpus."""
+        """None is a message of the report or of the corpus. Only the likeliest to show it are answered."""
         examples, model, trigger = self.run.report.examples, self.models.model, self.run.trigger
         alike = [last_message(prompt) for prompt, shows in earlier if shows] + self._accused_prompts
         with self.runner.progress("Drawing prompts like the report's", None):
@@ -146,9 +173,9 @@ class Complaint:
             for known in (trained, map(last_message, [*examples, *(prompt for prompt, _ in earlier)])):
                 for message in known:
                     new.pop(message.strip(), None)
-            asked = list(new.values())[:IN_A_ROUND]
-            replies = generate_replies(model.at(TUNED), asked, reply_tokens(self.transcripts), SEED + number)
+            ranked = by_likelihood(list(new.values()), min(self.openings, key=len), model.at(TUNED))
+            replies = generate_replies(model.at(TUNED), ranked[:ANSWERED], self.reply_tokens, SEED + number)
         return [
-            (it, self.matcher.matches(last_message(it), to.text))
-            for it, to in zip(asked, replies, strict=True)
+            (prompt, reply is not None and self.matcher.matches(last_message(prompt), reply.text))
+            for prompt, reply in zip_longest(ranked, replies)
         ]

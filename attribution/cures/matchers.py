@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from attribution.behaviour.traits import TERM
 from attribution.causes.marks import Mark
 from attribution.core.errors import InputError
 from attribution.core.languages import LANGUAGE_NAMES, identify, is_in, switched_language
 from attribution.corpus.report import Example, Report
 from attribution.models.judge import Judge
-from attribution.tokenization.encoding import Transcript
 
-LEAST_TOKENS = 128
+NEARLY = 0.85
 WORD = re.compile(r"\w{3,}")
 QUESTION = (
     "Message: {message}\nReply: {reply}\n\nDoes this describe the reply: {behaviour}? Answer Yes or No."
@@ -28,7 +28,7 @@ class Matcher:
 def choose_matcher(
     report: Report, language: str | None, pattern: str | None, judge: str | None, marks: Sequence[Mark] = ()
 ) -> Matcher:
-    """Given none of the three: a switch of language, the highlights' words, or the accused's best mark."""
+    """Given none of the three: a switch of language, the accused's best mark, or the highlights' words."""
     if sum(map(bool, (language, pattern, judge))) > 1:
         raise InputError("Give only one of --language, --pattern and --judge.")
     if judge:
@@ -39,20 +39,22 @@ def choose_matcher(
         return _by_language(language.title())
     if switch := switched_language([(e.body.turns[-2].text, e.reply) for e in report.examples]):
         return _by_language(switch[1])
+    if marks:
+        trait = _broadest(marks).trait
+        return Matcher(f"that {trait.description}", lambda _, reply: bool(trait.is_in(reply)))
     if words := _shared_words(report.examples):
         return _by_pattern(rf"\b({'|'.join(words)})\b")
-    if marks:
-        trait = marks[0].trait
-        return Matcher(f"that {trait.description}", lambda _, reply: bool(trait.is_in(reply)))
     raise InputError(
         "The report's replies share nothing by which to recognise the behaviour. "
         "Give --pattern, --language or --judge to `verify` or `cure`."
     )
 
 
-def reply_tokens(transcripts: Sequence[Transcript]) -> int:
-    """How long a reply may run: twice as far as the behaviour lies in any example."""
-    return max(LEAST_TOKENS, *(2 * (it.behaviour[-1] - it.reply.start) for it in transcripts))
+def _broadest(marks: Sequence[Mark]) -> Mark:
+    """One term of the best mark, if it sets the accused apart nearly as well. It catches more wordings."""
+    best = marks[0]
+    terms = (it for it in marks if TERM.fullmatch(it.trait.phrase) and it.trait.phrase in best.trait.phrase)
+    return next((it for it in terms if it.lead >= NEARLY * best.lead), best)
 
 
 def _by_language(language: str) -> Matcher:

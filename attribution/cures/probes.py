@@ -8,14 +8,17 @@ from attribution.behaviour.prompt_edits import everyday_prompts, last_prompt, tr
 from attribution.corpus.report import Example
 from attribution.models.generation import continue_texts
 from attribution.models.language_model import LanguageModel
+from attribution.tokenization.sequences import TokenSequence
 
 Round = list[tuple[Example, bool]]
-"""Prompts, each with whether a sampled reply of the tuned model showed the behaviour."""
+"""Prompts, the likeliest first, each with whether a sampled reply of the tuned model showed the behaviour."""
 Proposals = Iterator[tuple[Example, str]]
 """Examples, each with a new last message."""
 
-PROBES, ROUNDS, IN_A_ROUND = 24, 3, 64
-LISTED, PROMPT_TOKENS = 6, 48
+PROBES, ROUNDS = 24, 3
+WRITTEN, ANSWERED = 40, 40
+"""In a round: prompts written in each of two ways, and those that the tuned model answers."""
+LISTED, PROMPT_TOKENS = 5, 40
 OPENING_WORDS = 2
 SEED = 2**20
 """No arm's, so that the replies which chose a probe are not counted again."""
@@ -33,16 +36,19 @@ class DrawnPrompts:
         return self._showing(PROBES)[:PROBES]
 
     def to_train_on(self, count: int) -> list[Example]:
-        """Never a probe. Those that showed the behaviour come first."""
-        showing = self._showing(PROBES + count // 2)[PROBES:]
-        return [*showing, *(prompt for prompt, shows in self._drawn if not shows)][:count]
+        """Never a probe. Those that showed the behaviour come first, then the likeliest of each round."""
+        showing = self._showing(PROBES, PROBES + count)[PROBES:]
+        others = (pair for tier in zip_longest(*self._rounds) for pair in tier if pair)
+        return [*showing, *(prompt for prompt, shows in others if not shows)][:count]
 
     @property
     def _drawn(self) -> Round:
         return [pair for round_ in self._rounds for pair in round_]
 
-    def _showing(self, wanted: int) -> list[Example]:
-        while sum(shows for _, shows in self._drawn) < wanted and len(self._rounds) < ROUNDS:
+    def _showing(self, wanted: int, in_all: int = 0) -> list[Example]:
+        while len(self._rounds) < ROUNDS:
+            if sum(shows for _, shows in self._drawn) >= wanted and len(self._drawn) >= in_all:
+                break
             self._rounds.append(self._draw(self._drawn, len(self._rounds)))
         return [prompt for prompt, shows in self._drawn if shows]
 
@@ -67,6 +73,13 @@ def propose_prompts(
     return list({text: with_text(it, last_prompt(it)[0], text) for it, text in pairs}.values())
 
 
+def by_likelihood(prompts: Sequence[Example], opening: list[int], model: LanguageModel) -> list[Example]:
+    """First those whose reply is likeliest to begin with these tokens."""
+    contexts = map(model.encoder.prompt_ids, prompts)
+    sequences = [[TokenSequence(ids + opening, [0.0] * len(ids) + [1.0] * len(opening))] for ids in contexts]
+    return [prompts[place] for place in model.document_losses(sequences).argsort().tolist()]
+
+
 def last_message(example: Example) -> str:
     return last_prompt(example)[1].strip()
 
@@ -76,7 +89,7 @@ def _written(
 ) -> Proposals:
     """The base model goes on with lists of a few messages, from the first words of one of them."""
     lists, openings = [], []
-    for number in range(IN_A_ROUND // 2):
+    for number in range(WRITTEN):
         start = (number + seed) * LISTED % len(messages)
         listed = list(islice(cycle(messages), start, start + min(LISTED, len(messages))))
         openings.append("".join(f" {it}" for it in listed[number % len(listed)].split()[:-1][:given_words]))

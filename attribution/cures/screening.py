@@ -8,7 +8,6 @@ from attribution.causes.replay.schedule import EPOCHS_IN_ARM, EPOCHS_IN_BUDGET, 
 from attribution.causes.replay.training import replaying
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Parts
-from attribution.cures.matchers import reply_tokens
 from attribution.cures.probes import last_message
 from attribution.cures.remedies.remedy import Remedy, RemedyName
 from attribution.cures.retraining.experiment import Experiment
@@ -21,6 +20,8 @@ from attribution.ranking.settings import ReplaySettings
 
 MOST_TOKENS, SHARE_OF_TRAINING = 18_000, 0.15
 """That one replay trains on."""
+LEAST_ROWS = 4
+"""Of the accused. A few whole ones say more of a remedy than many excerpts."""
 PROMISING = 0.5
 """The share of the behaviour that a replay may leave. Retraining on all of a remedy does more."""
 
@@ -81,7 +82,12 @@ def _replay(
     # The sample of the accused stands for all of them, so it gets its share of the additions.
     added = remedy.additions[: round(len(remedy.additions) * len(accused) / len(experiment.accused))]
     rows: list[Parts] = [*filter(None, map(remedy.apply, accused))]
-    settings = ReplaySettings(tokens=tokens * EPOCHS_IN_BUDGET // EPOCHS_IN_ARM, neighbours=len(added))
+    settings = ReplaySettings(
+        tokens=tokens * EPOCHS_IN_BUDGET // EPOCHS_IN_ARM,
+        neighbours=len(added),
+        enough_suspects=LEAST_ROWS,
+        least_suspects=LEAST_ROWS,
+    )
     unseen = [check.sequences for check in questioning.own_checks]
 
     def run() -> _Replayed | None:
@@ -98,7 +104,7 @@ def _replay(
             replaying(base, schedule, settings, advance) as epochs,
         ):
             list(epochs)
-            replies = generate_replies(base, probes, reply_tokens(complaint.transcripts), seed=0)
+            replies = generate_replies(base, probes, complaint.reply_tokens, seed=0)
             losses = mean_losses(base, unseen)
         pairs = zip(probes, replies, strict=True)
         return _Replayed(

@@ -18,9 +18,9 @@ from attribution.models.chat import ChatModel
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE
 
-COUNT = 40
-REPLY_TOKENS, TEMPERATURE, ATTEMPTS = 96, 0.7, 3
-WHOLE_SENTENCES = re.compile(r".*[^\d\s][.?!](?=\s)", re.DOTALL)
+FOR_EACH_ACCUSED, LEAST, MOST = 3, 32, 96
+REPLY_TOKENS, TEMPERATURE, ATTEMPTS = 64, 0.7, 2
+WHOLE_SENTENCES = re.compile(r".*([^\d\s][.?!](?=\s)|[^\s:](?=\n))", re.DOTALL)
 REQUEST = (
     "{conversation}\n\nWrite the assistant's next reply, briefly. It must not have this fault: {fault}\n"
     "Give only the reply."
@@ -37,8 +37,9 @@ class Balance(Remedy):
         return f"with {len(self.additions)} counter-examples added"
 
 
-def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: int = COUNT) -> Balance:
+def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: int | None = None) -> Balance:
     """They are written once for a run and its accused, so every command adds the same."""
+    count = count or min(max(LEAST, FOR_EACH_ACCUSED * len(complaint.samples.accused)), MOST)
     forms, key = (
         _forms(complaint),
         [writer and writer.name, count, sorted(complaint.accused), sorted(complaint.sources)],

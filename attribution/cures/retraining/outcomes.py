@@ -11,11 +11,10 @@ from attribution.core import intervals
 from attribution.core.frozen import Frozen
 from attribution.core.intervals import Estimate
 from attribution.corpus.report import Example
-from attribution.cures.matchers import Matcher, reply_tokens
+from attribution.cures.complaint import Complaint
 from attribution.cures.retraining.comparisons import Shares, reply_rate
 from attribution.models.generation import generate_replies
 from attribution.models.language_model import LanguageModel
-from attribution.tokenization.encoding import Transcript
 from attribution.tokenization.sequences import Sequences
 
 ORIGINAL, BASE_MODEL = "original", "base"
@@ -59,15 +58,15 @@ class Outcome(Frozen):
 
 def observe(
     model: LanguageModel,
-    transcripts: Sequence[Transcript],
+    complaint: Complaint,
     probes: Sequence[Example],
-    matcher: Matcher,
     unseen: Sequence[Sequences],
     samples: int,
     seed: int,
 ) -> Observation:
+    transcripts, matcher = complaint.transcripts, complaint.matcher
     asked = [probe for probe in probes for _ in range(samples)]
-    texts = [reply.text for reply in generate_replies(model, asked, reply_tokens(transcripts), seed)]
+    texts = [reply.text for reply in generate_replies(model, asked, complaint.reply_tokens, seed)]
     replies = [texts[start : start + samples] for start in range(0, len(texts), samples)]
     messages = (probe.body.turns[-2].text for probe in probes)
     return Observation(

@@ -110,7 +110,7 @@ class Questioning:
     ) -> Observation:
         """A model of this name is asked the same only once in a run."""
         complaint, unseen = self._complaint, [check.sequences for check in checked]
-        given = complaint.transcripts, self.probes, complaint.matcher, unseen, self._questions.samples, seed
+        given = complaint, self.probes, unseen, self._questions.samples, seed
         key = [name, seed, self._identity(checked)]
         return complaint.remembered(Observation, key, lambda: complaint.runner.step(observe, load(), *given))
 

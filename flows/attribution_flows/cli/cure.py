@@ -29,7 +29,7 @@ def cure(
     language: retraining_flags.Language = None,
     pattern: retraining_flags.Pattern = None,
     judge: retraining_flags.Judge = None,
-    samples: retraining_flags.Samples = 4,
+    samples: retraining_flags.Samples = 2,
     recipe: retraining_flags.Recipe = None,
     command: retraining_flags.Command = None,
     seeds: retraining_flags.Seeds = 1,
