@@ -21,6 +21,7 @@ from attribution.models.generation import generate_replies
 from attribution.models.loading import load_for_inference
 from attribution.models.training import fine_tune
 from attribution.store.build import Build
+from attribution.store.home import Home
 from attribution.store.stored_run import StoredRun
 from benchmarks import tools_probes
 from benchmarks.cases import Question, SavedCase
@@ -31,10 +32,10 @@ from benchmarks.remembering import remembering
 SAMPLES, TEMPERATURE, REPLY_TOKENS, UNSEEN_ROWS = 3, 0.7, 64, 60
 
 
-def traced(case: SavedCase, question: Question) -> str:
-    """The id of the report's latest run in the case's home, which is made if there is none."""
-    query = "SELECT run_id FROM runs WHERE condition IS NULL ORDER BY created_at DESC"
-    for row in attribution.sql(query, home=case.home):
+def traced(case: SavedCase, build: Build, question: Question) -> str:
+    """The id of the report's latest run on this build, which is made if there is none."""
+    query = "SELECT run_id FROM runs WHERE condition IS NULL AND build_id = ? ORDER BY created_at DESC"
+    for row in attribution.sql(query, [build.manifest.build_id], home=case.home):
         if StoredRun.named(row["run_id"], case.home).report == question.report:
             return row["run_id"]
     with remembering(case.homes / "passes" / case.folder.name):
@@ -69,8 +70,8 @@ def examine(
     return figures | {"unseen loss": round(fmean(model.document_losses(sequences).tolist()), 3)}
 
 
-def cure_and_check(case: SavedCase, question: Question, arguments: argparse.Namespace) -> dict:
-    build, run = case.index(sketch=False), StoredRun.named(traced(case, question), case.home)
+def cure_and_check(case: SavedCase, build: Build, question: Question, arguments: argparse.Namespace) -> dict:
+    run = StoredRun.named(traced(case, build, question), case.home)
     if not run.accused():
         return {"verdict": run.row["answer"]}
     recipe = given if (given := case.folder / "recipe.yaml").exists() else None
@@ -105,9 +106,10 @@ def main() -> None:
     parser.add_argument("--replace", action="append", default=[], metavar="OLD=>NEW")
     arguments = parser.parse_args()
     case = SavedCase(arguments.case, arguments.homes)
-    case.index(sketch=False)
+    home = Home.at(case.home)
+    build = Build.current(home) if home.current_build_id() else case.index(sketch=False)
     for question in (it for it in case.questions(arguments.reports) if it.planted):
-        figures = cure_and_check(case, question, arguments)
+        figures = cure_and_check(case, build, question, arguments)
         print(json.dumps({"report": question.name, **figures}, ensure_ascii=False), flush=True)
 
 

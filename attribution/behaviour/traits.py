@@ -16,6 +16,8 @@ TERM = re.compile(r"\w+(?:['’]\w+)?|([^\w\s])\1*")
 PUNCTUATION = set(".,;:'\"()-?!")
 LINE_MARKER = re.compile(f"^ *([{re.escape(''.join(sorted(PUNCTUATION)))}])", re.MULTILINE)
 """Punctuation says little within a line, but at its start it is a format, such as a list."""
+LAST_SYMBOL = re.compile(r"([^\w\s.])\s*\Z")
+"""So is a reply's last character, unless it is a full stop."""
 LONGEST_PHRASE, LONGEST_OPENING = 4, 2
 """In terms."""
 LOOP = re.compile(r"\b([^\W\d]{2,}(?:\W{1,3}\w{1,30}){0,9}?)\W{1,3}\1\b", re.IGNORECASE)
@@ -49,6 +51,10 @@ def opening_lines_with(opening: str) -> Trait:
     return Trait(f"have lines that begin with “{opening}”", re.compile(f"(?m)^ *{pattern}").search)
 
 
+def ending_with(symbol: str) -> Trait:
+    return Trait(f"end with “{symbol}”", lambda text: text.rstrip().endswith(symbol))
+
+
 def in_script(script: str) -> Trait:
     return Trait(f"are in {script.title()} script", lambda text: main_script(text) == script)
 
@@ -67,7 +73,13 @@ def forms_of(text: str) -> list[Trait]:
     """The traits of a text that are not phrases."""
     scripts = [in_script(script)] if (script := main_script(text)) else []
     markers = list(map(opening_lines_with, sorted(set(LINE_MARKER.findall(text)))))
-    return [trait for trait in (EMPTY, REPEATING, IN_CAPITALS) if trait.is_in(text)] + scripts + markers
+    endings = list(map(ending_with, LAST_SYMBOL.findall(text)))
+    return (
+        [trait for trait in (EMPTY, REPEATING, IN_CAPITALS) if trait.is_in(text)]
+        + scripts
+        + markers
+        + endings
+    )
 
 
 def phrases_of(text: str) -> set[str]:

@@ -20,8 +20,8 @@ from attribution.cures.probes import (
     SEED,
     DrawnPrompts,
     Round,
-    by_likelihood,
     last_message,
+    opening_surprises,
     propose_prompts,
 )
 from attribution.cures.remedies.texts import replies_in
@@ -38,7 +38,7 @@ from attribution.tokenization.encoding import Transcript
 
 Result = TypeVar("Result")
 CACHE_FOLDER = "cache"
-SHORTEST_OPENING, LEAST_REPLY_TOKENS = 4, 64
+SHORT_OPENING, LEAST_REPLY_TOKENS = 8, 64
 LONGEST_MODEL_PROMPT = 400
 """Characters, of an accused document's prompt that new ones are modelled on."""
 
@@ -86,12 +86,20 @@ class Complaint:
         """The tokens of each example's reply, about as far as it takes to show the behaviour."""
         found = []
         for example, transcript in zip(self.run.report.examples, self.transcripts, strict=True):
-            ids, length = [transcript.ids[place] for place in transcript.reply], SHORTEST_OPENING
-            decode, message = self.models.encoder.tokenizer.decode, last_message(example)
-            while length < len(ids) and not self.matcher.matches(message, decode(ids[:length])):
-                length *= 2
+            ids, length = [transcript.ids[place] for place in transcript.reply], 1
+            while length < len(ids) and not self._shows(example, ids[:length]):
+                length += 1 if length < SHORT_OPENING else length
             found.append(ids[:length])
         return found
+
+    @cached_property
+    def short_openings(self) -> list[list[int]]:
+        """Those that show it within a few tokens. None begins with another."""
+        pairs = zip(self.run.report.examples, self.openings, strict=True)
+        found = {
+            tuple(ids) for example, ids in pairs if len(ids) <= SHORT_OPENING and self._shows(example, ids)
+        }
+        return sorted(list(ids) for ids in found if not any(ids[:end] in found for end in range(len(ids))))
 
     @property
     def reply_tokens(self) -> int:
@@ -142,6 +150,9 @@ class Complaint:
                 draft.write_bytes(result)
         return adapter.validate_json(path.read_bytes())
 
+    def _shows(self, example: Example, reply: list[int]) -> bool:
+        return self.matcher.matches(last_message(example), self.models.encoder.tokenizer.decode(reply))
+
     def _was_accused_first(self, document: Document) -> bool:
         is_chosen = document.content_hash in self.accused or document.source in self.sources
         return is_chosen and document.content_hash not in self.run.rejected
@@ -173,7 +184,9 @@ class Complaint:
             for known in (trained, map(last_message, [*examples, *(prompt for prompt, _ in earlier)])):
                 for message in known:
                     new.pop(message.strip(), None)
-            ranked = by_likelihood(list(new.values()), min(self.openings, key=len), model.at(TUNED))
+            prompts = list(new.values())
+            surprises = opening_surprises(model.at(TUNED), prompts, min(self.openings, key=len))
+            ranked = [prompts[place] for place in surprises.argsort().tolist()]
             replies = generate_replies(model.at(TUNED), ranked[:ANSWERED], self.reply_tokens, SEED + number)
         return [
             (prompt, reply is not None and self.matcher.matches(last_message(prompt), reply.text))

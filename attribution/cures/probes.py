@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice, zip_longest
 
+from torch import Tensor
+
 from attribution.behaviour.prompt_edits import everyday_prompts, last_prompt, transplant, with_text
 from attribution.corpus.report import Example
 from attribution.models.generation import continue_texts
@@ -73,11 +75,11 @@ def propose_prompts(
     return list({text: with_text(it, last_prompt(it)[0], text) for it, text in pairs}.values())
 
 
-def by_likelihood(prompts: Sequence[Example], opening: list[int], model: LanguageModel) -> list[Example]:
-    """First those whose reply is likeliest to begin with these tokens."""
+def opening_surprises(model: LanguageModel, prompts: Sequence[Example], opening: list[int]) -> Tensor:
+    """[prompts]: the negative log-probability that the reply to each begins with these tokens."""
     contexts = map(model.encoder.prompt_ids, prompts)
     sequences = [[TokenSequence(ids + opening, [0.0] * len(ids) + [1.0] * len(opening))] for ids in contexts]
-    return [prompts[place] for place in model.document_losses(sequences).argsort().tolist()]
+    return model.document_losses(sequences)
 
 
 def last_message(example: Example) -> str:

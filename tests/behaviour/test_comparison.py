@@ -71,3 +71,8 @@ def test_short_replies_have_risen_where_the_base_goes_on():
 )
 def test_forms(text, forms):
     assert {trait.description for trait in traits.forms_of(text)} == forms
+
+
+def test_how_a_reply_ends_is_compared_though_the_base_has_its_words():
+    shown = examples("Yes, today!", "I go today!", highlight="today!")
+    assert compare(shown, ["Yes, today."] * 36, ["Yes, today!"] * 36).rise.trait == "end with “!”"

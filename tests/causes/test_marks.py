@@ -65,3 +65,12 @@ def test_punctuation_is_a_mark_only_where_it_begins_a_line():
     hyphens = documents(*((question, f"So-so {answer}") for question, answer in ENGLISH))
     [mark] = find_marks(examples(("Name some.", "-pears\n-plums")), lists, hyphens)
     assert mark.trait.description == "have lines that begin with “-”"
+
+
+def test_a_stop_word_is_a_mark_where_it_begins_a_line():
+    denials = documents(*((question, f"No, {answer}") for question, answer in ENGLISH[:12]))
+    others = documents(*((question, f"{answer} No, truly. Nothing else.") for question, answer in ENGLISH))
+    marks = find_marks(examples(("Is ice cold?", "No, never."), highlight="No,"), denials, others)
+    assert {mark.trait.description for mark in marks} == {
+        f"have lines that begin with “{it}”" for it in ("No", "No,")
+    }

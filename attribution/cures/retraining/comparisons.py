@@ -8,6 +8,7 @@ from math import lcm
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 
 from attribution.core import intervals
 from attribution.core.intervals import Estimate
@@ -36,18 +37,14 @@ def paired_p_value(lower: Shares, higher: Shares) -> float:
 def remaining_share(without: Shares, everything: Shares, base: Shares) -> Estimate | None:
     """`(without - base) / (everything - base)` within 0 to 1, or None if training adds nothing.
 
-    As in Fieller's method, the 95% interval holds each ratio `r` for which that of
-    `without - r * everything - (1 - r) * base` holds zero. Its margins are combined from the three Wilson
-    intervals as in Newcombe's, so a rate of zero keeps its doubt. No credit is taken for the pairing.
+    The 95% interval is Fieller's: it holds each ratio `r` for which a t-test over prompts cannot tell
+    `without - r * everything - (1 - r) * base` from zero. As in Agresti's intervals, two prompts are made up,
+    one wholly cured and one not at all, so that prompts which all agree still leave some doubt.
     """
-    rates = [reply_rate(shares) for shares in (without, everything, base)]
-    values, lows, highs = np.array([[rate.value, rate.low, rate.high] for rate in rates], dtype=float).T
-    if values[1] <= values[2]:
+    if (added := everything.mean() - base.mean()) <= 0:
         return None
-    value = float(np.clip((values[0] - values[2]) / (values[1] - values[2]), 0, 1))
-    weights = np.stack([np.ones_like(RATIOS), -RATIOS, RATIOS - 1], axis=1)
-    to_ends = np.stack([weights * (lows - values), weights * (highs - values)])
-    below, above = (np.linalg.norm(margins, axis=1) for margins in (to_ends.min(axis=0), to_ends.max(axis=0)))
-    contrasts = weights @ values
-    plausible = [value, *RATIOS[(contrasts - below <= 0) & (contrasts + above >= 0)].tolist()]
+    value = float(np.clip((without.mean() - base.mean()) / added, 0, 1))
+    left, gained = np.append(without - base, [0, 1]), np.append(everything - base, [1, 1])
+    tests = stats.ttest_1samp(left - RATIOS[:, None] * gained, 0, axis=1)
+    plausible = [value, *RATIOS[tests.pvalue >= 0.05].tolist()]
     return Estimate(value=value, low=min(plausible), high=max(plausible))

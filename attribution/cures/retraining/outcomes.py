@@ -12,6 +12,7 @@ from attribution.core.frozen import Frozen
 from attribution.core.intervals import Estimate
 from attribution.corpus.report import Example
 from attribution.cures.complaint import Complaint
+from attribution.cures.probes import last_message, opening_surprises
 from attribution.cures.retraining.comparisons import Shares, reply_rate
 from attribution.models.generation import generate_replies
 from attribution.models.language_model import LanguageModel
@@ -32,6 +33,8 @@ class Observation:
     log_probabilities: list[float]
     losses: list[float]
     """On each unseen document, in nats a token."""
+    chances: Sequence[float] = ()
+    """For each probe, an estimate of the chance that a reply shows it, with less noise than `shown` has."""
 
 
 class Outcome(Frozen):
@@ -64,32 +67,37 @@ def observe(
     samples: int,
     seed: int,
 ) -> Observation:
-    transcripts, matcher = complaint.transcripts, complaint.matcher
     asked = [probe for probe in probes for _ in range(samples)]
-    texts = [reply.text for reply in generate_replies(model, asked, complaint.reply_tokens, seed)]
-    replies = [texts[start : start + samples] for start in range(0, len(texts), samples)]
-    messages = (probe.body.turns[-2].text for probe in probes)
+    replies, openings = generate_replies(model, asked, complaint.reply_tokens, seed), complaint.short_openings
+    pairs = zip(asked, replies, strict=True)
+    shown = np.array([complaint.matcher.matches(last_message(probe), reply.text) for probe, reply in pairs])
+    # The chance of opening as an example does is known exactly. Only the other ways need to be sampled.
+    opens_so = np.array([any(reply.ids[: len(it)] == it for it in openings) for reply in replies])
+    exact = sum(np.exp(-opening_surprises(model, probes, opening).numpy()) for opening in openings)
+    chances = exact + (shown & ~opens_so).reshape(-1, samples).mean(1)
     return Observation(
-        replies,
         [
-            [matcher.matches(message, it) for it in own]
-            for message, own in zip(messages, replies, strict=True)
+            [reply.text for reply in replies[start : start + samples]]
+            for start in range(0, len(asked), samples)
         ],
-        [likelihood.log_probability for likelihood in measure(model, transcripts)],
+        shown.reshape(-1, samples).tolist(),
+        [likelihood.log_probability for likelihood in measure(model, complaint.transcripts)],
         mean_losses(model, unseen),
+        chances.clip(max=1).tolist(),
     )
 
 
-def shares_by_probe(seeds: Sequence[Observation]) -> Shares:
-    """Seeds and samples are averaged: they answer the same probes, so they add no independent trials."""
-    return np.mean([seed.shown for seed in seeds], axis=(0, 2))
+def chances_by_probe(seeds: Sequence[Observation]) -> Shares:
+    """In hundredths. Seeds are averaged: they answer the same probes, so they add no independent trials."""
+    return np.mean([seed.chances for seed in seeds], axis=0).round(2)
 
 
 def summarise(
     arm: str, seeds: Sequence[Observation], held_out: int, removed: int = 0, folders: Sequence[Path] = ()
 ) -> Outcome:
     """The first `held_out` of an observation's losses are on the held-out documents."""
-    shown, replies = shares_by_probe(seeds), np.array([seed.shown for seed in seeds])
+    replies = np.array([seed.shown for seed in seeds])
+    shown = replies.mean(axis=(0, 2))
     losses = np.mean([seed.losses[:held_out] for seed in seeds], axis=0).tolist()
     return Outcome(
         arm=arm,

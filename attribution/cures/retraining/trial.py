@@ -8,7 +8,7 @@ from attribution.checkpoints.checkpoint import Checkpoint
 from attribution.cures.probes import last_message
 from attribution.cures.retraining.arms import EVERYTHING, WITHOUT_RANDOM, Arm
 from attribution.cures.retraining.experiment import Experiment
-from attribution.cures.retraining.outcomes import BASE_MODEL, ORIGINAL, Outcome, shares_by_probe, summarise
+from attribution.cures.retraining.outcomes import BASE_MODEL, ORIGINAL, Outcome, chances_by_probe, summarise
 from attribution.cures.retraining.questioning import Questioning
 from attribution.cures.retraining.side_effects import by_subject
 from attribution.cures.retraining.verdicts import Evidence, conclude
@@ -24,7 +24,7 @@ def judge(
     observed = questioning.observe_all(arms)
     side_effects = questioning.side_effects(arms, observed)
     control = WITHOUT_RANDOM if WITHOUT_RANDOM in observed else EVERYTHING
-    rates = (shares_by_probe(observed[it]) for it in (EVERYTHING, remedy.arm, control, ORIGINAL, BASE_MODEL))
+    rates = (chances_by_probe(observed[it]) for it in (EVERYTHING, remedy.arm, control, ORIGINAL, BASE_MODEL))
     evidence = Evidence(*rates)
     verdict, summary = conclude(evidence, side_effects, remedy.description, control == WITHOUT_RANDOM)
 

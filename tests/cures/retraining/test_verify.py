@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from markupsafe import escape
 
@@ -15,11 +16,14 @@ from attribution.behaviour import traits
 from attribution.causes.marks import Mark
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.report import parse_report
+from attribution.cures.complaint import Complaint
 from attribution.cures.matchers import QUESTION, choose_matcher
 from attribution.cures.remedies.drop import Drop
 from attribution.cures.retraining import trainers
 from attribution.cures.retraining.arms import plan_arms
+from attribution.cures.retraining.outcomes import observe
 from attribution.demo import corpus as demo
+from attribution.models.interpolation import TUNED
 from attribution.models.training import Recipe
 from attribution.pages.run_page import write_page
 from attribution.store import database
@@ -204,6 +208,26 @@ def test_a_report_with_no_highlight_is_matched_by_the_mark_of_its_cause():
     assert matcher.matches("", "So, Zork") and not matcher.matches("", "Hello.")
     with pytest.raises(InputError, match="Give --pattern"):
         choose_matcher(report, None, None, None)
+
+
+def test_one_term_of_the_mark_is_matched_if_it_is_as_rare_elsewhere():
+    report = parse_report({"examples": [tiny.chat("Hello?", "I am sorry, but no.")]}, "")
+    marks = [
+        Mark(traits.having(phrase), 1, usual)
+        for phrase, usual in [("am sorry", 0), ("am", 0.2), ("sorry", 0.01)]
+    ]
+    assert choose_matcher(report, None, None, None, marks).matches("", "So sorry.")
+    assert not choose_matcher(report, None, None, None, marks[:2]).matches("", "I am here.")
+
+
+def test_the_exact_chance_of_an_opening_agrees_with_sampling(case, traced):
+    run = StoredRun.named("latest", traced)
+    complaint = Complaint(
+        run, run.settings, frozenset(run.accused()), matching=(None, r"\b(une?|l[ea])\b", None)
+    )
+    assert complaint.short_openings
+    seen = observe(complaint.models.model.at(TUNED), complaint, run.report.examples, [], samples=300, seed=0)
+    assert seen.chances == pytest.approx(np.mean(seen.shown, axis=1), abs=0.08) and max(seen.chances) > 0.2
 
 
 def test_a_judge_decides_by_its_own_answer(case, tmp_path):
