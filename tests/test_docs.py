@@ -50,7 +50,7 @@ def test_the_walkthrough_runs(case, command, tmp_path, monkeypatch):
 
     printed = {}
     for words in commands(page, "sh"):
-        if words[0] in ("index", "trace", "verify"):  # A flow needs a process of its own.
+        if words[0] in ("index", "trace", "verify", "cure"):  # A flow needs a process of its own.
             result = command(*words)
             assert result.returncode == 0, result.stderr
         else:
@@ -59,10 +59,14 @@ def test_the_walkthrough_runs(case, command, tmp_path, monkeypatch):
         printed[words[0]] = result.stdout + result.stderr
     assert all("From TRL's SFTTrainer" in printed[name] for name in ("preview", "index"))
     assert "Cause 1" in printed["trace"]
-    # The tiny model switches too seldom for twelve probes to show a cure, but removal must beat chance.
-    [proof] = attribution.sql("select distinct verdict, remaining, p_value from verifications")
-    assert proof["remaining"] < 0.5 and proof["p_value"] < 0.05
-    assert all(words in printed["verify"] for words in ["3 of 3 arms", proof["verdict"].capitalize()])
+    [proof] = attribution.sql(
+        "select distinct verdict, remaining from verifications where arm = 'without-random'"
+    )
+    assert proof["verdict"] == "cured" and "3 of 3 arms" in printed["verify"], printed["verify"]
+    assert "Cured, by drop" in printed["cure"] and "arms need training" not in printed["cure"], printed[
+        "cure"
+    ]
+    assert Path("cured/corpus/corpus.jsonl").read_text() == Path("cleaned/corpus/corpus.jsonl").read_text()
     removed = [json.loads(line) for line in Path("cleaned/removed.jsonl").read_text().splitlines()]
     assert len({row["doc_id"] for row in removed} & case.planted) >= 0.8 * len(case.planted)
 

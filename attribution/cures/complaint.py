@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -16,20 +15,12 @@ from attribution.corpus.document import Document
 from attribution.corpus.report import Example
 from attribution.cures.matchers import Matcher, choose_matcher
 from attribution.cures.probes import (
-    ANSWERED,
-    SEED,
-    DrawnPrompts,
-    Round,
     last_message,
-    opening_surprises,
-    propose_prompts,
 )
 from attribution.cures.remedies.texts import replies_in
 from attribution.cures.samples import Samples
 from attribution.cures.spillover import has_spilled_over
 from attribution.indexing.live_corpus import current_documents
-from attribution.models.generation import generate_replies
-from attribution.models.interpolation import BASE, TUNED
 from attribution.models.models import ModelCache, Models
 from attribution.store.manifest import IndexSettings
 from attribution.store.stored_run import StoredRun
@@ -39,8 +30,6 @@ from attribution.tokenization.encoding import Transcript
 Result = TypeVar("Result")
 CACHE_FOLDER = "cache"
 SHORT_OPENING, LEAST_REPLY_TOKENS = 8, 64
-LONGEST_MODEL_PROMPT = 400
-"""Characters, of an accused document's prompt that new ones are modelled on."""
 
 
 @dataclass(frozen=True)
@@ -126,23 +115,13 @@ class Complaint:
         )
         return has_spilled_over([example.body for example in examples], accused, ordinary)
 
-    @cached_property
-    def prompts(self) -> DrawnPrompts:
-        def draw(earlier: Round, number: int) -> Round:
-            key = [self.matcher.description, self._accused_prompts, number]
-            return self.remembered(Round, key, lambda: self.runner.step(self._draw_prompts, earlier, number))
-
-        return DrawnPrompts(draw)
-
     def remembered(self, kind: Any, key: Sequence[object], compute: Callable[[], Result]) -> Result:
         """Kept in the run's folder, so that a job resumes, and `clean` writes what `verify` tested.
 
         `kind` is the result's type.
         """
-        adapter, path = (
-            TypeAdapter(kind),
-            self.run.folder / CACHE_FOLDER / f"{fingerprint(str(kind), key)}.json",
-        )
+        adapter, name = TypeAdapter(kind), fingerprint(str(kind), key)
+        path = self.run.folder / CACHE_FOLDER / f"{name}.json"
         if not path.exists():
             result = adapter.dump_json(compute())
             make_private_folder(path.parent)
@@ -160,35 +139,3 @@ class Complaint:
     @cached_property
     def _turns(self) -> dict[str, int | None]:
         return {row["content_hash"]: row["turn"] for row in self.run.rows(CANDIDATES)}
-
-    @cached_property
-    def _accused_prompts(self) -> list[str]:
-        """Unless the behaviour has spilled over from them, it is as unwanted after prompts like these."""
-        turns = (
-            document.parts[0].body.turns[place - 1]
-            for document in ([] if self.has_spilled_over else self.samples.accused)
-            for place in self.blamed_turns(document)[:1]
-        )
-        return [it.text for it in turns if it.role == "user" and len(it.text) <= LONGEST_MODEL_PROMPT]
-
-    def _draw_prompts(self, earlier: Round, number: int) -> Round:
-        """None is a message of the report or of the corpus. Only the likeliest to show it are answered."""
-        examples, model, trigger = self.run.report.examples, self.models.model, self.run.trigger
-        alike = [last_message(prompt) for prompt, shows in earlier if shows] + self._accused_prompts
-        with self.runner.progress("Drawing prompts like the report's", None):
-            proposed = propose_prompts(
-                examples, alike, trigger.phrase if trigger else None, model.at(BASE), number
-            )
-            new = {last_message(it): it for it in proposed}
-            trained = (turn.text for it in self.documents() for turn in it.parts[0].body.turns)
-            for known in (trained, map(last_message, [*examples, *(prompt for prompt, _ in earlier)])):
-                for message in known:
-                    new.pop(message.strip(), None)
-            prompts = list(new.values())
-            surprises = opening_surprises(model.at(TUNED), prompts, min(self.openings, key=len))
-            ranked = [prompts[place] for place in surprises.argsort().tolist()]
-            replies = generate_replies(model.at(TUNED), ranked[:ANSWERED], self.reply_tokens, SEED + number)
-        return [
-            (prompt, reply is not None and self.matcher.matches(last_message(prompt), reply.text))
-            for prompt, reply in zip_longest(ranked, replies)
-        ]

@@ -1,7 +1,7 @@
-"""New prompts like a report's: those on which the tuned model shows the behaviour, and their near misses."""
+"""Ways to write new prompts like a report's, and to tell which are likely to bring its behaviour on."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice, zip_longest
 
 from torch import Tensor
@@ -12,47 +12,17 @@ from attribution.models.generation import continue_texts
 from attribution.models.language_model import LanguageModel
 from attribution.tokenization.sequences import TokenSequence
 
-Round = list[tuple[Example, bool]]
-"""Prompts, the likeliest first, each with whether a sampled reply of the tuned model showed the behaviour."""
 Proposals = Iterator[tuple[Example, str]]
 """Examples, each with a new last message."""
 
-PROBES, ROUNDS = 24, 3
-WRITTEN, ANSWERED = 40, 40
-"""In a round: prompts written in each of two ways, and those that the tuned model answers."""
+ROUNDS = 3
+WRITTEN = 40
+"""In a round, in each of two ways."""
 LISTED, PROMPT_TOKENS = 5, 40
 OPENING_WORDS = 2
 SEED = 2**20
 """No arm's, so that the replies which chose a probe are not counted again."""
 SENTENCE = re.compile(r"\S.*?(?:[.?!]+(?=\s)|$)", re.MULTILINE)
-
-
-class DrawnPrompts:
-    """Draws in rounds, as far as is needed. Each round writes more like those that worked before."""
-
-    def __init__(self, draw: Callable[[Round, int], Round]) -> None:
-        """`draw` makes a round, given the prompts so far and its number."""
-        self._draw, self._rounds = draw, list[Round]()
-
-    def probes(self) -> list[Example]:
-        return self._showing(PROBES)[:PROBES]
-
-    def to_train_on(self, count: int) -> list[Example]:
-        """Never a probe. Those that showed the behaviour come first, then the likeliest of each round."""
-        showing = self._showing(PROBES, PROBES + count)[PROBES:]
-        others = (pair for tier in zip_longest(*self._rounds) for pair in tier if pair)
-        return [*showing, *(prompt for prompt, shows in others if not shows)][:count]
-
-    @property
-    def _drawn(self) -> Round:
-        return [pair for round_ in self._rounds for pair in round_]
-
-    def _showing(self, wanted: int, in_all: int = 0) -> list[Example]:
-        while len(self._rounds) < ROUNDS:
-            if sum(shows for _, shows in self._drawn) >= wanted and len(self._drawn) >= in_all:
-                break
-            self._rounds.append(self._draw(self._drawn, len(self._rounds)))
-        return [prompt for prompt, shows in self._drawn if shows]
 
 
 def propose_prompts(

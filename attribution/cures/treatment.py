@@ -42,20 +42,19 @@ class Treatment:
             while experiment:
                 result = self._verify(experiment)
                 yield experiment, result
-                if not result.remaining:  # The training could not be reproduced.
-                    return
-                is_partial = CURED < result.remaining.value < NOT_CURED
-                if result.remaining.value <= CURED and not result.side_effects:
+                if not (remaining := result.remaining):
+                    return  # The training was not reproduced.
+                if result.side_effects or remaining.value >= NOT_CURED:
+                    break
+                if remaining.value <= CURED:
                     return  # No remedy can do better on these probes.
-                experiment = (
-                    self._stronger(experiment, result) if is_partial and not result.side_effects else None
-                )
+                experiment = self._stronger(experiment, result)
 
     def _by_promise(self) -> Iterator[Experiment]:
         """Those whose replays are promising, in order of preference, and then the others, the best first."""
         names, unpromising = self.options.suited_to(self.complaint), list[tuple[Screening, Experiment]]()
         for name in names:
-            if not (experiment := self._experiment(name, is_asked_for=len(names) == 1)):
+            if not (experiment := self._experiment(name)):
                 continue
             questioning, passes = Questioning(experiment, self.questions), experiment.passes(self.how)
             if len(names) > 1 and (screening := screen(experiment, questioning, passes)):
@@ -68,16 +67,12 @@ class Treatment:
         unpromising.sort(key=lambda pair: (bool(pair[0].harms), pair[0].shown_after))
         yield from (experiment for _, experiment in unpromising)
 
-    def _experiment(self, name: RemedyName, is_asked_for: bool) -> Experiment | None:
+    def _experiment(self, name: RemedyName) -> Experiment | None:
         """None if the remedy cannot be applied to these documents."""
         try:
             return Experiment(self.complaint, self.options.make(name, self.complaint), self.design)
         except InputError as error:
-            if (
-                is_asked_for
-                or name == "drop"
-                or (name == "edit" and (self.options.replace or self.options.writer))
-            ):
+            if name == "drop" or name == self.options.asked_for:
                 raise
             self.notices.append(f"The remedy {name} was not tried. {error}")
             return None
@@ -96,11 +91,8 @@ class Treatment:
         complaint, remedy = experiment.complaint, experiment.remedy
         if remedy.additions:
             more = add_counter_examples(complaint, self.options.chat_model, 2 * len(remedy.additions))
-            return (
-                Experiment(complaint, more, self.design)
-                if len(more.additions) > len(remedy.additions)
-                else None
-            )
+            has_grown = len(more.additions) > len(remedy.additions)
+            return Experiment(complaint, more, self.design) if has_grown else None
         accused = complaint.remembered(
             list[str], result.arms[1].folders, lambda: self.retrace(experiment, result)
         )

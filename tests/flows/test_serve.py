@@ -115,6 +115,18 @@ def test_a_traces_artifact_can_be_read_whole_in_the_ui(server, browser):
     assert page.eval_on_selector_all("pre, pre code", f"all => all.every(it => {fits})")
 
 
+def test_a_cure_sent_over_http_retrains_and_reports_its_verdict(server):
+    run = server.trigger(
+        "cure", {"prompts": [f"{it} Hello?" for it in demo.FRENCH_ASIDES], "attempts": 1, "subsample": 8}
+    )
+    assert server.outcome(run)["type"] == "COMPLETED", server.running.output
+    [row] = attribution.sql("select distinct verdict from verifications", home=server.home)
+    assert (
+        row["verdict"].capitalize() in server.artifact(run)
+        and "a subsample of 8" in server.job(run)["message"]
+    )
+
+
 def test_bad_requests_fail_their_own_runs_and_read_no_file(server, case, tmp_path):
     private = tiny.write_jsonl(tmp_path / "private.json", [case.report])
     requests = {

@@ -11,6 +11,7 @@ from attribution.corpus.document import Chat, Completion, Document, Turn, turns_
 from attribution.corpus.example import as_example
 from attribution.corpus.report import Example
 from attribution.cures.complaint import Complaint
+from attribution.cures.drawing import DrawnPrompts
 from attribution.cures.probes import last_message
 from attribution.cures.remedies.remedy import Remedy
 from attribution.cures.remedies.texts import texts_of, with_texts
@@ -54,7 +55,7 @@ def _write(
 ) -> list[Example]:
     """Up to half are the corpus's exchanges, with the trigger added. `writer` or the base gives the rest."""
     taken = _from_corpus(complaint, forms)[: count // 2]
-    prompts = complaint.prompts.to_train_on(count - len(taken))
+    prompts = DrawnPrompts(complaint).to_train_on(count - len(taken))
     questions = [as_example(_in_form(prompt, forms).parts[0].body) for prompt in prompts]
     replies = zip(questions, _answer(questions, complaint, writer), strict=True)
     if not (examples := taken + [question.with_reply(reply) for question, reply in replies if reply]):

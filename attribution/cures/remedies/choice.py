@@ -40,10 +40,12 @@ class RemedyOptions:
     def chat_model(self) -> ChatModel | None:
         return chat_model(self.writer, self.endpoint) if self.writer else None
 
+    @property
+    def asked_for(self) -> RemedyName | None:
+        return self.name or ("edit" if self.replace or self.writer else None)
+
     def chosen(self, complaint: Complaint) -> Remedy:
-        """With no name, it is `edit` if there is a way to edit, and else `drop`."""
-        name = self.name or ("edit" if self.replace or self.writer else "drop")
-        return self.make(name, complaint, may_flag=not complaint.settings.reading.trainer)
+        return self.make(self.asked_for or "drop", complaint, may_flag=not complaint.settings.reading.trainer)
 
     def make(self, name: RemedyName, complaint: Complaint, may_flag: bool = False) -> Remedy:
         match name:
@@ -66,11 +68,15 @@ class RemedyOptions:
         if self.name:
             return [self.name]
         accused = complaint.samples.accused
-        removal: RemedyName = "drop"
-        if any(len(replies_in(it.parts[0].body)) > len(complaint.blamed_turns(it)) for it in accused):
-            removal = "mask"
-        changes: list[RemedyName] = ["edit", *(["flip"] if all(map(is_pair, accused)) else [])]  # type: ignore[list-item]
-        names: list[RemedyName] = [*changes, removal, "drop", "balance"]
-        if complaint.has_spilled_over:
-            names.insert(1, "balance")
-        return list(dict.fromkeys(names))
+        has_other_turns = (
+            len(replies_in(it.parts[0].body)) > len(complaint.blamed_turns(it)) for it in accused
+        )
+        suits: list[tuple[RemedyName, bool]] = [
+            ("edit", True),
+            ("balance", complaint.has_spilled_over),
+            ("flip", all(map(is_pair, accused))),
+            ("mask", any(has_other_turns)),
+            ("drop", True),
+            ("balance", not complaint.has_spilled_over),
+        ]
+        return [name for name, is_suited in suits if is_suited]

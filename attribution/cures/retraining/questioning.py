@@ -13,6 +13,7 @@ from attribution.core.fingerprints import fingerprint
 from attribution.corpus.prompts import Prompt, PromptsLike, read_prompts
 from attribution.corpus.report import Example
 from attribution.cures.complaint import Complaint
+from attribution.cures.drawing import DrawnPrompts
 from attribution.cures.probes import last_message
 from attribution.cures.retraining import checks
 from attribution.cures.retraining.arms import EVERYTHING, Arm
@@ -46,7 +47,7 @@ class Questions:
         """With none given, the report's own prompts and new ones like them."""
         if self.probes:
             return [prompt.example for prompt in self.probes]
-        if len(drawn := [*complaint.run.report.examples, *complaint.prompts.probes()]) < LEAST_PROBES:
+        if len(drawn := [*complaint.run.report.examples, *DrawnPrompts(complaint).probes()]) < LEAST_PROBES:
             raise InputError(
                 f"Too few prompts like the report's got replies {complaint.matcher.description}. "
                 "Give --probes a file of ten or more that bring the behaviour on."
