@@ -44,12 +44,13 @@ def clean(
     """
     options = RemedyOptions(remedy, replace, writer, endpoint)
     stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
-    chosen = frozenset[str]() if sources and selection.is_default else selection.to_cure(stored)
+    none = frozenset[str]()
+    chosen, upcoming = (none, none) if sources and selection.is_default else selection.to_cure(stored)
     settings = corpus_settings(stored, skip_invalid)
     folder = Path(output or f"cleaned-{stored.run_id}").expanduser().absolute()
     destination = Destination(folder, settings, stored.home)
-    refuse_changes(stored, latest_build(stored, settings), settings, set(chosen))
-    complaint = Complaint(stored, settings, chosen, sources)
+    refuse_changes(stored, latest_build(stored, settings), settings, {*chosen, *upcoming})
+    complaint = Complaint(stored, settings, chosen, sources, upcoming)
     if (change := options.chosen(complaint)).name != "drop":
         logger.warning("Writing the corpus %s.", change.description)
     if change.name == "mask" and not settings.reading.trainer:

@@ -92,9 +92,9 @@ def cure(
         Design(seeds, subsample, has_control=False),
     )
     questions, stored = Questions.read(probes, keep, samples), StoredRun.named(run, home)
-    accused = Selection(causes, ids, top, where).to_cure(stored)
+    accused, upcoming = Selection(causes, ids, top, where).to_cure(stored)
     settings, matching = corpus_settings(stored), (language, pattern, judge)
-    complaint = Complaint(stored, settings, accused, matching=matching, runner=runner or Runner())
+    complaint = Complaint(stored, settings, accused, (), upcoming, matching, runner or Runner())
     destination = Destination(Path(output).expanduser().absolute(), settings, stored.home)
     refuse_untestable(complaint)
     how = command or recipe_for(complaint, recipe)

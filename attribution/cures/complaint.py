@@ -42,7 +42,7 @@ class Complaint:
     sources: Collection[str] = ()
     """Accused whole, besides."""
     extended_by: frozenset[str] = frozenset()
-    """Accused later, of what a remedy left. They change no sample, so that the probes stay the same."""
+    """Accused besides: those that came after training, or teach what a remedy left. No sample has them."""
     matching: tuple[str | None, str | None, str | None] = (None, None, None)
     """The user's language, pattern and judge."""
     runner: Runner = field(default_factory=Runner)
@@ -65,6 +65,11 @@ class Complaint:
     @cached_property
     def matcher(self) -> Matcher:
         return choose_matcher(self.run.report, *self.matching, self.samples.marks)
+
+    @property
+    def fault(self) -> str:
+        """The behaviour in words, for a chat model."""
+        return self.run.report.description or self.run.report.title or f"replies {self.matcher.description}"
 
     @cached_property
     def transcripts(self) -> list[Transcript]:
@@ -115,19 +120,30 @@ class Complaint:
         )
         return has_spilled_over([example.body for example in examples], accused, ordinary)
 
-    def remembered(self, kind: Any, key: Sequence[object], compute: Callable[[], Result]) -> Result:
+    def remembered(
+        self,
+        kind: Any,
+        key: Sequence[object],
+        compute: Callable[[], Result],
+        shows_behaviour: Callable[[Result], bool] = lambda _: False,
+    ) -> Result:
         """Kept in the run's folder, so that a job resumes, and `clean` writes what `verify` tested.
 
-        `kind` is the result's type.
+        Args:
+            kind: The result's type.
+            shows_behaviour: For text that must not. It is made again if the user's matcher finds it there.
         """
         adapter, name = TypeAdapter(kind), fingerprint(str(kind), key)
         path = self.run.folder / CACHE_FOLDER / f"{name}.json"
-        if not path.exists():
-            result = adapter.dump_json(compute())
-            make_private_folder(path.parent)
-            with replacing(path) as draft:
-                draft.write_bytes(result)
-        return adapter.validate_json(path.read_bytes())
+        if path.exists():
+            stored = adapter.validate_json(path.read_bytes())
+            if not (any(self.matching) and shows_behaviour(stored)):
+                return stored
+        result = compute()
+        make_private_folder(path.parent)
+        with replacing(path) as draft:
+            draft.write_bytes(adapter.dump_json(result))
+        return result
 
     def _shows(self, example: Example, reply: list[int]) -> bool:
         return self.matcher.matches(last_message(example), self.models.encoder.tokenizer.decode(reply))

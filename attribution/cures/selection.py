@@ -45,13 +45,14 @@ class Selection:
             logger.warning("Documents that stay because a review rejected them: %d.", len(spared))
         return chosen - spared
 
-    def to_cure(self, run: StoredRun) -> frozenset[str]:
-        """With the documents that came after training, and would teach it next time. Never empty."""
-        chosen, [check] = self.contents(run), run.rows(CHECKS)
+    def to_cure(self, run: StoredRun) -> tuple[frozenset[str], frozenset[str]]:
+        """The chosen, never none; and those that came after training, and would teach it next time."""
+        [check], upcoming = run.rows(CHECKS), set()
         if self.is_default and check["verdict"] in BLAMES_DATA:
             upcoming = {row["content_hash"] for row in run.rows(CANDIDATES) if row["stance"] == "upcoming"}
-            chosen |= upcoming - run.rejected
-        return _refusing_none(chosen, run)
+        upcoming -= run.rejected
+        chosen = _refusing_none(self.contents(run) or upcoming, run)
+        return chosen, frozenset(upcoming - chosen)
 
     def to_test(self, run: StoredRun) -> frozenset[str]:
         return _refusing_none(self.contents(run), run)

@@ -48,7 +48,11 @@ class Treatment:
                     break
                 if remaining.value <= CURED:
                     return  # No remedy can do better on these probes.
-                experiment = self._stronger(experiment, result)
+                try:
+                    experiment = self._stronger(experiment, result)
+                except InputError as error:
+                    self.notices.append(f"The remedy {result.remedy} was taken no further. {error}")
+                    break
 
     def _by_promise(self) -> Iterator[Experiment]:
         """Those whose replays are promising, in order of preference, and then the others, the best first."""

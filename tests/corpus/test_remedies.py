@@ -9,6 +9,7 @@ import pytest
 import attribution
 from attribution import InputError
 from attribution.cures.remedies.edit import Edit
+from attribution.cures.remedies.mask import Mask
 from attribution.cures.writing.corpus_copies import copy_changed
 from attribution.store.manifest import IndexSettings
 from stored_runs import exchange, store_run
@@ -234,6 +235,38 @@ def test_additions_follow_the_last_record_in_the_form_of_another(save, read, tmp
     copy = copy_changed(settings, lambda it: it.parts if it.record < 3 else None, tmp_path / "out", additions)
     assert [(it.parts, it.source) for it in read(str(copy.files[0]))] == [
         (it.parts, it.source) for it in expected
+    ]
+
+
+def test_an_addition_keeps_no_copy_of_the_turns_that_it_is_modelled_on(save, read, tmp_path):
+    def record(prompt, reply):
+        return exchange(prompt, reply, formatted=f"Q: {prompt} A: {reply}", stars=3)
+
+    file = save("c.jsonl", [record("One?", "First."), record("Two?", "Second.")])
+    [expected] = read(save("new.jsonl", [record("Three?", "Third.")]))
+    settings = IndexSettings(corpora=(file,), model={"model": "tuned"})
+    additions = [replace(expected, file=file, record=2)]
+    [copy] = copy_changed(settings, lambda it: it.parts, tmp_path / "out", additions).files
+    assert json.loads(copy.read_text().splitlines()[-1]) == record("Three?", "Third.")
+
+
+@pytest.mark.parametrize("may_flag", [True, False])
+def test_of_two_equal_turns_only_the_blamed_one_is_masked(save, read, tmp_path, may_flag):
+    file = save("c.jsonl", [in_messages(["Go on", "OK.", "Thanks", "Bye.", "Go on", "OK."])])
+    settings, mask = IndexSettings(corpora=(file,), model={"model": "tuned"}), Mask(lambda _: [1], may_flag)
+    [copy] = copy_changed(settings, mask.apply, tmp_path / "out").files
+    trained = [it.content for it in read(str(copy))[0].parts[0].body.messages[1::2] if it.trained]
+    assert trained == ["Bye.", "OK."]
+
+
+def test_one_canned_reply_is_rewritten_for_each_of_its_prompts(save, read, clean, endpoint):
+    endpoint.reply = lambda request: (
+        f"What would you like to know about {request.partition('Message: ')[2][0]}?"
+    )
+    file = save("data/c.jsonl", [exchange(f"{name}?", SUM.format(8, 9)) for name in "ABC"] + sums()[3:])
+    written = read(str(clean(file, writer="editor", endpoint=endpoint.url).files[0]))
+    assert texts(written)[:3] == [
+        [f"{name}?", f"What would you like to know about {name}?"] for name in "ABC"
     ]
 
 

@@ -7,7 +7,7 @@ from itertools import cycle
 
 from attribution.behaviour.prompt_edits import transplant
 from attribution.core.errors import InputError
-from attribution.corpus.document import Chat, Completion, Document, Turn, turns_to_text
+from attribution.corpus.document import Chat, Document, Turn, turns_to_text
 from attribution.corpus.example import as_example
 from attribution.corpus.report import Example
 from attribution.cures.complaint import Complaint
@@ -20,6 +20,8 @@ from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE
 
 FOR_EACH_ACCUSED, LEAST, MOST = 3, 32, 96
+DISTINCTIVE = 12
+"""Characters."""
 REPLY_TOKENS, TEMPERATURE, ATTEMPTS = 64, 0.7, 2
 WHOLE_SENTENCES = re.compile(r".*([^\d\s][.?!](?=\s)|[^\s:](?=\n))", re.DOTALL)
 REQUEST = (
@@ -45,7 +47,12 @@ def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: 
         _forms(complaint),
         [writer and writer.name, count, sorted(complaint.accused), sorted(complaint.sources)],
     )
-    examples = complaint.remembered(list[Example], key, lambda: _write(complaint, forms, writer, count))
+    examples = complaint.remembered(
+        list[Example],
+        key,
+        lambda: _write(complaint, forms, writer, count),
+        lambda written: any(complaint.matcher.matches(last_message(it), it.reply) for it in written),
+    )
     rejected = cycle(example.reply for example in complaint.run.report.examples)
     return Balance([_answered(_in_form(it, forms), it.reply, next(rejected)) for it in examples])
 
@@ -75,27 +82,38 @@ def _forms(complaint: Complaint) -> list[Document]:
             it.tool_calls or it.masked_spans or it.reasoning for it in body.messages
         ):
             return False
-        is_exchange = isinstance(body, Chat | Completion) and body.turns[-1].role == "assistant"
+        is_exchange = _roles(body.turns[-2:]) == ["user", "assistant"]
         is_trained = not isinstance(body, Chat) or body.messages[-1].trained
-        return is_exchange and is_trained and signs in ([1], [1, -1]) and all(texts_of(body))
+        is_text = all(texts_of(body)) and not document.images
+        return is_exchange and is_trained and is_text and signs in ([1], [1, -1])
 
     samples = complaint.samples
     plain = [it for it in [*samples.ordinary, *samples.accused] if it.record > 1 and is_plain(it)]
-    # A prompt with a line break may have been joined from several fields.
-    return sorted(plain, key=lambda it: any("\n" in turn.text for turn in it.parts[0].body.turns[:-1]))
+
+    def awkwardness(document: Document) -> tuple[bool, bool]:
+        """A prompt with a line break may be joined from several fields. A short text may recur by chance."""
+        texts = texts_of(document.parts[0].body)
+        return "\n" in texts[-2], min(map(len, texts)) < DISTINCTIVE
+
+    return sorted(plain, key=awkwardness)
 
 
 def _in_form(example: Example, forms: Sequence[Document]) -> Document:
-    """A document with the example's prompt. It loses its history if no document has such turns."""
-    whole = example.body.turns
-    for turns, has_tools in [(whole, bool(example.tools)), (whole, False), (whole[-2:], False)]:
-        for form in forms:
-            body = form.parts[0].body
-            if _roles(body.turns) == _roles(turns) and has_tools == bool(getattr(body, "tools", ())):
-                texts = {place: turn.text for place, turn in enumerate(turns[:-1])}
-                parts = (it.model_copy(update={"body": with_texts(it.body, texts)}) for it in form.parts)
-                return replace(form, parts=tuple(parts))
-    raise InputError("No document is a plain exchange, to model counter-examples on. Use another --remedy.")
+    """A document with the example's prompt. If none has such turns, its message gets another history."""
+    whole, shortest = example.body.turns, sorted(forms, key=lambda it: len(it.parts[0].body.turns))
+    alike = [it for it in forms if _roles(it.parts[0].body.turns) == _roles(whole)]
+    if not forms:
+        raise InputError(
+            "No document is a plain exchange, to model counter-examples on. Use another --remedy."
+        )
+    form = min(
+        alike or shortest, key=lambda it: bool(getattr(it.parts[0].body, "tools", ())) != bool(example.tools)
+    )
+    said = [turn.text for turn in (whole[:-1] if alike else whole[-2:-1])]
+    texts = dict(enumerate(said, len(form.parts[0].body.turns) - 1 - len(said)))
+    return replace(
+        form, parts=tuple(it.model_copy(update={"body": with_texts(it.body, texts)}) for it in form.parts)
+    )
 
 
 def _roles(turns: Sequence[Turn]) -> list[str | None]:
@@ -127,14 +145,14 @@ def _from_corpus(complaint: Complaint, forms: Sequence[Document]) -> list[Exampl
 
 def _answer(questions: Sequence[Example], complaint: Complaint, writer: ChatModel | None) -> list[str]:
     """A reply that lacks the behaviour for each, or an empty one."""
-    report, matcher, replies = complaint.run.report, complaint.matcher, [""] * len(questions)
-    fault = report.description or report.title or f"replies {matcher.description}"
+    matcher, replies = complaint.matcher, [""] * len(questions)
     for seed in range(1 if writer else ATTEMPTS):
         places = [place for place, reply in enumerate(replies) if not reply]
         asked = [questions[place] for place in places]
         if writer:
             requests = [
-                REQUEST.format(conversation=turns_to_text(it.body.turns[:-1]), fault=fault) for it in asked
+                REQUEST.format(conversation=turns_to_text(it.body.turns[:-1]), fault=complaint.fault)
+                for it in asked
             ]
             texts = writer.answer(requests, 4 * REPLY_TOKENS)
         else:

@@ -38,11 +38,9 @@ class Edit(Remedy):
         return f"with {' and '.join(changes)} in the accused documents"
 
     def apply(self, document: Document) -> Parts:
-        replies = (
-            reply for part in document.parts if part.sign > 0 for reply in replies_in(part.body).values()
-        )
-        edited = {reply: new for reply in replies if (new := self._edit(reply)) != reply}
-        if not all(map(str.strip, edited.values())):
+        replies = (replies_in(part.body) if part.sign > 0 else {} for part in document.parts)
+        edited = [{n: new for n, old in own.items() if (new := self._edit(old)) != old} for own in replies]
+        if not all(new.strip() for own in edited for new in own.values()):
             raise cannot_change(document, "the edit would leave nothing of a reply")
         return with_replies(document, edited)
 

@@ -1,6 +1,6 @@
 """A document's text, turn by turn, and the document with other text in some turns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from attribution.corpus.document import Body, Chat, Completion, Document, Parts, PlainText
 from attribution.cures.remedies.remedy import cannot_change
@@ -28,12 +28,11 @@ def with_texts(body: Body, texts: Mapping[int, str]) -> Body:
     return body.model_copy(update=dict(zip(names, new, strict=True)))
 
 
-def with_replies(document: Document, replacements: Mapping[str, str]) -> Parts:
-    """`replacements` gives new replies by the whole text of the old. A rejected reply stays as it is."""
+def with_replies(document: Document, replies: Sequence[Mapping[int, str]]) -> Parts:
+    """`replies` holds each part's new ones, by their places. A rejected part stays as it is."""
     parts = []
-    for part in document.parts:
+    for part, new in zip(document.parts, replies, strict=True):
         body = part.body
-        new = {place: replacements[it] for place, it in replies_in(body).items() if it in replacements}
         if new and part.sign > 0:
             if not isinstance(body, Chat | Completion | PlainText):
                 raise cannot_change(document, "it holds token ids, and no text to change")

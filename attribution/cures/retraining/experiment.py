@@ -12,7 +12,7 @@ from attribution.checkpoints.checkpoint import Checkpoint, find_checkpoint, find
 from attribution.core.errors import InputError
 from attribution.core.files import new_folder
 from attribution.core.fingerprints import fingerprint
-from attribution.corpus.document import Document
+from attribution.corpus.document import Document, Parts
 from attribution.cures.complaint import Complaint
 from attribution.cures.remedies.remedy import NOTHING_CHANGED, Remedy
 from attribution.cures.retraining.arms import Arm, plan_arms
@@ -61,7 +61,7 @@ def refuse_untestable(complaint: Complaint) -> None:
             "No base is known to retrain from. Run `attribution index --base MODEL`, and trace again."
         )
     _refuse_other_model(complaint, _traced_build(complaint), complaint.models.fingerprints.weights)
-    refuse_changes(run, latest_build(run, settings), settings, set(complaint.accused))
+    refuse_changes(run, latest_build(run, settings), settings, {*complaint.accused, *complaint.extended_by})
 
 
 def recipe_for(complaint: Complaint, file: Source | None) -> ChosenRecipe:
@@ -174,11 +174,16 @@ class Experiment:
 
     def _try_writing(self, arm: Arm) -> None:
         """Refuses a remedy that `clean` could not write, before any arm is paid for."""
-        if arm.changed or arm.additions:
-            with TemporaryDirectory(dir=self.complaint.run.home.scratch) as folder:
-                copy_changed(self.complaint.settings, arm.change, Path(folder), arm.additions)
-        elif not arm.removed:
+        complaint, remedy = self.complaint, self.remedy
+
+        def change(document: Document) -> Parts | None:
+            return remedy.apply(document) if complaint.is_accused(document) else document.parts
+
+        if not (arm.changed or arm.additions or arm.removed):
             raise InputError(NOTHING_CHANGED)
+        if remedy.name != "drop":  # Which any record allows, and a recipe needs no file for.
+            with TemporaryDirectory(dir=complaint.run.home.scratch) as folder:
+                copy_changed(complaint.settings, change, Path(folder), remedy.additions)
 
     def _trainer(self, arm: Arm, how: ChosenRecipe | str) -> RecipeTrainer | CommandTrainer:
         if isinstance(how, str):

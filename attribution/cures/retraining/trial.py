@@ -58,6 +58,8 @@ def _limits(experiment: Experiment, questioning: Questioning) -> list[str]:
     rests_on = ["one seed"] * (experiment.design.seeds == 1) + (
         [f"a subsample of {subsample:,} other documents"] if subsample else []
     )
+    if withheld := len(experiment.withheld):
+        rests_on.append(f"arms that lack {withheld} of the accused, which were withheld for that")
     return [
         f"Side effects were sought on: {subjects}."
         if subjects

@@ -6,11 +6,11 @@ tried, and the change is kept only if the record then reads more nearly as it sh
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from itertools import count, zip_longest
 from math import inf
 from typing import Any, TypeVar
@@ -58,14 +58,16 @@ class Revision:
             with suppress(BadRecord):
                 read = self._read(map_values(self.value, _replacing(replacements, places, count())))
                 differences = sum(a != b for a, b in zip_longest(_facts(read), _facts(wanted)))
-                return differences + (read.metadata != wanted.metadata)
+                return differences + (not self.is_added and read.metadata != wanted.metadata)
             return inf
 
         numbers, chosen = count(), set[int]()
         map_values(self.value, _replacing(replacements, chosen, numbers))
         least = distance(chosen)
         for place in reversed(range(next(numbers))):  # Replies come late in a record.
-            if least and (nearer := distance(chosen | {place})) < least:
+            nearer = distance(chosen | {place}) if least or self.is_added else inf
+            # A new record keeps no copy of the old one's turns in its other columns.
+            if nearer < least or (self.is_added and nearer == least):
                 chosen, least = chosen | {place}, nearer
         return map_strings(_replacing(replacements, chosen, count()))
 
@@ -76,7 +78,8 @@ class Revision:
         def distance() -> float:
             with suppress(BadRecord):
                 read = _messages(self._read(record).parts)
-                return (read - wanted).total() + (wanted - read).total()
+                shared = SequenceMatcher(None, read, wanted, autojunk=False).get_matching_blocks()
+                return len(read) + len(wanted) - 2 * sum(block.size for block in shared)
             return inf
 
         least = distance()
@@ -132,9 +135,9 @@ def _facts(document: Document) -> list[str]:
     return [document.own_id or "", document.source, *_texts(document.parts)]
 
 
-def _messages(parts: Parts) -> Counter[str]:
+def _messages(parts: Parts) -> list[str]:
     bodies = (part.body for part in parts if isinstance(part.body, Chat))
-    return Counter(message.model_dump_json() for body in bodies for message in body.messages)
+    return [message.model_dump_json() for body in bodies for message in body.messages]
 
 
 def _lists_in(value: Any) -> Iterator[list[Any]]:
