@@ -39,7 +39,7 @@ def rewrite_replies(complaint: Complaint, writer: ChatModel) -> Rewrite:
     groups: dict[bool, set[Exchange]] = {False: set(), True: set()}
     for document in filter(complaint.is_accused, complaint.documents()):
         groups[document.content_hash in complaint.extended_by].update(_blamed(document, complaint).values())
-    replies = {}
+    replies: dict[Exchange, str] = {}
     for exchanges in map(sorted, filter(None, [groups[True], groups[False]])):
         replies |= {
             it: new for it, new in zip(exchanges, _ask(exchanges, complaint, writer), strict=True) if new
