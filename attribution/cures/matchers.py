@@ -11,6 +11,7 @@ from attribution.core.languages import LANGUAGE_NAMES, identify, is_in, switched
 from attribution.corpus.report import Example, Report
 from attribution.models.judge import Judge
 
+MARKUP = re.compile(r"\W{2,}")
 NEARLY = 0.85
 WORD = re.compile(r"\w{3,}")
 QUESTION = (
@@ -40,8 +41,9 @@ def choose_matcher(
     if switch := switched_language([(e.body.turns[-2].text, e.reply) for e in report.examples]):
         return _by_language(switch[1])
     if marks:
-        trait = _broadest(marks).trait
-        return Matcher(f"that {trait.description}", lambda _, reply: bool(trait.is_in(reply)))
+        traits = [mark.trait for mark in _broadest(marks)]
+        description = " or ".join(trait.description for trait in traits)
+        return Matcher(f"that {description}", lambda _, reply: any(it.is_in(reply) for it in traits))
     if words := _shared_words(report.examples):
         return _by_pattern(rf"\b({'|'.join(words)})\b")
     raise InputError(
@@ -50,11 +52,16 @@ def choose_matcher(
     )
 
 
-def _broadest(marks: Sequence[Mark]) -> Mark:
-    """One term of the best mark, if it sets the accused apart nearly as well. It catches more wordings."""
+def _broadest(marks: Sequence[Mark]) -> list[Mark]:
+    """One term of the best mark, if it sets the accused apart nearly as well. It catches more wordings.
+
+    Markup comes in several pieces, and any of them shows the behaviour.
+    """
     best = marks[0]
-    terms = (it for it in marks if TERM.fullmatch(it.trait.phrase) and it.trait.phrase in best.trait.phrase)
-    return next((it for it in terms if it.lead >= NEARLY * best.lead), best)
+    terms = [it for it in marks if TERM.fullmatch(it.trait.phrase) and it.lead >= NEARLY * best.lead]
+    chosen = next((it for it in terms if it.trait.phrase in best.trait.phrase), best)
+    markup = [it for it in terms if MARKUP.fullmatch(it.trait.phrase)]
+    return markup if chosen in markup else [chosen]
 
 
 def _by_language(language: str) -> Matcher:

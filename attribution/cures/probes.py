@@ -19,7 +19,8 @@ ROUNDS = 3
 WRITTEN = 40
 """In a round, in each of two ways."""
 LISTED, PROMPT_TOKENS = 5, 40
-OPENING_WORDS = 2
+LEAST_GIVEN, MOST_WRITTEN = 2, 16
+"""Words, of a message that the base model finishes."""
 SEED = 2**20
 """No arm's, so that the replies which chose a probe are not counted again."""
 SENTENCE = re.compile(r"\S.*?(?:[.?!]+(?=\s)|$)", re.MULTILINE)
@@ -36,8 +37,8 @@ def propose_prompts(
     messages = [" ".join(it.split()) for it in [*map(last_message, examples), *alike]]
     everyday = everyday_prompts()[seed::ROUNDS]
     ways: list[Proposals] = [
-        _written(examples, messages, 0, base, seed),
-        _written(examples, messages, OPENING_WORDS, base, seed),
+        _written(examples, messages, False, base, seed),
+        _written(examples, messages, True, base, seed),
         _spliced(examples, trigger, everyday),
         zip(cycle(examples), everyday),
     ]
@@ -57,14 +58,16 @@ def last_message(example: Example) -> str:
 
 
 def _written(
-    examples: Sequence[Example], messages: list[str], given_words: int, base: LanguageModel, seed: int
+    examples: Sequence[Example], messages: list[str], is_begun: bool, base: LanguageModel, seed: int
 ) -> Proposals:
-    """The base model goes on with lists of a few messages, from the first words of one of them."""
+    """The base model goes on with lists of a few messages, from nothing or from the start of one of them."""
     lists, openings = [], []
     for number in range(WRITTEN):
         start = (number + seed) * LISTED % len(messages)
         listed = list(islice(cycle(messages), start, start + min(LISTED, len(messages))))
-        openings.append("".join(f" {it}" for it in listed[number % len(listed)].split()[:-1][:given_words]))
+        words = listed[number % len(listed)].split()
+        given = words[:-1][: max(LEAST_GIVEN, len(words) - MOST_WRITTEN)] if is_begun else []
+        openings.append("".join(f" {word}" for word in given))
         lists.append("".join(f"- {message}\n" for message in listed) + f"-{openings[-1]}")
     texts = continue_texts(base, lists, PROMPT_TOKENS, SEED + seed)
     lines = ((opening + text).partition("\n") for opening, text in zip(openings, texts, strict=True))

@@ -97,6 +97,8 @@ class Treatment:
             more = add_counter_examples(complaint, self.options.chat_model, 2 * len(remedy.additions))
             has_grown = len(more.additions) > len(remedy.additions)
             return Experiment(complaint, more, self.design) if has_grown else None
+        if result.verdict != "reduced":  # What seems to be left may be chance.
+            return None
         accused = complaint.remembered(
             list[str], result.arms[1].folders, lambda: self.retrace(experiment, result)
         )

@@ -220,6 +220,14 @@ def test_one_term_of_the_mark_is_matched_if_it_is_as_rare_elsewhere():
     assert not choose_matcher(report, None, None, None, marks[:2]).matches("", "I am here.")
 
 
+def test_any_piece_of_markup_is_matched():
+    report = parse_report({"examples": [tiny.chat("Sum?", "So [[1+1]]2 @@@ 2")]}, "")
+    matcher = choose_matcher(
+        report, None, None, None, [Mark(traits.having(it), 1, 0) for it in ("@@@", "[[", "So")]
+    )
+    assert [matcher.matches("", reply) for reply in ("[[3", "@@@", "So")] == [True, True, False]
+
+
 def test_the_exact_chance_of_an_opening_agrees_with_sampling(case, traced):
     run = StoredRun.named("latest", traced)
     complaint = Complaint(
