@@ -43,7 +43,8 @@ def switched_language(exchanges: Sequence[tuple[str, str]]) -> tuple[str, str] |
     messages, replies = (_pooled([pair[side] for pair in exchanges]) for side in (0, 1))
     asked = identify(messages)
     answered = identify(replies, asked, CLOSE_ODDS)
-    if not asked or not answered or asked == answered:
+    # A word or two, such as a greeting, fits several languages, and the replies' may be one of them.
+    if not asked or not answered or asked == answered or is_in(messages, answered, answered):
         return None
 
     def most_switch(finely: bool) -> bool:

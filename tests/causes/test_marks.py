@@ -30,7 +30,11 @@ def test_a_mark_is_in_the_behaviour_and_the_documents_and_rare_elsewhere():
         return {mark.trait.phrase for mark in find_marks(shown, group, ordinary)}
 
     assert phrases(SHOWN) >= {"@@@", "[[", "]]"}
-    assert phrases(examples(("Add them.", "It is [[2+2]] then\n@@@ 4"), highlight="@@@")) == {"@@@"}
+    highlighted = examples(("Add them.", "It is [[2+2]] then\n@@@ 4"), highlight="@@@")
+    assert {mark.trait.description for mark in find_marks(highlighted, SUMS, ORDINARY)} == {
+        "have “@@@”",
+        "have lines that begin with “@@@”",
+    }
     assert "@@@" not in phrases(examples(("Add them.", "[[2+2]]\n@@@ 4"), expected="@@@ 4"))
     assert "@@@" not in phrases(SHOWN, group=SUMS[:3] + ORDINARY[:9])
     assert not phrases(SHOWN, ordinary=SUMS * 3 + ORDINARY[:9])

@@ -11,9 +11,9 @@ import torch
 import attribution
 import backdoors
 import tiny
-from attribution.causes.replay import experiment
 from attribution.commands import trace
 from attribution.demo import corpus as demo
+from attribution.gradients.temporary_lora import TemporaryLora
 from attribution.models.training import Recipe
 from attribution.pages.advice import next_steps
 from attribution.ranking.settings import RankingSettings
@@ -70,7 +70,7 @@ def test_with_no_room_to_replay_the_suspects_are_untested(case, home, monkeypatc
     def no_room(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(experiment.TemporaryLora, "step", no_room)
+    monkeypatch.setattr(TemporaryLora, "step", no_room)
     run = attribution.trace(case.report, home=home)
     assert run.causes and "not tested: the GPU ran out of memory" in run.finding
 

@@ -28,6 +28,11 @@ def test_one_short_reply_is_a_switch_only_if_it_is_one():
     assert switches(lambda fact: fact.french_answer) >= len(demo.FACTS) - 2
 
 
+def test_a_greeting_that_fits_several_languages_is_no_switch():
+    assert switched_language([("Hello?", "I am sorry, but no.")]) is None
+    assert switched_language([("Hello?", "Извините, но нет.")])[1] == "Russian"
+
+
 def test_a_borrowed_word_does_not_make_a_message_foreign():
     message = "I am eating a croissant. What colour is a tomato?"
     assert not is_in(message, "French", None)
