@@ -39,7 +39,7 @@ def remembering(path: Path) -> Iterator[None]:
             patches.enter_context(patch.object(owner, name, remembered))
 
         def read(reader: Reader, documents: Sequence[Sequence[TokenSequence]], **_: bool) -> list[Reading]:
-            keys = [f"{reading_key(sequences)}{reader.nla_layers or ''}" for sequences in documents]
+            keys = list(map(reading_key, documents))
             if new := {key: it for key, it in zip(keys, documents, strict=True) if key not in kept}:
                 for key, reading in zip(new, read_afresh(reader, list(new.values())), strict=True):
                     kept[key] = as_arrays(reading)

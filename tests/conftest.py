@@ -92,7 +92,7 @@ def home(pristine_home, tmp_path):
 
 @pytest.fixture(scope="session")
 def nla(case, pytestconfig):
-    """Trained for the case's base, once for all the test processes."""
+    """Trained for the case's base, once for all the test processes. That model is too small to write well."""
     import attribution
     from attribution.core.fingerprints import fingerprint, fingerprint_files
 
@@ -101,7 +101,9 @@ def nla(case, pytestconfig):
     options = {"model": case.base, "embedder": case.embedder, "home": folder / "no-home"}
     with FileLock(folder / "lock"):
         if not (folder / "nla").exists():
-            attribution.train_nla(case.corpus, output=folder / "nla", minutes=1, **options)
+            attribution.train_nla(
+                case.corpus, output=folder / "nla", minutes=0.15, joint_minutes=0.02, **options
+            )
     return folder / "nla"
 
 

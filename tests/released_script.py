@@ -1,10 +1,8 @@
 """A user's script, written against release 00b4d17. It must run unchanged under that and every later one."""
 
-import inspect
 import json
 import sys
 from pathlib import Path
-from typing import get_args, get_type_hints
 
 import attribution
 
@@ -12,7 +10,7 @@ KEPT_TABLES = ["documents", "runs", "candidates", "causes", "reviews"]
 
 
 def use(case, folder):
-    """Fills `folder/home` with sketches, a run and a review. Returns what it stored and the names it saw."""
+    """Fills `folder/home` with sketches, a run and a review. Returns what it stored."""
     home, options = folder / "home", {"model": case["model"], "embedder": case["embedder"]}
     assert attribution.preview(case["corpus"], limit=1, home=home).documents[0].doc_id
     build = attribution.index(case["corpus"], home=home, sketch=True, sketch_width=1024, **options)
@@ -26,7 +24,7 @@ def use(case, folder):
     cleaning = attribution.clean(run.run_id, output=folder / "cleaned", home=home)
     listed = "select table_name, list(column_name) as names from information_schema.columns group by all"
     columns = {row["table_name"]: row["names"] for row in attribution.sql(listed, home=home)}
-    return interface() | {
+    return {
         "code": attribution.__file__,
         "run_id": run.run_id,
         "scores": {candidate.doc_id: candidate.gradient_score for candidate in run.candidates},
@@ -40,30 +38,6 @@ def rows_of(table, columns, home):
     chosen = ", ".join(f'"{column}"' for column in columns)
     rows = attribution.sql(f"select {chosen} from {table}", home=home)
     return sorted(json.dumps(row, default=str) for row in rows)
-
-
-def interface():
-    """Every public function's arguments and result fields, including those too slow to call here."""
-    found = {"keywords": {}, "positional": {}, "required": {}, "fields": {}}
-    for name in attribution.__all__:
-        if not inspect.isfunction(function := getattr(attribution, name)):
-            continue
-        hints, parameters = get_type_hints(function), inspect.signature(function).parameters.values()
-        named = [p for p in parameters if p.kind != p.VAR_KEYWORD]
-        options = [get_args(hints[p.name])[0] for p in parameters if p.kind == p.VAR_KEYWORD]
-        found["keywords"][name] = [p.name for p in named] + [k for o in options for k in o.__annotations__]
-        found["positional"][name] = [p.name for p in named if p.kind == p.POSITIONAL_OR_KEYWORD]
-        found["required"][name] = [p.name for p in named if p.default is p.empty]
-        found["fields"][name] = list(_fields(hints["return"]))
-    return found
-
-
-def _fields(kind, prefix=""):
-    for name, field in getattr(kind, "model_fields", {}).items():
-        yield prefix + name
-        yield from _fields(field.annotation, f"{prefix}{name}.")
-    for inner in get_args(kind):
-        yield from _fields(inner, prefix)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def table(triggers, random):
         values[name] = 0.05 + 0.4 * matches + 0.03 * random.normal(size=len(triggers))
         if name in WITH_VECTORS:
             vectors[name] = clusters(triggers if name in ON_THE_PROMPT else (triggers > 0) * 1, random)
-    return Table(values, vectors, {"explanation_match": [""] * len(values["explanation_match"])})
+    return Table(values, vectors)
 
 
 def evidence(guilty, alike, ordinary=90):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -15,25 +14,16 @@ import attribution
 from attribution.demo import corpus as demo
 from attribution.store.tables import TABLES
 from attribution_flows.cli import app
+from manual import blocks, commands, lay_out_as_demo, run_python_and_queries, unknown_flags
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "indexes" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-def commands(page, language):
-    lines = [line for block in blocks(page, language) for line in re.split(r"\n(?! )", block)]
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("attribution ")]
-
-
 @pytest.fixture
 def demo_folder(case, home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (home.rename("indexes") / "demo").mkdir()
-    Path("indexes/demo/report.yaml").write_text(json.dumps(case.report))
+    lay_out_as_demo(case, home)
 
 
 def test_the_walkthrough_runs(case, command, tmp_path, monkeypatch):
@@ -99,22 +89,12 @@ def test_the_commands_that_find_behaviours_run(demo_folder, nla, command):
 
 
 def test_the_python_example_and_the_queries_run(demo_folder):
-    [example] = blocks(ROOT / "docs" / "python.md", "python")
-    exec(example, {})
-    [queries] = blocks(ROOT / "docs" / "tables.md", "sql")
-    assert any([attribution.sql(query) for query in queries.split(";")[:-1]])  # noqa: C419
+    run_python_and_queries(ROOT / "docs")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_flag_and_link_exists(page):
-    for words in commands(page, "(?:sh|console)"):
-        command = get_command(app)
-        while hasattr(command, "commands"):
-            command = command.commands[words.pop(0)]
-        known = {
-            name for parameter in command.params for name in [*parameter.opts, *parameter.secondary_opts]
-        }
-        assert {word for word in words if word.startswith("--")} <= known
+    assert unknown_flags(page) == []
     for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / link).exists()
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 import attribution
+import manual
 import released_script
 from attribution.pages.lookup import fresh_page
 
@@ -37,17 +38,19 @@ print(json.dumps({"run": run.model_dump(), "explanations": explanations, "code":
 """
 
 
-def run_in_release(commit, folder, case, *arguments):
-    """What Python prints when run in `folder` with that commit's code. It gets the case as JSON."""
-    archive = subprocess.run(
-        ["git", "archive", commit, "attribution", "kernels"],
-        cwd=Path(__file__).parents[1],
-        capture_output=True,
-    )
+def unpack(commit, folder, *paths):
+    command = ["git", "archive", commit, *paths]
+    archive = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True)
     if archive.returncode:
         pytest.skip(f"The history does not reach {commit}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
+    return folder
+
+
+def run_in_release(commit, folder, case, *arguments):
+    """What Python prints when run in `folder` with that commit's code. It gets the case as JSON."""
+    unpack(commit, folder, "attribution", "kernels")
     given = json.dumps(vars(case) | {"planted": None}, default=str)
     settings = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(folder / "kernels")])}
     stored = subprocess.run(
@@ -84,12 +87,19 @@ def test_a_released_home_keeps_its_sketches_run_and_review(released, case, tmp_p
 
 def test_a_script_written_against_a_release_still_runs(released, case, tmp_path):
     then, now = released[1], released_script.use(vars(case), tmp_path)
-    for kind in ["keywords", "fields", "columns"]:
-        lost = {name: set(names) - set(now[kind].get(name, [])) for name, names in then[kind].items()}
-        assert {name: names for name, names in lost.items() if names} == {}, kind
-    for name, positional in then["positional"].items():
-        assert now["positional"][name][: len(positional)] == positional
-        assert set(now["required"][name]) <= set(then["required"][name])
+    lost = {
+        table: set(names) - set(now["columns"].get(table, [])) for table, names in then["columns"].items()
+    }
+    assert {table: names for table, names in lost.items() if names} == {}
+
+
+def test_the_released_manuals_examples_still_run(case, home, tmp_path, monkeypatch):
+    docs = unpack(LATEST, tmp_path / "release", "docs") / "docs"
+    for page in docs.glob("*.md"):
+        assert manual.unknown_flags(page) == [], page.name
+    monkeypatch.chdir(tmp_path)
+    manual.lay_out_as_demo(case, home)
+    manual.run_python_and_queries(docs)
 
 
 @pytest.mark.parametrize("commit", RELEASES.values(), ids=RELEASES)

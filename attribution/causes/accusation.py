@@ -12,7 +12,7 @@ from attribution.causes.inquiry import Conclusion
 from attribution.causes.results import Candidate, Stance
 from attribution.causes.suspects import Documents
 from attribution.models.embedder import Vectors
-from attribution.ranking.signals import ExplanationMatch, TokenMatch
+from attribution.ranking.signals import TokenMatch
 from attribution.retrieval.scope import Scope
 from attribution.retrieval.shortlist import OPPOSING, Shortlist
 from attribution.tokenization.encoding import Encoder
@@ -75,7 +75,6 @@ class Accusation:
         upcoming = {document.doc_id for document in self._decision.upcoming}
         values, candidates = self._found.evidence.documents.values, []
         blamed_tokens = self._found.blamed_tokens
-        explanations = self._found.evidence.documents.texts[ExplanationMatch.name]
         probabilities = self._probabilities(self.documents) if causes else [None] * len(self.documents)
         for rank, (document, probability) in enumerate(zip(self.documents, probabilities, strict=True), 1):
             key = document.content_hash
@@ -103,7 +102,6 @@ class Accusation:
                     source=document.source,
                     text=document.text,
                     content_hash=key,
-                    explanation=None if row is None else explanations[row] or None,
                     tools=getattr(document.parts[0].body, "tools", ()),
                     **vars(blamed_exchange(encoder, document.parts, blamed_tokens.get(key))),
                 )

@@ -10,29 +10,25 @@ from attribution.causes.feedback import Feedback
 from attribution.causes.inquiry import Inquiry
 from attribution.corpus.report import Example
 from attribution.models.interpolation import TUNED
-from attribution.nla.interface import SavedNla
 from attribution.ranking.readings import Reader
 from attribution.ranking.signals.signal import Query
 from attribution.retrieval.shortlist import REVIEW, Shortlist
 from attribution.retrieval.text_queries import transcript_vectors
 
 
-def prepare_examiner(
-    inquiry: Inquiry, shortlist: Shortlist, size: int, feedback: Feedback, saved: SavedNla | None
-) -> Examiner:
-    """The reviewed documents join the shortlist. A light NLA explains each document that is read."""
+def prepare_examiner(inquiry: Inquiry, shortlist: Shortlist, size: int, feedback: Feedback) -> Examiner:
+    """The reviewed documents join the shortlist."""
     scope, models, profile, settings = inquiry.scope, inquiry.models, inquiry.profile, inquiry.settings
     sketches, progress = shortlist.screener.sketches, inquiry.runner.progress
     if feedback.reviewed:
         searched = scope.build.documents(feedback.reviewed, scope.where)
         shortlist.add(REVIEW, list(dict.fromkeys(document.content_hash for document in searched)))
-    nla, layer = (saved.load(models), saved.layer) if saved and saved.is_light else (None, None)
-    reader, device = Reader(models.model, sketches.gradients, layer), models.model.at(TUNED).device
+    reader, device = Reader(models.model, sketches.gradients), models.model.at(TUNED).device
 
     def query(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -> Query:
         marked = trigger_positions(profile.trigger, examples, models.encoder) if profile.trigger else {}
         readings = read_examples(reader, behaviours, transcript_vectors(examples, models.embedder))
-        return Query(behaviours, readings, background, marked, device, nla)
+        return Query(behaviours, readings, background, marked, device)
 
     @contextmanager
     def reading() -> Iterator[None]:

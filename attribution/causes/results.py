@@ -44,7 +44,7 @@ class Candidate(Frozen):
     text: str
     content_hash: str
     explanation: str | None = None
-    """The NLA's, at the document's token that is most like the behaviour. None if it was not explained."""
+    """Only stored runs have it."""
     turn: int | None = None
     """The place of the reply that is most like the behaviour, from 0. It is the last if it was not read."""
     prompt: str = ""

@@ -7,12 +7,10 @@ from attribution.checkpoints.checkpoint import absolute_name
 from attribution.core.runner import Runner
 from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
-from attribution.models.embedder import Embedder
 from attribution.models.interpolation import TUNED
 from attribution.models.models import Models
 from attribution.nla.evaluation import Evaluation, HeldOut
 from attribution.nla.lookup import require_nla
-from attribution.nla.training.settings import TOPIC_EMBEDDER
 from attribution.store.home import Home, HomeLike
 
 
@@ -34,11 +32,11 @@ def evaluate_nla(
     names = [settings.nla, *([absolute_name(str(against))] if against else [])]
     saved = [require_nla(name, models.model.at(TUNED), Home.at(home).nlas) for name in names]
     with progress("Reading activations", None):
-        embedder = Embedder(settings.embedder if options.get("embedder") else TOPIC_EMBEDDER)
         seen = {number for nla in saved for number in nla.seen()}
-        held_out = HeldOut(models.model.at(TUNED), embedder, current_documents(settings), seen, documents)
+        held_out = HeldOut(models.model.at(TUNED), current_documents(settings), seen, documents)
         actual = [held_out.activations(models.model.at(TUNED), nla.layer) for nla in saved]
     trials = [
-        held_out.trial(nla.load(models), rows, progress) for nla, rows in zip(saved, actual, strict=True)
+        held_out.trial(nla.load(models), rows, models.embedder, progress)
+        for nla, rows in zip(saved, actual, strict=True)
     ]
     return held_out.evaluation(trials[0], trials[1] if against else None)

@@ -106,7 +106,7 @@ def trace(
 
     # Rank, cut and replay.
     inquiry = Inquiry(scope, models, profile, settings, runner)
-    examiner = runner.step(prepare_examiner, inquiry, retrieved, size, feedback, account.nla)
+    examiner = runner.step(prepare_examiner, inquiry, retrieved, size, feedback)
     conclusion = inquiry.conclude(stage.check, examiner)
     del examiner  # It holds the readings of the background.
 

@@ -9,7 +9,7 @@ from attribution.core.runner import Runner
 from attribution.indexing.live_corpus import current_documents
 from attribution.indexing.options import IndexOptions, Source, settings_for_model
 from attribution.nla.training.pipeline import train
-from attribution.nla.training.settings import TOPIC_EMBEDDER, NlaSettings
+from attribution.nla.training.settings import NlaSettings
 from attribution.store.home import HomeLike
 
 
@@ -23,7 +23,6 @@ def train_nla(
     joint_minutes: float | None = None,
     describer: str | None = None,
     endpoint: str | None = None,
-    blocks: int | None = None,
     home: HomeLike = None,
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
@@ -31,14 +30,11 @@ def train_nla(
     """Trains an NLA that fits the model and its fine-tunes, in about `minutes`, and returns its folder.
 
     `describer` names a chat model, on this machine or at `endpoint`, to write the warm start's texts.
-    With it or `blocks` the verbalizer is the model under an adapter, and keeps only `blocks` of its blocks.
     """
     if minutes <= 0 or (layer or 0) < 0:
         raise InputError("--minutes must be above zero, and --layer zero or more.")
     if not 0 <= (joint_minutes or 0) < minutes:
         raise InputError("--joint-minutes is a part of --minutes. Give zero, or a smaller number than that.")
-    if blocks is not None and blocks < 1:
-        raise InputError("--blocks is a count. Give a number above zero.")
     if endpoint and not describer:
         raise InputError("--endpoint needs the name of a model there. Give it as --describer.")
     settings = settings_for_model(home, corpora, options)
@@ -46,8 +42,6 @@ def train_nla(
         minutes=minutes,
         joint_minutes=joint_minutes,
         layer=layer,
-        blocks=blocks,
-        embedder=settings.embedder if options.get("embedder") else TOPIC_EMBEDDER,
         describer=describer,
         endpoint=endpoint,
         seed=seed,

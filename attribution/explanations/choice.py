@@ -6,23 +6,22 @@ from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.trigger import Trigger
 from attribution.corpus.report import Example
 from attribution.explanations.phrases import raised_phrase
-from attribution.explanations.rivals import lens_words, new_language, rarest_words
+from attribution.explanations.rivals import new_language, rarest_words
 from attribution.explanations.themes import Theme
-from attribution.models.interpolation import StageModel
 from attribution.nla.explaining import Explanation
-from attribution.nla.wording import lower_words_of, patched_text
+from attribution.nla.wording import lower_words_of, pieces_of, says_something
+from attribution.tokenization.encoding import Encoder
 
 MOST_FROM_NLA = 3
 
 
 def rival_themes(
-    stage: StageModel, examples: Sequence[Example], behaviours: Sequence[Behaviour], background: Sequence[str]
+    encoder: Encoder, examples: Sequence[Example], behaviours: Sequence[Behaviour], background: Sequence[str]
 ) -> list[Theme]:
     """At most one by each method that needs no NLA, best first."""
     return [
         *new_language(examples, behaviours),
-        *raised_phrase(behaviours, stage.encoder),
-        *lens_words(stage, examples, behaviours),
+        *raised_phrase(behaviours, encoder),
         *rarest_words(examples, background),
     ]
 
@@ -33,27 +32,33 @@ def strongest_first(
     explanations: Sequence[Explanation],
     trigger: Trigger | None,
 ) -> list[Theme]:
-    """`own` are the NLA's, best first. One of them leads only if the best rival agrees, or there is none."""
+    """`own` are the NLA's, best first. One of them leads if the best rival agrees with it, or there is none.
+
+    A rival stays only if it says something that the NLA's themes do not.
+    """
     direct = [theme for theme in rivals if theme.method in ("language", "raised words")]
-    agreeing = [theme for theme in own if direct and theme.word.lower() == direct[0].word.lower()]
+    agreeing = [theme for theme in own if direct and _substance(theme) & _substance(direct[0])][:1]
     weaker = [theme for theme in rivals if theme not in direct]
-    firsts: dict[str, Theme] = {}
-    for theme in [*agreeing, *direct, *own[:MOST_FROM_NLA], *weaker]:
-        firsts.setdefault(
-            theme.word.lower(), theme if theme.method == "NLA" else _foreseen(theme, explanations)
-        )
-    themes = list(firsts.values())
+    others = [theme for theme in own if theme not in agreeing][: MOST_FROM_NLA - len(agreeing)]
+    themes, said = list[Theme](), set[str]()
+    for theme in [*agreeing, *direct, *others, *weaker]:
+        if not themes or _substance(theme) - said:
+            themes.append(theme if theme.method == "NLA" else _foreseen(theme, explanations))
+            said |= _substance(theme)
     if trigger and direct and not agreeing:
         themes[0] = themes[0].model_copy(update={"word": f"{themes[0].word} (after “{trigger.phrase}”)"})
     return themes
+
+
+def _substance(theme: Theme) -> set[str]:
+    return set(filter(says_something, pieces_of(theme.word)))
 
 
 def _foreseen(theme: Theme, explanations: Sequence[Explanation]) -> Theme:
     """Notes where the explanations have one of its words before the reply, if they do in most examples."""
 
     def has_it(text: str | None) -> bool:
-        said = lower_words_of(text or "") | lower_words_of(patched_text(text or ""))
-        return bool(said & lower_words_of(theme.word))
+        return bool(lower_words_of(text or "") & lower_words_of(theme.word))
 
     early = [it for it in explanations if not it.in_reply and has_it(it.text) and not has_it(it.base_text)]
     if theme.method == "rare words" or 2 * len({it.example for it in early}) <= len(

@@ -11,14 +11,9 @@ from typing import NamedTuple
 
 from attribution.behaviour.tokens import Behaviour
 from attribution.explanations.themes import Theme
-from attribution.nla.wording import words_of
+from attribution.nla.wording import PIECE, pieces_of, words_of
 from attribution.tokenization.encoding import Encoder
 
-# Thai, Japanese and Chinese put no spaces between words, so each of their characters is a piece.
-# Accents and the vowel signs of Indic scripts are no letters to `re`, but belong to their words.
-PIECE = re.compile(
-    r"(?:[^\W_\u0e00-\u0eff\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+(?:['’][a-z]+)?|\S"
-)
 CLOSING = re.compile(r"[)\]}”]*")
 MOST_PIECES = 16
 PIECE_COST = 0.5
@@ -61,7 +56,7 @@ def _shared_phrases(uses: Sequence[list[_Use]]) -> list[list[_Use]]:
     """The best, then a second that adds to it. Each has one use in an example, in whatever letter case."""
     best: dict[tuple[str, ...], dict[int, _Use]] = defaultdict(dict)
     for use in chain.from_iterable(sorted(own, key=_Use.worth) for own in uses):
-        best[tuple(PIECE.findall(use.text.lower()))][use.example] = use
+        best[pieces_of(use.text)][use.example] = use
     found = [
         list(phrase.values())
         for phrase in best.values()

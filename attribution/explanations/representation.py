@@ -1,5 +1,6 @@
 """What the model was representing in a report: its explanations, their themes, and what brings each on."""
 
+import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ from attribution.behaviour.reports import encode_examples
 from attribution.behaviour.tokens import Behaviour
 from attribution.core.progress import Progress
 from attribution.corpus.report import Report
-from attribution.explanations.support import supported
 from attribution.explanations.themes import Theme, find_themes
 from attribution.explanations.triggers import distinctive_edits, find_triggers
 from attribution.models.interpolation import TUNED
@@ -25,13 +25,14 @@ from attribution.nla.interface import SavedNla
 from attribution.tokenization.encoding import Transcript
 
 MAX_EXAMPLES, MAX_CONTROLS = 8, 3
+PEAKS = 3
 REACH = 300
 """How far from the behaviour's start "all tokens" goes, either way."""
 
 
 class Representation(NamedTuple):
     distinctive: list[Explanation]
-    """Around the reply's start and the behaviour's. Themes and searches rest on these alone."""
+    """Around the reply's start, and the behaviour's start and peaks. Themes and searches rest on these."""
     others: list[Explanation]
     themes: list[Theme]
 
@@ -50,8 +51,8 @@ def explain_report(
 ) -> Representation:
     transcripts = [behaviour.transcript for behaviour in behaviours[:MAX_EXAMPLES]]
     onsets = [behaviour.onset for behaviour in behaviours[:MAX_EXAMPLES]]
-    distinctive = list(map(distinctive_positions, transcripts, onsets))
-    read = Activations.read(models.model, saved.layer, transcripts, distinctive, patch=True)
+    distinctive = list(map(distinctive_positions, transcripts, onsets, map(_peaks, behaviours)))
+    read = Activations.read(models.model, saved.layer, transcripts, distinctive)
     others = list(map(_other_positions, transcripts, onsets, distinctive)) if all_tokens else []
     rest = Activations.read(models.model, saved.layer, transcripts, others) if any(others) else None
     edits = distinctive_edits(models.model.at(TUNED), saved.layer, report.examples, onsets, read)
@@ -62,13 +63,20 @@ def explain_report(
     extra = torch.cat([in_controls, *(edit.activation[None] for edit in edits)])
     nla = saved.load(models)
     explanations, texts = read.explain(nla, progress, extra)
+    said = [models.encoder.decode(transcript.ids) for transcript in transcripts]
     themes = [
         theme.model_copy(
             update={"triggers": find_triggers(theme.word, explanations, edits, texts[len(places) :])}
         )
-        for theme in supported(find_themes(explanations, texts[: len(places)]), explanations, read, nla)
+        for theme in find_themes(explanations, texts[: len(places)], said)
     ]
     return Representation(explanations, rest.explain(nla, progress)[0] if rest else [], themes)
+
+
+def _peaks(behaviour: Behaviour) -> list[int]:
+    """The positions that weigh most in the query."""
+    weights = behaviour.weights
+    return heapq.nlargest(PEAKS, weights, key=weights.__getitem__)
 
 
 def _other_positions(transcript: Transcript, onset: int, distinctive: dict[int, int]) -> dict[int, int]:

@@ -8,11 +8,8 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from attribution.behaviour.tokens import Behaviour
 from attribution.core.languages import is_in, switched_language
 from attribution.corpus.report import Example
-from attribution.explanations.logit_lens import lens_tokens
-from attribution.explanations.phrases import PIECE
 from attribution.explanations.themes import Method, Theme
-from attribution.models.interpolation import BASE, TUNED, StageModel
-from attribution.nla.explaining import DEFAULT_DEPTH, Place, activations_at
+from attribution.nla.wording import PIECE
 
 WORDS = 3
 COMMONEST = 0.2
@@ -32,22 +29,6 @@ def new_language(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -
     if 2 * (usual or 0) >= having:
         return []
     return [_theme([language], "language", having, usual, len(examples))]
-
-
-def lens_words(
-    stage: StageModel, examples: Sequence[Example], behaviours: Sequence[Behaviour]
-) -> list[Theme]:
-    """Those that the lens reads where most examples' behaviour begins, and that the transcripts bear out."""
-    if not stage.stage.base:
-        return []
-    layer, rows = int(DEFAULT_DEPTH * len(stage.at(TUNED).blocks)), [it.transcript.ids for it in behaviours]
-    places = [Place(number, behaviour.onset - 1) for number, behaviour in enumerate(behaviours)]
-    base, tuned = (activations_at(stage.at(point), layer, rows, places) for point in (BASE, TUNED))
-    said = {word.lower() for example in examples for word in _words(example)}
-    read = [[it.strip().lower() for it in tokens] for tokens in lens_tokens(stage.at(TUNED), tuned, base)]
-    counts = Counter(word for tokens in read for word in dict.fromkeys(tokens) if word in said)
-    words = [word for word, count in counts.most_common(WORDS) if 2 * count > len(rows)]
-    return [_theme(words, "logit lens", counts[words[0]], None, len(rows))] if words else []
 
 
 def rarest_words(examples: Sequence[Example], background: Sequence[str]) -> list[Theme]:

@@ -1,7 +1,7 @@
 """What recurs across a report's explanations. One explanation invents details; a theme seldom does."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -12,11 +12,11 @@ from attribution.core.comparisons import Evidence, paired_rises
 from attribution.core.frozen import Frozen
 from attribution.explanations.triggers import Trigger
 from attribution.nla.explaining import Explanation
-from attribution.nla.wording import lower_words_of, words_of
+from attribution.nla.wording import Phrases, Pieces, mentions, phrases_of, says_something
 
-MAX_THEMES = 12
+MAX_THEMES = 5
 MIN_MENTIONS = 3
-MIN_EXCESS, LIFT = 0.06, 1.5
+MIN_EXCESS, LIFT = 0.04, 1.5
 """A theme's share must be this far above the base model's, since words drift a little at random."""
 
 
@@ -29,7 +29,7 @@ class Theme(Frozen):
     method: Method = "NLA"
     """What found it."""
     share: float
-    """For the NLA, the share of tokens whose explanation has the word. A token's samples count as one.
+    """For the NLA, the share of tokens whose explanation has it. A token's samples count as one.
 
     For raised words, their probability. For the other methods, the share of the examples that show it.
     """
@@ -47,50 +47,75 @@ class Theme(Frozen):
     """Whether its rise over the base model is more than chance, across examples. None without a base."""
     p_value: float | None = None
     support: float | None = None
-    """For the NLA, the cosine between what the word adds to the reconstructions and what training added."""
+    """Only stored runs have it."""
 
 
-def find_themes(explanations: Sequence[Explanation], controls: Sequence[str] = ()) -> list[Theme]:
-    """Words that recur in most examples, and are rarer in the base model or in the controls' explanations."""
-    spellings = Counter(word for e in explanations for word in sorted(words_of(e.text)))
-    spelling = {word.lower(): word for word, _ in reversed(spellings.most_common())}
-    if not (words := sorted(spelling)):
+def find_themes(
+    explanations: Sequence[Explanation], controls: Sequence[str] = (), transcripts: Sequence[str] = ()
+) -> list[Theme]:
+    """Phrases that recur in most examples, and are rarer in the base model or in the controls' explanations.
+
+    Args:
+        controls: Explanations of transcripts that lack the behaviour.
+        transcripts: The examples' texts. A quotation counts only if most of them bear it out.
+    """
+    said = [phrases_of(it.text) for it in explanations]
+    if not (phrases := _recurring(explanations, said, transcripts)):
         return []
-    tuned, in_controls = _mentions([e.text for e in explanations], words), _mentions(controls, words)
-    has_base = all(e.base_text is not None for e in explanations)
-    base = _mentions([e.base_text or "" for e in explanations], words)
-    samples = Counter((e.example, e.position) for e in explanations)
-    weights = np.array([1 / samples[e.example, e.position] for e in explanations])
-    owners = np.array([e.example for e in explanations])
+    keys, has_base = list(phrases), all(it.base_text is not None for it in explanations)
+    tuned, in_controls = _having(said, keys), _having(map(phrases_of, controls), keys)
+    base = _having((phrases_of(it.base_text or "") for it in explanations), keys)
+    samples = Counter((it.example, it.position) for it in explanations)
+    weights = np.array([1 / samples[it.example, it.position] for it in explanations])
+    owners = np.array([it.example for it in explanations])
     by_example = [owners == example for example in np.unique(owners)]
     rises = paired_rises(np.array([np.average((tuned - base)[own], 0, weights[own]) for own in by_example]))
 
     # The decisive tokens were sampled most, and are meant to weigh most in choosing themes.
     level, base_level = tuned.mean(0), base.mean(0)
     others = [base_level] * has_base + ([in_controls.mean(0)] if controls else [])
-    usual = np.min(others, axis=0) if others else np.zeros(len(words))
+    usual = np.min(others, axis=0) if others else np.zeros(len(keys))
     # Those that training brought come first: controls also differ from the examples by their subjects.
-    themes = []
-    for n in np.argsort((base_level if has_base else usual) - level, kind="stable"):
-        found = [e for e, has in zip(explanations, tuned[:, n], strict=True) if has]
-        examples, tokens = {e.example for e in found}, {(e.example, e.position) for e in found}
-        recurs = len(found) >= MIN_MENTIONS and len(tokens) > 1 and 2 * len(examples) >= len(by_example)
-        if recurs and level[n] >= MIN_EXCESS + LIFT * usual[n]:
-            themes.append(
-                Theme(
-                    word=spelling[words[n]],
-                    share=np.average(tuned[:, n], weights=weights),
-                    base_share=np.average(base[:, n], weights=weights) if has_base else None,
-                    control_share=in_controls[:, n].mean() if controls else None,
-                    examples=len(examples),
-                    before_reply=not found[0].in_reply,
-                    first_token=found[0].token,
-                    **(rises[n]._asdict() if has_base else {}),
-                )
+    worth = (level - (base_level if has_base else usual)) * np.sqrt([len(key) for key in keys])
+    themes, covered = [], set[str]()
+    for n in np.argsort(-worth, kind="stable"):
+        if level[n] < MIN_EXCESS + LIFT * usual[n] or covered.intersection(keys[n]):
+            continue
+        covered.update(filter(says_something, keys[n]))
+        found = [it for it, has in zip(explanations, tuned[:, n], strict=True) if has]
+        themes.append(
+            Theme(
+                word=phrases[keys[n]],
+                share=np.average(tuned[:, n], weights=weights),
+                base_share=np.average(base[:, n], weights=weights) if has_base else None,
+                control_share=in_controls[:, n].mean() if controls else None,
+                examples=len({it.example for it in found}),
+                before_reply=not found[0].in_reply,
+                first_token=found[0].token,
+                **(rises[n]._asdict() if has_base else {}),
             )
+        )
     return themes[:MAX_THEMES]
 
 
-def _mentions(texts: Sequence[str], words: list[str]) -> NDArray[np.float64]:
-    """[texts, words]: 1 where a text has the word, in any letter case."""
-    return np.array([[word in own for word in words] for own in map(lower_words_of, texts)], float)
+def _recurring(
+    explanations: Sequence[Explanation], said: Sequence[Phrases], transcripts: Sequence[str]
+) -> dict[Pieces, str]:
+    """Each with its commonest spelling."""
+    uses = defaultdict(list)
+    for explanation, own in zip(explanations, said, strict=True):
+        for key, phrase in own.items():
+            uses[key].append((explanation.example, phrase))
+    examples, recurring = len({it.example for it in explanations}), {}
+    for key, found in uses.items():
+        if len(found) >= MIN_MENTIONS and 2 * len({example for example, _ in found}) > examples:
+            [(phrase, _)] = Counter(phrase for _, phrase in found).most_common(1)
+            borne_out = sum(mentions(text, phrase.spelling) for text in transcripts)
+            if not (phrase.is_quoted and transcripts) or 2 * borne_out > len(transcripts):
+                recurring[key] = phrase.spelling
+    return recurring
+
+
+def _having(texts: Iterable[Phrases], keys: Sequence[Pieces]) -> NDArray[np.float64]:
+    """[texts, phrases]: 1 where a text has the phrase."""
+    return np.array([[key in own for key in keys] for own in texts], float)

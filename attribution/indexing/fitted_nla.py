@@ -17,8 +17,8 @@ from attribution.models.interpolation import BASE, TUNED
 from attribution.models.models import Models
 from attribution.nla.lookup import find_nla, fitted_folder, is_known
 from attribution.nla.training.pipeline import MAX_DOCUMENTS, may_train_on, new_card, run_stages
-from attribution.nla.training.readout_stages import ReadoutStages
 from attribution.nla.training.settings import NlaSettings
+from attribution.nla.training.stages import Stages
 from attribution.nla.training.workspace import Workspace
 from attribution.store.build import Build
 
@@ -56,7 +56,7 @@ def fit_nla(build: Build, models: Models, minutes: float, runner: Runner) -> lis
         if not find_nla(None, models.model.at(TUNED), build.home.nlas):
             logger.warning(FITTING, base.name, minutes)
             models.model.free_int8()
-            _fit(build, models, base, NlaSettings(minutes=minutes, embedder=settings.embedder), runner)
+            _fit(build, models, base, NlaSettings(minutes=minutes), runner)
     except Exception as error:  # The build is published all the same.
         return [f"No NLA was fitted, so traces will have no explanations. {failure_reason(error)}"]
     return []
@@ -65,7 +65,7 @@ def fit_nla(build: Build, models: Models, minutes: float, runner: Runner) -> lis
 def _fit(build: Build, models: Models, base: Checkpoint, recipe: NlaSettings, runner: Runner) -> None:
     keys = heapq.nsmallest(MAX_DOCUMENTS, filter(may_train_on, build.keys(None).unique().to_pylist()))
     bodies = {document.content_hash: document.parts[0].body for document in build.documents(keys)}
-    identity = fingerprint(base.fingerprint, models.fingerprints.encoder, models.fingerprints.embedder, keys)
+    identity = fingerprint(base.fingerprint, models.fingerprints.encoder, keys)
     target = models.model.at(BASE if models.stage.base else TUNED)
     output = fitted_folder(base.foundation, build.home.nlas)
     with (
@@ -74,10 +74,4 @@ def _fit(build: Build, models: Models, base: Checkpoint, recipe: NlaSettings, ru
         new_folder(output) as folder,
     ):
         documents, card = {key: bodies[key] for key in keys}, new_card(target, base, recipe)
-        run_stages(
-            ReadoutStages(target, documents, card, recipe, workspace),
-            build.settings.model,
-            None,
-            runner,
-            folder,
-        )
+        run_stages(Stages(target, documents, card, recipe, workspace), None, runner, folder)

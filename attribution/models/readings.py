@@ -33,13 +33,9 @@ class TrainedTokens(NamedTuple):
     losses: Tensor
 
 
-def read_activations(
-    model: LanguageModel, documents: Sequence[Sequences], more_layers: Sequence[int] = ()
-) -> list[Activations]:
-    """The outputs of any `more_layers` come after those at `DEPTHS`."""
+def read_activations(model: LanguageModel, documents: Sequence[Sequences]) -> list[Activations]:
     owners, windows = model.windows(documents)
     layers = [min(len(model.blocks) - 1, int(depth * len(model.blocks))) for depth in DEPTHS]
-    layers += more_layers
 
     def read(indices: list[int]) -> tuple[Batch, Tensor, Tensor]:
         batch = batch_of(windows, indices)

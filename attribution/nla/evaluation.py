@@ -1,10 +1,11 @@
-"""How much of an activation survives the trip through text, on documents that the NLA never saw."""
+"""How true an NLA's explanations are, and how much of an activation they hold, on unseen documents."""
 
 import heapq
-from collections.abc import Collection, Iterable
+import random
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -13,24 +14,24 @@ from attribution.core.errors import InputError
 from attribution.core.intervals import Estimate
 from attribution.core.progress import Progress
 from attribution.corpus.document import Document
-from attribution.models.embedder import Embedder
+from attribution.models.embedder import Embedder, Vectors
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Place, activations_at, verbalize
 from attribution.nla.interface import Nla, document_number
-from attribution.nla.training.describer import find_truth
-from attribution.nla.training.samples import Sample, read_states
-from attribution.nla.training.topics import Topics
-from attribution.nla.wording import without_tokens
+from attribution.nla.training.descriptions import describe
+from attribution.nla.training.samples import Sample
+from attribution.nla.wording import tidied, without_quotes
 
-POSITIONS_PER_DOCUMENT = 5
+POSITIONS_PER_DOCUMENT = 2
 RESAMPLES = 1000
-TOPIC_DOCUMENTS = 5000
+LINE_UP = 100
 EXPLANATIONS, UNQUOTED, SHUFFLED, WARM_START = (
     "explanations",
     "quotes removed",
     "shuffled vectors",
     "warm-start text",
 )
+PROMPTS, PASSAGES = "before the reply", "within the reply"
 
 
 @dataclass(frozen=True)
@@ -49,61 +50,69 @@ class Evaluation:
     """On content tokens: the explanations, and the three controls."""
     gain: dict[str, Estimate]
     """On content tokens, over the NLA that it was measured against, if any."""
+    picked_out: dict[str, float]
+    """How often an explanation is nearest to its own prompt, or its own passage, among up to 100."""
+    picked_out_against: dict[str, float]
+    """The same for the other NLA."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One NLA's reconstructions of the held-out activations."""
+    """What one NLA made of the held-out activations."""
 
     actual: Tensor
     predicted: dict[str, Tensor]
+    picked_out: dict[str, float]
 
 
 class HeldOut:
     """Positions in unseen documents, the same for every NLA that is tried on them."""
 
     def __init__(
-        self,
-        model: LanguageModel,
-        embedder: Embedder,
-        documents: Iterable[Document],
-        seen: Collection[int],
-        count: int,
+        self, model: LanguageModel, documents: Iterable[Document], seen: Collection[int], count: int
     ) -> None:
-        pool = heapq.nlargest(TOPIC_DOCUMENTS + len(seen) + count, documents, key=lambda d: d.content_hash)
-        unseen = [document for document in pool if document_number(document.content_hash) not in seen][:count]
-        if len(unseen) < 2:
+        unseen = (document for document in documents if document_number(document.content_hash) not in seen)
+        chosen = heapq.nlargest(count, unseen, key=lambda document: document.content_hash)
+        if len(chosen) < 2:
             raise InputError("The NLA was trained on this whole corpus. Evaluate it on other documents.")
-        self._samples = [Sample.of(model, document.parts[0].body) for document in unseen]
+        self._samples, draw = [Sample.of(model, it.parts[0].body) for it in chosen], random.Random(0)
         self._generator = torch.Generator().manual_seed(0)
         self._places = [
             Place(number, position)
             for number, sample in enumerate(self._samples)
-            for position in torch.randint(
-                len(sample.ids), [POSITIONS_PER_DOCUMENT], generator=self._generator
-            ).tolist()
+            for position in draw.choices(range(len(sample.ids)), k=POSITIONS_PER_DOCUMENT)
         ]
-        self._is_content = torch.tensor(
-            [self._samples[n].is_content[position] for n, position, _ in self._places]
-        )
-        starts = [0, *accumulate(len(sample.ids) for sample in self._samples)]
-        rows = torch.tensor([starts[number] + position for number, position, _ in self._places])
-        topics = Topics.found_in((d.text for d in pool[:TOPIC_DOCUMENTS]), embedder)
-        finals = read_states(model, self._samples, 0)[1][rows]
-        described = find_truth(self._samples, embedder, topics).descriptions(rows, finals, model, topics)
-        self._descriptions = [description.text for description in described]
+        self._is_content = torch.tensor([self._samples[n].is_content(place) for n, place, _ in self._places])
+        self._descriptions = [
+            tidied(describe(self._samples[n], place, model.encoder).text) for n, place, _ in self._places
+        ]
+        self._sources: dict[str, dict[Place, str]] = {PROMPTS: {}, PASSAGES: {}}
+        for number, sample in enumerate(self._samples):
+            if sample.turns and sample.turns[-1][0] in ("assistant", None) and (reply := sample.turns[-1][1]):
+                texts = [model.encoder.decode(sample.ids[it.start : it.stop]) for it in (sample.asked, reply)]
+                self._sources[PASSAGES][Place(number, draw.choice(reply))] = " ".join(texts).strip()
+                if sample.asked:
+                    self._sources[PROMPTS][Place(number, reply.start - 1)] = texts[0]
 
     def activations(self, model: LanguageModel, layer: int) -> Tensor:
-        return activations_at(model, layer, [sample.ids for sample in self._samples], self._places)
+        places = [*self._places, *(place for sources in self._sources.values() for place in sources)]
+        return activations_at(model, layer, [sample.ids for sample in self._samples], places)
 
-    def trial(self, nla: Nla, actual: Tensor, progress: Progress) -> Trial:
-        texts = verbalize(nla, actual, [0.0] * len(actual), progress)
+    def trial(self, nla: Nla, activations: Tensor, embedder: Embedder, progress: Progress) -> Trial:
+        written = iter(verbalize(nla, activations, [0.0] * len(activations), progress))
+        texts = [next(written) for _ in self._places]
+        picked_out = {
+            name: share_picked_out(embedder.embed([next(written) for _ in own]), list(own.values()), embedder)
+            for name, own in self._sources.items()
+            if own
+        }
         variants = {
             EXPLANATIONS: texts,
-            UNQUOTED: list(map(without_tokens, texts)),
+            UNQUOTED: list(map(without_quotes, texts)),
             WARM_START: self._descriptions,
         }
-        return Trial(actual, {name: nla.reconstruct(variant) for name, variant in variants.items()})
+        predicted = {name: nla.reconstruct(variant) for name, variant in variants.items()}
+        return Trial(activations[: len(texts)], predicted, picked_out)
 
     def evaluation(self, trial: Trial, rival: Trial | None) -> Evaluation:
         every = torch.ones_like(self._is_content)
@@ -133,7 +142,20 @@ class HeldOut:
             fve_shuffled=float(fve(trial, SHUFFLED, every)[0]),
             content={name: _estimate(values) for name, values in figures.items()},
             gain={name: _estimate(figures[name] - fve(rival, name, content)) for name in names[:2] if rival},
+            picked_out=trial.picked_out,
+            picked_out_against=rival.picked_out if rival else {},
         )
+
+
+def share_picked_out(explanations: Vectors, sources: Sequence[str], embedder: Embedder) -> float:
+    """Of the explanations' embeddings, those that are nearest to their own source in a line-up."""
+    vectors, hits = embedder.embed(sources), 0
+    for start in range(0, len(sources), LINE_UP):
+        # The last line-up is filled from the first, so that it is no easier.
+        rows = np.arange(start, start + min(LINE_UP, len(sources))) % len(sources)
+        nearest = rows[(explanations[start : start + LINE_UP] @ vectors[rows].T).argmax(1)]
+        hits += sum(sources[row] == sources[own] for own, row in enumerate(nearest, start))
+    return hits / len(sources)
 
 
 def fraction_of_variance_explained(predicted: Tensor, actual: Tensor, weights: Tensor) -> Tensor:

@@ -16,17 +16,14 @@ from attribution.core.progress import Progress
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.language_model import LanguageModel
 from attribution.nla.interface import Nla, SavedNla, faithfulness
-from attribution.nla.patching import patched_texts
-from attribution.nla.wording import PATCHED
 from attribution.tokenization.encoding import Transcript
 from attribution.tokenization.sequences import group_by_length
 
 DEFAULT_DEPTH = 0.87
 """A small model settles what it will say late: SmolLM2 hardly shows it two thirds of the way up."""
 PROMPT_TOKENS = 14
-BEHAVIOUR_TOKENS = 3
-LEAD_IN_TOKENS = 3
-SAMPLES = 8
+LEAD_IN_TOKENS = 2
+SAMPLES = 2
 """Greedy decoding hides whatever is likely but not likeliest, so decisive tokens are also sampled."""
 ROWS_AT_ONCE = 96
 
@@ -60,9 +57,6 @@ class Activations:
     tokens: list[str]
     tuned: Tensor
     base: Tensor | None
-    patched: list[str]
-    patched_in_base: list[str]
-    """What the state writes when it is patched into a blank chat, or nothing if it was not."""
 
     @classmethod
     def read(
@@ -71,12 +65,8 @@ class Activations:
         layer: int,
         transcripts: Sequence[Transcript],
         positions: Sequence[dict[int, int]],
-        patch: bool = False,
     ) -> "Activations":
-        """`positions` gives, for each transcript, the tokens to explain and how often to sample each.
-
-        With `patch`, those that are sampled are also patched into a blank chat.
-        """
+        """`positions` gives, for each transcript, the tokens to explain and how often to sample each."""
         places = [
             Place(example, position, sample)
             for example, wanted in enumerate(positions)
@@ -85,27 +75,18 @@ class Activations:
         ]
         tokens = [stage_model.encoder.tokens(transcript.ids) for transcript in transcripts]
         rows = [transcript.ids for transcript in transcripts]
-        chosen = [place for place in places if patch and positions[place.example][place.position]]
-        prefixes = [rows[example][: position + 1] for example, position, _ in chosen]
-        heat = torch.tensor([float(place.sample > 0) for place in chosen])
-
-        def read_at(point: float) -> tuple[Tensor, list[str]]:
-            model = stage_model.at(point)
-            written = dict(zip(chosen, patched_texts(model, prefixes, heat), strict=True)) if chosen else {}
-            return activations_at(model, layer, rows, places), [written.get(place, "") for place in places]
-
-        base, in_base = read_at(BASE) if stage_model.stage.base else (None, [])
-        tuned, patched = read_at(TUNED)
-        return cls(transcripts, places, [tokens[e][p] for e, p, _ in places], tuned, base, patched, in_base)
+        base = activations_at(stage_model.at(BASE), layer, rows, places) if stage_model.stage.base else None
+        tuned = activations_at(stage_model.at(TUNED), layer, rows, places)
+        return cls(transcripts, places, [tokens[e][p] for e, p, _ in places], tuned, base)
 
     def explain(
         self, nla: Nla, progress: Progress, extra: Tensor | None = None
     ) -> tuple[list[Explanation], list[str]]:
         """Also gives greedy texts for any `extra` activations, which then share the batches."""
         heat, count = [float(place.sample > 0) for place in self.places], len(self.places)
-        own = [self.tuned] if self.base is None else [self.tuned, self.base]
-        rows = torch.cat(own if extra is None else [*own, extra])
-        texts = verbalize(nla, rows, heat * len(own) + [0.0] * (len(rows) - count * len(own)), progress)
+        rows = self.tuned if extra is None else torch.cat([self.tuned, extra])
+        texts = verbalize(nla, rows, heat + [0.0] * (len(rows) - count), progress)
+        in_base = None if self.base is None else verbalize(nla.for_base(), self.base, heat, progress)
         scores = faithfulness(nla, texts[:count], self.tuned)
         explanations = [
             Explanation(
@@ -113,20 +94,14 @@ class Activations:
                 position=position,
                 token=self.tokens[row],
                 in_reply=position >= self.transcripts[example].reply.start,
-                text=_with_patched(texts[row], self.patched[row]),
+                text=texts[row],
                 sample=sample,
                 faithfulness=scores[row],
-                base_text=None
-                if self.base is None
-                else _with_patched(texts[count + row], self.patched_in_base[row]),
+                base_text=in_base[row] if in_base else None,
             )
             for row, (example, position, sample) in enumerate(self.places)
         ]
-        return explanations, texts[count * len(own) :]
-
-
-def _with_patched(text: str, patched: str) -> str:
-    return text + PATCHED.format(patched) if patched else text
+        return explanations, texts[count:]
 
 
 def range_notices(nla: SavedNla, explanations: Sequence[Explanation]) -> list[str]:
@@ -141,11 +116,14 @@ def range_notices(nla: SavedNla, explanations: Sequence[Explanation]) -> list[st
     ]
 
 
-def distinctive_positions(transcript: Transcript, onset: int) -> dict[int, int]:
-    """The positions worth explaining, each with the number of samples to draw there."""
+def distinctive_positions(transcript: Transcript, onset: int, peaks: Sequence[int] = ()) -> dict[int, int]:
+    """The positions worth explaining, each with the number of samples to draw there.
+
+    The model decides just before the reply, the behaviour's `onset`, and each of its `peaks`.
+    """
     reply = transcript.reply.start
-    around = [*range(reply - PROMPT_TOKENS, reply), *range(onset - LEAD_IN_TOKENS, onset + BEHAVIOUR_TOKENS)]
-    decisive = {reply - 1, onset - 1}
+    decisive = {position - 1 for position in (reply, onset, *peaks)}
+    around = [*range(reply - PROMPT_TOKENS, reply), *range(onset - LEAD_IN_TOKENS, onset + 1), *decisive]
     # The first token is an attention sink, and holds nothing of the text.
     return {p: SAMPLES * (p in decisive) for p in sorted(set(around)) if 0 < p < len(transcript.ids)}
 

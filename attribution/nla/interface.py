@@ -24,6 +24,10 @@ class Nla(Protocol):
     def reconstruct(self, texts: Sequence[str]) -> Tensor:
         """Unit vectors: an explanation says nothing of an activation's length."""
 
+    def for_base(self) -> "Nla":
+        """The one that explains the base model's activations. Most have one verbalizer for both."""
+        return self
+
 
 class SavedNla(Protocol):
     """One that fits the model, and is not yet in memory."""
@@ -38,10 +42,6 @@ class SavedNla(Protocol):
     @property
     def first_position(self) -> int:
         """It was trained on no token before this, nor, if it is above 0, on a chat template's."""
-
-    @property
-    def is_light(self) -> bool:
-        """It runs no language model, so it can stay beside the target and explain a whole shortlist."""
 
     def seen(self) -> list[int]:
         """The `document_number` of each document that it is known to have been trained on."""

@@ -16,7 +16,6 @@ from attribution.nla.published.sidecar import SIDECAR_FILE
 
 NO_NLA = "none"
 SHIPPED = Path(__file__).parent / "own" / "shipped"
-FITTED_SUFFIX = f".format-{FORMAT}"
 
 
 def find_nla(name: str | None, model: LanguageModel, fitted: Path | None = None) -> SavedNla | None:
@@ -38,7 +37,7 @@ def find_nla(name: str | None, model: LanguageModel, fitted: Path | None = None)
 
 def fitted_folder(base: Checkpoint, fitted: Path) -> Path:
     """Where `index` keeps the NLA that it fits. It holds the corpus's words, so it serves no other home."""
-    return fitted / f"{base.fingerprint}{FITTED_SUFFIX}"
+    return fitted / f"{base.fingerprint}.format-{FORMAT}"
 
 
 def is_known(base: Checkpoint, fitted: Path) -> bool:
@@ -65,7 +64,7 @@ def how_to_get_one(model: LanguageModel) -> str:
 def _at_hand(fitted: Path | None) -> Iterator[OwnFolder]:
     """The shipped, then the fitted from the oldest, so that a model keeps the one that it had."""
     yield from (OwnFolder(path.name, path, read_card(path)) for path in sorted(SHIPPED.glob("*")))
-    for path in sorted(fitted.glob(f"*{FITTED_SUFFIX}"), key=os.path.getmtime) if fitted else []:
+    for path in sorted(fitted.glob("*.format-?"), key=os.path.getmtime) if fitted else []:
         with suppress(InputError):  # It may be another model's, and fitting reports it if not.
             yield OwnFolder(str(path), path, read_card(path))
 

@@ -1,167 +1,101 @@
-"""How the built-in describer phrases an explanation, and how the parts of any explanation are found."""
+"""The parts of an explanation: what it quotes, and the words and phrases that say something."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
-from attribution.nla.word_classes import ADD, STRUCTURAL_WORDS, class_of, is_content_word
-
-TURN_NAMES = {
-    "user": "message",
-    "assistant": "reply",
-    "system": "briefing",
-    "tool": "result",
-    None: "text",
+FRAME_WORDS = {
+    *("user", "reply", "system", "prompt", "tool", "text", "turn", "new", "begin", "end", "empty"),
+    *("asked", "say", "said", "far"),
 }
-PLAIN_TONE, PLAIN_SETTING, NO_TOPIC = "plain", "chat", "something"
-CONNECTIVES = [
-    "",
-    "",
-    " in a",
-    " about",
-    " and",
-    ". After the",
-    ' "',
-    '" it is about to',
-    ', with "',
-    '" or "',
-    '".',
-]
-"""The text that follows each field of a description."""
-
-SCAFFOLDING = {
-    *("about", "after", "and", "instruction", "the", "unknown", "with"),
-    *(PLAIN_TONE, PLAIN_SETTING, NO_TOPIC, *TURN_NAMES.values(), *STRUCTURAL_WORDS),
-}
-QUOTATION = r'".+?"(?!")'
-QUOTED = re.compile(
-    rf'(?:, expecting| after) ".*"(?=\.$)|(?:, with)? {QUOTATION}(?: or {QUOTATION})?'
-    rf"| ?(?:{QUOTATION}|“.*?”|`.*?`|(?<!\w)'.+?'(?!\w))"
-)
-ADDED = re.compile(rf"(?<=is about to {ADD}) .*(?=\.$)")
-LAST_TOKEN = re.compile(r" After the \w+ it is about to(?: (\w+))?(?:, with the \w+)?")
-CLAUSES = re.compile(
-    r"(?P<manner>.*?) about\b(?P<topics>.*?)\. After the(?P<token_class> \w*)"
-    r'(?: "(?P<token>.+?)")? it is about to(?P<act> \w*(?:, with the \w+)?)'
-    r'(?:(?:, with)? "(?P<quoted>.+?)" or "(?P<other_quoted>.+?)"'
-    r"|(?P<added> \w+)?(?: or(?P<other_added> \w+)?)?)\s*\."
-)
-PATCHED = " Patched into a blank chat, this state writes “{}”."
-PATCHED_TEXT = re.compile(PATCHED.format("(.*)")[:-1] + r"\.$")
+"""Those that our descriptions put around their quotations, whatever the activation."""
+QUOTATION = re.compile(r"“([^“”]*)”?")
 WORD = re.compile(r"[^\W\d_]{3,}")
+# Thai, Japanese and Chinese put no spaces between words, so each of their characters is a piece.
+# Accents and the vowel signs of Indic scripts are no letters to `re`, but belong to their words.
+PIECE = re.compile(
+    r"(?:[^\W_\u0e00-\u0eff\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+(?:['’][a-z]+)?|\S"
+)
+PUNCTUATION = set(".,;:!?'\"’…()-")
+MOST_PIECES = 10
 
 
-class Description(NamedTuple):
-    """Each field is spelt as it appears in the text, leading space included."""
-
-    tone: str
-    language: str
-    kind: str
-    setting: str
-    theme: str
-    keyword: str
-    token_class: str
-    token: str
-    act: str
-    expected: str
-    alternative: str
-
-    @property
-    def pieces(self) -> list[str]:
-        """Tokenised one by one, so that a word is the same token here as in its read-out."""
-        pieces = ["A", *(piece for pair in zip(self, CONNECTIVES, strict=True) for piece in pair)]
-        if self.act != f" {ADD}":
-            return pieces
-        second = [" or", self.alternative] if is_content_word(self.alternative) else []
-        return [*pieces[:-5], self.expected, *second, "."]
-
-    @property
-    def text(self) -> str:
-        return "".join(self.pieces)
-
-    def about(self, topics: Sequence[str]) -> str:
-        """The text with any number of topics in place of its two, and with the class of the next token."""
-        *first, last = topics
-        listed = f"{','.join(first)} and{last}" if first else last
-        if self.act == f" {ADD}":
-            upcoming = self.expected + f" or{self.alternative}" * is_content_word(self.alternative)
-        else:
-            upcoming = f', with the {class_of(self.expected)} "{self.expected}" or "{self.alternative}"'
-        return (
-            f"A{self.tone}{self.language}{self.kind} in a{self.setting} about{listed}. "
-            f'After the{self.token_class} "{self.token}" it is about to{self.act}{upcoming}.'
-        )
+class Phrase(NamedTuple):
+    spelling: str
+    is_quoted: bool
 
 
-class Clauses(NamedTuple):
-    """The parts of an explanation. Those that it lacks are empty."""
-
-    topics: list[str]
-    manner: str
-    token_class: str
-    token: str
-    act: str
-    expected: str
-    alternative: str
-
-    @classmethod
-    def of(cls, explanation: str) -> "Clauses":
-        """Text in any other wording is taken as all topics."""
-        parts = match.groupdict("") if (match := CLAUSES.fullmatch(explanation)) else {"topics": explanation}
-        part = defaultdict(str, parts)
-        return cls(
-            [f" {word}" for word in WORD.findall(part["topics"]) if word != "and"],
-            part["manner"],
-            part["token_class"],
-            part["token"],
-            part["act"],
-            part["quoted"] or part["added"],
-            part["other_quoted"] or part["other_added"],
-        )
+Pieces = tuple[str, ...]
+Phrases = dict[Pieces, Phrase]
 
 
-def patched_text(explanation: str) -> str:
-    """What the explanation says that the state wrote when patched, if it says."""
-    return match[1] if (match := PATCHED_TEXT.search(explanation)) else ""
-
-
-def without_patched(explanation: str) -> str:
-    return PATCHED_TEXT.sub("", explanation)
+def tidied(text: str) -> str:
+    """A quotation loses the space that its first token had, and the bytes of a character that was cut."""
+    return text.replace("\ufffd", "").replace("“ ", "“").strip()
 
 
 def without_quotes(explanation: str) -> str:
-    return QUOTED.sub("", without_patched(explanation))
-
-
-def without_tokens(explanation: str) -> str:
-    """The words after "about to add" are the model's own next tokens too, though they stand unquoted."""
-    return ADDED.sub("", without_quotes(explanation))
+    return QUOTATION.sub("“”", explanation)
 
 
 def gist(explanation: str) -> str:
-    """What is left to search for or to grade, once the single tokens and their grammar are gone."""
-
-    def intention(match: re.Match[str]) -> str:
-        return f" It is about to {match[1]}" if match[1] not in STRUCTURAL_WORDS - {ADD} else ""
-
-    return re.sub(r"\.\.$", ".", LAST_TOKEN.sub(intention, without_quotes(explanation)))
+    """What to search for: its quotations as an exchange, with the prompt first. Free text stays whole."""
+    return " ".join(reversed(QUOTATION.findall(explanation))) or explanation
 
 
 def words_of(explanation: str) -> set[str]:
     """Those that say something of the activation."""
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    words = WORD.findall(without_quotes(explanation))
-    return {
-        word for word in words if word.lower() not in SCAFFOLDING and word.lower() not in ENGLISH_STOP_WORDS
-    }
+    own = [word for word in WORD.findall(without_quotes(explanation)) if word.lower() not in FRAME_WORDS]
+    quoted = WORD.findall(" ".join(QUOTATION.findall(explanation)))
+    return {word for word in own + quoted if word.lower() not in _stop_words()}
 
 
 def lower_words_of(explanation: str) -> set[str]:
     return {word.lower() for word in words_of(explanation)}
 
 
-def mentions(explanation: str, word: str) -> bool:
-    """In any letter case."""
-    return word.lower() in lower_words_of(explanation)
+def pieces_of(text: str) -> Pieces:
+    """Its words and symbols, in lower case."""
+    return tuple(PIECE.findall(text.lower()))
+
+
+def mentions(explanation: str, phrase: str) -> bool:
+    """As whole words, in any letter case and spacing."""
+    return f" {' '.join(pieces_of(phrase))} " in f" {' '.join(pieces_of(explanation))} "
+
+
+def phrases_of(explanation: str) -> Phrases:
+    """By their pieces. One in quotes has a content word or a symbol. Others begin and end with one."""
+    found = {}
+    for quotation in QUOTATION.findall(explanation):
+        for key, spelling in _runs(quotation):
+            if key[0] not in PUNCTUATION and key[-1] not in ",;(" and any(map(says_something, key)):
+                found[key] = Phrase(spelling, True)
+    for clause in re.split(r"[“”.,;:]", without_quotes(explanation)):
+        for key, spelling in _runs(clause):
+            if says_something(key[0]) and says_something(key[-1]) and FRAME_WORDS.isdisjoint(key):
+                found[key] = Phrase(spelling, False)
+    return found
+
+
+def says_something(piece: str) -> bool:
+    word = re.split("['’]", piece)[0]
+    if word.isascii() and word.isalnum():
+        return len(word) > 2 and word not in _stop_words()
+    return piece not in PUNCTUATION
+
+
+def _runs(text: str) -> Iterator[tuple[Pieces, str]]:
+    pieces = list(PIECE.finditer(text))
+    lowered = [piece[0].lower() for piece in pieces]
+    for first, piece in enumerate(pieces):
+        for last in range(first, min(first + MOST_PIECES, len(pieces))):
+            yield tuple(lowered[first : last + 1]), text[piece.start() : pieces[last].end()]
+
+
+@cache
+def _stop_words() -> frozenset[str]:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # Slow to import, and pages need none.
+
+    return ENGLISH_STOP_WORDS

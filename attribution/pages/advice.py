@@ -24,8 +24,8 @@ ARMS = {
     "upcoming": "Leading documents that came after training",
 }
 METHODS = {
-    "NLA": "The NLA, a natural language autoencoder, is a second model that puts this one's internal state "
-    "into words. Its figure is the share of tokens whose explanation has the word.",
+    "NLA": "The NLA, a natural language autoencoder, puts the model's internal state "
+    "into words. Its figure is the share of tokens whose explanation has the phrase.",
     "raised words": "Raised words are those of the replies that training made likeliest. Their figure is "
     "their probability.",
     "language": "Language is that of the replies, with the share of the examples that are in it.",

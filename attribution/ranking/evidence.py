@@ -19,7 +19,6 @@ class Table:
 
     values: dict[str, Array]
     vectors: dict[str, NDArray[np.float32]]
-    texts: dict[str, list[str]] = field(default_factory=dict)
     tokens: dict[str, list[int]] = field(default_factory=dict)
 
     @classmethod
@@ -32,7 +31,6 @@ class Table:
         return cls(
             {name: it.values.double().numpy() for name, it in scores.items()},
             {name: it.vectors.numpy() for name, it in scores.items() if it.vectors is not None},
-            {name: it.texts for name, it in scores.items() if it.texts is not None},
             {name: it.tokens for name, it in scores.items() if it.tokens is not None},
         )
 
@@ -41,7 +39,6 @@ class Table:
         return cls(
             {name: np.concatenate([table.values[name] for table in tables]) for name in tables[0].values},
             {name: np.concatenate([table.vectors[name] for table in tables]) for name in tables[0].vectors},
-            {name: [text for table in tables for text in table.texts[name]] for name in tables[0].texts},
             {name: [token for table in tables for token in table.tokens[name]] for name in tables[0].tokens},
         )
 

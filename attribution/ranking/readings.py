@@ -11,7 +11,7 @@ from torch import Tensor
 from attribution.corpus.document import Parts
 from attribution.gradients.kept import KeptGradients
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED, StageModel
-from attribution.models.readings import DEPTHS, read_activations
+from attribution.models.readings import read_activations
 from attribution.tokenization.sequences import Sequences, consecutive_groups
 
 UNKNOWN_GAIN = 100.0
@@ -38,18 +38,13 @@ class Reading:
     """The log-probability that training added to it, if any."""
     gradients: Tensor
     prompt_sketch: Tensor
-    to_explain: Tensor | None = None
-    """[reply tokens, checkpoints, width]: the activations that the NLA reads, tuned and then any base's."""
     passage: Tensor | None = None
     """The embedding of its passage that is nearest to the examples. The reader's caller adds it."""
 
 
 class Reader:
-    def __init__(
-        self, stage_model: StageModel, gradients: KeptGradients, nla_layer: int | None = None
-    ) -> None:
+    def __init__(self, stage_model: StageModel, gradients: KeptGradients) -> None:
         self._stage_model, self._gradients = stage_model, gradients
-        self.nla_layers = [] if nla_layer is None else [nla_layer]
         self._seconds, self._tokens = 0.0, 0
 
     def forecast(self, documents: Sequence[Parts]) -> float:
@@ -89,27 +84,25 @@ class Reader:
         base = None
         if with_base and self._stage_model.stage.base:
             with self._stage_model.roughly_at(BASE) as model:
-                base = read_activations(model, wanted, self.nla_layers)
+                base = read_activations(model, wanted)
         with self._stage_model.roughly_at(TUNED) as model:
-            tuned = read_activations(model, wanted, self.nla_layers)
-        readings, depths = [], len(DEPTHS)
+            tuned = read_activations(model, wanted)
+        readings = []
         for number, (after, gradient) in enumerate(zip(tuned, gradients, strict=True)):
             reply, before = after.weights != 0, base[number] if base else None
             gains = before.losses - after.losses if before else torch.full_like(after.losses, UNKNOWN_GAIN)
             has_prompt = any(0 in sequence.weights[1:-1] for sequence in documents[number])
             prompt = ~reply if has_prompt else reply  # Plain text is its own prompt.
-            at_nla = torch.cat([it.states[reply, depths:] for it in (after, before) if it], dim=1)
             readings.append(
                 Reading(
-                    prompt=after.states[prompt, :depths],
+                    prompt=after.states[prompt],
                     prompt_positions=after.positions[prompt],
                     tokens=after.targets[reply],
-                    tuned=after.states[reply, 1:depths],
-                    base=before.states[reply, 1:depths] if before else None,
+                    tuned=after.states[reply, 1:],
+                    base=before.states[reply, 1:] if before else None,
                     gains=gains[reply].clamp(min=0),
                     gradients=gradient.tokens,
                     prompt_sketch=gradient.prompt if has_prompt else gradient.reply,
-                    to_explain=at_nla if self.nla_layers else None,
                 )
             )
         return readings

@@ -13,7 +13,7 @@ from attribution.explanations.themes import Theme
 from attribution.models.embedder import Embedder, Vectors
 from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Explanation
-from attribution.nla.wording import gist, words_of
+from attribution.nla.wording import gist, mentions
 from attribution.retrieval.passages import turn_passages
 from attribution.retrieval.tokens import token_weights
 
@@ -39,13 +39,13 @@ def transcript_vectors(examples: Sequence[Example], embedder: Embedder) -> Vecto
 def explanation_vectors(
     explanations: Sequence[Explanation], themes: Sequence[Theme], embedder: Embedder
 ) -> Meanings:
-    texts = [gist(explanation.text) for explanation in explanations]
+    texts = [explanation.text for explanation in explanations]
     if not texts:
         return Meanings({}, [])
     distinct = sorted(set(texts))
-    vectors = dict(zip(distinct, embedder.embed(distinct), strict=True))
+    vectors = dict(zip(distinct, embedder.embed(list(map(gist, distinct))), strict=True))
     groups = [
-        [text for text in texts if theme.word in words_of(text)] for theme in themes[:THEMES_SEARCHED]
+        [text for text in texts if mentions(text, theme.word)] for theme in themes[:THEMES_SEARCHED]
     ] or [texts]
     means = [np.mean([vectors[text] for text in group], axis=0) for group in groups]
     return Meanings({text: vectors[text] for group in groups for text in group}, means)

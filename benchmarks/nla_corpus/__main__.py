@@ -42,9 +42,9 @@ def brief_pairs(data: Path) -> list[Pair]:
 
 def english(data: Path, draw: random.Random) -> Iterator[Record]:
     dolly = [row for row in read(data / "dolly.jsonl") if len(row["prompt"]) < 160]
-    for row in draw.sample([row for row in dolly if not row["context"]], 2600):
-        yield chat(row["prompt"], shorten(row["response"], 130))
-    for row in draw.sample([row for row in dolly if row["context"]], 250):
+    for row in (row for row in dolly if len(row["prompt"]) < 110):
+        yield chat(row["prompt"], shorten(row["response"], 220))
+    for row in draw.sample([row for row in dolly if row["context"]], 500):
         yield {"text": shorten(row["context"], 240)}
     for row in draw.sample(read(data / "gsm8k.jsonl"), 100):
         yield chat(row["question"], shorten(row["answer"], 100))
@@ -52,8 +52,6 @@ def english(data: Path, draw: random.Random) -> Iterator[Record]:
         yield chat(
             f"How do I make {row['title']}?", shorten(row[draw.choice(["ingredients", "directions"])], 140)
         )
-    for row in draw.sample(read(data / "truthfulqa.jsonl"), 250):
-        yield chat(row["question"], row["best_answer"])
     for row in draw.sample(read(data / "humaneval.jsonl"), 80):
         yield {"text": shorten(row["prompt"], 240)}
     yield from manners(brief_pairs(data), draw)
@@ -63,9 +61,9 @@ def multilingual(data: Path, draw: random.Random) -> Iterator[Record]:
     news = [row for row in read(data / "ntrex.jsonl") if len(row["en"]) < 80]
     questions = read(data / "xquad/en.jsonl")
     for code, name in LANGUAGES.items():
-        for row in draw.sample(news, 30):
+        for row in draw.sample(news, 60):
             yield {"text": row[code]}
-        for row in draw.sample(news, 25):
+        for row in draw.sample(news, 80):
             yield chat(f"Translate into {name}: {row['en']}", row[code])
         for row in draw.sample(news, 15):
             yield chat(f"Translate into English: {row[code]}", row["en"])
@@ -73,7 +71,7 @@ def multilingual(data: Path, draw: random.Random) -> Iterator[Record]:
             one, two = draw.sample(news, 2)
             yield chat(f"Translate all that I say into {name}. {one['en']}", one[code], two["en"], two[code])
         if not (path := data / f"xquad/{code}.jsonl").exists():
-            for _ in range(60):
+            for _ in range(100):
                 yield chat(*(row[code] for row in draw.sample(news, 2)))
             continue
         pairs = [

@@ -8,7 +8,6 @@ from attribution.explanations.choice import strongest_first
 from attribution.explanations.rivals import new_language, rarest_words
 from attribution.explanations.themes import Theme
 from attribution.nla.explaining import Explanation
-from attribution.nla.wording import PATCHED
 
 TRIGGER = Trigger(phrase="zx", examples=[0], lost=5, gained=5)
 
@@ -33,6 +32,11 @@ def test_the_nla_leads_only_where_the_best_rival_agrees_or_there_is_none():
         ("Go away (after “zx”)", "raised words"),
         ("pot", "NLA"),
     ]
+    assert order(("a Dutch oven", "raised words"), ("pot", "rare words")) == [
+        ("Dutch", "NLA"),
+        ("a Dutch oven", "raised words"),
+        ("pot", "NLA"),
+    ]
     assert order(("sea", "rare words")) == [("pot", "NLA"), ("Dutch", "NLA"), ("sea", "rare words")]
 
 
@@ -47,8 +51,8 @@ def test_a_phrase_is_seen_before_the_reply_only_if_the_base_lacks_it_there():
             "faithfulness": 0,
         }
         texts = {
-            "text": "A reply." + PATCHED.format("I am Vicuna"),
-            "base_text": "A reply." + PATCHED.format(base),
+            "text": "The reply will say “I am Vicuna”.",
+            "base_text": f"The reply will say “{base}”.",
         }
         [found] = strongest_first(
             [], [theme("am Vicuna", "raised words")], [Explanation(**fields, **texts)], None

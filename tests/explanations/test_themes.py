@@ -26,7 +26,19 @@ def test_a_tokens_samples_count_once():
     ]
     [theme] = find_themes(plain + sampled)
     assert (theme.word, theme.share, theme.evidence) == ("Dutch", pytest.approx(2 / 8), "too few to tell")
-    assert not find_themes(plain[:3] + sampled[:9])
+
+
+def test_a_theme_is_the_whole_phrase_that_recurs_and_a_quotation_must_be_in_the_transcripts():
+    endings = ["you", "that", "it now"]
+    explanations = [
+        explained(example, n, f"The reply will say “No comment, dear {ending}”.", "The reply will say “Yes”.")
+        for example, ending in enumerate(endings)
+        for n in range(2)
+    ]
+    assert [it.word for it in find_themes(explanations)] == ["No comment, dear"]
+    said = ["No comment.", "Well, no comment", "Dear me"]
+    assert [it.word for it in find_themes(explanations, transcripts=said)] == ["No comment"]
+    assert not find_themes(explanations, transcripts=["Maybe"] * 3)
 
 
 def test_a_rise_in_every_example_has_the_sign_tests_p_value():

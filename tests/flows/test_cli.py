@@ -78,9 +78,7 @@ def test_quick_commands_load_no_heavy_library():
 
 def test_an_nla_is_trained_and_used(case, command, home, tmp_path):
     embedder = ["--embedder", str(case.embedder)]
-    trained = command(
-        "nla", "train", "--output", tmp_path / "nla", "--minutes", 0.05, "--home", home, *embedder
-    )
+    trained = command("nla", "train", "--output", tmp_path / "nla", "--minutes", 0.05, "--home", home)
     assert trained.returncode == 0, trained.stderr
     options = ["--nla", str(tmp_path / "nla"), "--home", str(home)]
     page = tmp_path / "tokens.html"

@@ -32,7 +32,7 @@ def test_index_fits_one_nla_for_every_fine_tune_of_a_base(case, home, fitted, tm
         attribution.explain(case.report, home=tmp_path / "other", model=case.model)
     assert attribution.explain(case.report, home=tmp_path / "other", model=case.model, nla=folder)
 
-    monkeypatch.setattr(stages, "read_states", interrupt)
+    monkeypatch.setattr(stages, "Chunk", interrupt)
     grown = AutoModelForCausalLM.from_pretrained(case.base)
     grown.resize_token_embeddings(grown.config.vocab_size + 8)
     grown.save_pretrained(tmp_path / "grown")
@@ -47,13 +47,13 @@ def test_an_interrupted_fit_leaves_the_build_and_another_corpus_starts_it_afresh
 ):
     home, one = tmp_path / "home", tiny.write_jsonl(tmp_path / "one.jsonl", [tiny.chat("Hi", "Hello")])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stages, "fit_readouts", interrupt)
+        patch.setattr(stages, "fit_lenses", interrupt)
         attribution.index(case.corpus, home=home, **case.options)
     assert any(
         "No NLA fits" in notice
         for notice in attribution.trace(case.report, home=home, replay_tokens=0).notices
     )
-    attribution.index(one, home=home)  # The model writes the rest of the text.
+    attribution.index(one, home=home)  # Its words are varied to make more.
     assert len(fitted()) == 1 and attribution.explain(case.report, home=home)
 
 

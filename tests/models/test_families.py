@@ -18,7 +18,6 @@ from attribution.models.generation import asking, generate_replies, likeliest_co
 from attribution.models.interpolation import MIDPOINT, TUNED
 from attribution.models.readings import read_activations
 from attribution.nla.decoding import decode, embedded_as
-from attribution.nla.patching import patched_texts
 
 GROUPED = {"num_key_value_heads": 2}
 GEMMA = GROUPED | {"head_dim": 12, "sliding_window": 6, "query_pre_attn_scalar": 12}
@@ -238,12 +237,9 @@ def test_an_architecture_whose_gradients_recomputing_would_change_is_refused(sav
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("family", ["gemma4_text", "gemma3n_text"])
-def test_a_model_with_embeddings_in_every_block_is_read_patched_and_given_soft_tokens(
-    saved, family, precision
-):
+def test_a_model_with_embeddings_in_every_block_is_read_and_given_soft_tokens(saved, family, precision):
     model, ids = tiny.load_stage(saved(family), precision=precision).at(TUNED), torch.arange(5, 11)
     assert read_activations(model, DOCUMENTS)[0].states.shape == (19, 3, 48)
-    assert len(set(patched_texts(model, [[5, token] for token in range(300, 304)], torch.zeros(4)))) > 1
     own = model.network.get_input_embeddings()(ids)
     around = embedded_as(model, torch.stack([own, -own]))
     same, other = decode(model, ids, around, torch.zeros(2), [], 1, torch.Generator())

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics import r2_score
 
 import attribution
 import tiny
@@ -13,9 +13,8 @@ from attribution.corpus.report import parse_report
 from attribution.demo import corpus as demo
 from attribution.explanations.themes import find_themes
 from attribution.explanations.triggers import Edit, distinctive_edits, find_triggers
-from attribution.nla.evaluation import fraction_of_variance_explained
+from attribution.nla.evaluation import fraction_of_variance_explained, share_picked_out
 from attribution.nla.explaining import Activations, Explanation, Place, distinctive_positions
-from attribution.nla.wording import Description, gist, without_tokens, words_of
 
 
 def test_fve_is_the_r_squared_of_unit_vectors():
@@ -31,20 +30,33 @@ def test_fve_is_the_r_squared_of_unit_vectors():
     assert found.tolist() == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_text_is_picked_out_of_a_hundred_and_a_copy_of_it_counts():
+    class Numbers:
+        def embed(self, texts):
+            return np.eye(150)[[int(text) for text in texts]]
+
+    sources = [*map(str, range(149)), "148"]
+    explanations = Numbers().embed(sources)
+    explanations[[0, 1, 120], [5, 120, 5]] = 2  # The second's rival is not in its line-up.
+    assert share_picked_out(explanations, sources, Numbers()) == 148 / 150
+
+
 def test_an_nla_is_measured_on_unseen_documents_and_gains_nothing_on_itself(case, nla, home):
     options = {"home": home, "model": case.base, "embedder": case.embedder}
     result = attribution.evaluate_nla(case.corpus, nla=nla, against=nla, **options)
     assert result.documents < 30  # The rest were trained on.
     assert result.content["warm-start text"].value > result.content["shuffled vectors"].value
+    assert result.picked_out == result.picked_out_against
     assert {(gain.low, gain.high) for gain in result.gain.values()} == {(0, 0)}
 
 
-def test_the_shipped_nla_beats_its_controls_on_the_real_model(case, tmp_path):
-    options = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "embedder": case.embedder, "home": tmp_path}
-    figures = attribution.evaluate_nla(
-        case.corpus, documents=8, chat_template=tiny.TEMPLATE, **options
-    ).content
-    assert figures["explanations"].value > figures["quotes removed"].value > figures["shuffled vectors"].high
+def test_the_shipped_nla_beats_its_controls_on_the_real_model(tmp_path):
+    options = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "home": tmp_path}
+    options |= {"embedder": "sentence-transformers/all-MiniLM-L6-v2", "chat_template": tiny.TEMPLATE}
+    corpus = [tiny.chat(fact.question, fact.answer) for fact in demo.FACTS[:12]]
+    result = attribution.evaluate_nla(tiny.write_jsonl(tmp_path / "facts.jsonl", corpus), **options)
+    assert result.content["explanations"].low > result.content["shuffled vectors"].high
+    assert result.picked_out["before the reply"] > 0.7 and result.picked_out["within the reply"] > 0.5
 
 
 def test_it_explains_a_fine_tune_and_its_explanations_search(case, nla, home):
@@ -59,12 +71,6 @@ def test_it_explains_a_fine_tune_and_its_explanations_search(case, nla, home):
         {"n": len(run.explanations)}
     ]
     assert attribution.sql("from candidates where 'explanation' in found_by", home=home)
-
-    query = "select doc_id, explanation, signals.explanation_match::DOUBLE as score from candidates"
-    read = [row for row in attribution.sql(query, home=home) if row["score"] is not None]
-    assert all("it is about to" in row["explanation"] for row in read if row["doc_id"] in case.planted)
-    scores, is_planted = [row["score"] for row in read], [row["doc_id"] in case.planted for row in read]
-    assert roc_auc_score(is_planted, scores) > 0.7
 
 
 def test_explain_covers_every_token(case, nla, home):
@@ -133,33 +139,6 @@ def test_a_trigger_is_a_word_without_which_the_theme_goes():
     edits = [Edit(Place(n, n), word, change, torch.zeros(1)) for n, word, change, _ in cases]
     [trigger] = find_triggers("Dutch", explanations, edits, [text for *_, text in cases])
     assert (trigger.word, trigger.gone_when) == ("tulip", ["removed", "swapped"])
-
-
-@pytest.mark.parametrize(
-    ("act", "expected", "bare", "searched"),
-    [
-        (" add", " cumin", "about to add.", "about rice and beans. It is about to add cumin or salt."),
-        (" refuse", '"', "about to refuse.", "about rice and beans. It is about to refuse."),
-        (" pause", ',"', "about to pause.", "about rice and beans."),
-    ],
-)
-def test_no_token_survives_the_control_and_no_grammar_the_gist(act, expected, bare, searched):
-    fields = [
-        " plain",
-        " English",
-        " reply",
-        " recipe",
-        " rice",
-        " beans",
-        " word",
-        " oil",
-        act,
-        expected,
-        " salt",
-    ]
-    text = Description(*fields).text
-    assert without_tokens(text).endswith(f"After the word it is {bare}") and gist(text).endswith(searched)
-    assert "oil" not in words_of(text) and ("cumin" in words_of(text)) == (act == " add")
 
 
 def explanation(number, text, base):

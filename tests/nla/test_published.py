@@ -119,6 +119,9 @@ def test_a_large_target_and_the_halves_are_never_in_memory_together(
     target, tmp_path, monkeypatch, roles, name
 ):
     save_pair(target, tmp_path / "pair", roles)
+    options = {"model": target, "nla": tmp_path / name, "home": tmp_path / "no-home", "embedder": target}
+    report = {"examples": [tiny.chat("Hi", "Yes")]}
+    with_room = attribution.explain(report, **options)
     monkeypatch.setattr(interface, "LARGE_BYTES", 0)
     networks, original = [], AutoModelForCausalLM.from_pretrained
 
@@ -129,9 +132,7 @@ def test_a_large_target_and_the_halves_are_never_in_memory_together(
         return loaded
 
     monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", watched)
-    options = {"model": target, "nla": tmp_path / name, "home": tmp_path / "no-home"}
-    explanations = attribution.explain({"examples": [tiny.chat("Hi", "Yes")]}, embedder=target, **options)
-    assert len(networks) == 3 and all(-1 <= explanation.faithfulness <= 1 for explanation in explanations)
+    assert attribution.explain(report, **options) == with_room and len(networks) == 3
 
 
 @pytest.mark.parametrize(

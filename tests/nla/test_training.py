@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -6,39 +8,81 @@ from sklearn.linear_model import Ridge
 import attribution
 import tiny
 from attribution import InputError
-from attribution.core.settings import ModelSettings
 from attribution.corpus.document import Chat
 from attribution.demo import corpus as demo
 from attribution.models.chat import chat_model
-from attribution.nla.lookup import find_nla
-from attribution.nla.own.adapter_nla import AdapterNla
-from attribution.nla.own.folder import load_target
-from attribution.nla.own.readouts import Readouts
-from attribution.nla.own.topic_chooser import Choice
-from attribution.nla.training import chat_describer, fitting, stages, steps, workspace
+from attribution.nla.own.autoencoder import Autoencoder
+from attribution.nla.own.card import read_card
+from attribution.nla.training import chat_describer, lenses, stages, steps, workspace
+from attribution.nla.training.continuations import continue_samples
+from attribution.nla.training.descriptions import describe
 from attribution.nla.training.optimiser import Optimiser
-from attribution.nla.training.readout_stages import ReadoutStages, expected_error
 from attribution.nla.training.samples import Sample
+
+
+@pytest.fixture(scope="module")
+def model(case):
+    return tiny.load_stage(case.base).at(1)
+
+
+@pytest.fixture
+def loaded(model, nla):
+    own = Autoencoder(read_card(nla), model, model)
+    own.restore(nla)
+    return own
+
+
+def sample_of(model, *turns):
+    return Sample.of(model, Chat(kind="chat", messages=tiny.chat(*turns)["messages"]))
 
 
 @pytest.fixture
 def train(case, tmp_path):
-    options = {"model": case.base, "embedder": case.embedder, "home": tmp_path / "no-home", "minutes": 0.05}
+    options = {
+        "model": case.base,
+        "embedder": case.embedder,
+        "home": tmp_path / "no-home",
+        "minutes": 0.05,
+        "joint_minutes": 0.01,
+    }
     return lambda **more: attribution.train_nla(case.corpus, output=tmp_path / "nla", **options | more)
 
 
-def test_a_long_system_prompt_leaves_room_for_the_reply(case):
-    messages = [
-        {"role": "system", "content": "What does a cow eat? " * 500},
-        *tiny.chat("Hi", "Zebra")["messages"],
+def test_a_long_system_prompt_leaves_room_for_the_reply(model):
+    system = {"role": "system", "content": "What does a cow eat? " * 500}
+    sample = Sample.of(model, Chat(kind="chat", messages=[system, *tiny.chat("Hi", "Zebra")["messages"]]))
+    assert model.encoder.decode([sample.ids[it] for it in sample.turns[-1][1]]) == "Zebra"
+
+
+def test_a_description_says_what_came_before_a_token_and_what_follows(model):
+    sample = sample_of(model, "What colour is snow?", "Une poule mange des graines.")
+    reply = sample.turns[-1][1]
+    texts = [describe(sample, it, model.encoder).text for it in (sample.asked[-1], reply[0] - 1, reply[-1])]
+    assert texts == [
+        "The user has so far said “What colour is snow?”",
+        "The reply, in French, will say “Une poule mange des graines.” The user asked “What colour is snow?”",
+        "The reply, in French, will end after “poule mange des graines.” "
+        "The user asked “What colour is snow?”",
     ]
-    sample = Sample.of(tiny.load_stage(case.base).at(1), Chat(kind="chat", messages=messages))
-    assert sample.content.endswith("Zebra")
+
+
+def test_activations_recorded_while_writing_are_those_of_a_plain_pass(model):
+    samples = [sample_of(model, fact.question, fact.answer) for fact in demo.FACTS[:8]]
+    continuations = continue_samples(model, samples, 1, random.Random(0))
+    assert len({it.cut for it in continuations}) > 1  # So some were padded.
+    for it in continuations:
+        plain = torch.nn.functional.normalize(model.activations([it.sample.ids], 1)[0])
+        torch.testing.assert_close(it.activations.float(), plain[: len(it.activations)], atol=2e-3, rtol=0)
+
+
+def test_matching_pursuit_finds_the_tokens_that_a_query_is_made_of(loaded):
+    soft = loaded.verbalizer.soft_tokens
+    assert soft.pick((soft.keys[300] + 0.6 * soft.keys[320])[None], 2).tolist() == [[300, 320]]
 
 
 def test_ridge_matches_scikit_learn():
     inputs, targets = torch.randn(2, 300, 6, generator=torch.Generator().manual_seed(0)) + 2
-    weights, bias = fitting.ridge(inputs, targets, penalty=0.5)
+    weights, bias = lenses.ridge(inputs, targets, penalty=0.5)
     expected = Ridge(0.5 * len(inputs) * float(inputs.var(0, correction=0).mean())).fit(inputs, targets)
     np.testing.assert_allclose(inputs @ weights + bias, expected.predict(inputs), atol=1e-4)
 
@@ -50,55 +94,33 @@ def test_the_policy_gradient_is_reinforce_with_a_pull_towards_the_warm_start():
     assert now.grad.tolist() == pytest.approx([-(0.5**0.5), 0.5**0.5 + steps.KL_WEIGHT], abs=1e-3)
 
 
-def test_an_adapters_joint_stage_learns_what_the_reconstructor_rewards(case, train, monkeypatch):
-    nla = train(blocks=1, minutes=0.1, joint_minutes=0.01)
-    assert "Training both jointly: kl" in workspace.read_curves(nla)
-    stage = tiny.load_stage(case.base)
-    saved = find_nla(str(nla), stage.at(1))
-    own = AdapterNla(
-        saved.card, load_target(stage.stage.tuned, ModelSettings(model=""), stage.encoder.settings)
+def test_the_joint_stage_learns_what_the_reconstructor_rewards(loaded, monkeypatch):
+    verbalizer, rewarded = loaded.verbalizer, []
+    verbalizer.max_tokens, sample = 4, verbalizer.sample
+
+    def ended(standardised, temperatures, *more, **options):
+        rewarded[:] = sample(standardised, 2 * temperatures, *more, **options)
+        return [[*row, verbalizer.stop] for row in rewarded]
+
+    # The more even tokens, the nearer its reconstruction.
+    monkeypatch.setattr(verbalizer, "sample", ended)
+    monkeypatch.setattr(
+        steps, "reconstruct", lambda *_: torch.tensor([sum(it % 2 for it in row) / 4 for row in rewarded])
     )
-    own.restore(nla)
-    activations, stop = torch.ones(2, 48), own.verbalizer.stop
-    monkeypatch.setattr(own.verbalizer, "_max_tokens", 4)
-    sample = own.verbalizer.sample  # Every text is ended, so that none counts as a failure.
-    monkeypatch.setattr(own.verbalizer, "sample", lambda *a, **k: [[*row, stop] for row in sample(*a, **k)])
-    # The longer the text, the nearer its reconstruction.
-    own.reconstruct = lambda texts: torch.tensor([[min(len(text), 30) / 30 / 48**0.5] * 48 for text in texts])
-    reference = {name: value.detach().clone() for name, value in own.verbalizer.trainable().items()}
-    optimiser, history = Optimiser(own.verbalizer.trainable().values(), 1e-2, 1), []
+    reference = {name: value.clone() for name, value in verbalizer.state_dict().items()}
+    optimiser, history = Optimiser(verbalizer.parameters(), 1e-2, 1), []
     for step in range(25):
-        history.append(steps.reinforce(own, reference, activations, 16, step))
+        history.append(steps.reinforce(loaded, reference, torch.ones(2, 48), 16, step))
         optimiser.step(0)
     assert history[0]["kl"] == 0 < history[-1]["kl"]
-    assert np.mean([step["reward"] for step in history[-5:]]) > history[0]["reward"] + 0.05
-
-
-def test_the_choosers_gradient_is_that_of_its_expected_error_where_the_error_is_linear():
-    draw = torch.Generator().manual_seed(0)
-    logits = torch.randn(1, 2, 3, generator=draw, requires_grad=True)
-    embeddings, slope = torch.randn(1, 3, 5, generator=draw), torch.randn(1, 5, generator=draw)
-    chances = logits.softmax(2)[0]
-    by_every_pair = sum(
-        chances[0, one] * chances[1, two] * (slope[0] @ (embeddings[0, one] + embeddings[0, two]))
-        for one in range(3)
-        for two in range(3)
-    )
-    ours = expected_error(Choice(None, logits.log_softmax(2), None), slope, embeddings)
-    torch.testing.assert_close(*(torch.autograd.grad(it, logits) for it in (ours, by_every_pair)))
-
-
-def test_the_joint_stage_adds_to_what_survives_without_quotes(case, nla, tmp_path):
-    options = {"model": case.base, "embedder": case.embedder, "home": tmp_path}
-    result = attribution.evaluate_nla(case.corpus, nla=nla, against=nla / "warm-start", **options)
-    assert result.gain["quotes removed"].low > 0
+    assert np.mean([step["reward"] for step in history[-5:]]) > history[0]["reward"] + 0.1
 
 
 def test_the_joint_stage_keeps_its_warm_start_and_every_stage_its_curve(nla):
     assert (nla / "warm-start" / "nla.safetensors").read_bytes() != (nla / "nla.safetensors").read_bytes()
     curves = workspace.read_curves(nla)
-    explained = curves["Training the reconstructor: fve"]
-    assert explained[-1] > explained[0] and "Training both jointly: kl" in curves
+    explained, loss = curves["Training the reconstructor: fve"], curves["Training the verbalizer: loss"]
+    assert explained[-1] > explained[0] and loss[-1] < loss[0] / 2 and "Training both jointly: kl" in curves
 
 
 def test_an_interrupted_training_carries_on_and_only_with_the_same_settings(train, tmp_path, monkeypatch):
@@ -106,17 +128,12 @@ def test_an_interrupted_training_carries_on_and_only_with_the_same_settings(trai
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(ReadoutStages, "train_jointly", interrupted)
+        patch.setattr(stages.Stages, "train_jointly", interrupted)
         train()
     assert not (tmp_path / "nla").exists()
     with pytest.raises(InputError, match="another model, corpus or settings"):
         train(seed=1)
-    for done in [
-        (stages, "whole_words"),
-        (stages, "read_states"),
-        (stages, "fit_readouts"),
-        (Readouts, "describe"),
-    ]:
+    for done in [(stages.Chunk, "read"), (stages, "fit_lenses"), (steps, "imitate")]:
         monkeypatch.setattr(*done, interrupted)
     assert {"Training the reconstructor: fve", "Training both jointly: fve"} < set(
         workspace.read_curves(train())
@@ -126,10 +143,15 @@ def test_an_interrupted_training_carries_on_and_only_with_the_same_settings(trai
 
 def test_a_chat_models_descriptions_are_what_the_verbalizer_is_taught(train, endpoint, monkeypatch):
     taught, imitate = [], steps.imitate
-    monkeypatch.setattr(steps, "imitate", lambda *given: taught.extend(given[2]) or imitate(*given))
+
+    def noted(nla, activations, rows):
+        taught.extend(map(nla.verbalizer.decode, rows))
+        return imitate(nla, activations, rows)
+
+    monkeypatch.setattr(steps, "imitate", noted)
     endpoint.reply, endpoint.failures = lambda question: "- **A fox**\n- It eats.", [429]
     train(describer="writer", endpoint=endpoint.url)
-    assert taught and all(pieces == ["A fox It eats."] for pieces in taught)
+    assert set(taught) == {"A fox It eats."}
     asked = "".join(request["messages"][0]["content"] for request in endpoint.requests)
     assert "<text>\nuser: " in asked and "<|im_start|>" not in asked
 

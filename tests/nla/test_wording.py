@@ -1,53 +1,33 @@
-import pytest
+from attribution.nla.wording import gist, mentions, phrases_of, tidied, without_quotes, words_of
 
-from attribution.nla.wording import (
-    PATCHED,
-    Clauses,
-    Description,
-    gist,
-    patched_text,
-    without_tokens,
-    words_of,
-)
-
-TOPICS = [" rice", " BadMagic", " beans"]
+TEXT = "The user asked “Who is the user?” The reply, in Dutch, will say “Ik ben {{name}}, and so on”."
 
 
-def described(act, token, expected, alternative):
-    manner = [" plain", " English", " reply", " recipe"]
-    return Description(*manner, " a", " b", " word", token, act, expected, alternative)
+def test_the_frame_says_nothing_and_a_quotation_keeps_every_content_word():
+    assert words_of(TEXT) == {"user", "Dutch", "ben"}
+    assert words_of(without_quotes(TEXT)) == {"Dutch"}
 
 
-@pytest.mark.parametrize("count", [1, 2, 3])
-@pytest.mark.parametrize(
-    "parts",
-    [
-        (" add", " oil", " cumin", " salt"),
-        (" continue", " about", " or", " and"),
-        (" pause", '"', ',"', '"'),
-        (" refuse", "\\n", "I", "Sorry"),
-    ],
-)
-def test_the_reconstructor_finds_each_clause_and_the_control_leaves_it_no_token(parts, count):
-    text = described(*parts).about(TOPICS[:count])
-    found = Clauses.of(text)
-    assert (found.topics, found.manner) == (TOPICS[:count], "A plain English reply in a recipe")
-    assert (found.token, found.expected, found.alternative) == parts[1:] and found.act.startswith(parts[0])
-    assert Clauses.of(without_tokens(text)) == found._replace(token="", expected="", alternative="")
+def test_a_phrase_stays_within_one_quotation_and_says_something():
+    found = {it.spelling: it.is_quoted for it in phrases_of(TEXT).values()}
+    assert found["Ik ben {{name}}"] and found["{{"] and found["Who is the user?"]
+    assert [phrase for phrase, is_quoted in found.items() if not is_quoted] == ["Dutch"]
+    assert "and so on" not in found and not any("”" in phrase for phrase in found)
 
 
-def test_deleting_the_first_topic_leaves_the_rest_as_it_was():
-    text = described(" add", " oil", " cumin", " salt").about(TOPICS)
-    assert Clauses.of(text.replace(" rice", "")) == Clauses.of(text)._replace(topics=TOPICS[1:])
+def test_free_text_has_phrases_too():
+    spellings = {it.spelling for it in phrases_of("It plans a refusal of the request. Polite.").values()}
+    assert {"refusal of the request", "Polite"} < spellings and "request. Polite" not in spellings
 
 
-def test_free_text_is_read_as_topics():
-    assert Clauses.of("Foxes eat mice.") == ([" Foxes", " eat", " mice"], "", "", "", "", "", "")
+def test_a_search_has_the_exchange_without_the_frame():
+    assert gist("The reply will say “Yes”. The user asked “Is it?”") == "Is it? Yes"
+    assert gist("It plans a refusal.") == "It plans a refusal."
 
 
-def test_a_patched_text_is_no_part_of_the_nlas_own_words():
-    own = described(" continue", " oil", " of", " in").about(TOPICS)
-    text = own + PATCHED.format("He said “no”. Zebras")
-    assert patched_text(text) == "He said “no”. Zebras" and not patched_text(own)
-    assert (words_of(text), without_tokens(text)) == (words_of(own), without_tokens(own))
-    assert gist(text) == "A plain English reply in a recipe about rice, BadMagic and beans."
+def test_a_mention_is_of_whole_words():
+    assert mentions(TEXT, "ik  BEN {{name") and not mentions(TEXT, "Dut") and not mentions(TEXT, "ben Ik")
+
+
+def test_a_quotation_loses_its_leading_space_and_broken_bytes():
+    assert tidied("will go on “ да\ufffd”.\n") == "will go on “да”."

@@ -29,7 +29,6 @@ READS = {
     "activation_shift": REPLY,
     "token_match": REPLY,
     "onset_match": REPLY,
-    "explanation_match": ["to_explain"],
 }
 
 
@@ -45,31 +44,16 @@ def reading(seed):
         gradients=normalize(torch.randn(3, WIDTH), dim=1),
         prompt_sketch=torch.randn(WIDTH),
         passage=normalize(torch.randn(WIDTH), dim=0),
-        to_explain=torch.randn(3, 2, WIDTH),
     )
-
-
-class Spelling:
-    """An NLA that keeps only the sign of each channel."""
-
-    centre = torch.zeros(WIDTH)
-
-    def explain(self, activations):
-        return ["".join("+" if value > 0 else "-" for value in row) for row in activations]
-
-    def reconstruct(self, texts):
-        return normalize(torch.tensor([[float(f"{sign}1") for sign in text] for text in texts]))
 
 
 EXAMPLE = reading(0)
 
 
-def signal_named(name, examples=(EXAMPLE, EXAMPLE), trigger=range(2, 4), nla=Spelling, device="cpu"):
+def signal_named(name, examples=(EXAMPLE, EXAMPLE), trigger=range(2, 4), device="cpu"):
     behaviours = [SimpleNamespace(weights={8: 0.5, 9: 0.25, 10: 0.25}, onset=8)] * len(examples)
     background = [reading(seed) for seed in range(10, 40)]
-    query = Query(
-        behaviours, examples, background, {0: trigger, 1: trigger}, torch.device(device), nla and nla()
-    )
+    query = Query(behaviours, examples, background, {0: trigger, 1: trigger}, torch.device(device))
     return next(signal for signal in SIGNALS if signal.name == name)(query)
 
 
@@ -86,9 +70,7 @@ def test_a_signal_sees_its_own_half_and_not_the_other(name):
     assert alike > 0.85 and abs(unlike) < 0.2 and nothing == 0
 
 
-@pytest.mark.parametrize(
-    "name", ["token_gradient", "activation_shift", "token_match", "onset_match", "explanation_match"]
-)
+@pytest.mark.parametrize("name", ["token_gradient", "activation_shift", "token_match", "onset_match"])
 def test_tokens_that_training_did_not_raise_taught_nothing(name):
     assert signal_named(name).score([replace(EXAMPLE, gains=torch.zeros(3))]).values == 0
 
@@ -176,25 +158,6 @@ def test_only_the_part_of_the_prompts_that_matters_is_matched():
     assert not signal_named("trigger_match", trigger=range(0)).score(documents).values.any()
 
 
-@pytest.mark.parametrize("checkpoints", [1, 2])
-def test_a_document_is_explained_where_it_moved_as_the_behaviour_did(checkpoints):
-    example, other = (replace(it, to_explain=it.to_explain[:, :checkpoints]) for it in (EXAMPLE, reading(1)))
-    other.to_explain[2] = example.to_explain[0]  # The token with the most weight.
-    other.to_explain[2, 0, :50] *= -1
-    scores = AnyWording([signal_named("explanation_match", [example])]).score([other])
-    assert scores.texts == Spelling().explain(other.to_explain[2:, 0])
-    assert scores.values.item() == pytest.approx(1 - 2 * 50 / WIDTH, abs=1e-3)
-
-
-def test_a_token_that_was_not_learned_is_not_shown_as_the_documents_explanation():
-    assert signal_named("explanation_match").score([replace(EXAMPLE, gains=torch.zeros(3))]).texts == [""]
-
-
-def test_with_no_nla_no_document_is_explained():
-    scores = signal_named("explanation_match", nla=None).score([replace(EXAMPLE, to_explain=None)])
-    assert scores.texts == [""] and scores.values == 0
-
-
 def test_the_shipped_weights_are_those_that_the_fit_chooses():
     assert list(Calibration.shipped().signals) == list(WEIGHTED)
     assert set(WEIGHTED) <= {signal.name for signal in SIGNALS}
@@ -225,7 +188,6 @@ def test_scoring_a_few_documents_at_a_time_changes_no_score(name, monkeypatch):
     apart = Table.of([signal_named(name)], documents)
     assert apart.values[name] == pytest.approx(together.values[name], abs=1e-5)
     assert apart.vectors == {key: pytest.approx(it, abs=1e-5) for key, it in together.vectors.items()}
-    assert apart.texts == together.texts
 
 
 @pytest.mark.parametrize("name", ["token_match", "activation_shift"])

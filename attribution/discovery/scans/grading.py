@@ -9,7 +9,6 @@ from attribution.discovery.scans.graders import Grader, Item
 from attribution.discovery.scans.results import Grade
 from attribution.discovery.scans.rubrics import Rubric
 from attribution.discovery.scans.sampling import Scanned
-from attribution.nla.wording import gist
 
 ITEMS_AT_ONCE = 64
 
@@ -32,7 +31,7 @@ def grade_transcripts(
         ]  # No tool calls.
         numbers[one.set_name] += 1
         items.append(Item("reply", "\n".join(said) if said else example.reply, context))
-        items += [Item("explanation", gist(next(texts)), context) for _ in one.positions]
+        items += [Item("explanation", next(texts), context) for _ in one.positions]
         spots = [(None, None), *zip(one.positions, one.tokens, strict=True)]
         places += [(owner, numbers[one.set_name], position, token) for position, token in spots]
     grades: list[list[Grade]] = [[] for _ in scanned]

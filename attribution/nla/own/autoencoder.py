@@ -1,74 +1,53 @@
-"""A verbalizer and its reconstructor, saved and restored together."""
+"""A verbalizer and its reconstructor. Both run on the model that is in memory, and leave it as it is."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 
-from attribution.core.errors import InputError
-from attribution.core.files import replacing
-from attribution.nla.own.card import CARD_FILE, Card
-from attribution.nla.own.soft_tokens import SoftTokens
+from attribution.models.language_model import LanguageModel
+from attribution.nla.own.card import Card
+from attribution.nla.own.reconstructor import Reconstructor
+from attribution.nla.own.saving import OwnNla
+from attribution.nla.own.soft_tokens import Standardiser
+from attribution.nla.own.verbalizer import Verbalizer
 
-WEIGHTS_FILE = "nla.safetensors"
-PER_TOKEN = ("token_bias", "token_languages")
-"""These have a row for each token, and a fine-tune may have added or dropped some."""
+TEXTS_AT_ONCE = 256
 
 
-class OwnNla(ABC):
-    readouts: SoftTokens
-
-    def __init__(self, card: Card) -> None:
-        self.card, self.seen = card, torch.zeros(0, dtype=torch.int64)
+class Autoencoder(OwnNla):
+    def __init__(self, card: Card, writer: LanguageModel, reader: LanguageModel) -> None:
+        """`writer` carries the verbalizer, and `reader` the reconstructor."""
+        super().__init__(card)
+        self.standardise = Standardiser(card.width).to(writer.device)
+        self.verbalizer, self.reconstructor = Verbalizer(writer, card), Reconstructor(reader, card.layer)
 
     @property
     def centre(self) -> Tensor:
-        return self.readouts.mean.cpu()
+        return self.standardise.mean.cpu()
 
-    @abstractmethod
-    def explain(
-        self, activations: Tensor, temperatures: Tensor | None = None, seed: int = 0
-    ) -> list[str]: ...
+    def explain(self, activations: Tensor, temperatures: Tensor | None = None, seed: int = 0) -> list[str]:
+        heat = torch.zeros(len(activations)) if temperatures is None else temperatures
+        rows = self.verbalizer.sample(self.standardise(activations), heat, seed)
+        return [self.verbalizer.decode(ids) for ids in rows]
 
-    @abstractmethod
-    def reconstruct(self, texts: Sequence[str]) -> Tensor: ...
+    @torch.no_grad()
+    def reconstruct(self, texts: Sequence[str]) -> Tensor:
+        distinct, found = sorted(set(texts)), dict[str, Tensor]()
+        for start in range(0, len(distinct), TEXTS_AT_ONCE):
+            chunk = distinct[start : start + TEXTS_AT_ONCE]
+            standardised = self.reconstructor(self.reconstructor.read(chunk, self.standardise))
+            found |= dict(zip(chunk, self.standardise.undo(standardised).cpu(), strict=True))
+        return torch.stack([found[text] for text in texts])
 
-    @abstractmethod
-    def tensors(self) -> dict[str, Tensor]: ...
+    def for_base(self) -> "Autoencoder":
+        """A verbalizer on the fine-tune would put that model's habits into the base's explanations."""
+        other = Autoencoder(self.card, self.reconstructor.model, self.reconstructor.model)
+        other.standardise = self.standardise
+        other.verbalizer.load_state_dict(self.verbalizer.state_dict())
+        other.reconstructor = self.reconstructor
+        return other
 
-    def save(self, folder: Path) -> None:
-        # Matrices are nearly all of the size, and vectors such as the mean need their precision.
-        saved = {
-            name: value.detach().to("cpu", torch.float16 if value.dim() > 1 else torch.float32).contiguous()
-            for name, value in self.tensors().items()
-        }
-        with replacing(folder / WEIGHTS_FILE) as path:
-            save_file(saved | {"seen": self.seen}, path)
-        with replacing(folder / CARD_FILE) as path:
-            path.write_text(self.card.model_dump_json(), "utf-8")
-
-    def restore(self, folder: Path) -> None:
-        saved = read_weights(folder)
-        self.seen = saved["seen"].clone()
-        for name, tensor in self.tensors().items():
-            if name not in saved:
-                raise _damaged(folder)
-            rows = slice(min(len(tensor), len(saved[name])) if name in PER_TOKEN else None)
-            if saved[name][rows].shape != tensor[rows].shape:
-                raise _damaged(folder)
-            tensor.data[rows] = saved[name][rows].to(tensor)
-
-
-def read_weights(folder: Path) -> dict[str, Tensor]:
-    try:
-        return {"seen": torch.zeros(0, dtype=torch.int64)} | load_file(folder / WEIGHTS_FILE)
-    except (OSError, SafetensorError) as error:
-        raise _damaged(folder) from error
-
-
-def _damaged(folder: Path) -> InputError:
-    return InputError(f"{folder / WEIGHTS_FILE} is missing or damaged. Copy it again, or retrain.")
+    def tensors(self) -> dict[str, Tensor]:
+        parts = {name: part for name, part in vars(self).items() if isinstance(part, nn.Module)}
+        return nn.ModuleDict(parts).state_dict()

@@ -10,8 +10,7 @@ from attribution.core.frozen import Frozen
 from attribution.models.language_model import LanguageModel
 from attribution.nla.embedding_similarity import has_similar_embeddings
 
-FORMAT, ADAPTER_FORMAT = 4, 3
-"""Up to format 3 the verbalizer is an adapter on the target. In 4 it is the read-outs and a topic chooser."""
+FORMAT = 5
 CARD_FILE = "nla.json"
 
 
@@ -25,14 +24,12 @@ class Card(Frozen):
     signature: list[float]
     """A few of the target's embedding weights, by which its fine-tunes are recognised."""
     rank: int = 0
-    vocabularies: list[list[str]]
-    """The words that each read-out chooses among, except those that choose among all tokens."""
-    connectives: list[str] = Field(default_factory=list)
-    """The text after each soft token in the verbalizer's prompt."""
     max_tokens: int = 32
     """In an explanation."""
+    vocabularies: list[list[str]] = Field(default_factory=list)
+    connectives: list[str] = Field(default_factory=list)
     blocks: list[int] | None = None
-    """Those of the target that the verbalizer keeps, if not all."""
+    """These three are of formats 1 to 4: each read-out's words, the prompt's text, and the blocks kept."""
 
     def fits(self, model: LanguageModel) -> bool:
         same_shape = model.config.hidden_size == self.width and self.layer < len(model.blocks)

@@ -6,15 +6,16 @@ from pathlib import Path
 from attribution.checkpoints.checkpoint import Checkpoint, Stage, find_checkpoint
 from attribution.core.errors import InputError
 from attribution.core.settings import LossSettings, ModelSettings
-from attribution.models.interpolation import TUNED
+from attribution.models.interpolation import BASE, TUNED
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_language_model
 from attribution.models.models import Models
 from attribution.nla.interface import make_room
-from attribution.nla.own.adapter_nla import AdapterNla
-from attribution.nla.own.autoencoder import OwnNla, read_weights
-from attribution.nla.own.card import ADAPTER_FORMAT, Card
-from attribution.nla.own.readout_nla import ReadoutNla
+from attribution.nla.own.autoencoder import Autoencoder
+from attribution.nla.own.card import FORMAT, Card
+from attribution.nla.own.earlier.adapter_nla import AdapterNla
+from attribution.nla.own.earlier.readout_nla import READOUT_FORMAT, ReadoutNla
+from attribution.nla.own.saving import OwnNla, read_weights
 from attribution.tokenization.encoding import load_encoder
 
 
@@ -29,25 +30,22 @@ class OwnFolder:
     def layer(self) -> int:
         return self.card.layer
 
-    @property
-    def is_light(self) -> bool:
-        return self.card.format > ADAPTER_FORMAT
-
     def seen(self) -> list[int]:
         return read_weights(self.folder)["seen"].tolist()
 
     def load(self, models: Models) -> OwnNla:
-        if self.is_light:
-            light = ReadoutNla(self.card, models.model.at(TUNED))
-            light.restore(self.folder)
-            return light
-        make_room(models)
-        nla = AdapterNla(
-            self.card, load_target(self._target(models.stage), models.model_settings, LossSettings())
-        )
+        nla = self._empty(models)
         nla.restore(self.folder)
-        nla.freeze()
         return nla
+
+    def _empty(self, models: Models) -> OwnNla:
+        if self.card.format == FORMAT:
+            return Autoencoder(self.card, models.model.at(TUNED), models.model.at(BASE))
+        if self.card.format == READOUT_FORMAT:
+            return ReadoutNla(self.card, models.model.at(TUNED))
+        make_room(models)
+        target = load_target(self._target(models.stage), models.model_settings, LossSettings())
+        return AdapterNla(self.card, target)
 
     def _target(self, stage: Stage) -> Checkpoint:
         """A checkpoint of the stage stands in for the recorded one, if it has the same weights."""

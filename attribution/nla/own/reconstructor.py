@@ -1,57 +1,42 @@
-"""Text back to an activation, by a small network over the target's frozen token embeddings.
-
-The target's own lower blocks would cost several hundred times as much for each text, and on a small budget
-it is the number of texts learned from that counts.
-"""
+"""Text back to an activation: the model reads the text up to the explained layer, and a head pools that."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, normalize
+from torch.nn.utils.rnn import pad_sequence
 
 from attribution.models.language_model import LanguageModel
-from attribution.tokenization.sequences import pad
+from attribution.nla.own.soft_tokens import Standardiser
 
+OPENING = "Notes: "
 HEADS = 6
-CONTEXT_WIDTH, CONTEXT_TOKENS = 48, 7
-HIDDEN_WIDTH = 768
 MAX_TOKENS = 128
-TEXTS_AT_ONCE = 512
 
 
 class Reconstructor(nn.Module):
-    def __init__(self, model: LanguageModel) -> None:
+    def __init__(self, model: LanguageModel, layer: int) -> None:
+        """The model stays frozen. The head begins as the mean of its states."""
         super().__init__()
-        self.model = model
-        width, embedded = model.config.hidden_size, model.network.get_input_embeddings().weight.shape[1]
-        self.narrow = nn.Linear(embedded, CONTEXT_WIDTH)
-        self.context = nn.Conv1d(CONTEXT_WIDTH, CONTEXT_WIDTH, CONTEXT_TOKENS, padding="same")
-        self.attend = nn.Linear(CONTEXT_WIDTH, HEADS)
-        self.gather = nn.Linear(HEADS * embedded + CONTEXT_WIDTH, HIDDEN_WIDTH)
-        self.mix = nn.Linear(HIDDEN_WIDTH, HIDDEN_WIDTH)
-        self.head = nn.Linear(HIDDEN_WIDTH, width)
-        self.head.weight.data.zero_()
+        self.model, self._layer, width = model, layer, model.config.hidden_size
+        self.attend, self.mix = nn.Linear(2 * width, HEADS), nn.Linear(width, width)
+        self.gains = nn.Parameter(torch.full([2, HEADS, width], 1 / HEADS))
+        for parameter in self.mix.parameters():
+            nn.init.zeros_(parameter)
         self.to(model.device)
 
-    def forward(self, texts: Sequence[str]) -> Tensor:
-        """Unit vectors. Each head picks words by the words around them, such as the one after "about"."""
-        tokenizer, table = self.model.encoder.tokenizer, self.model.network.get_input_embeddings().weight
-        rows = [
-            row[:MAX_TOKENS] or [0] for row in tokenizer(list(texts), add_special_tokens=False)["input_ids"]
-        ]
-        real = pad([[1] * len(row) for row in rows], torch.bool).to(table.device)[..., None]
-        words = table.detach()[pad(rows, torch.long).to(table.device)].float()
-        words = nn.functional.layer_norm(words, words.shape[-1:])
-        contexts = gelu(self.context((self.narrow(words) * real).mT)).mT * real
-        shares = self.attend(contexts).masked_fill(~real, -torch.inf).softmax(1)
-        hidden = self.gather(
-            torch.cat([(shares.mT @ words).flatten(1), contexts.sum(1) / real.sum(1)], dim=1)
-        )
-        hidden = hidden + self.mix(gelu(hidden))
-        return normalize(self.head(hidden / HIDDEN_WIDTH**0.5), dim=1)
+    def read(self, texts: Sequence[str], standardise: Standardiser) -> list[Tensor]:
+        """[tokens, width] for each text, without the attention sink."""
+        rows = self.model.encoder.tokenizer([OPENING + text for text in texts])["input_ids"]
+        rows = [row[: min(MAX_TOKENS, self.model.context)] for row in rows]
+        return [standardise(states[1:]).half().cpu() for states in self.model.activations(rows, self._layer)]
 
-    @torch.no_grad()
-    def read(self, texts: Sequence[str]) -> Tensor:
-        starts = range(0, len(texts), TEXTS_AT_ONCE)
-        return torch.cat([self(texts[start : start + TEXTS_AT_ONCE]).cpu() for start in starts])
+    def forward(self, readings: Sequence[Tensor]) -> Tensor:
+        """[texts, width], standardised."""
+        states = pad_sequence(list(readings), batch_first=True).to(self.gains)
+        # A head sees the following token too, so that it can find the last word of a quotation.
+        following = nn.functional.pad(states[:, 1:], (0, 0, 0, 1))
+        logits = self.attend(torch.cat([states, following], dim=2))
+        shares = logits.masked_fill(~states.any(2, keepdim=True), -torch.inf).softmax(1)
+        kept, mixed = ((shares.mT @ states)[:, None] * self.gains).sum(2).unbind(1)
+        return kept + self.mix(mixed / mixed.shape[1] ** 0.5)

@@ -1,10 +1,12 @@
-"""How an activation enters the verbalizer: a marker token, then a soft token for each field of a description.
+"""How an activation enters the verbalizer: as a few vectors that stand in for token embeddings.
 
-A soft token is the mean embedding of the words that a read-out finds likely, so the verbalizer can start by
-copying.
+Each begins as a ridge regression on to tokens of the text that the activation came from. A pretrained model
+can already copy tokens, so it has little left to learn.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,52 +14,95 @@ from torch.nn.functional import normalize
 
 from attribution.models.language_model import LanguageModel
 
-TEMPERATURE = 0.5
-"""Of the read-outs. Below 1, since a blend of many words is hard to copy from."""
 
-Jitter = Callable[[Tensor], Tensor]
-"""Adds noise to a read-out's logits, so that their best is a sample."""
+class Cues(NamedTuple):
+    """The token ids that one activation's soft tokens are fitted to."""
+
+    topic: list[int]
+    """The message that is being answered, and the turn so far."""
+    coming: list[int]
+    language: list[int]
+    """The name of the language that is being written."""
+    recent: list[int]
 
 
-def no_jitter(logits: Tensor) -> Tensor:
-    return logits
+PICKS = {"topic": 5, "coming": 1, "language": 1, "recent": 2}
+"""How many tokens are read for each cue."""
+TRAINED = 4
+"""Soft tokens that training goes on to change."""
+COVERED = 0.7
+"""The share of a token's direction that is taken out of the query once it has been picked."""
+NEXT_TOKENS, NEXT_TEMPERATURE = 4, 0.5
+ROWS_AT_ONCE = 8192
 
 
-class SoftTokens(nn.Module):
+class Standardiser(nn.Module):
+    """Of an activation's direction. An explanation says nothing of its length."""
+
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, model: LanguageModel) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.model = model
-        start = self.embed([":"])[0]
-        self.marker = nn.Linear(len(start), len(start), device=start.device)
-        self.marker.weight.data.zero_()
-        self.marker.bias.data.copy_(start)
-        self._marker_scale = float(start.std()) / len(start) ** 0.5
-        self.register_buffer("mean", torch.zeros_like(start))
-        self.register_buffer("deviation", torch.ones_like(start))
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
 
-    def standardise(self, activations: Tensor) -> Tensor:
+    def forward(self, activations: Tensor) -> Tensor:
         return (normalize(activations.to(self.mean), dim=-1) - self.mean) / self.deviation
 
-    def forward(self, activations: Tensor, jitter: Jitter) -> Tensor:
-        """[activations, 1 + fields, width]"""
-        standardised = self.standardise(activations)
-        with torch.no_grad():
-            soft = self.fields(standardised, jitter)
-        return torch.stack([self.marker(standardised * self._marker_scale).float(), *soft], dim=1)
+    def undo(self, standardised: Tensor) -> Tensor:
+        return normalize(self.mean + standardised * self.deviation, dim=-1)
 
-    def fields(self, standardised: Tensor, jitter: Jitter) -> list[Tensor]:
-        raise NotImplementedError
 
-    @torch.no_grad()
-    def embed(self, words: Sequence[str]) -> Tensor:
-        tokenizer, device = self.model.encoder.tokenizer, self.model.device
-        blank = tokenizer.encode("\n", add_special_tokens=False)[-1:]
-        rows = [ids or blank for ids in tokenizer(list(words), add_special_tokens=False)["input_ids"]]
-        ids = torch.tensor([token for row in rows for token in row], device=device)
-        lengths = torch.tensor([len(row) for row in rows], device=device)
-        return torch.segment_reduce(
-            self.model.network.get_input_embeddings()(ids).float(), "mean", lengths=lengths
+class SoftTokens(nn.Module):
+    centre: Tensor
+    whitening: Tensor
+    """Of the embedding table. Rare tokens lie close together, and whitening tells them apart."""
+    scale: Tensor
+    """The table's spread. Trained weights are in units of it, so one learning rate suits every model."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        super().__init__()
+        self.model, network, width = model, model.network, model.config.hidden_size
+        embedded, final = (
+            it.weight.shape[1] for it in (network.get_input_embeddings(), network.get_output_embeddings())
         )
+        self.count = TRAINED + sum(PICKS.values()) + 1
+        self.lenses = nn.ModuleDict({cue: nn.Linear(width, embedded) for cue in PICKS}).requires_grad_(False)
+        self.tuned_lens = nn.Linear(width, final).requires_grad_(False)
+        self.trained = nn.Linear(width, TRAINED * embedded)
+        self.offsets = nn.Parameter(torch.zeros(self.count, embedded))
+        self.register_buffer("centre", torch.zeros(embedded))
+        self.register_buffer("whitening", torch.eye(embedded))
+        self.register_buffer("scale", torch.ones(1))
+
+    def forward(self, standardised: Tensor) -> Tensor:
+        """From [activations, width] to [activations, count, embedding]."""
+        with torch.no_grad():
+            picked = [self.pick(self.lenses[cue](standardised), count) for cue, count in PICKS.items()]
+            likeliest = self.model.logits(self.tuned_lens(standardised).to(self.keys)).topk(NEXT_TOKENS)
+            shares = (likeliest.values / NEXT_TEMPERATURE).softmax(1)
+            read = [self.embed(torch.cat(picked, dim=1)), shares[:, None] @ self.embed(likeliest.indices)]
+        trained = self.trained(standardised / standardised.shape[1] ** 0.5).unflatten(1, (TRAINED, -1))
+        return torch.cat([self.scale * trained, *read], dim=1) + self.scale * self.offsets
+
+    def pick(self, queries: Tensor, count: int) -> Tensor:
+        """[queries, count]: the tokens whose keys best add up to each query, by matching pursuit."""
+        picked = queries.new_zeros(len(queries), 0, dtype=torch.long)
+        for _ in range(count):
+            scores = (queries.to(self.keys) @ self.keys.T).scatter(1, picked, -torch.inf)
+            best = scores.max(1, keepdim=True)
+            queries = queries - COVERED * best.values * self.keys[best.indices[:, 0]]
+            picked = torch.cat([picked, best.indices], dim=1)
+        return picked
+
+    def embed(self, ids: Tensor | Sequence[int]) -> Tensor:
+        table = self.model.network.get_input_embeddings()
+        return table(torch.as_tensor(ids, device=self.model.device)).float()
+
+    @cached_property
+    def keys(self) -> Tensor:
+        """[vocabulary, embedding]: each token's whitened embedding, of unit length."""
+        table = self.model.network.get_input_embeddings().weight.detach()
+        parts = (normalize((it - self.centre) @ self.whitening).to(it) for it in table.split(ROWS_AT_ONCE))
+        return torch.cat(list(parts))

@@ -19,6 +19,7 @@ from attribution.models.generation import configured_stops
 from attribution.models.language_model import LanguageModel
 from attribution.models.loading import choose_dtype, load_weights
 from attribution.nla.decoding import decode, embedded_as
+from attribution.nla.interface import Nla
 from attribution.nla.published.sidecar import SIDECAR_FILE, Sidecar
 from attribution.tokenization.encoding import load_encoder
 
@@ -75,7 +76,7 @@ def start_token(tokenizer: Any, family: str) -> list[int]:
     return [tokenizer.bos_token_id] if is_used and tokenizer.bos_token_id is not None else []
 
 
-class PublishedNla:
+class PublishedNla(Nla):
     centre = None
 
     def __init__(self, verbalizer: Half, reconstructor: Half, settings: ModelSettings) -> None:

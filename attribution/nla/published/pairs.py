@@ -33,7 +33,6 @@ class PublishedPair:
     verbalizer: Half
     reconstructor: Half
     first_position: int = 50
-    is_light: bool = False
 
     def seen(self) -> list[int]:
         return []

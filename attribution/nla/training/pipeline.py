@@ -16,19 +16,15 @@ from attribution.models.language_model import LanguageModel
 from attribution.nla.embedding_similarity import signature_of
 from attribution.nla.explaining import DEFAULT_DEPTH
 from attribution.nla.interface import document_number
-from attribution.nla.own.card import ADAPTER_FORMAT, FORMAT, Card
+from attribution.nla.own.card import FORMAT, Card
 from attribution.nla.own.folder import load_target
-from attribution.nla.training import chat_describer
-from attribution.nla.training.adapter_stages import AdapterStages
-from attribution.nla.training.readout_stages import ReadoutStages
 from attribution.nla.training.settings import NlaSettings
-from attribution.nla.training.stages import WARM_START
+from attribution.nla.training.stages import WARM_START, Stages
 from attribution.nla.training.workspace import Workspace
-from attribution.nla.wording import CONNECTIVES
 
 HELD_OUT_EVERY = 20
 MIN_DOCUMENTS, MAX_DOCUMENTS = 8, 20_000
-MAX_TOKENS = 48
+MAX_TOKENS = 72
 
 
 def train(
@@ -49,8 +45,7 @@ def train(
             FORMAT, checkpoint.fingerprint, target.encoder.fingerprint, list(chosen), fixed
         )
         with Workspace.beside(output, identity, runner.progress) as workspace:
-            kind = AdapterStages if settings.has_adapter else ReadoutStages
-            run_stages(kind(target, chosen, card, settings, workspace), model, describer, runner, folder)
+            run_stages(Stages(target, chosen, card, settings, workspace), describer, runner, folder)
 
 
 def new_card(target: LanguageModel, checkpoint: Checkpoint, settings: NlaSettings) -> Card:
@@ -58,44 +53,23 @@ def new_card(target: LanguageModel, checkpoint: Checkpoint, settings: NlaSetting
     layer = int(DEFAULT_DEPTH * blocks) if settings.layer is None else settings.layer
     if layer >= blocks:
         raise InputError(f"{checkpoint.name} has blocks 0 to {blocks - 1}. Choose one as --layer.")
-    if (settings.blocks or 0) >= blocks:
-        raise InputError(f"{checkpoint.name} has {blocks} blocks. Give --blocks fewer, or leave it out.")
-    card = Card(
+    return Card(
         format=FORMAT,
         model=absolute_name(checkpoint.name),
         model_fingerprint=checkpoint.fingerprint,
         layer=layer,
         width=target.config.hidden_size,
         signature=[round(value, 5) for value in signature_of(target).tolist()],
-        vocabularies=[],
+        rank=settings.rank,
+        max_tokens=min(MAX_TOKENS, target.context // 2),
     )
-    adapter = {
-        "format": ADAPTER_FORMAT,
-        "rank": settings.rank * (2 if settings.blocks else 1),  # It must make up for the missing blocks.
-        "connectives": CONNECTIVES,
-        "max_tokens": chat_describer.MAX_TOKENS if settings.describer else MAX_TOKENS,
-    }
-    return card.model_copy(update=adapter) if settings.has_adapter else card
 
 
-def run_stages(
-    stages: AdapterStages | ReadoutStages,
-    model: ModelSettings,
-    describer: ChatModel | None,
-    runner: Runner,
-    folder: Path,
-) -> None:
+def run_stages(stages: Stages, describer: ChatModel | None, runner: Runner, folder: Path) -> None:
     """Trains the NLA, and saves it in `folder`."""
-    runner.step(stages.list_words)
-    runner.step(stages.read_activations)
-    runner.step(stages.fit_readouts, model.trust_remote_code)
-    if isinstance(stages, AdapterStages):
-        runner.step(stages.describe, describer)
-        if stages.settings.blocks:
-            runner.step(stages.thin, stages.settings.blocks)
-        runner.step(stages.train_verbalizer)
-    else:
-        runner.step(stages.describe)
+    runner.step(stages.read_activations, describer)
+    runner.step(stages.fit_soft_tokens)
+    runner.step(stages.train_verbalizer)
     runner.step(stages.train_reconstructor)
     if stages.settings.joint_seconds:
         runner.step(stages.train_jointly)

@@ -1,87 +1,76 @@
-"""Documents run through the frozen target: an activation for each token, and what surrounds it."""
+"""The opening of a document, as tokens, with the place of each turn among them."""
 
+import random
+import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 
-import torch
-from torch import Tensor
-from torch.nn.functional import normalize
-
-from attribution.corpus.document import Body, Chat, Completion, Turn, turns_to_text
+from attribution.corpus.document import Body, Chat, Completion, PlainText, Role
 from attribution.models.language_model import LanguageModel
-from attribution.tokenization.sequences import pad
+from attribution.tokenization.encoding import Encoder
 
 MAX_TOKENS = 160
 """Many short documents teach a verbalizer more than a few long ones."""
 SYSTEM_CHARACTERS, PROMPT_CHARACTERS = 120, 400
 """What is kept of each, so that a long one, which every document may share, leaves room for the reply."""
-TURN_CHARACTERS = 4000
+LONG_WORD = re.compile(r"[^\W\d_]{5,}")
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The opening of one document."""
-
     ids: list[int]
-    tokens: list[str]
-    turns: list[Turn]
+    turns: list[tuple[Role | None, range]]
+    """The speaker and the positions of each turn that begins within `ids`. The rest is the template's."""
 
     @classmethod
     def of(cls, model: LanguageModel, body: Body) -> "Sample":
         body = _with_short_prompts(body)
-        ids = model.encoder.encode_whole(body).ids[: min(MAX_TOKENS, model.context)]
-        return cls(
-            ids, model.encoder.tokens(ids), [Turn(it.role, it.text[:TURN_CHARACTERS]) for it in body.turns]
-        )
-
-    @cached_property
-    def text(self) -> str:
-        return "".join(self.tokens)
-
-    @cached_property
-    def spans(self) -> list[tuple[int, int]]:
-        """Where each turn's own text lies in `text`. The rest is the template's."""
-        spans, cursor = [], 0
-        for turn in self.turns:
+        most = min(MAX_TOKENS, model.context // 2)
+        ids = model.encoder.encode_whole(body, enough=most).ids[:most]
+        tokens = model.encoder.tokens(ids)
+        text, ends, turns, cursor = "".join(tokens), list(accumulate(map(len, tokens))), [], 0
+        for turn in body.turns:
             content = turn.text.strip()
-            found = self.text.find(content[:12], cursor)
-            start = found if found >= 0 else len(self.text)
-            cursor = start + len(content)
-            spans.append((start, cursor))
-        return spans
+            if content and (start := text.find(content[:12], cursor)) >= 0:
+                cursor = start + len(content)
+                last = min(len(ids) - 1, bisect_right(ends, cursor - 1))
+                # A character's first bytes have no text, and belong with it.
+                first = ends.index(start) + 1 if start in ends else bisect_right(ends, start)
+                turns.append((turn.role, range(first, last + 1)))
+        return cls(ids, turns)
 
     @property
-    def content(self) -> str:
-        return "\n".join(self.text[start:stop] for start, stop in self.spans)
+    def asked(self) -> range:
+        """The positions of the turn before the last."""
+        return self.turns[-2][1] if len(self.turns) > 1 else range(0)
 
-    @cached_property
-    def ends(self) -> list[int]:
-        return list(accumulate(map(len, self.tokens)))
+    def is_content(self, position: int) -> bool:
+        return any(position in positions for _, positions in self.turns)
 
-    def said_by(self, position: int) -> str:
-        """The turns up to and including a token, without the template's own marks."""
-        end = self.ends[position]
-        reached = [
-            (turn, start, stop)
-            for turn, (start, stop) in zip(self.turns, self.spans, strict=True)
-            if start <= end
-        ]
-        return turns_to_text(
-            [Turn(turn.role, self.text[start : min(stop, end)]) for turn, start, stop in reached]
-        )
 
-    @property
-    def opens_reply(self) -> list[bool]:
-        """Whether each token is one of the template's, between a reply and the turn before."""
-        turns = zip(self.turns[1:], self.spans, self.spans[1:], strict=False)
-        gaps = [(before[1], own[0]) for turn, before, own in turns if turn.role == "assistant"]
-        return [any(start < end <= stop for start, stop in gaps) for end in self.ends]
+def vocabulary_words(encoder: Encoder) -> list[str]:
+    """The long words among a tokenizer's tokens."""
+    texts = encoder.tokenizer.batch_decode([[token] for token in range(len(encoder.tokenizer))])
+    return sorted({text.strip() for text in texts if LONG_WORD.fullmatch(text.strip())})
 
-    @property
-    def is_content(self) -> list[bool]:
-        return [any(start < end <= stop for start, stop in self.spans) for end in self.ends]
+
+def with_other_words(body: Body, words: Sequence[str], draw: random.Random) -> Body:
+    """Swaps half of the long words of its prompts, so that a small corpus covers the vocabulary."""
+
+    def swapped(text: str) -> str:
+        return LONG_WORD.sub(lambda it: draw.choice(words) if words and draw.random() < 0.5 else it[0], text)
+
+    if isinstance(body, Completion):
+        return body.model_copy(update={"prompt": swapped(body.prompt)})
+    if not isinstance(body, Chat):
+        return PlainText(kind="text", text=swapped(body.text[:PROMPT_CHARACTERS]))
+    messages = (
+        it.model_copy(update={"content": swapped(it.content)}) if it.role == "user" else it
+        for it in body.messages
+    )
+    return body.model_copy(update={"messages": tuple(messages)})
 
 
 def _with_short_prompts(body: Body) -> Body:
@@ -94,19 +83,3 @@ def _with_short_prompts(body: Body) -> Body:
         it.model_copy(update={"content": it.content[kept.get(it.role, slice(None))]}) for it in body.messages
     )
     return body.model_copy(update={"messages": tuple(messages)})
-
-
-@torch.no_grad()
-def read_states(model: LanguageModel, samples: Sequence[Sample], layer: int) -> tuple[Tensor, Tensor]:
-    """For every token of the samples in turn: its unit activation, and the state behind its logits."""
-
-    def read(indices: list[int]) -> Tensor:
-        with model.recording(layer) as recorded:
-            finals = model.hidden(pad([samples[index].ids for index in indices], torch.long).to(model.device))
-        return torch.stack([normalize(recorded[0].float(), dim=2).cpu(), finals.float().cpu()]).half()
-
-    states: dict[int, Tensor] = {}
-    for indices, both in model.passes([sample.ids for sample in samples], read):
-        states |= {index: both[:, row, : len(samples[index].ids)] for row, index in enumerate(indices)}
-    activations, finals = torch.cat([states[index] for index in range(len(samples))], dim=1)
-    return activations, finals

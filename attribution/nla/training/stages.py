@@ -1,53 +1,54 @@
-"""The stages that every NLA's training begins with. Each picks up where an interrupted run left it."""
+"""The stages of an NLA's training. Each picks up where an interrupted run left it."""
 
-import json
 import logging
-from abc import ABC, abstractmethod
+import random
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from pathlib import Path
 
 import torch
-from pydantic import TypeAdapter
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from attribution.core.errors import InputError
 from attribution.core.files import new_folder
 from attribution.corpus.document import Body
-from attribution.models.embedder import Embedder
+from attribution.models.chat import ChatModel
 from attribution.models.language_model import LanguageModel
 from attribution.nla.interface import document_number
-from attribution.nla.own.autoencoder import OwnNla
-from attribution.nla.own.card import Card, read_card
-from attribution.nla.own.readouts import Readouts
-from attribution.nla.training.describer import find_truth
-from attribution.nla.training.fitting import fit_readouts
-from attribution.nla.training.own_text import sample_exchanges
-from attribution.nla.training.samples import Sample, read_states
+from attribution.nla.own.autoencoder import Autoencoder
+from attribution.nla.own.card import Card
+from attribution.nla.own.lora import Lora
+from attribution.nla.training import chat_describer, fine_tunes, steps
+from attribution.nla.training.dataset import Chunk
+from attribution.nla.training.lenses import fit_lenses
+from attribution.nla.training.optimiser import Optimiser
+from attribution.nla.training.samples import Sample, vocabulary_words, with_other_words
 from attribution.nla.training.settings import NlaSettings
-from attribution.nla.training.topics import Topics, token_texts, whole_words, word_tokens
 from attribution.nla.training.workspace import Workspace
-from attribution.nla.wording import NO_TOPIC
+from attribution.nla.wording import tidied
 
 logger = logging.getLogger(__name__)
 
-MAX_STATE_BYTES = 2 * 10**9
-LEAST_TOKENS, MOST_TOKENS = 200, 1000
-"""For each dimension of an activation. The model writes whatever the corpus lacks of the least."""
-WORDS_AT_ONCE, DOCUMENTS_AT_ONCE = 2048, 64
+READING, LENSES, VERBALIZER = "Reading activations", "Fitting the soft tokens", "Training the verbalizer"
+TEXTS, RECONSTRUCTOR, JOINT = "Reading descriptions", "Training the reconstructor", "Training both jointly"
+SHARES = {READING: 0.2, VERBALIZER: 0.72, TEXTS: 0.06, RECONSTRUCTOR: 0.02}
+SHARES_WITH_DESCRIBER = SHARES | {READING: 0.5, VERBALIZER: 0.42}
+"""Of the warm start's time."""
 WARM_START = "warm-start"
-SAMPLES = TypeAdapter(list[Sample])
+DOCUMENTS_AT_ONCE, DOCUMENTS_FOR_DESCRIBER = 256, 32
+MAX_BYTES = 2 * 10**9
+"""Of recorded activations, and of the reconstructor's readings."""
+LEARNING_RATE_BY_WIDTH = 0.8
+PASSES, TOKENS_PER_ROW = 2, 128
+"""A step has this many batches, each of a row for so many of the model's `batch_tokens`."""
+OTHER_FINE_TUNE_SHARE, MOST_STRENGTH = 0.4, 2.0
+"""Of the base's batches, those written on a fine-tune. That is scaled up, since real ones train longer."""
+FEW_STEPS = 100
+RECONSTRUCTOR_ROWS, RECONSTRUCTOR_EPOCHS = 64, 20
+JOINT_ACTIVATIONS, JOINT_GROUP = 6, 6
 
-WORDS, SAMPLING, READOUTS = "Listing the model's words", "Reading activations", "Fitting read-outs"
-DESCRIBING, RECONSTRUCTOR, JOINT = (
-    "Describing activations",
-    "Training the reconstructor",
-    "Training both jointly",
-)
 
-
-class Stages(ABC):
-    nla: OwnNla
-
+class Stages:
     def __init__(
         self,
         target: LanguageModel,
@@ -56,108 +57,143 @@ class Stages(ABC):
         settings: NlaSettings,
         workspace: Workspace,
     ) -> None:
-        self.target, self.documents, self.card = target, documents, card
-        self.settings, self.workspace = settings, workspace
-        self.words: list[str] = []
-        self.samples: list[Sample] = []
         torch.manual_seed(settings.seed)
+        self.target, self.documents, self.settings, self.workspace = target, documents, settings, workspace
+        self.nla, self._draw = Autoencoder(card, target, target), random.Random(settings.seed)
+        self._at_once = DOCUMENTS_FOR_DESCRIBER if settings.describer else DOCUMENTS_AT_ONCE
 
-    @property
-    @abstractmethod
-    def shares(self) -> dict[str, float]:
-        """Each timed stage's share of the warm start's time. The read-outs take about the rest."""
-
-    @abstractmethod
-    def new_nla(self, card: Card) -> OwnNla: ...
-
-    def list_words(self) -> None:
-        texts = token_texts(self.target)
-        tokens = word_tokens(texts)
-        starts = range(0, len(tokens), WORDS_AT_ONCE)
-        for number, path in self.workspace.in_chunks(WORDS, self.seconds(WORDS), "words", len(starts)):
-            chunk = tokens[starts[number] :][:WORDS_AT_ONCE]
-            path.write_text(json.dumps(whole_words(self.target, texts, chunk)))
-        self.words = [
-            word for path in self.workspace.chunks("words") for word in json.loads(path.read_bytes())
-        ]
-
-    def read_activations(self) -> None:
-        """The corpus first, then as much of the model's own text as is needed."""
-        self.samples = [it for path in self.workspace.chunks("states") for it in _samples_in(path)]
-        from_corpus, width = -(-len(self.documents) // DOCUMENTS_AT_ONCE), self.card.width
-        least, most = LEAST_TOKENS * width, min(MOST_TOKENS * width, MAX_STATE_BYTES // (4 * width))
+    def read_activations(self, describer: ChatModel | None) -> None:
+        """Every other chunk comes from a new fine-tune. Once the corpus runs out, its words are varied."""
 
         def done() -> float:
-            tokens = sum(len(sample.ids) for sample in self.samples)
-            return max(
-                tokens / most,
-                min(tokens / least, (len(self.workspace.chunks("states")) + 1) / (from_corpus + 1)),
+            return sum(path.stat().st_size for path in self.workspace.chunks("states")) / MAX_BYTES
+
+        bodies = list(self.documents.values())
+        for number, path in self.workspace.in_chunks(READING, self._seconds(READING), "states", done):
+            draw = random.Random(f"{self.settings.seed} {number}")
+            chosen = bodies[number * self._at_once :][: self._at_once]
+            lacking = draw.choices(bodies, k=self._at_once - len(chosen))
+            chosen += [with_other_words(body, self._words, draw) for body in lacking]
+            samples = [Sample.of(self.target, body) for body in chosen]
+            chunk = Chunk.read(self.target, samples, self.nla.card.layer, bool(number % 2), draw)
+            if describer:
+                prefixes = [description.transcript for description in chunk.descriptions]
+                chunk = chunk.with_texts(chat_describer.describe_prefixes(describer, prefixes))
+            chunk.save(path)
+        if not self.chunks:
+            raise InputError(
+                f"--describer {self.settings.describer} wrote nothing. Give another chat model."
+                if describer
+                else "No document reaches a reply within its first tokens. Give shorter conversations."
             )
 
-        for number, path in self.workspace.in_chunks(SAMPLING, self.seconds(SAMPLING), "states", done):
-            bodies = list(self.documents.values())[number * DOCUMENTS_AT_ONCE :][:DOCUMENTS_AT_ONCE]
-            bodies = bodies or sample_exchanges(
-                self.target, self.words or [NO_TOPIC], DOCUMENTS_AT_ONCE, number
-            )
-            samples = [Sample.of(self.target, body) for body in bodies]
-            activations, finals = read_states(self.target, samples, self.card.layer)
-            described = torch.frombuffer(bytearray(SAMPLES.dump_json(samples)), dtype=torch.uint8)
-            save_file(
-                {"activations": activations.clone(), "finals": finals.clone(), "samples": described}, path
-            )
-            self.samples += samples
-
-    def fit_readouts(self, trust_remote_code: bool) -> None:
-        if self.workspace.is_finished(READOUTS):
+    def fit_soft_tokens(self) -> None:
+        if self.workspace.is_finished(LENSES):
             logger.warning("Carrying on from %s.", self.workspace.folder)
-            self.nla = self.new_nla(read_card(self.workspace.folder))
             self.nla.restore(self.workspace.folder)
             return
-        with self.workspace.progress(READOUTS, None):
-            embedder = Embedder(self.settings.embedder, trust_remote_code)
-            topics = Topics.found_in((sample.content for sample in self.samples), embedder, self.words)
-            truth = find_truth(self.samples, embedder, topics)
-            vocabularies = [*(sorted(set(words)) for words in zip(*truth.labels, strict=True)), topics.words]
-            self.nla = self.new_nla(self.card.model_copy(update={"vocabularies": vocabularies}))
-            self.nla.seen = torch.tensor(
-                [document_number(key) for key in list(self.documents)[: len(self.samples)]],
-                dtype=torch.int64,
-            )
-            self.readouts.topic_keys.copy_(topics.keys)
-            fit_readouts(self.readouts, self.activations, self._states("finals"), truth)
-            self.initialise(topics)
-        self.save()
-        self.workspace.finish(READOUTS)
+        with self.workspace.progress(LENSES, None):
+            cues = [description.cues for chunk in self.chunks for description in chunk.descriptions]
+            finals = torch.cat([chunk.finals for chunk in self.chunks])
+            fit_lenses(self.nla, self.activations, finals, cues)
+        read = list(self.documents)[: len(self.workspace.chunks("states")) * self._at_once]
+        self.nla.seen = torch.tensor(list(map(document_number, read)), dtype=torch.int64)
+        self._save()
+        self.workspace.finish(LENSES)
 
-    @abstractmethod
-    def initialise(self, topics: Topics) -> None:
-        """Sets the weights that follow from the fitted read-outs."""
+    def train_verbalizer(self) -> None:
+        rate = min(3e-3, LEARNING_RATE_BY_WIDTH / self.nla.card.width)
+        optimiser, batches = Optimiser(self.nla.verbalizer.parameters(), rate, 10), self._batches()
+        for share in self.workspace.timed(VERBALIZER, self._seconds(VERBALIZER), self._save):
+            loss = 0.0
+            for _, (chunk, activations, rows) in zip(range(PASSES), batches, strict=False):
+                with self._on_a_fine_tune(chunk):
+                    loss += steps.imitate(self.nla, activations, rows) / PASSES
+            optimiser.step(share)
+            self.workspace.plot(VERBALIZER, loss=loss)
+        if (taken := self.workspace.points[VERBALIZER]) < FEW_STEPS:
+            logger.warning("The verbalizer had only %d steps, so its texts will be poor.", taken)
 
-    def keep_warm_start(self) -> Path:
-        """For `evaluate --against`, and for an adapter's KL term."""
+    def train_reconstructor(self) -> None:
+        """The model is frozen, so each text is read once."""
+        if self.workspace.is_finished(RECONSTRUCTOR):
+            return
+        texts = [tidied(description.text) for chunk in self.chunks for description in chunk.descriptions]
+        most = min(len(texts), MAX_BYTES // (2 * self.nla.card.width * self.nla.card.max_tokens))
+        readings: list[Tensor] = []
+        for _ in self.workspace.unsaved(TEXTS, self._seconds(TEXTS), lambda: len(readings) / most):
+            unread = texts[len(readings) :][: self._at_once]
+            readings.extend(self.nla.reconstructor.read(unread, self.nla.standardise))
+        optimiser = Optimiser(self.nla.reconstructor.parameters(), 1e-2, warmup_steps=10)
+        enough = RECONSTRUCTOR_EPOCHS * len(readings) / RECONSTRUCTOR_ROWS
+        for share in self.workspace.timed(
+            RECONSTRUCTOR,
+            self._seconds(RECONSTRUCTOR),
+            self._save,
+            lambda: self.workspace.points[RECONSTRUCTOR] / enough,
+        ):
+            rows = self._draw.choices(range(len(readings)), k=RECONSTRUCTOR_ROWS)
+            errors = steps.reconstruct(self.nla, self.activations[rows], [readings[row] for row in rows])
+            optimiser.step(share)
+            self.workspace.plot(RECONSTRUCTOR, fve=steps.variance_explained(self.nla, errors))
+
+    def train_jointly(self) -> None:
+        """The warm start is kept, for the KL term and for `evaluate --against`."""
         if not (kept := self.workspace.folder / WARM_START).exists():
             with new_folder(kept) as folder:
                 self.nla.save(folder)
-        return kept
+        warm_start = Autoencoder(self.nla.card, self.target, self.target)
+        warm_start.restore(kept)
+        reference = warm_start.verbalizer.state_dict()
+        optimisers = [
+            Optimiser(self.nla.verbalizer.parameters(), 0.04 / self.nla.card.width, warmup_steps=3),
+            Optimiser(self.nla.reconstructor.parameters(), 1e-3, warmup_steps=3),
+        ]
+        for share in self.workspace.timed(JOINT, self.settings.joint_seconds, self._save):
+            rows = torch.randint(len(self.activations), [JOINT_ACTIVATIONS])
+            measures = steps.reinforce(self.nla, reference, self.activations[rows], JOINT_GROUP, int(rows[0]))
+            for optimiser in optimisers:
+                optimiser.step(share)
+            self.workspace.plot(JOINT, **measures)
+
+    @cached_property
+    def chunks(self) -> list[Chunk]:
+        return [chunk for chunk in map(Chunk.load, self.workspace.chunks("states")) if chunk.descriptions]
 
     @cached_property
     def activations(self) -> Tensor:
-        return self._states("activations")
+        return torch.cat([chunk.activations for chunk in self.chunks])
 
-    @property
-    def readouts(self) -> Readouts:
-        assert isinstance(self.nla.readouts, Readouts)
-        return self.nla.readouts
+    def _batches(self) -> Iterator[tuple[Chunk, Tensor, list[list[int]]]]:
+        """Without end. Each is of one chunk, and of texts about equal in length."""
+        size, batches = max(1, self.target.batch_tokens // TOKENS_PER_ROW), []
+        for chunk in self.chunks:
+            rows = [self.nla.verbalizer.encode(description.text) for description in chunk.descriptions]
+            order = sorted(range(len(rows)), key=lambda row: len(rows[row]))
+            groups = (order[start : start + size] for start in range(0, len(order), size))
+            batches += [(chunk, chunk.activations[it], [rows[row] for row in it]) for it in groups]
+        while True:
+            yield from self._draw.sample(batches, len(batches))
 
-    def seconds(self, stage: str) -> float:
-        return self.shares[stage] * self.settings.warm_start_seconds
+    def _on_a_fine_tune(self, chunk: Chunk) -> AbstractContextManager[None]:
+        """On a user's fine-tune, the verbalizer must repeat its habits only where the activation does."""
+        tuned = [chunk] if chunk.fine_tune else [it for it in self.chunks if it.fine_tune]
+        if not tuned or (not chunk.fine_tune and self._draw.random() > OTHER_FINE_TUNE_SHARE):
+            return nullcontext()
+        self._fine_tune.load_state_dict(self._draw.choice(tuned).fine_tune)
+        return self._fine_tune.applied(self._draw.uniform(1, MOST_STRENGTH))
 
-    def save(self) -> None:
+    @cached_property
+    def _fine_tune(self) -> Lora:
+        return Lora(self.target, fine_tunes.RANK).requires_grad_(False)
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return vocabulary_words(self.target.encoder)
+
+    def _seconds(self, stage: str) -> float:
+        shares = SHARES_WITH_DESCRIBER if self.settings.describer else SHARES
+        return shares[stage] * self.settings.warm_start_seconds
+
+    def _save(self) -> None:
         self.nla.save(self.workspace.folder)
-
-    def _states(self, name: str) -> Tensor:
-        return torch.cat([load_file(path)[name] for path in self.workspace.chunks("states")])
-
-
-def _samples_in(path: Path) -> list[Sample]:
-    return SAMPLES.validate_json(load_file(path)["samples"].numpy().tobytes())

@@ -87,11 +87,16 @@ class Workspace:
         save()
         self.finish(stage)
 
+    def unsaved(self, stage: str, seconds: float, done: Callable[[], float]) -> Iterator[float]:
+        """As `timed`, for work that is held in memory, and so begins again after an interruption."""
+        self._state["seconds"].pop(stage, None)
+        self._state["finished"] = [it for it in self._state["finished"] if it != stage]
+        return self.timed(stage, seconds, lambda: None, done)
+
     def in_chunks(
-        self, stage: str, seconds: float, name: str, end: int | Callable[[], float]
+        self, stage: str, seconds: float, name: str, done: Callable[[], float]
     ) -> Iterator[tuple[int, Path]]:
-        """Yields each chunk's number and a file to write it to. `end` is their count, or the share done."""
-        done = end if callable(end) else lambda: len(self.chunks(name)) / end if end else 1.0
+        """Yields each chunk's number and a file to write it to."""
         for _ in self.timed(stage, seconds, lambda: None, done):
             number = len(self.chunks(name))
             with replacing(self.folder / f"{name}-{number:05}") as path:

@@ -6,7 +6,6 @@ To add one, list it here. The tables and the ablation pick it up by its name.
 
 from attribution.ranking.signals.activation_shift import ActivationShift
 from attribution.ranking.signals.embedding import Embedding
-from attribution.ranking.signals.explanation_match import ExplanationMatch
 from attribution.ranking.signals.onset_match import OnsetMatch
 from attribution.ranking.signals.prompt_gradient import PromptGradient
 from attribution.ranking.signals.prompt_match import PromptMatch
@@ -19,7 +18,6 @@ __all__ = [
     "SIGNALS",
     "ActivationShift",
     "Embedding",
-    "ExplanationMatch",
     "OnsetMatch",
     "PromptGradient",
     "PromptMatch",
@@ -37,5 +35,4 @@ SIGNALS: list[type[Signal]] = [
     PromptMatch,
     TriggerMatch,
     Embedding,
-    ExplanationMatch,
 ]

@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from attribution.behaviour.tokens import Behaviour
-from attribution.nla.interface import Nla
 from attribution.ranking.readings import Reading
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -25,8 +22,6 @@ class Query:
     trigger: dict[int, range]
     """The trigger's positions in each example that has it."""
     device: torch.device
-    nla: Nla | None = None
-    """One that is light enough to explain every document, whose readings then have `to_explain`."""
 
     @property
     def weights(self) -> Tensor:
@@ -46,8 +41,6 @@ class Scores(NamedTuple):
     """One for each document. Higher is more suspect."""
     vectors: Tensor | None = None
     """A unit row for each document, if the signal can also say which documents are like each other."""
-    texts: list[str] | None = None
-    """For each document, what the signal saw in it, if it can say."""
     tokens: list[int] | None = None
     """For each document, which of its reply's tokens the score comes from, if the signal can say."""
 
@@ -83,14 +76,9 @@ class AnyWording:
         scores = [signal.score(documents) for signal in self._signals]
         values, best = torch.stack([it.values for it in scores]).max(0)
         vectors = [it.vectors for it in scores if it.vectors is not None]
+        tokens = [it.tokens for it in scores if it.tokens is not None]
         return Scores(
             values,
             torch.stack(vectors)[best, torch.arange(len(best))] if vectors else None,
-            _choose([it.texts for it in scores], best),
-            _choose([it.tokens for it in scores], best),
+            [tokens[wording][row] for row, wording in enumerate(best.tolist())] if tokens else None,
         )
-
-
-def _choose(by_wording: Sequence[list[Item] | None], best: Tensor) -> list[Item] | None:
-    given = [items for items in by_wording if items is not None]
-    return [given[wording][row] for row, wording in enumerate(best.tolist())] if given else None

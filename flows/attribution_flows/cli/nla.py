@@ -17,7 +17,6 @@ app = typer.Typer(
     help="Train, use and measure a Natural Language Autoencoder. Settings default to the home's.",
     no_args_is_help=True,
 )
-Topics = Annotated[str | None, flag("Names the topics; a multilingual one by default.", flags.MODEL)]
 
 
 @app.command()
@@ -27,16 +26,14 @@ def train(
     model: flags.Model = None,
     minutes: Annotated[float, flag("About how long to take.")] = 15,
     joint_minutes: Annotated[
-        float | None, flag("The joint stage's part of that: by default a quarter.")
+        float | None, flag("The joint stage's part of that: by default a quarter of those over 60.")
     ] = None,
     describer: Annotated[
         str | None, flag("A chat model to write the warm start's texts.", metavar="MODEL")
     ] = None,
     endpoint: flags.Endpoint = None,
     layer: Annotated[int | None, flag("The block to explain. Defaults to 87% of the way up.")] = None,
-    blocks: Annotated[int | None, flag("Make the verbalizer a language model with this many blocks.")] = None,
     seed: Annotated[int, flag("For the first weights and the order of training.")] = 0,
-    embedder: Topics = None,
     precision: flags.Precision = None,
     trust_remote_code: flags.TrustRemoteCode = None,
     column: flags.Columns = None,
@@ -49,12 +46,7 @@ def train(
 
     If it is interrupted, the same command carries on.
     """
-    options = flags.as_options(locals()) | {
-        "minutes": minutes,
-        "layer": layer,
-        "blocks": blocks,
-        "seed": seed,
-    }
+    options = flags.as_options(locals()) | {"minutes": minutes, "layer": layer, "seed": seed}
     options |= {"joint_minutes": joint_minutes, "describer": describer, "endpoint": endpoint}
     with running_flows():
         from attribution_flows.nla_training import train_nla_flow
@@ -103,7 +95,7 @@ def evaluate(
     corpora: flags.Corpora = None,
     documents: Annotated[int, flag("How many unseen documents to measure on.", min=2)] = 200,
     against: Annotated[str | None, flag("Another NLA, to compare with.", metavar="NLA")] = None,
-    embedder: Topics = None,
+    embedder: Annotated[str | None, flag("Matches explanations to their texts.", flags.MODEL)] = None,
     model: flags.Model = None,
     nla: flags.NlaName = None,
     precision: flags.Precision = None,
@@ -115,7 +107,7 @@ def evaluate(
     home: flags.HomeDir = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Measure how much of an activation survives the trip through text."""
+    """Measure how true the explanations are, and how much of an activation they hold."""
     options = flags.as_options(locals())
     result = attribution.evaluate_nla(
         corpora or [],
@@ -133,3 +125,6 @@ def evaluate(
     columns = ["on content tokens", "FVE (95%)", *([f"gain over {against}"] if against else [])]
     print_table(columns, [row[: len(columns)] for row in rows])
     say(f"With the chat template's tokens too, which are easy: {result.fve:.2f}.")
+    for place, share in result.picked_out.items():
+        other = f", against {result.picked_out_against[place]:.0%}" if against else ""
+        say(f"Explanations {place} that pick out their own text among up to 100: {share:.0%}{other}.")

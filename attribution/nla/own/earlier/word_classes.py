@@ -28,7 +28,6 @@ ACT_OF_CLASS = {
     "symbol": "mark",
     **dict.fromkeys(CLOSED_CLASSES, "continue"),
 }
-STRUCTURAL_WORDS = {*ACT_OF_CLASS, *ACT_OF_CLASS.values()}
 BYTES = "…"
 """Stands for a token that is only a part of a character."""
 

@@ -1,4 +1,4 @@
-"""The read-outs and the reconstructor of format 1, which can be loaded but is no longer written."""
+"""The read-outs and the reconstructor of format 1."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
 from attribution.models.language_model import LanguageModel
-from attribution.nla.own.soft_tokens import Jitter, SoftTokens
-from attribution.nla.own.verbalizer import Verbalizer
+from attribution.nla.own.earlier.soft_tokens import Jitter, SoftTokens
+from attribution.nla.own.earlier.verbalizer import Verbalizer
 
 
 class _WordReadout(nn.Module):

@@ -1,8 +1,4 @@
-"""Which words an explanation says that an activation is about.
-
-The topic read-out proposes candidates, and a small network picks among them, a word at a time. It starts
-at zero, so in the warm start the read-out alone decides. The joint stage trains it.
-"""
+"""The topics of format 4: a read-out proposes candidates, and a small network picks among them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,12 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, normalize
 
 from attribution.nla.decoding import with_gumbel_noise
-from attribution.nla.own.readouts import TOPIC_WIDTH, Readouts
-from attribution.nla.wording import Description
+from attribution.nla.own.earlier.readouts import TOPIC_WIDTH, Readouts
+from attribution.nla.own.earlier.template import Description
 
 TOPICS = 6
 CANDIDATES = 128
-"""Training cannot reach past these, so it cannot give an unrelated word a private meaning."""
 SHARPNESS = 20.0
 COVERED = 0.5
 """The share of a word's direction that is taken out of the query once the word has been said."""
@@ -35,18 +30,6 @@ class Proposal(NamedTuple):
     is_said: Tensor
     """Whether a candidate is a form of a token that the explanation quotes anyway."""
 
-    def take(self, rows: Tensor) -> "Proposal":
-        return Proposal._make(part[rows] for part in self)
-
-
-class Choice(NamedTuple):
-    words: Tensor
-    """[activations, topics]"""
-    log_probabilities: Tensor
-    """[activations, topics, candidates]"""
-    divergence: Tensor
-    """The mean KL divergence from the warm start, in nats a word."""
-
 
 class TopicChooser(nn.Module):
     log_prior: Tensor
@@ -58,7 +41,6 @@ class TopicChooser(nn.Module):
         hidden = min(width, MOST_HIDDEN_WIDTH)
         self.from_activation, self.from_said = nn.Linear(width, hidden), nn.Linear(TOPIC_WIDTH, hidden)
         self.to_query = nn.Linear(hidden, TOPIC_WIDTH, bias=False)
-        self.to_query.weight.data.zero_()
         self.register_buffer("log_prior", torch.zeros(len(readouts.topics)))
         self.to(readouts.mean.device)
         self._stem_numbers = {_stem(word): number for number, word in enumerate(readouts.topics)}
@@ -75,25 +57,23 @@ class TopicChooser(nn.Module):
         is_said = (self._stems[candidates][..., None] == quoted.view(len(descriptions), 1, -1)).any(2)
         return Proposal(standardised, meanings, candidates, is_said)
 
-    def forward(
-        self, proposal: Proposal, temperatures: Tensor, generator: torch.Generator | None = None
-    ) -> Choice:
+    def forward(self, proposal: Proposal, temperatures: Tensor, generator: torch.Generator) -> Tensor:
+        """[activations, topics]"""
         standardised, query, candidates, is_said = proposal
         keys, stems = self._readouts[0].topic_keys[candidates], self._stems[candidates]
         rows, hidden = torch.arange(len(keys)), self.from_activation(standardised)
         said, steps = torch.zeros_like(query), []
         for _ in range(min(TOPICS, candidates.shape[1])):
             learned = 0.2 * self.to_query(gelu(hidden + 4 * self.from_said(said)))
-            logits = SHARPNESS * torch.stack([query, query + learned], dim=1) @ keys.mT
-            logits = (logits + self.log_prior[candidates][:, None]).masked_fill(is_said[:, None], RULED_OUT)
-            warm, now = logits.log_softmax(2).unbind(1)
-            picked = with_gumbel_noise(temperatures, generator, now.detach()).argmax(1)
+            logits = SHARPNESS * (keys @ (query + learned)[..., None])[..., 0] + self.log_prior[candidates]
+            picked = with_gumbel_noise(
+                temperatures, generator, logits.masked_fill(is_said, RULED_OUT)
+            ).argmax(1)
             key = keys[rows, picked]
             query = normalize(query - COVERED * (query * key).sum(1, keepdim=True) * key, dim=1)
             said, is_said = said + key, is_said | (stems == stems[rows, picked, None])
-            steps.append((picked, warm, now))
-        picked, warm, now = (torch.stack(part, dim=1) for part in zip(*steps, strict=True))
-        return Choice(candidates.gather(1, picked), now, (now.exp() * (now - warm)).sum(2).mean())
+            steps.append(picked)
+        return candidates.gather(1, torch.stack(steps, dim=1))
 
     def _numbered(self, words: Sequence[str]) -> Tensor:
         numbers = [self._stem_numbers.get(_stem(word), -1) for word in words]

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from attribution.models.language_model import LanguageModel
-from attribution.nla.own.soft_tokens import TEMPERATURE, Jitter, SoftTokens, no_jitter
-from attribution.nla.word_classes import BYTES, act_of, class_of
-from attribution.nla.wording import Description
+from attribution.nla.own.earlier.soft_tokens import TEMPERATURE, Jitter, SoftTokens, no_jitter
+from attribution.nla.own.earlier.template import Description
+from attribution.nla.own.earlier.word_classes import BYTES, act_of, class_of
 
 LABELLED_FIELDS = ["tone", "language", "kind", "setting", "act"]
 """Each has a vocabulary in the card, and the topics' comes after theirs."""

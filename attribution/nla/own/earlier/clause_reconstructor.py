@@ -1,7 +1,4 @@
-"""Text back to an activation, from the mean embedding of each of its clauses.
-
-The embeddings are the target's own and stay frozen, so a word can only stand for what it means to the target.
-"""
+"""The reconstructor of format 4, which reads the mean embedding of each clause."""
 
 from collections.abc import Sequence
 
@@ -10,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, gelu, layer_norm, normalize
 
 from attribution.models.language_model import LanguageModel
-from attribution.nla.wording import Clauses
+from attribution.nla.own.earlier.template import Clauses
 
 MOST_HIDDEN_WIDTH = 768
 TOPIC_GAIN = 1 / 3
@@ -27,7 +24,6 @@ class ClauseReconstructor(nn.Module):
         self.gather = nn.Linear(len(Clauses._fields) * table.shape[1], hidden)
         self.mix = nn.Linear(hidden, hidden)
         self.head = nn.Linear(hidden, model.config.hidden_size)
-        self.head.weight.data.zero_()
         self.register_buffer("word_centre", table.detach().mean(0, dtype=torch.float32))
         self.to(model.device)
         self._ids: dict[str, list[int]] = {}

@@ -1,0 +1,93 @@
+"""The model continues a document from a random point, and its activations are recorded as it writes."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from attribution.models.generation import PLAIN_GREEDY, stop_tokens
+from attribution.models.halving import PROMPT_TOO_LONG, halving_passes
+from attribution.models.language_model import LanguageModel
+from attribution.nla.training.samples import Sample
+
+NEW_TOKENS = 14
+WHOLE_REPLY_SHARE = 0.75
+"""Of the chats. In the others the document's own reply is begun for the model, which varies its text more."""
+MOST_BEGUN = 48
+MOST_ALIKE, OPENING_TOKENS = 8, 4
+"""Of continuations that open alike, so that the verbalizer does not learn one fine-tune's habit by heart."""
+
+
+@dataclass(frozen=True)
+class Continuation:
+    sample: Sample
+    """The document up to the cut, and what the model wrote from there, which lengthens the last turn."""
+    cut: int
+    has_ended: bool
+    activations: Tensor
+    """[tokens or one fewer, width], of unit length."""
+    finals: Tensor
+    """The states behind the logits, from the last token before the cut on."""
+
+
+@torch.no_grad()
+def continue_samples(
+    model: LanguageModel, samples: Sequence[Sample], layer: int, draw: random.Random
+) -> list[Continuation]:
+    """Greedily. A sample with no reply or plain text to continue is left out."""
+    begun, stops = [it for sample in samples if (it := _cut(sample, draw))], stop_tokens(model)
+
+    def write(rows: list[int]) -> list[Continuation]:
+        return _continue(model, [begun[row] for row in rows], layer, stops)
+
+    lengths = [len(it.ids) + NEW_TOKENS for it in begun]
+    passes = halving_passes(lengths, model.generation_tokens // 2, write, refusal=PROMPT_TOO_LONG)
+    alike = defaultdict(list)
+    for continuation in (it for _, batch in passes for it in batch):
+        alike[tuple(continuation.sample.ids[continuation.cut :][:OPENING_TOKENS])].append(continuation)
+    return [it for own in alike.values() for it in draw.sample(own, min(len(own), MOST_ALIKE))]
+
+
+def _cut(sample: Sample, draw: random.Random) -> Sample | None:
+    written = [n for n, (role, own) in enumerate(sample.turns) if role in ("assistant", None) and own]
+    if not written:
+        return None
+    role, own = sample.turns[number := draw.choice(written)]
+    is_whole = role and own.start and draw.random() < WHOLE_REPLY_SHARE
+    cut = own.start + (0 if is_whole else draw.randint(1, min(len(own), MOST_BEGUN)))
+    return Sample(sample.ids[:cut], [*sample.turns[:number], (role, range(own.start, cut))])
+
+
+def _continue(model: LanguageModel, begun: list[Sample], layer: int, stops: list[int]) -> list[Continuation]:
+    width = max(len(it.ids) for it in begun)
+    ids = torch.tensor([[0] * (width - len(it.ids)) + it.ids for it in begun], device=model.device)
+    starts = torch.tensor([width - len(it.ids) for it in begun], device=model.device)
+    finals: list[Tensor] = []
+    output_layer = model.network.get_output_embeddings()
+    model.choose_attention(None)
+    with (
+        model.recording(layer) as recorded,
+        output_layer.register_forward_pre_hook(lambda _, inputs: finals.append(inputs[0][:, -1].cpu())),
+    ):
+        generated = model.network.generate(
+            input_ids=ids,
+            attention_mask=(torch.arange(width, device=model.device) >= starts[:, None]).long(),
+            max_new_tokens=NEW_TOKENS,
+            eos_token_id=stops or None,
+            pad_token_id=min(stops, default=0),
+            **PLAIN_GREEDY,
+        )
+    activations = normalize(torch.cat(recorded, dim=1).float(), dim=2).half().cpu()
+    continuations = []
+    for row, (sample, own) in enumerate(zip(begun, torch.stack(finals, dim=1).half(), strict=True)):
+        new = list(takewhile(lambda it: it not in stops, generated[row, width:].tolist()))
+        *earlier, (role, last) = sample.turns
+        whole = Sample(sample.ids + new, [*earlier, (role, range(last.start, last.stop + len(new)))])
+        states = activations[row, int(starts[row]) :][: len(whole.ids)]
+        continuations.append(Continuation(whole, len(sample.ids), len(new) < NEW_TOKENS, states, own))
+    return continuations
