@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from attribution.causes import chance
 from attribution.causes.blame import blamed_exchange
+from attribution.causes.chance import chance_level, pushing_away
 from attribution.causes.description import Describer
 from attribution.causes.examination import Examination
 from attribution.causes.grouping import Cause, Related, split_by_kind, typical_of
@@ -38,10 +38,7 @@ class Accusation:
 
         ranked = build.documents(self._scores, scope.where)
         self.documents = sorted(ranked, key=lambda document: -self._scores[document.content_hash])
-        gradients, by_chance = shortlist.gradient_scores, chance.levels_of(build)
-        trained = (it.content_hash for it in self.documents if it.trained_on and it.trained_tokens)
-        self.confidence = chance.confidence([gradients[key] for key in trained], by_chance)
-        self._opposing = set(chance.pushing_away(gradients, by_chance)[:OPPOSING])
+        self._opposing = set(pushing_away(shortlist.gradient_scores, chance_level(build))[:OPPOSING])
 
     @property
     def probability(self) -> float:

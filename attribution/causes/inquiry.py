@@ -74,7 +74,7 @@ class Inquiry:
     def gather_suspects(self, examiner: Examiner, limit: int) -> tuple[Examination, Suspects, Extension]:
         """Reads while that finds more, then reads a sample of the unread documents with the leaders' mark."""
         build, where, eligible = self.scope.build, self.scope.where, self.scope.eligible
-        reference, by_chance = self.scope.reference, chance.levels_of(build)
+        reference, by_chance = self.scope.reference, chance.chance_level(build)
         examples, trigger = self.profile.report.examples, self.profile.trigger
 
         def sort(found: Examination) -> Suspects:

@@ -76,7 +76,6 @@ class Reporter:
             replay=conclusion.trial.replay,
             probability=accusation.probability,
             expected_innocent=accusation.expected_innocent,
-            confidence=accusation.confidence,
             trigger=inquiry.profile.trigger,
             drawn_examples=list(report.examples) if is_drawn else [],
             notices=notices + no_influences + no_scores,

@@ -85,8 +85,6 @@ class Run(Frozen):
     """The expected number of false positives among the accused that were read."""
     replay: Replay | None
     """The experiment that the answer rests on, if one was run."""
-    confidence: float
-    """The share of unrelated queries whose best gradient scores are lower. It decides nothing."""
     trigger: Trigger | None
     drawn_examples: list[Example]
     """The model's own replies that were traced, if only a prompt or a description was given."""

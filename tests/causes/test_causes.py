@@ -8,7 +8,7 @@ import attribution
 import synthetic
 import tiny
 from attribution import InputError
-from attribution.causes.chance import chance_levels
+from attribution.causes.chance import best_by_chance
 from attribution.causes.grouping import cluster
 from attribution.demo import corpus as demo
 from attribution.ranking.settings import RankingSettings
@@ -79,10 +79,10 @@ def test_a_document_that_came_after_training_is_listed_and_never_accused(case, h
     assert accused(run) and "late" not in accused(run)
 
 
-def test_chance_levels_lie_above_the_best_scores_of_truly_unrelated_queries():
+def test_the_chance_level_lies_above_the_best_scores_of_truly_unrelated_queries():
     sketches = np.random.default_rng(0).normal(size=(1200, 256)).astype(np.float32) / 16
     best = np.sort(sketches[:200] @ sketches[200:].T, axis=1)[:, -5:].mean()
-    assert 1.5 * best < np.median(chance_levels(sketches[:200], 1000)) < 2.2 * best
+    assert 1.5 * best < best_by_chance(sketches[:200], 1000) < 2.2 * best
 
 
 def test_unlike_groups_are_separate_causes_and_one_loose_group_is_one():
