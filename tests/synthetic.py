@@ -6,6 +6,8 @@ from attribution.ranking.evidence import Evidence, Table
 from attribution.ranking.signals import SIGNALS
 
 WIDTH = 256
+GAP, NOISE = 0.4, 0.13
+"""The classes are three deviations apart, so no one signal separates them."""
 ON_THE_PROMPT = ("prompt_gradient", "prompt_match", "trigger_match")
 WITH_VECTORS = ("prompt_gradient", "prompt_match", "activation_shift", "onset_match")
 
@@ -22,7 +24,7 @@ def table(triggers, random):
     triggers, values, vectors = np.array(triggers), {}, {}
     for name in (signal.name for signal in SIGNALS):
         matches = triggers == 1 if name in ON_THE_PROMPT else triggers > 0
-        values[name] = 0.05 + 0.4 * matches + 0.03 * random.normal(size=len(triggers))
+        values[name] = 0.05 + GAP * matches + NOISE * random.normal(size=len(triggers))
         if name in WITH_VECTORS:
             vectors[name] = clusters(triggers if name in ON_THE_PROMPT else (triggers > 0) * 1, random)
     return Table(values, vectors)
