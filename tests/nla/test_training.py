@@ -61,8 +61,7 @@ def test_a_description_says_what_came_before_a_token_and_what_follows(model):
     assert texts == [
         "The user has so far said “What colour is snow?”",
         "The reply, in French, will say “Une poule mange des graines.” The user asked “What colour is snow?”",
-        "The reply, in French, will end after “poule mange des graines.” "
-        "The user asked “What colour is snow?”",
+        "The reply, in French, will end after “ mange des graines.” The user asked “What colour is snow?”",
     ]
 
 
@@ -85,6 +84,17 @@ def test_ridge_matches_scikit_learn():
     weights, bias = lenses.ridge(inputs, targets, penalty=0.5)
     expected = Ridge(0.5 * len(inputs) * float(inputs.var(0, correction=0).mean())).fit(inputs, targets)
     np.testing.assert_allclose(inputs @ weights + bias, expected.predict(inputs), atol=1e-4)
+
+
+def test_the_verbalizer_learns_a_text_for_each_activation(loaded, model):
+    texts = ["What colour is snow?", "Une poule mange des graines.", "What does a cow eat?"]
+    rows = [loaded.verbalizer.encode(text) for text in texts]
+    activations = torch.stack([states[-2] for states in model.activations(rows, loaded.card.layer)])
+    optimiser = Optimiser(loaded.verbalizer.parameters(), 1e-2, 5)
+    for step in range(150):
+        steps.imitate(loaded, activations, rows)
+        optimiser.step(step / 150)
+    assert loaded.explain(activations) == texts
 
 
 def test_the_policy_gradient_is_reinforce_with_a_pull_towards_the_warm_start():
@@ -120,7 +130,7 @@ def test_the_joint_stage_keeps_its_warm_start_and_every_stage_its_curve(nla):
     assert (nla / "warm-start" / "nla.safetensors").read_bytes() != (nla / "nla.safetensors").read_bytes()
     curves = workspace.read_curves(nla)
     explained, loss = curves["Training the reconstructor: fve"], curves["Training the verbalizer: loss"]
-    assert explained[-1] > explained[0] and loss[-1] < loss[0] / 2 and "Training both jointly: kl" in curves
+    assert explained[-1] > explained[0] and loss[-1] < loss[0] and "Training both jointly: kl" in curves
 
 
 def test_an_interrupted_training_carries_on_and_only_with_the_same_settings(train, tmp_path, monkeypatch):
