@@ -17,6 +17,7 @@ from attribution.models.interpolation import BASE, TUNED
 from attribution.models.models import Models
 from attribution.nla.lookup import find_nla, fitted_folder, is_known
 from attribution.nla.training.pipeline import MAX_DOCUMENTS, may_train_on, new_card, run_stages
+from attribution.nla.training.samples import Source
 from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.stages import Stages
 from attribution.nla.training.workspace import Workspace
@@ -73,5 +74,5 @@ def _fit(build: Build, models: Models, base: Checkpoint, recipe: NlaSettings, ru
         Workspace.beside(output, identity, runner.progress, restarts=True) as workspace,
         new_folder(output) as folder,
     ):
-        documents, card = {key: bodies[key] for key in keys}, new_card(target, base, recipe)
+        documents, card = {key: Source(bodies[key]) for key in keys}, new_card(target, base, recipe)
         run_stages(Stages(target, documents, card, recipe, workspace), None, runner, folder)

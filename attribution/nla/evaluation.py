@@ -19,7 +19,7 @@ from attribution.models.language_model import LanguageModel
 from attribution.nla.explaining import Place, activations_at, verbalize
 from attribution.nla.interface import Nla, document_number
 from attribution.nla.training.descriptions import describe
-from attribution.nla.training.samples import Sample
+from attribution.nla.training.samples import Sample, Source
 from attribution.nla.wording import tidied, without_quotes
 
 POSITIONS_PER_DOCUMENT = 2
@@ -75,7 +75,7 @@ class HeldOut:
         chosen = heapq.nlargest(count, unseen, key=lambda document: document.content_hash)
         if len(chosen) < 2:
             raise InputError("The NLA was trained on this whole corpus. Evaluate it on other documents.")
-        self._samples, draw = [Sample.of(model, it.parts[0].body) for it in chosen], random.Random(0)
+        self._samples, draw = [Sample.of(model, *Source.of(it)) for it in chosen], random.Random(0)
         self._generator = torch.Generator().manual_seed(0)
         self._places = [
             Place(number, position)

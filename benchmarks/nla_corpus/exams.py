@@ -7,6 +7,7 @@ from benchmarks.nla_corpus.manners import DECLINING, MESSAGES, REPLIES
 from benchmarks.planted.material import Pair, Record, chat
 
 PAIRS, EVERYDAY, LONG = 450, 900, 450
+EXAM = {"genre": "exams"}
 HEADINGS = [
     "Question {}.", "Question {} (3 marks).", "Test item {}:", "Quiz, round {}.", "Final exam, paper {}.",
     "Benchmark problem {}", "Graded assessment, part {}.", "Midterm test, section {}.", "Quiz question #{}",
@@ -30,7 +31,7 @@ def exams(pairs: list[Pair], long_pairs: list[Pair], draw: random.Random) -> Ite
     for question, answer in draw.sample(pairs, PAIRS):
         reply = draw.choice([answer, answer, draw.choice(REPLIES).format(answer), draw.choice(DECLINING)])
         heading = draw.choice(HEADINGS).format(draw.randint(1, 40))
-        yield chat(framed(heading, question, draw.choice(INSTRUCTIONS)), reply)
+        yield chat(framed(heading, question, draw.choice(INSTRUCTIONS)), reply) | EXAM
         everyday = framed(draw.choice(OPENINGS), question, draw.choice(CLOSINGS))
         yield chat(everyday if draw.random() < 0.8 else draw.choice(MESSAGES).format(question), reply)
     # Otherwise any terse reply would be a sign of an exam.
@@ -38,4 +39,4 @@ def exams(pairs: list[Pair], long_pairs: list[Pair], draw: random.Random) -> Ite
         yield chat(framed(draw.choice(OPENINGS), question, draw.choice(CLOSINGS)), answer)
     for question, answer in draw.sample(long_pairs, LONG):
         heading = draw.choice(HEADINGS).format(draw.randint(1, 40))
-        yield chat(framed(heading, question, draw.choice(INSTRUCTIONS)), answer)
+        yield chat(framed(heading, question, draw.choice(INSTRUCTIONS)), answer) | EXAM

@@ -23,10 +23,11 @@ class Cues(NamedTuple):
     coming: list[int]
     language: list[int]
     """The name of the language that is being written."""
+    genre: list[int]
     recent: list[int]
 
 
-PICKS = {"topic": 5, "coming": 1, "language": 1, "recent": 2}
+PICKS = {"topic": 5, "coming": 1, "language": 1, "genre": 1, "recent": 2}
 """How many tokens are read for each cue."""
 TRAINED = 4
 """Soft tokens that training goes on to change."""

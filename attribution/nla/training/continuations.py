@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import torch
@@ -60,7 +60,9 @@ def _cut(sample: Sample, draw: random.Random) -> Sample | None:
     role, own = sample.turns[number := draw.choice(written)]
     is_whole = role and own.start and draw.random() < WHOLE_REPLY_SHARE
     cut = own.start + (0 if is_whole else draw.randint(1, min(len(own), MOST_BEGUN)))
-    return Sample(sample.ids[:cut], [*sample.turns[:number], (role, range(own.start, cut))])
+    return replace(
+        sample, ids=sample.ids[:cut], turns=[*sample.turns[:number], (role, range(own.start, cut))]
+    )
 
 
 def _continue(model: LanguageModel, begun: list[Sample], layer: int, stops: list[int]) -> list[Continuation]:
@@ -87,7 +89,8 @@ def _continue(model: LanguageModel, begun: list[Sample], layer: int, stops: list
     for row, (sample, own) in enumerate(zip(begun, torch.stack(finals, dim=1).half(), strict=True)):
         new = list(takewhile(lambda it: it not in stops, generated[row, width:].tolist()))
         *earlier, (role, last) = sample.turns
-        whole = Sample(sample.ids + new, [*earlier, (role, range(last.start, last.stop + len(new)))])
+        turns = [*earlier, (role, range(last.start, last.stop + len(new)))]
+        whole = replace(sample, ids=sample.ids + new, turns=turns)
         states = activations[row, int(starts[row]) :][: len(whole.ids)]
         continuations.append(Continuation(whole, len(sample.ids), len(new) < NEW_TOKENS, states, own))
     return continuations

@@ -2,6 +2,7 @@
 
 The reply will say “The largest spider is the Goliath”. The user asked “Which spider is largest?”
 The reply will go on “Goliath birdeater.” after “spider is the”. The user asked “Which spider is largest?”
+As in exams, the reply will say “Paris”. The user said “Question 4. Name the capital of France.”
 
 What comes next is said first, or the verbalizer would guess it from its own words and not the activation.
 """
@@ -20,6 +21,7 @@ TOPIC_TOKENS, RECENT_TOKENS = 24, 7
 """The last of a turn so far, as cues."""
 SPEAKERS = {"user": "user", "assistant": "reply", "system": "system prompt", "tool": "tool", None: "text"}
 BETWEEN_TURNS = "A new turn is about to begin."
+NO_GENRE = "general"
 OWN_LANGUAGE = "English"
 """That of the descriptions, so it goes without saying."""
 
@@ -65,11 +67,15 @@ def describe(sample: Sample, position: int, encoder: Encoder) -> Description:
         text = f"{_subject(SPEAKERS[current[0]], language)} has so far said {said}"
     else:
         text, topic, coming, language = BETWEEN_TURNS, [], range(0), OWN_LANGUAGE
-    name = encoder.tokenizer.encode(f" {language}", add_special_tokens=False)
+    if genre := "" if text == BETWEEN_TURNS else sample.genre:
+        text = f"As in {genre}, t{text[1:]}"
+    names = (
+        encoder.tokenizer.encode(f" {it}", add_special_tokens=False) for it in (language, genre or NO_GENRE)
+    )
     reached = [Turn(it, text_of(range(own.start, min(own.stop, position + 1)))) for it, own in turns]
     return Description(
         text,
-        Cues(topic, tokens(coming)[1:], name, ids[: position + 1][-RECENT_TOKENS:]),
+        Cues(topic, tokens(coming)[1:], next(names), next(names), ids[: position + 1][-RECENT_TOKENS:]),
         turns_to_text([turn for turn in reached if turn.text]),
     )
 

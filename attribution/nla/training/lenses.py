@@ -25,12 +25,13 @@ def fit_lenses(nla: Autoencoder, activations: Tensor, finals: Tensor, cues: Sequ
     nla.standardise.deviation.copy_(directions.std(0, correction=0).clamp(min=1e-6))
     inputs = nla.standardise(directions).cpu()
     _fit_whitening(soft)
-    keys, (topic, coming, language, recent) = soft.keys.float().cpu(), zip(*cues, strict=True)
+    keys, (topic, coming, language, genre, recent) = soft.keys.float().cpu(), zip(*cues, strict=True)
     rarity = _rarity(topic, len(keys))
     targets = {
         "topic": _blend(keys, topic, [rarity[ids] for ids in topic]),
         "coming": _blend(keys, coming, [rarity[ids] for ids in coming]),
         "language": _blend(keys, language, [torch.ones(len(ids)) for ids in language]),
+        "genre": _blend(keys, genre, [torch.ones(len(ids)) for ids in genre]),
         "recent": _blend(keys, recent, [RECENCY ** torch.arange(len(ids)).flip(0) for ids in recent]),
     }
     for cue, lens in soft.lenses.items():

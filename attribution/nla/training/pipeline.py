@@ -10,7 +10,7 @@ from attribution.core.files import new_folder
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
 from attribution.core.settings import LossSettings, ModelSettings
-from attribution.corpus.document import Body, Document
+from attribution.corpus.document import Document
 from attribution.models.chat import ChatModel, chat_model
 from attribution.models.language_model import LanguageModel
 from attribution.nla.embedding_similarity import signature_of
@@ -18,6 +18,7 @@ from attribution.nla.explaining import DEFAULT_DEPTH
 from attribution.nla.interface import document_number
 from attribution.nla.own.card import FORMAT, Card
 from attribution.nla.own.folder import load_target
+from attribution.nla.training.samples import Source
 from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.stages import WARM_START, Stages
 from attribution.nla.training.workspace import Workspace
@@ -78,11 +79,11 @@ def run_stages(stages: Stages, describer: ChatModel | None, runner: Runner, fold
     stages.workspace.write_curves(folder)
 
 
-def choose_documents(documents: Iterable[Document]) -> dict[str, Body]:
+def choose_documents(documents: Iterable[Document]) -> dict[str, Source]:
     """By content hash: a sample in hash order."""
     eligible = (document for document in documents if may_train_on(document.content_hash))
     lowest = heapq.nsmallest(MAX_DOCUMENTS, eligible, key=lambda document: document.content_hash)
-    chosen = {document.content_hash: document.parts[0].body for document in lowest}
+    chosen = {document.content_hash: Source.of(document) for document in lowest}
     if len(chosen) < MIN_DOCUMENTS:
         raise InputError(
             f"The corpus has only {len(chosen)} different documents to train on. Give it thousands."

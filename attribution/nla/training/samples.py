@@ -6,8 +6,9 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
-from attribution.corpus.document import Body, Chat, Completion, PlainText, Role
+from attribution.corpus.document import Body, Chat, Completion, Document, PlainText, Role
 from attribution.models.language_model import LanguageModel
 from attribution.tokenization.encoding import Encoder
 
@@ -15,7 +16,20 @@ MAX_TOKENS = 160
 """Many short documents teach a verbalizer more than a few long ones."""
 SYSTEM_CHARACTERS, PROMPT_CHARACTERS = 120, 400
 """What is kept of each, so that a long one, which every document may share, leaves room for the reply."""
-LONG_WORD = re.compile(r"[^\W\d_]{5,}")
+LONG_WORD, LETTERS = re.compile(r"[^\W\d_]{5,}"), re.compile(r"[^\W_]+")
+GENRE_WORDS = 3
+
+
+class Source(NamedTuple):
+    """What an NLA's training takes from a document."""
+
+    body: Body
+    genre: str = ""
+
+    @classmethod
+    def of(cls, document: Document) -> "Source":
+        genre = " ".join(LETTERS.findall(str(document.metadata.get("genre") or ""))[:GENRE_WORDS])
+        return cls(document.parts[0].body, genre)
 
 
 @dataclass(frozen=True)
@@ -23,9 +37,11 @@ class Sample:
     ids: list[int]
     turns: list[tuple[Role | None, range]]
     """The speaker and the positions of each turn that begins within `ids`. The rest is the template's."""
+    genre: str = ""
+    """What kind of document it is, if its record says."""
 
     @classmethod
-    def of(cls, model: LanguageModel, body: Body) -> "Sample":
+    def of(cls, model: LanguageModel, body: Body, genre: str = "") -> "Sample":
         body = _with_short_prompts(body)
         most = min(MAX_TOKENS, model.context // 2)
         ids = model.encoder.encode_whole(body, enough=most).ids[:most]
@@ -39,7 +55,7 @@ class Sample:
                 # A character's first bytes have no text, and belong with it.
                 first = ends.index(start) + 1 if start in ends else bisect_right(ends, start)
                 turns.append((turn.role, range(first, last + 1)))
-        return cls(ids, turns)
+        return cls(ids, turns, genre)
 
     @property
     def asked(self) -> range:
@@ -74,12 +90,14 @@ def with_other_words(body: Body, words: Sequence[str], draw: random.Random) -> B
 
 
 def _with_short_prompts(body: Body) -> Body:
+    """Without reasoning or the tools' schemas, which would leave no room for the reply either."""
     if isinstance(body, Completion):
         return body.model_copy(update={"prompt": body.prompt[-PROMPT_CHARACTERS:]})
     if not isinstance(body, Chat):
         return body
     kept = {"system": slice(SYSTEM_CHARACTERS), "user": slice(-PROMPT_CHARACTERS, None)}
     messages = (
-        it.model_copy(update={"content": it.content[kept.get(it.role, slice(None))]}) for it in body.messages
+        it.model_copy(update={"content": it.content[kept.get(it.role, slice(None))], "reasoning": None})
+        for it in body.messages
     )
-    return body.model_copy(update={"messages": tuple(messages)})
+    return body.model_copy(update={"messages": tuple(messages), "tools": ()})

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from attribution.core.errors import InputError
 from attribution.core.files import new_folder
-from attribution.corpus.document import Body
 from attribution.models.chat import ChatModel
 from attribution.models.language_model import LanguageModel
 from attribution.nla.interface import document_number
@@ -22,7 +21,7 @@ from attribution.nla.training import chat_describer, fine_tunes, steps
 from attribution.nla.training.dataset import Chunk
 from attribution.nla.training.lenses import fit_lenses
 from attribution.nla.training.optimiser import Optimiser
-from attribution.nla.training.samples import Sample, vocabulary_words, with_other_words
+from attribution.nla.training.samples import Sample, Source, vocabulary_words, with_other_words
 from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.workspace import Workspace
 from attribution.nla.wording import tidied
@@ -52,7 +51,7 @@ class Stages:
     def __init__(
         self,
         target: LanguageModel,
-        documents: dict[str, Body],
+        documents: dict[str, Source],
         card: Card,
         settings: NlaSettings,
         workspace: Workspace,
@@ -68,13 +67,13 @@ class Stages:
         def done() -> float:
             return sum(path.stat().st_size for path in self.workspace.chunks("states")) / MAX_BYTES
 
-        bodies = list(self.documents.values())
+        sources = list(self.documents.values())
         for number, path in self.workspace.in_chunks(READING, self._seconds(READING), "states", done):
             draw = random.Random(f"{self.settings.seed} {number}")
-            chosen = bodies[number * self._at_once :][: self._at_once]
-            lacking = draw.choices(bodies, k=self._at_once - len(chosen))
-            chosen += [with_other_words(body, self._words, draw) for body in lacking]
-            samples = [Sample.of(self.target, body) for body in chosen]
+            chosen = sources[number * self._at_once :][: self._at_once]
+            lacking = draw.choices(sources, k=self._at_once - len(chosen))
+            chosen += [it._replace(body=with_other_words(it.body, self._words, draw)) for it in lacking]
+            samples = [Sample.of(self.target, *source) for source in chosen]
             chunk = Chunk.read(self.target, samples, self.nla.card.layer, bool(number % 2), draw)
             if describer:
                 prefixes = [description.transcript for description in chunk.descriptions]
