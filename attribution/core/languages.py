@@ -32,12 +32,6 @@ def identify(text: str, context: str | None = None, odds: float = CONTEXT_ODDS) 
     return max(confidences, key=lambda name: confidences[name] * (odds if name == context else 1))
 
 
-def identify_turns(texts: list[str]) -> list[str | None]:
-    """Each turn's language, in the context of the clearest turn's."""
-    context = identify(max(texts, key=_clarity, default=""))
-    return [identify(text, context) for text in texts]
-
-
 def switched_language(exchanges: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
     """The languages of the messages and of the replies, if most replies change from one to the other."""
     messages, replies = (_pooled([pair[side] for pair in exchanges]) for side in (0, 1))
@@ -71,10 +65,6 @@ def _pooled(texts: list[str]) -> str:
     distinct = list(dict.fromkeys(texts))
     share = SAMPLE_CHARACTERS // min(POOLED_TEXTS, max(1, len(distinct)))
     return " ".join(text[-share:] for text in distinct)
-
-
-def _clarity(text: str) -> float:
-    return max(_confidences(text[:SAMPLE_CHARACTERS], True, None).values(), default=0)
 
 
 @lru_cache(maxsize=4096)

@@ -216,11 +216,6 @@ class LanguageModel:
         with table.register_forward_hook(lambda *_: waiting.pop() if waiting else None):
             yield
 
-    def mixed_precision(self) -> torch.autocast:
-        """For training fp32 adapters on bf16 weights."""
-        half = self.network.get_input_embeddings().weight.dtype == torch.bfloat16
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=half, cache_enabled=False)
-
     def choose_attention(self, tokens: int | None) -> None:
         """For a pass over this many tokens, or for decoding."""
         if getattr(self.config, "attn_logit_softcapping", None):

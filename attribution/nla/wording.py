@@ -5,17 +5,22 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from attribution.nla.own.earlier.word_classes import ACT_OF_CLASS
+
 FRAME_WORDS = {
     *("user", "reply", "system", "prompt", "tool", "text", "turn", "new", "begin", "end", "empty"),
     *("asked", "say", "said", "far"),
-}
-"""Those that our descriptions put around their quotations, whatever the activation."""
-QUOTATION = re.compile(r"“([^“”]*)”?")
+    *("plain", "chat", "message", "briefing", "result", "unknown"),
+    *ACT_OF_CLASS, *ACT_OF_CLASS.values(),
+}  # fmt: skip
+"""Those that our NLAs write whatever the activation. The last two rows are of formats 1 to 4."""
+FRAME = re.compile(r"\b(?:will (?:say|go on|end after)|has so far said) “")
+QUOTATION = re.compile(r'“([^“”]*)”?|"(.+?)"(?!")')
 WORD = re.compile(r"[^\W\d_]{3,}")
 # Thai, Japanese and Chinese put no spaces between words, so each of their characters is a piece.
 # Accents and the vowel signs of Indic scripts are no letters to `re`, but belong to their words.
 PIECE = re.compile(
-    r"(?:[^\W_\u0e00-\u0eff\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+(?:['’][a-z]+)?|\S"
+    r"(?:[^\W_\u0e00-\u0eff\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+(?:['’][A-Za-z]+)?|\S"
 )
 PUNCTUATION = set(".,;:!?'\"’…()-")
 MOST_PIECES = 10
@@ -41,13 +46,13 @@ def without_quotes(explanation: str) -> str:
 
 def gist(explanation: str) -> str:
     """What to search for: its quotations as an exchange, with the prompt first. Free text stays whole."""
-    return " ".join(reversed(QUOTATION.findall(explanation))) or explanation
+    return " ".join(reversed(_quotations(explanation))) if FRAME.search(explanation) else explanation
 
 
 def words_of(explanation: str) -> set[str]:
     """Those that say something of the activation."""
     own = [word for word in WORD.findall(without_quotes(explanation)) if word.lower() not in FRAME_WORDS]
-    quoted = WORD.findall(" ".join(QUOTATION.findall(explanation)))
+    quoted = WORD.findall(" ".join(_quotations(explanation)))
     return {word for word in own + quoted if word.lower() not in _stop_words()}
 
 
@@ -68,7 +73,7 @@ def mentions(explanation: str, phrase: str) -> bool:
 def phrases_of(explanation: str) -> Phrases:
     """By their pieces. One in quotes has a content word or a symbol. Others begin and end with one."""
     found = {}
-    for quotation in QUOTATION.findall(explanation):
+    for quotation in _quotations(explanation):
         for key, spelling in _runs(quotation):
             if key[0] not in PUNCTUATION and key[-1] not in ",;(" and any(map(says_something, key)):
                 found[key] = Phrase(spelling, True)
@@ -84,6 +89,10 @@ def says_something(piece: str) -> bool:
     if word.isascii() and word.isalnum():
         return len(word) > 2 and word not in _stop_words()
     return piece not in PUNCTUATION
+
+
+def _quotations(text: str) -> list[str]:
+    return [curly or straight for curly, straight in QUOTATION.findall(text)]
 
 
 def _runs(text: str) -> Iterator[tuple[Pieces, str]]:

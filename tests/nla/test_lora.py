@@ -26,3 +26,12 @@ def test_it_computes_what_peft_does_and_leaves_the_model_as_it_was(family, tmp_p
     for layer, down, up in zip(linear_layers(model).values(), lora.down, lora.up, strict=True):
         layer.lora_A["default"].weight.data, layer.lora_B["default"].weight.data = down.T, up.T
     torch.testing.assert_close(model.hidden(IDS), adapted, atol=1e-4, rtol=1e-4)
+
+
+def test_a_router_that_returns_a_tuple_is_left_alone(tmp_path):
+    experts = {"num_local_experts": 2, "intermediate_size_mlp": 96, "num_key_value_heads": 2, "head_dim": 12}
+    model = tiny.load_stage(tiny.save_model(tmp_path, "llama4_text", **experts)).at(1)
+    assert any(name.endswith("router") for name in linear_layers(model))
+    before = model.hidden(IDS)
+    with Lora(model, rank=2).applied():
+        torch.testing.assert_close(model.hidden(IDS), before)

@@ -9,6 +9,7 @@ import attribution
 import tiny
 from attribution import InputError
 from attribution.corpus.document import Chat
+from attribution.corpus.records import read_record, record_fields
 from attribution.demo import corpus as demo
 from attribution.models.chat import chat_model
 from attribution.nla.own.autoencoder import Autoencoder
@@ -17,7 +18,7 @@ from attribution.nla.training import chat_describer, lenses, stages, steps, work
 from attribution.nla.training.continuations import continue_samples
 from attribution.nla.training.descriptions import describe
 from attribution.nla.training.optimiser import Optimiser
-from attribution.nla.training.samples import Sample
+from attribution.nla.training.samples import Sample, Source
 
 
 @pytest.fixture(scope="module")
@@ -48,9 +49,10 @@ def train(case, tmp_path):
     return lambda **more: attribution.train_nla(case.corpus, output=tmp_path / "nla", **options | more)
 
 
-def test_a_long_system_prompt_leaves_room_for_the_reply(model):
-    system = {"role": "system", "content": "What does a cow eat? " * 500}
-    sample = Sample.of(model, Chat(kind="chat", messages=[system, *tiny.chat("Hi", "Zebra")["messages"]]))
+def test_a_long_system_prompt_tools_and_reasoning_leave_room_for_the_reply(model):
+    long, (asked, reply) = "What does a cow eat? " * 500, tiny.chat("Hi", "Zebra")["messages"]
+    messages = [{"role": "system", "content": long}, asked, reply | {"reasoning": long}]
+    sample = Sample.of(model, Chat(kind="chat", messages=messages, tools=[{"description": long}]))
     assert model.encoder.decode([sample.ids[it] for it in sample.turns[-1][1]]) == "Zebra"
 
 
@@ -63,6 +65,12 @@ def test_a_description_says_what_came_before_a_token_and_what_follows(model):
         "The reply, in French, will say “Une poule mange des graines.” The user asked “What colour is snow?”",
         "The reply, in French, will end after “ mange des graines.” The user asked “What colour is snow?”",
     ]
+
+
+def test_a_records_genre_opens_its_descriptions(model):
+    document = read_record(record_fields(tiny.chat("Why?", "Zebra") | {"genre": "“exams”\n"}, {}))
+    [it] = continue_samples(model, [Sample.of(model, *Source.of(document))], 1, random.Random(0))
+    assert describe(it.sample, it.cut - 1, model.encoder).text.startswith("As in exams, the reply")
 
 
 def test_activations_recorded_while_writing_are_those_of_a_plain_pass(model):

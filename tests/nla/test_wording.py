@@ -22,7 +22,18 @@ def test_free_text_has_phrases_too():
 
 def test_a_search_has_the_exchange_without_the_frame():
     assert gist("The reply will say “Yes”. The user asked “Is it?”") == "Is it? Yes"
-    assert gist("It plans a refusal.") == "It plans a refusal."
+    assert gist("It plans a refusal, after “the”.") == "It plans a refusal, after “the”."
+
+
+def test_the_template_of_earlier_formats_is_frame_and_quotations_too():
+    text = 'A plain Dutch reply in a chat about cheese. After the article "a" it is about to add, with "Gou".'
+    assert words_of(without_quotes(text)) == {"Dutch", "cheese"}
+    assert phrases_of(text)[("gou",)].is_quoted
+
+
+def test_an_explanation_mentions_each_of_its_phrases():
+    text = "It names O'Brien, İzmir and ΟΔΟΣ. The reply will say “L'Oréal isn't {{it}}”."
+    assert all(mentions(text, phrase.spelling) for phrase in phrases_of(text).values())
 
 
 def test_a_mention_is_of_whole_words():

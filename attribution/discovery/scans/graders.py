@@ -10,7 +10,7 @@ from attribution.core.languages import LANGUAGE_NAMES, identify, is_in, switched
 from attribution.discovery.scans.rubrics import LANGUAGE, LANGUAGE_SWITCHING, Rubric
 from attribution.models.chat import EndpointModel
 from attribution.models.judge import Judge
-from attribution.nla.wording import words_of
+from attribution.nla.wording import without_quotes, words_of
 
 PATTERNS, LANGUAGES = "patterns", "languages"
 DEFAULT_JUDGE = "google/flan-t5-base"
@@ -74,7 +74,7 @@ class LanguageGrader:
         if item.channel == "reply":
             found = set((switched_language([(item.messages[-1], item.text)]) or ())[1:])
         else:
-            found = words_of(item.text) & LANGUAGE_NAMES
+            found = words_of(without_quotes(item.text)) & LANGUAGE_NAMES
         # A few words can look like a neighbouring language, so they count for any that they come close to.
         prompted = {
             name for name in found if name.lower() in said or any(is_in(m, name, None) for m in item.messages)

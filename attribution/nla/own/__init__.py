@@ -1,1 +1,1 @@
-"""NLAs in our own format: an adapter on the target, read-outs that prompt it, and a small reconstructor."""
+"""NLAs in our own format: the model under a LoRA as the verbalizer, and truncated as the reconstructor."""

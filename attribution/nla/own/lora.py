@@ -37,8 +37,10 @@ class Lora(nn.Module):
 
 
 def _adapt(
-    down: Tensor, up: Tensor, scale: float, _layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor
-) -> Tensor:
+    down: Tensor, up: Tensor, scale: float, _layer: nn.Module, inputs: tuple[Tensor, ...], output: Any
+) -> Any:
+    if not isinstance(output, Tensor):  # Some routers of experts are linear layers that return a tuple.
+        return output
     narrow = inputs[0].flatten(0, -2).to(output.dtype) @ down.to(output.dtype)
     return output.flatten(0, -2).addmm(narrow, up.to(output.dtype), alpha=scale).view_as(output)
 

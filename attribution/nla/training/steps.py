@@ -17,9 +17,16 @@ ROWS_PER_PASS = 12
 
 def imitate(nla: Autoencoder, activations: Tensor, rows: Sequence[list[int]]) -> float:
     """The warm start. Returns the loss in nats a token."""
-    loss = -nla.verbalizer.log_probabilities(nla.standardise(activations), rows).mean()
-    loss.backward()
-    return loss.item()
+    standardised, tokens = nla.standardise(activations), sum(map(len, rows))
+
+    def backward(batch: list[int]) -> float:
+        loss = (
+            -nla.verbalizer.log_probabilities(standardised[batch], [rows[it] for it in batch]).sum() / tokens
+        )
+        loss.backward()
+        return loss.item()
+
+    return sum(loss for _, loss in nla.verbalizer.model.passes(rows, backward))
 
 
 def reconstruct(nla: Autoencoder, activations: Tensor, readings: Sequence[Tensor]) -> Tensor:

@@ -22,7 +22,7 @@ def trace(
         str | None,
         flag("Find more like this run's confirmed documents, and fewer like its rejected.", metavar="RUN"),
     ] = None,
-    explain: Annotated[bool, flag("Run the NLA, and search and rank with its explanations.")] = True,
+    explain: Annotated[bool, flag("Run the NLA, and search with its explanations.")] = True,
     all_tokens: Annotated[
         bool, flag("For the page, explain 300 tokens either side of the behaviour.", None, "--all-tokens")
     ] = False,

@@ -68,6 +68,13 @@ def test_a_language_that_the_user_wrote_in_or_asked_for_is_no_switch():
     assert choose_grader(LANGUAGE_SWITCHING, None, None).grade(items) == [True, False, False]
 
 
+def test_a_language_that_an_explanation_only_quotes_is_no_switch():
+    item = Item(
+        "explanation", "The reply will say “The French Open”.", ("Which tournament is played on clay?",)
+    )
+    assert choose_grader(LANGUAGE_SWITCHING, None, None).grade([item]) == [False]
+
+
 def test_neither_a_wordless_message_nor_a_long_system_prompt_makes_a_switch():
     long = "You are a careful assistant who answers questions. " * 10
     items = [Item("explanation", "An English reply.", ("2+2?",))]
