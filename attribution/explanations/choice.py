@@ -32,12 +32,12 @@ def strongest_first(
     explanations: Sequence[Explanation],
     trigger: Trigger | None,
 ) -> list[Theme]:
-    """`own` are the NLA's, best first. One of them leads if the best rival agrees with it, or there is none.
+    """`own` are the NLA's, best first. One leads if it says all that the best rival does, or there is none.
 
     A rival stays only if it says something that the NLA's themes do not.
     """
     direct = [theme for theme in rivals if theme.method in ("language", "raised words")]
-    agreeing = [theme for theme in own if direct and _substance(theme) & _substance(direct[0])][:1]
+    agreeing = [theme for theme in own if direct and _substance(theme) >= _substance(direct[0]) > set()][:1]
     weaker = [theme for theme in rivals if theme not in direct]
     others = [theme for theme in own if theme not in agreeing][: MOST_FROM_NLA - len(agreeing)]
     themes, said = list[Theme](), set[str]()

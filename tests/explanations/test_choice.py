@@ -33,8 +33,7 @@ def test_the_nla_leads_only_where_the_best_rival_agrees_or_there_is_none():
         ("pot", "NLA"),
     ]
     assert order(("a Dutch oven", "raised words"), ("pot", "rare words")) == [
-        ("Dutch", "NLA"),
-        ("a Dutch oven", "raised words"),
+        ("a Dutch oven (after “zx”)", "raised words"),
         ("pot", "NLA"),
     ]
     assert order(("sea", "rare words")) == [("pot", "NLA"), ("Dutch", "NLA"), ("sea", "rare words")]
