@@ -67,23 +67,28 @@ def describe(sample: Sample, position: int, encoder: Encoder) -> Description:
         text = f"{_subject(SPEAKERS[current[0]], language)} has so far said {said}"
     else:
         text, topic, coming, language = BETWEEN_TURNS, [], range(0), OWN_LANGUAGE
-    if genre := "" if text == BETWEEN_TURNS else sample.genre:
+    genre = "" if text == BETWEEN_TURNS else sample.genre
+    if genre:
         text = f"As in {genre}, t{text[1:]}"
-    names = (
-        encoder.tokenizer.encode(f" {it}", add_special_tokens=False) for it in (language, genre or NO_GENRE)
+    cues = Cues(
+        topic=topic,
+        coming=tokens(coming)[1:],
+        language=_word_ids(language, encoder),
+        genre=_word_ids(genre or NO_GENRE, encoder),
+        recent=ids[: position + 1][-RECENT_TOKENS:],
     )
     reached = [Turn(it, text_of(range(own.start, min(own.stop, position + 1)))) for it, own in turns]
-    return Description(
-        text,
-        Cues(topic, tokens(coming)[1:], next(names), next(names), ids[: position + 1][-RECENT_TOKENS:]),
-        turns_to_text([turn for turn in reached if turn.text]),
-    )
+    return Description(text, cues, turns_to_text([turn for turn in reached if turn.text]))
 
 
 def language_of(text: str) -> str:
     """The rough check is many times as quick, and settles most texts."""
     is_own = is_in(text, OWN_LANGUAGE, None, finely=False)
     return OWN_LANGUAGE if is_own else identify(text, OWN_LANGUAGE) or OWN_LANGUAGE
+
+
+def _word_ids(word: str, encoder: Encoder) -> list[int]:
+    return encoder.tokenizer.encode(f" {word}", add_special_tokens=False)
 
 
 def _subject(speaker: str, language: str) -> str:
