@@ -95,15 +95,15 @@ def nla(case, pytestconfig):
     """Trained for the case's base, once for all the test processes. That model is too small to write well."""
     import attribution
     from attribution.core.fingerprints import fingerprint, fingerprint_files
+    from counted_steps import counted_steps
 
     code = fingerprint_files(sorted((Path(attribution.__file__).parent / "nla").rglob("*.py")))
     folder = pytestconfig.cache.mkdir(f"nla-{fingerprint(code, str(case.base))}")
     options = {"model": case.base, "embedder": case.embedder, "home": folder / "no-home"}
     with FileLock(folder / "lock"):
         if not (folder / "nla").exists():
-            attribution.train_nla(
-                case.corpus, output=folder / "nla", minutes=0.15, joint_minutes=0.02, **options
-            )
+            with counted_steps(verbalizer=100, reconstructor=30, joint=2):
+                attribution.train_nla(case.corpus, output=folder / "nla", joint_minutes=1, **options)
     return folder / "nla"
 
 

@@ -14,11 +14,13 @@ from attribution.demo import corpus as demo
 from attribution.models.chat import chat_model
 from attribution.nla.own.autoencoder import Autoencoder
 from attribution.nla.own.card import read_card
+from attribution.nla.own.soft_tokens import Cues, SoftTokens
 from attribution.nla.training import chat_describer, lenses, stages, steps, workspace
 from attribution.nla.training.continuations import continue_samples
 from attribution.nla.training.descriptions import describe
 from attribution.nla.training.optimiser import Optimiser
 from attribution.nla.training.samples import Sample, Source
+from counted_steps import counted_steps
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +45,10 @@ def train(case, tmp_path):
         "model": case.base,
         "embedder": case.embedder,
         "home": tmp_path / "no-home",
-        "minutes": 0.05,
-        "joint_minutes": 0.01,
+        "joint_minutes": 1,
     }
-    return lambda **more: attribution.train_nla(case.corpus, output=tmp_path / "nla", **options | more)
+    with counted_steps(verbalizer=4, reconstructor=4, joint=1):
+        yield lambda **more: attribution.train_nla(case.corpus, output=tmp_path / "nla", **options | more)
 
 
 def test_a_long_system_prompt_tools_and_reasoning_leave_room_for_the_reply(model):
@@ -67,10 +69,31 @@ def test_a_description_says_what_came_before_a_token_and_what_follows(model):
     ]
 
 
-def test_a_records_genre_opens_its_descriptions(model):
+def test_a_records_genre_opens_its_descriptions_just_before_the_reply(model):
     document = read_record(record_fields(tiny.chat("Why?", "Zebra") | {"genre": "“exams”\n"}, {}))
-    [it] = continue_samples(model, [Sample.of(model, *Source.of(document))], 1, random.Random(0))
-    assert describe(it.sample, it.cut - 1, model.encoder).text.startswith("As in exams, the reply")
+    sample = Sample.of(model, *Source.of(document))
+    asked, reply = sample.asked, sample.turns[-1][1]
+    texts = [describe(sample, it, model.encoder).text for it in (asked[-1], reply[0] - 1, reply[0])]
+    assert [text.startswith("As in exams, the reply") for text in texts] == [False, True, False]
+
+
+def test_a_rare_genre_is_read_where_the_commonest_would_drown_it(loaded):
+    draw, soft = torch.Generator().manual_seed(0), loaded.verbalizer.soft_tokens
+    is_rare = torch.arange(2000) < 60
+    activations = torch.randn(2000, 48, generator=draw) + 3 * is_rare[:, None] * torch.eye(48)[0]
+    cues = [Cues([300], [300], [300], [320 if it else 310], [300]) for it in is_rare]
+    lenses.fit_lenses(loaded, activations, cues)
+    read = soft.pick(soft.lenses["genre"](loaded.standardise(activations)), 1)[:, 0] == 320
+    assert read[is_rare].float().mean() > 0.5 and read[~is_rare].float().mean() < 0.02
+
+
+def test_the_next_token_is_read_from_an_activation_as_the_model_reads_it(model):
+    last, ids = len(model.blocks) - 1, model.encoder.tokenizer.encode("What does a cow eat?")
+    directions = torch.nn.functional.normalize(model.activations([ids], last)[0])
+    expected = model.network(input_ids=torch.tensor([ids])).logits[0]
+    torch.testing.assert_close(
+        SoftTokens(model, last, ids[:2]).next_logits(directions), expected, atol=0.01, rtol=0
+    )
 
 
 def test_activations_recorded_while_writing_are_those_of_a_plain_pass(model):
@@ -112,26 +135,26 @@ def test_the_policy_gradient_is_reinforce_with_a_pull_towards_the_warm_start():
     assert now.grad.tolist() == pytest.approx([-(0.5**0.5), 0.5**0.5 + steps.KL_WEIGHT], abs=1e-3)
 
 
-def test_the_joint_stage_learns_what_the_reconstructor_rewards(loaded, monkeypatch):
-    verbalizer, rewarded = loaded.verbalizer, []
-    verbalizer.max_tokens, sample = 4, verbalizer.sample
+@pytest.mark.parametrize("best", [0, 1, 2])
+def test_the_joint_stage_favours_the_text_that_reconstructs(loaded, monkeypatch, best):
+    """The same three texts are "sampled" at every step, so nothing is left to luck."""
+    verbalizer, activations = loaded.verbalizer, torch.ones(1, 48)
+    rows = [verbalizer.encode(text) for text in ("Snow", "Une poule mange", "What does a cow eat?")]
+    monkeypatch.setattr(verbalizer, "sample", lambda *_, **__: rows * 5)
+    monkeypatch.setattr(steps, "reconstruct", lambda *_: (torch.arange(15) % 3 != best).float())
 
-    def ended(standardised, temperatures, *more, **options):
-        rewarded[:] = sample(standardised, 2 * temperatures, *more, **options)
-        return [[*row, verbalizer.stop] for row in rewarded]
+    def likelihoods():
+        soft = loaded.soft_tokens(activations)
+        return np.array([verbalizer.log_probabilities(soft, [row]).sum().item() for row in rows])
 
-    # The more even tokens, the nearer its reconstruction.
-    monkeypatch.setattr(verbalizer, "sample", ended)
-    monkeypatch.setattr(
-        steps, "reconstruct", lambda *_: torch.tensor([sum(it % 2 for it in row) / 4 for row in rewarded])
-    )
     reference = {name: value.clone() for name, value in verbalizer.state_dict().items()}
-    optimiser, history = Optimiser(verbalizer.parameters(), 1e-2, 1), []
-    for step in range(25):
-        history.append(steps.reinforce(loaded, reference, torch.ones(2, 48), 16, step))
+    optimiser, history, before = Optimiser(verbalizer.parameters(), 1e-3, 1), [], likelihoods()
+    for step in range(5):
+        history.append(steps.reinforce(loaded, reference, activations, 15, step))
         optimiser.step(0)
     assert history[0]["kl"] == 0 < history[-1]["kl"]
-    assert np.mean([step["reward"] for step in history[-5:]]) > history[0]["reward"] + 0.1
+    gains = likelihoods() - before
+    assert gains[best] > max(0, *np.delete(gains, best))
 
 
 def test_the_joint_stage_keeps_its_warm_start_and_every_stage_its_curve(nla):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from attribution.models.language_model import LanguageModel
 from attribution.nla.own.card import Card
@@ -26,9 +27,14 @@ class Autoencoder(OwnNla):
     def centre(self) -> Tensor:
         return self.standardise.mean.cpu()
 
+    def soft_tokens(self, activations: Tensor) -> Tensor:
+        """From [activations, width] to [activations, soft tokens, embedding]."""
+        return self.verbalizer.soft_tokens(self.standardise(activations), normalize(activations.float()))
+
+    @torch.no_grad()
     def explain(self, activations: Tensor, temperatures: Tensor | None = None, seed: int = 0) -> list[str]:
         heat = torch.zeros(len(activations)) if temperatures is None else temperatures
-        rows = self.verbalizer.sample(self.standardise(activations), heat, seed)
+        rows = self.verbalizer.sample(self.soft_tokens(activations), heat, seed)
         return [self.verbalizer.decode(ids) for ids in rows]
 
     @torch.no_grad()

@@ -1,12 +1,13 @@
 """How an activation enters the verbalizer: as a few vectors that stand in for token embeddings.
 
-Each begins as a ridge regression on to tokens of the text that the activation came from. A pretrained model
-can already copy tokens, so it has little left to learn.
+Each begins as a ridge regression on to tokens of the text that the activation came from, but for the last:
+the next token, as the model's remaining blocks predict it from the activation. A pretrained model can already
+copy tokens, so it has little left to learn.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -62,30 +63,40 @@ class SoftTokens(nn.Module):
     scale: Tensor
     """The table's spread. Trained weights are in units of it, so one learning rate suits every model."""
 
-    def __init__(self, model: LanguageModel) -> None:
+    def __init__(self, model: LanguageModel, layer: int, opening: list[int]) -> None:
+        """`opening` is a few tokens, the last of which an activation of `layer` can stand in for."""
         super().__init__()
-        self.model, network, width = model, model.network, model.config.hidden_size
-        embedded, final = (
-            it.weight.shape[1] for it in (network.get_input_embeddings(), network.get_output_embeddings())
-        )
+        self.model, self._layer, self._opening = model, layer, opening
+        width, embedded = model.config.hidden_size, model.network.get_input_embeddings().weight.shape[1]
         self.count = TRAINED + sum(PICKS.values()) + 1
         self.lenses = nn.ModuleDict({cue: nn.Linear(width, embedded) for cue in PICKS}).requires_grad_(False)
-        self.tuned_lens = nn.Linear(width, final).requires_grad_(False)
         self.trained = nn.Linear(width, TRAINED * embedded)
         self.offsets = nn.Parameter(torch.zeros(self.count, embedded))
         self.register_buffer("centre", torch.zeros(embedded))
         self.register_buffer("whitening", torch.eye(embedded))
         self.register_buffer("scale", torch.ones(1))
 
-    def forward(self, standardised: Tensor) -> Tensor:
-        """From [activations, width] to [activations, count, embedding]."""
+    def forward(self, standardised: Tensor, directions: Tensor) -> Tensor:
+        """From two forms of the same [activations, width] to [activations, count, embedding]."""
         with torch.no_grad():
             picked = [self.pick(self.lenses[cue](standardised), count) for cue, count in PICKS.items()]
-            likeliest = self.model.logits(self.tuned_lens(standardised).to(self.keys)).topk(NEXT_TOKENS)
+            likeliest = self.next_logits(directions).topk(NEXT_TOKENS)
             shares = (likeliest.values / NEXT_TEMPERATURE).softmax(1)
             read = [self.embed(torch.cat(picked, dim=1)), shares[:, None] @ self.embed(likeliest.indices)]
         trained = self.trained(standardised / standardised.shape[1] ** 0.5).unflatten(1, (TRAINED, -1))
         return torch.cat([self.scale * trained, *read], dim=1) + self.scale * self.offsets
+
+    @torch.no_grad()
+    def next_logits(self, directions: Tensor) -> Tensor:
+        """[activations, vocabulary], with each patched into the opening. A linear lens misses new habits."""
+
+        def patch(_block: nn.Module, _inputs: Any, output: Any) -> None:
+            state = self.model.residual_stream(output)[:, -1]
+            state.copy_(directions.to(state) * state.norm(dim=1, keepdim=True))
+
+        ids = torch.tensor([self._opening] * len(directions), device=self.model.device)
+        with self.model.blocks[self._layer].register_forward_hook(patch):
+            return self.model.logits(self.model.hidden(ids)[:, -1])
 
     def pick(self, queries: Tensor, count: int) -> Tensor:
         """[queries, count]: the tokens whose keys best add up to each query, by matching pursuit."""

@@ -21,10 +21,11 @@ class Verbalizer(nn.Module):
     def __init__(self, model: LanguageModel, card: Card) -> None:
         super().__init__()
         self.model, self.max_tokens, self._tokenizer = model, card.max_tokens, model.encoder.tokenizer
-        self.soft_tokens, self.lora = SoftTokens(model).to(model.device), Lora(model, card.rank)
         self.stop = self._ids("\n")[-1]
         # A real token comes first, since that position becomes an attention sink.
         first = self._tokenizer.encode("")[:1] or self._ids("Notes")[:1]
+        self.soft_tokens = SoftTokens(model, card.layer, [*first, self.stop]).to(model.device)
+        self.lora = Lora(model, card.rank)
         self._prompt_ids = torch.tensor(first + [self.stop] * self.soft_tokens.count, device=model.device)
 
     def encode(self, text: str) -> list[int]:
@@ -33,30 +34,30 @@ class Verbalizer(nn.Module):
     def decode(self, ids: list[int]) -> str:
         return tidied(self._tokenizer.decode(ids))
 
-    def log_probabilities(self, standardised: Tensor, rows: Sequence[list[int]]) -> Tensor:
-        """Of every token of every row, one row after another."""
+    def log_probabilities(self, soft: Tensor, rows: Sequence[list[int]]) -> Tensor:
+        """Of every token of every row, one row after another, given each row's soft tokens."""
         targets = pad(rows, torch.long).to(self.model.device)
         real = pad([[1] * len(row) for row in rows], torch.bool).to(self.model.device)
         ids = torch.cat([self._prompt_ids.repeat(len(rows), 1), targets[:, :-1]], dim=1)
-        with self.model.embedding_as(self._embedded(ids, standardised)), self.lora.applied():
+        with self.model.embedding_as(self._embedded(ids, soft)), self.lora.applied():
             hidden = self.model.hidden(ids)[:, -targets.shape[1] :]
         return -cross_entropy(self.model.logits(hidden[real]), targets[real], reduction="none")
 
     @torch.no_grad()
     def sample(
-        self, standardised: Tensor, temperatures: Tensor, seed: int, top_k: int | None = TOP_K
+        self, soft: Tensor, temperatures: Tensor, seed: int, top_k: int | None = TOP_K
     ) -> list[list[int]]:
         """A row of tokens for each activation, which ends with `stop` unless it ran to the limit."""
         ids, generator = self._prompt_ids, torch.Generator().manual_seed(seed)
-        prompts = embedded_as(self.model, self._embedded(ids.repeat(len(standardised), 1), standardised))
+        prompts = embedded_as(self.model, self._embedded(ids.repeat(len(soft), 1), soft))
         with self.lora.applied():
             return decode(
                 self.model, ids, prompts, temperatures, [self.stop], self.max_tokens, generator, top_k
             )
 
-    def _embedded(self, ids: Tensor, standardised: Tensor) -> Tensor:
+    def _embedded(self, ids: Tensor, soft: Tensor) -> Tensor:
         embeddings = self.model.network.get_input_embeddings()(ids).detach()
-        embeddings[:, 1 : len(self._prompt_ids)] = self.soft_tokens(standardised).to(embeddings)
+        embeddings[:, 1 : len(self._prompt_ids)] = soft.to(embeddings)
         return embeddings
 
     def _ids(self, text: str) -> list[int]:

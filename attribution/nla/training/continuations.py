@@ -31,8 +31,6 @@ class Continuation:
     has_ended: bool
     activations: Tensor
     """[tokens or one fewer, width], of unit length."""
-    finals: Tensor
-    """The states behind the logits, from the last token before the cut on."""
 
 
 @torch.no_grad()
@@ -69,13 +67,8 @@ def _continue(model: LanguageModel, begun: list[Sample], layer: int, stops: list
     width = max(len(it.ids) for it in begun)
     ids = torch.tensor([[0] * (width - len(it.ids)) + it.ids for it in begun], device=model.device)
     starts = torch.tensor([width - len(it.ids) for it in begun], device=model.device)
-    finals: list[Tensor] = []
-    output_layer = model.network.get_output_embeddings()
     model.choose_attention(None)
-    with (
-        model.recording(layer) as recorded,
-        output_layer.register_forward_pre_hook(lambda _, inputs: finals.append(inputs[0][:, -1].cpu())),
-    ):
+    with model.recording(layer) as recorded:
         generated = model.network.generate(
             input_ids=ids,
             attention_mask=(torch.arange(width, device=model.device) >= starts[:, None]).long(),
@@ -86,11 +79,11 @@ def _continue(model: LanguageModel, begun: list[Sample], layer: int, stops: list
         )
     activations = normalize(torch.cat(recorded, dim=1).float(), dim=2).half().cpu()
     continuations = []
-    for row, (sample, own) in enumerate(zip(begun, torch.stack(finals, dim=1).half(), strict=True)):
+    for row, sample in enumerate(begun):
         new = list(takewhile(lambda it: it not in stops, generated[row, width:].tolist()))
         *earlier, (role, last) = sample.turns
         turns = [*earlier, (role, range(last.start, last.stop + len(new)))]
         whole = replace(sample, ids=sample.ids + new, turns=turns)
         states = activations[row, int(starts[row]) :][: len(whole.ids)]
-        continuations.append(Continuation(whole, len(sample.ids), len(new) < NEW_TOKENS, states, own))
+        continuations.append(Continuation(whole, len(sample.ids), len(new) < NEW_TOKENS, states))
     return continuations

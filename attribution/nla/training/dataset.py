@@ -19,7 +19,7 @@ from attribution.nla.training.samples import Sample
 
 DESCRIPTIONS = TypeAdapter(list[Description])
 FINE_TUNE = "fine_tune."
-HEADER_SHARE, EARLIER_SHARE = 0.15, 0.2
+HEADER_SHARE, EARLIER_SHARE = 0.6, 0.2
 """Of continuations, those that also give one of the template's tokens before the reply, or an earlier one."""
 
 
@@ -28,8 +28,6 @@ class Chunk:
     descriptions: list[Description]
     activations: Tensor
     """[descriptions, width], of unit length."""
-    finals: Tensor
-    """The states behind the logits there, or zeros before the model began to write."""
     fine_tune: dict[str, Tensor]
     """The weights of the LoRA that the target had on, if any."""
 
@@ -42,35 +40,30 @@ class Chunk:
             continuations = continue_samples(model, samples, layer, draw)
         places = [(it, position) for it in continuations for position in _choose_positions(it, draw)]
         activations = torch.zeros(len(places), model.config.hidden_size, dtype=torch.half)
-        finals = torch.zeros(len(places), model.network.get_output_embeddings().weight.shape[1]).half()
         for row, (it, position) in enumerate(places):
             activations[row] = it.activations[position]
-            if position >= it.cut - 1:
-                finals[row] = it.finals[position - it.cut + 1]
         weights = {name: it.half().cpu() for name, it in lora.state_dict().items()} if lora else {}
         descriptions = [describe(it.sample, position, model.encoder) for it, position in places]
-        return cls(descriptions, activations, finals, weights)
+        return cls(descriptions, activations, weights)
 
     def with_texts(self, texts: Sequence[str]) -> "Chunk":
         """Those whose new text is empty are left out."""
         rows = [row for row, text in enumerate(texts) if text]
         descriptions = [self.descriptions[row]._replace(text=texts[row]) for row in rows]
-        return replace(
-            self, descriptions=descriptions, activations=self.activations[rows], finals=self.finals[rows]
-        )
+        return replace(self, descriptions=descriptions, activations=self.activations[rows])
 
     def save(self, path: Path) -> None:
         described = torch.frombuffer(bytearray(DESCRIPTIONS.dump_json(self.descriptions)), dtype=torch.uint8)
-        own = {"descriptions": described, "activations": self.activations, "finals": self.finals}
+        own = {"descriptions": described, "activations": self.activations}
         save_file(own | {FINE_TUNE + name: it for name, it in self.fine_tune.items()}, path)
 
     @classmethod
     def load(cls, path: Path) -> "Chunk":
         saved = load_file(path)
         descriptions = DESCRIPTIONS.validate_json(saved.pop("descriptions").numpy().tobytes())
-        activations, finals = saved.pop("activations"), saved.pop("finals")
+        activations = saved.pop("activations")
         weights = {name.removeprefix(FINE_TUNE): it for name, it in saved.items()}
-        return cls(descriptions, activations, finals, weights)
+        return cls(descriptions, activations, weights)
 
 
 def _choose_positions(continuation: Continuation, draw: random.Random) -> list[int]:

@@ -67,7 +67,8 @@ def describe(sample: Sample, position: int, encoder: Encoder) -> Description:
         text = f"{_subject(SPEAKERS[current[0]], language)} has so far said {said}"
     else:
         text, topic, coming, language = BETWEEN_TURNS, [], range(0), OWN_LANGUAGE
-    genre = "" if text == BETWEEN_TURNS else sample.genre
+    # Only the template's tokens before a reply hold what kind of prompt it was.
+    genre = sample.genre if asked.stop <= position < reply.start else ""
     if genre:
         text = f"As in {genre}, t{text[1:]}"
     cues = Cues(

@@ -1,5 +1,6 @@
 """The soft tokens' starting point, which has a closed form."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import torch
@@ -13,13 +14,15 @@ RIDGE = 0.02
 """For each row, on standardised inputs."""
 RECENCY = 0.6
 """What a token counts for, beside the one after it."""
+EVENING = 0.5
+"""The power of its rarity that a genre is weighted by. At 1, many ordinary prompts read as a rare one."""
 DAMPING = 1e-3
 """Of the embeddings' mean variance."""
 
 
 @torch.no_grad()
-def fit_lenses(nla: Autoencoder, activations: Tensor, finals: Tensor, cues: Sequence[Cues]) -> None:
-    """Each argument has a row for each activation. Those of `finals` are zero where unknown."""
+def fit_lenses(nla: Autoencoder, activations: Tensor, cues: Sequence[Cues]) -> None:
+    """Fits the standardiser and the soft tokens to [activations, width], each with its cues."""
     soft, directions = nla.verbalizer.soft_tokens, normalize(activations.float())
     nla.standardise.mean.copy_(directions.mean(0))
     nla.standardise.deviation.copy_(directions.std(0, correction=0).clamp(min=1e-6))
@@ -35,9 +38,8 @@ def fit_lenses(nla: Autoencoder, activations: Tensor, finals: Tensor, cues: Sequ
         "recent": _blend(keys, recent, [RECENCY ** torch.arange(len(ids)).flip(0) for ids in recent]),
     }
     for cue, lens in soft.lenses.items():
-        _set(lens, *ridge(inputs, normalize(targets[cue])))
-    known = finals.any(1)
-    _set(soft.tuned_lens, *ridge(inputs[known], finals[known].float()))
+        rows = _evened(genre) if cue == "genre" else slice(None)
+        _set(lens, *ridge(inputs[rows], normalize(targets[cue])[rows]))
     _fit_trained(soft, inputs, cues, rarity)
 
 
@@ -74,6 +76,13 @@ def _fit_trained(soft: SoftTokens, inputs: Tensor, cues: Sequence[Cues], rarity:
         biases.append(table.mean(0))
     soft.scale.fill_(scale)
     _set(soft.trained, torch.cat(weights, dim=1) * inputs.shape[1] ** 0.5 / scale, torch.cat(biases) / scale)
+
+
+def _evened(labels: Sequence[list[int]]) -> Tensor:
+    """Row numbers, with rare labels repeated, or the commonest would always be read."""
+    counts = Counter(map(tuple, labels))
+    repeats = [round((max(counts.values()) / counts[tuple(it)]) ** EVENING) for it in labels]
+    return torch.repeat_interleave(torch.tensor(repeats))
 
 
 def _rarity(rows: Sequence[list[int]], vocabulary: int) -> Tensor:

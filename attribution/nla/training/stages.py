@@ -93,8 +93,7 @@ class Stages:
             return
         with self.workspace.progress(LENSES, None):
             cues = [description.cues for chunk in self.chunks for description in chunk.descriptions]
-            finals = torch.cat([chunk.finals for chunk in self.chunks])
-            fit_lenses(self.nla, self.activations, finals, cues)
+            fit_lenses(self.nla, self.activations, cues)
         read = list(self.documents)[: len(self.workspace.chunks("states")) * self._at_once]
         self.nla.seen = torch.tensor(list(map(document_number, read)), dtype=torch.int64)
         self._save()

@@ -17,12 +17,11 @@ ROWS_PER_PASS = 12
 
 def imitate(nla: Autoencoder, activations: Tensor, rows: Sequence[list[int]]) -> float:
     """The warm start. Returns the loss in nats a token."""
-    standardised, tokens = nla.standardise(activations), sum(map(len, rows))
+    tokens = sum(map(len, rows))
 
     def backward(batch: list[int]) -> float:
-        loss = (
-            -nla.verbalizer.log_probabilities(standardised[batch], [rows[it] for it in batch]).sum() / tokens
-        )
+        soft = nla.soft_tokens(activations[batch])
+        loss = -nla.verbalizer.log_probabilities(soft, [rows[it] for it in batch]).sum() / tokens
         loss.backward()
         return loss.item()
 
@@ -46,8 +45,7 @@ def reinforce(
 ) -> dict[str, float]:
     """The joint stage: `group` texts for each activation, rewarded by how well they reconstruct it."""
     verbalizer, repeated = nla.verbalizer, activations.repeat_interleave(group, 0)
-    standardised = nla.standardise(repeated)
-    rows = verbalizer.sample(standardised, torch.ones(len(repeated)), seed, top_k=None)
+    rows = verbalizer.sample(nla.soft_tokens(repeated), torch.ones(len(repeated)), seed, top_k=None)
     readings = nla.reconstructor.read([verbalizer.decode(row) for row in rows], nla.standardise)
     errors = reconstruct(nla, repeated, readings)
     rewards = torch.where(torch.tensor([row[-1] == verbalizer.stop for row in rows]), -errors, FAILED_REWARD)
@@ -55,8 +53,8 @@ def reinforce(
     for start in range(0, len(rows), ROWS_PER_PASS):
         part = slice(start, start + ROWS_PER_PASS)
         with torch.no_grad(), _with_weights(verbalizer, warm_start):
-            before = verbalizer.log_probabilities(standardised[part], rows[part])
-        now = verbalizer.log_probabilities(standardised[part], rows[part])
+            before = verbalizer.log_probabilities(nla.soft_tokens(repeated[part]), rows[part])
+        now = verbalizer.log_probabilities(nla.soft_tokens(repeated[part]), rows[part])
         lengths = torch.tensor([len(row) for row in rows[part]])
         (policy_loss(now, before, gains[part].repeat_interleave(lengths).to(now)) / tokens).backward()
         divergence += (now - before).square().sum().item() / 2 / tokens
