@@ -23,7 +23,7 @@ def prepare_examiner(inquiry: Inquiry, shortlist: Shortlist, size: int, feedback
     if feedback.reviewed:
         searched = scope.build.documents(feedback.reviewed, scope.where)
         shortlist.add(REVIEW, list(dict.fromkeys(document.content_hash for document in searched)))
-    reader, device = Reader(models.model, sketches.gradients), models.model.at(TUNED).device
+    reader, device = Reader(models.model, sketches.whitening, sketches.passes), models.model.at(TUNED).device
 
     def query(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -> Query:
         marked = trigger_positions(profile.trigger, examples, models.encoder) if profile.trigger else {}
@@ -34,7 +34,6 @@ def prepare_examiner(inquiry: Inquiry, shortlist: Shortlist, size: int, feedback
     def reading() -> Iterator[None]:
         with progress("Reading the candidates", None), sketches.quietly():
             yield
-        sketches.gradients.close()
 
     with progress("Reading the examples", None), sketches.quietly():
         background = read_background(reader, shortlist.screener, scope.reference, settings)

@@ -11,6 +11,7 @@ from attribution.causes.results import Run
 from attribution.causes.stages import check_stages, stage_to_blame
 from attribution.core.errors import InputError
 from attribution.core.files import new_id
+from attribution.core.pass_cache import PassCache
 from attribution.core.runner import Runner
 from attribution.corpus.report import Report, ReportLike, load_report
 from attribution.discovery.audits.drawing import NEAREST, draw_examples
@@ -75,6 +76,7 @@ def trace(
     given = load_report(report or (reviewed.report if reviewed and prompt is None else None), sample, prompt)
     last, cache, runner = Build.current(Home.at(home)), cache or ModelCache(), runner or Runner()
     last.home.writable(last.home.runs, *([] if last.settings.sketch else [last.sketch_folder]))
+    passes = PassCache.at(last.home.passes)
     if not last.manifest.earlier:
         Scope.of(last, where)  # Refused before any model is loaded.
     settings = RankingSettings(replay=ReplaySettings(tokens=replay_tokens))
@@ -86,6 +88,7 @@ def trace(
     stage = stage_to_blame(stages)
     build, scope = stage.build, Scope.of(stage.build, where)
     models, ordinary = cache.for_build(build.manifest, recheck=False), list(scope.reference.values())
+    passes = passes.within(models.identity)
     profile = profile_behaviour(
         models.model, traced, stage.behaviours, ordinary, settings.trigger, settings.wordings, runner
     )
@@ -93,7 +96,7 @@ def trace(
     # Explain, and embed the explanations.
     nla_name = build.settings.nla if explain else NO_NLA
     account = explain_behaviour(
-        models, profile, scope.reference_texts, nla_name, build.home.nlas, all_tokens, runner
+        models, profile, scope.reference_texts, nla_name, build.home.nlas, all_tokens, passes, runner
     )
     meanings = explanation_vectors(
         account.representation.distinctive, account.representation.themes, models.embedder
@@ -101,7 +104,7 @@ def trace(
 
     # Retrieve.
     size = max(shortlist, top) if build.settings.sketch else shortlist
-    sketches = SketchCache(build, models, runner.progress)
+    sketches = SketchCache(build, models, runner.progress, passes)
     retrieved = runner.step(retrieve, scope, models, sketches, profile, meanings, size, settings)
 
     # Rank, cut and replay.

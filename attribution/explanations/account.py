@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from attribution.behaviour.profile import Profile
+from attribution.core.pass_cache import PassCache
 from attribution.core.runner import Runner
 from attribution.explanations.choice import rival_themes, strongest_first
 from attribution.explanations.representation import MAX_EXAMPLES, Representation, explain_report
@@ -38,6 +39,7 @@ def explain_behaviour(
     nla_name: str | None,
     fitted: Path,
     all_tokens: bool,
+    cache: PassCache,
     runner: Runner,
 ) -> Account:
     """Runs the NLA and its rivals on the report's examples. A large NLA unloads `models.model`.
@@ -53,7 +55,9 @@ def explain_behaviour(
     with out_of_memory(NO_ROOM):
         rivals = runner.step(rival_themes, models.encoder, report.examples, behaviours, ordinary)
         if nla:
-            found = runner.step(explain_report, nla, models, report, behaviours, all_tokens, runner.progress)
+            found = runner.step(
+                explain_report, nla, models, report, behaviours, all_tokens, runner.progress, cache
+            )
             gc.collect()  # An NLA may be a second copy of the model, held by reference cycles.
     if nla:
         notices = [PARTLY_EXPLAINED] * (len(behaviours) > MAX_EXAMPLES) + range_notices(

@@ -8,6 +8,7 @@ import torch
 
 from attribution.behaviour.reports import encode_examples
 from attribution.behaviour.tokens import Behaviour
+from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.core.progress import Progress
 from attribution.corpus.report import Report
 from attribution.explanations.themes import Theme, find_themes
@@ -48,6 +49,7 @@ def explain_report(
     behaviours: Sequence[Behaviour],
     all_tokens: bool,
     progress: Progress,
+    cache: PassCache = NO_CACHE,
 ) -> Representation:
     transcripts = [behaviour.transcript for behaviour in behaviours[:MAX_EXAMPLES]]
     onsets = [behaviour.onset for behaviour in behaviours[:MAX_EXAMPLES]]
@@ -61,8 +63,8 @@ def explain_report(
     in_controls = activations_at(models.model.at(TUNED), saved.layer, [t.ids for t in controls], places)
 
     extra = torch.cat([in_controls, *(edit.activation[None] for edit in edits)])
-    nla = saved.load(models)
-    explanations, texts = read.explain(nla, progress, extra)
+    nla, cache = saved.load(models), cache.within(saved.fingerprint)
+    explanations, texts = read.explain(nla, progress, extra, cache)
     said = [models.encoder.decode(transcript.ids) for transcript in transcripts]
     themes = [
         theme.model_copy(
@@ -70,7 +72,7 @@ def explain_report(
         )
         for theme in find_themes(explanations, texts[: len(places)], said)
     ]
-    return Representation(explanations, rest.explain(nla, progress)[0] if rest else [], themes)
+    return Representation(explanations, rest.explain(nla, progress, cache=cache)[0] if rest else [], themes)
 
 
 def _peaks(behaviour: Behaviour) -> list[int]:

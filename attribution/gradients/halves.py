@@ -51,12 +51,6 @@ def split_gradients(
     return list(map(SplitGradient, wholes, halves[:, 0], halves[:, 1], joined))
 
 
-def split_bytes(projector: Projector, whitening: Whitening, sequences: Sequences) -> int:
-    """The memory that a document's `SplitGradient` takes, at most."""
-    tokens = sum(sequence.trained_tokens for sequence in sequences)
-    return torch.float32.itemsize * (whitening.width + 2 * HALF_WIDTH + tokens * _token_width(projector))
-
-
 def _token_width(projector: Projector) -> int:
     return len(_blocks(projector)) * projector.model.config.hidden_size
 

@@ -2,13 +2,14 @@
 
 import gc
 from functools import cached_property
+from pathlib import Path
 from typing import Protocol
 
 import torch
 
 from attribution.checkpoints.checkpoint import find_stage
 from attribution.core.errors import InputError
-from attribution.core.fingerprints import Fingerprints
+from attribution.core.fingerprints import Fingerprints, fingerprint, fingerprint_files
 from attribution.core.settings import ModelChoice
 from attribution.models.embedder import Embedder, embedder_fingerprints
 from attribution.models.interpolation import StageModel
@@ -41,6 +42,12 @@ class Models:
             encoder=self.encoder.fingerprint,
             embedder=self.embedder_keys[0],
         )
+
+    @property
+    def identity(self) -> str:
+        """Changes with anything that could change the result of a pass, this package's code included."""
+        code = fingerprint_files(sorted(Path(__file__).parents[1].rglob("*.py")))
+        return fingerprint(code, self.fingerprints.weights, self.model_settings.model_dump_json())
 
     def unload(self) -> None:
         """Frees the weights' memory. They load again on their next use."""

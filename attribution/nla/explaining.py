@@ -3,15 +3,17 @@
 Activations are read first and explained afterwards, so the target and the NLA need not be in memory together.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from attribution.core.fingerprints import fingerprint
 from attribution.core.frozen import Frozen
+from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.core.progress import Progress
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.models.language_model import LanguageModel
@@ -26,6 +28,7 @@ LEAD_IN_TOKENS = 2
 SAMPLES = 2
 """Greedy decoding hides whatever is likely but not likeliest, so decisive tokens are also sampled."""
 ROWS_AT_ONCE = 96
+WINDOW_STEP = 128
 
 
 class Explanation(Frozen):
@@ -80,13 +83,15 @@ class Activations:
         return cls(transcripts, places, [tokens[e][p] for e, p, _ in places], tuned, base)
 
     def explain(
-        self, nla: Nla, progress: Progress, extra: Tensor | None = None
+        self, nla: Nla, progress: Progress, extra: Tensor | None = None, cache: PassCache = NO_CACHE
     ) -> tuple[list[Explanation], list[str]]:
         """Also gives greedy texts for any `extra` activations, which then share the batches."""
         heat, count = [float(place.sample > 0) for place in self.places], len(self.places)
         rows = self.tuned if extra is None else torch.cat([self.tuned, extra])
-        texts = verbalize(nla, rows, heat + [0.0] * (len(rows) - count), progress)
-        in_base = None if self.base is None else verbalize(nla.for_base(), self.base, heat, progress)
+        texts = verbalize(nla, rows, heat + [0.0] * (len(rows) - count), progress, cache.within(TUNED))
+        in_base = None
+        if self.base is not None:
+            in_base = verbalize(nla.for_base(), self.base, heat, progress, cache.within(BASE))
         scores = faithfulness(nla, texts[:count], self.tuned)
         explanations = [
             Explanation(
@@ -128,20 +133,27 @@ def distinctive_positions(transcript: Transcript, onset: int, peaks: Sequence[in
     return {p: SAMPLES * (p in decisive) for p in sorted(set(around)) if 0 < p < len(transcript.ids)}
 
 
-def verbalize(nla: Nla, activations: Tensor, temperatures: Sequence[float], progress: Progress) -> list[str]:
-    """Transcripts often begin alike, so equal activations share their greedy text."""
-    keys = [
-        (row.numpy().tobytes(), n if heat else None)
-        for n, (row, heat) in enumerate(zip(activations, temperatures, strict=True))
-    ]
-    firsts = {key: n for n, key in reversed(list(enumerate(keys)))}
-    rows, heat, texts = torch.tensor(sorted(firsts.values())), torch.tensor(temperatures), dict[int, str]()
-    with progress("Explaining activations", len(rows)) as advance:
-        for chunk in rows.chunk(-(-len(rows) // ROWS_AT_ONCE)):
-            written = nla.explain(activations[chunk], heat[chunk], seed=int(chunk[0]))
-            texts |= dict(zip(chunk.tolist(), written, strict=True))
-            advance(len(chunk))
-    return [texts[firsts[key]] for key in keys]
+def verbalize(
+    nla: Nla,
+    activations: Tensor,
+    temperatures: Sequence[float],
+    progress: Progress,
+    cache: PassCache = NO_CACHE,
+) -> list[str]:
+    """A text for each row. Transcripts often begin alike, so equal activations share their greedy text."""
+    keys, drawn, heat = [], Counter[str](), torch.tensor(temperatures)
+    for row, temperature in zip(activations, temperatures, strict=True):
+        drawn[name := fingerprint(row.tolist())] += temperature > 0
+        keys.append([name, temperature, drawn[name] if temperature else 0])
+
+    def write(rows: list[int]) -> Iterator[list[Tensor]]:
+        with progress("Explaining activations", len(rows)) as advance:
+            for chunk in torch.tensor(rows).chunk(-(-len(rows) // ROWS_AT_ONCE)):
+                texts = nla.explain(activations[chunk], heat[chunk], seed=int(chunk[0]))
+                advance(len(chunk))
+                yield from ([torch.tensor(list(text.encode()), dtype=torch.uint8)] for text in texts)
+
+    return [bytes(text.tolist()).decode() for [text] in cache.each(keys, write)]
 
 
 def activations_at(
@@ -152,7 +164,9 @@ def activations_at(
     windows: dict[tuple[int, int], int] = {}
     starts = [max(0, place.position // stride - 1) * stride for place in places]
     for (example, position, _), start in zip(places, starts, strict=True):
-        windows[example, start] = max(position + 1, windows.get((example, start), 0))
+        # Rounded up, since an activation's last bits depend on it, and a new highlight should keep them.
+        end = min(len(rows[example]), start + model.context, position - position % WINDOW_STEP + WINDOW_STEP)
+        windows[example, start] = max(end, windows.get((example, start), 0))
     wanted: dict[tuple[int, int], list[int]] = defaultdict(list)
     for row, (place, start) in enumerate(zip(places, starts, strict=True)):
         wanted[place.example, start].append(row)

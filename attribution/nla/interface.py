@@ -36,6 +36,10 @@ class SavedNla(Protocol):
     def name(self) -> str: ...
 
     @property
+    def fingerprint(self) -> str:
+        """Of its verbalizer's files."""
+
+    @property
     def layer(self) -> int:
         """The zero-based block whose output it explains."""
 

@@ -8,10 +8,12 @@ from itertools import chain
 import torch
 from torch import Tensor
 
+from attribution.core.pass_cache import PassCache
 from attribution.corpus.document import Parts
-from attribution.gradients.kept import KeptGradients
+from attribution.gradients.kept import kept_gradients
+from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED, StageModel
-from attribution.models.readings import read_activations
+from attribution.models.readings import Activations, read_activations
 from attribution.tokenization.sequences import Sequences, consecutive_groups
 
 UNKNOWN_GAIN = 100.0
@@ -43,8 +45,8 @@ class Reading:
 
 
 class Reader:
-    def __init__(self, stage_model: StageModel, gradients: KeptGradients) -> None:
-        self._stage_model, self._gradients = stage_model, gradients
+    def __init__(self, stage_model: StageModel, whitening: Whitening, cache: PassCache) -> None:
+        self._stage_model, self._whitening, self._cache = stage_model, whitening, cache
         self._seconds, self._tokens = 0.0, 0
 
     def forecast(self, documents: Sequence[Parts]) -> float:
@@ -79,14 +81,9 @@ class Reader:
 
     def read(self, documents: Sequence[Sequences], with_base: bool = True) -> list[Reading]:
         wanted = [[s for s in sequences if max(s.weights, default=0) > 0] for sequences in documents]
-        with self._stage_model.roughly_at(MIDPOINT, backward=True) as model:
-            gradients = self._gradients.take(self._gradients.whitening.projector(model), documents)
-        base = None
-        if with_base and self._stage_model.stage.base:
-            with self._stage_model.roughly_at(BASE) as model:
-                base = read_activations(model, wanted)
-        with self._stage_model.roughly_at(TUNED) as model:
-            tuned = read_activations(model, wanted)
+        gradients = kept_gradients(self._stage_model, self._whitening, documents, self._cache)
+        base = self._activations(BASE, wanted) if with_base and self._stage_model.stage.base else None
+        tuned = self._activations(TUNED, wanted)
         readings = []
         for number, (after, gradient) in enumerate(zip(tuned, gradients, strict=True)):
             reply, before = after.weights != 0, base[number] if base else None
@@ -106,6 +103,15 @@ class Reader:
                 )
             )
         return readings
+
+    def _activations(self, point: float, documents: Sequence[Sequences]) -> list[Activations]:
+        def compute(places: list[int]) -> list[Activations]:
+            with self._stage_model.roughly_at(point) as model:
+                return read_activations(model, [documents[it] for it in places])
+
+        keys = [list(map(vars, sequences)) for sequences in documents]
+        found = self._cache.within("activations", point).each(keys, compute)
+        return [Activations(*tensors) for tensors in found]
 
 
 def in_groups(readings: Sequence[Reading]) -> Iterator[Sequence[Reading]]:

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.core.progress import Progress, no_progress
-from attribution.gradients.kept import KeptGradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
@@ -21,7 +21,10 @@ from attribution.store.segments import SUFFIX, Segment, Segments, peek_segment, 
 
 
 class SketchCache:
-    def __init__(self, build: Build, models: Models, progress: Progress) -> None:
+    def __init__(
+        self, build: Build, models: Models, progress: Progress, passes: PassCache = NO_CACHE
+    ) -> None:
+        self.passes = passes.within(build.manifest.whitening_checksum)
         self._build, self._models, self._progress = build, models, progress
         self._segments = build.sketches
         self._unchecked: dict[tuple[str, int], Segment | None] = {}
@@ -34,11 +37,6 @@ class SketchCache:
     @cached_property
     def whitening(self) -> Whitening:
         return Whitening.load(self._build.whitening.matrices)
-
-    @cached_property
-    def gradients(self) -> KeptGradients:
-        """Of the documents that were sketched here."""
-        return KeptGradients(self.whitening)
 
     def projector(self) -> Projector:
         return self.whitening.projector(self._models.model.at(MIDPOINT))
@@ -58,7 +56,7 @@ class SketchCache:
             model, folder = self._models.model, self._build.sketch_folder
             with self._progress("Sketching candidates", len(contents)) as advance:
                 for shard in cut_into_shards(contents, model.encoder, self._build.settings.shard_tokens):
-                    sketch_documents(model, self.whitening, shard, folder, advance, self.gradients)
+                    sketch_documents(model, self.whitening, shard, folder, advance, self.passes)
             self._find(keys)
         return self._segments
 

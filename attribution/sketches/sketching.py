@@ -5,12 +5,14 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 import attribution_kernels as kernels
 from attribution.core.errors import InputError
+from attribution.core.pass_cache import PassCache
 from attribution.core.progress import Advance
 from attribution.corpus.document import Parts
-from attribution.gradients.kept import KeptGradients
+from attribution.gradients.kept import kept_gradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT, StageModel
@@ -21,6 +23,8 @@ from attribution.tokenization.sequences import consecutive_groups
 
 DOCUMENTS_AT_ONCE = 128
 """A projected gradient is about a megabyte until it is folded."""
+TOKENS_AT_ONCE = 16_384
+"""Of documents whose tokens' gradients are kept."""
 
 
 def cut_into_shards(contents: Contents, encoder: Encoder, shard_tokens: int) -> list[Contents]:
@@ -44,20 +48,25 @@ def sketch_documents(
     contents: Contents,
     folder: Path,
     advance: Advance,
-    kept: KeptGradients | None = None,
+    cache: PassCache | None = None,
 ) -> None:
-    """Adds one segment to the folder. `kept` is given what reading the documents would compute again."""
+    """Adds one segment to the folder. `cache` is given what reading the documents would compute again."""
     encoded = {key: stage_model.encoder.encode(parts) for key, parts in contents.items()}
-    keys = sorted(contents, key=lambda key: (sum(map(len, encoded[key])), key))
-    with stage_model.roughly_at(MIDPOINT, backward=True) as model:
-        projector = whitening.projector(model)
-        found = kept.sketch(projector, encoded, advance) if kept else {}
-        left = [key for key in keys if key not in found]
-        for start in range(0, len(left), DOCUMENTS_AT_ONCE):
-            chosen = left[start : start + DOCUMENTS_AT_ONCE]
-            projected = projector.project([encoded[key] for key in chosen], advance)
-            found |= zip(chosen, whitening.sketch(projected).cpu(), strict=True)
-    sketches = torch.stack([found[key] for key in keys])
+    lengths = {key: sum(map(len, sequences)) for key, sequences in encoded.items()}
+    keys = sorted(contents, key=lambda key: (lengths[key], key))
+    documents, found = [encoded[key] for key in keys], list[Tensor]()
+    if cache is not None:
+        for rows in consecutive_groups([lengths[key] for key in keys], TOKENS_AT_ONCE, DOCUMENTS_AT_ONCE):
+            gradients = kept_gradients(stage_model, whitening, documents[rows], cache)
+            found += [normalize(gradient.whole, dim=0) for gradient in gradients]
+            advance(len(gradients))
+    else:
+        with stage_model.roughly_at(MIDPOINT, backward=True) as model:
+            projector = whitening.projector(model)
+            for start in range(0, len(keys), DOCUMENTS_AT_ONCE):
+                projected = projector.project(documents[start : start + DOCUMENTS_AT_ONCE], advance)
+                found.extend(whitening.sketch(projected).cpu())
+    sketches = torch.stack(found)
     _refuse_unless_finite(map(contents.__getitem__, keys), sketches)
     store_sketches(folder, keys, sketches)
 

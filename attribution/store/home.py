@@ -77,6 +77,10 @@ class Home:
         return self.path / "sketches"
 
     @property
+    def passes(self) -> Path:
+        return self.path / "passes"
+
+    @property
     def nlas(self) -> Path:
         return self.path / "nlas"
 

@@ -21,7 +21,7 @@ from attribution.demo import corpus as demo
 from attribution.discovery.audits import drawing
 from attribution.explanations import account
 from attribution.gradients import kept, token_scores
-from attribution.models.language_model import LanguageModel
+from attribution.nla.own.autoencoder import Autoencoder
 from attribution.ranking import readings
 from attribution.ranking.readings import Reader
 from attribution.ranking.settings import RankingSettings
@@ -237,30 +237,32 @@ def test_an_interrupted_trace_keeps_the_shards_that_it_had_sketched(case, tmp_pa
     assert shards[2] <= later and not later & (shards[0] | shards[1])
 
 
-def test_a_long_document_is_sketched_and_read_in_one_backward_pass(case, tmp_path, monkeypatch):
-    options = {"sketching": {"reference_documents": 24}, "batch_tokens": 1, **case.options}
-    corpus = tiny.write_jsonl(tmp_path / "c.jsonl", demo.records()[::3])
-    attribution.index(corpus, home=tmp_path / "home", **options)
-    rows, backward = [], LanguageModel.backward
-    monkeypatch.setattr(
-        LanguageModel, "backward", lambda model, batch: rows.append(len(batch.ids)) or backward(model, batch)
+def test_a_document_gets_one_backward_pass_and_a_second_trace_repeats_none(case, nla, tmp_path, monkeypatch):
+    options = {"sketching": {"reference_documents": 24}, "nla": nla, **case.options}
+    attribution.index(
+        tiny.write_jsonl(tmp_path / "c.jsonl", demo.records()[::3]), home=tmp_path / "home", **options
     )
 
-    def traced(room):
-        rows.clear()
-        monkeypatch.setattr(kept, "KEPT_BYTES", room)
-        home = shutil.copytree(tmp_path / "home", tmp_path / str(room))
-        run = attribution.trace(case.report, home=home, top=1000, explain=False, replay_tokens=0)
-        return sum(rows), home, run.candidates
+    def traced(home):
+        with (
+            patch.object(kept, "split_gradients", wraps=kept.split_gradients) as backward,
+            patch.object(readings, "read_activations", wraps=readings.read_activations) as forward,
+            patch.object(Autoencoder, "explain", autospec=True, side_effect=Autoencoder.explain) as writing,
+        ):
+            run = attribution.trace(case.report, home=home, top=1000, replay_tokens=0)
+        passed = [repr(document) for call in backward.call_args_list for document in call.args[2]]
+        return run, passed, forward.call_count + writing.call_count
 
-    (partly, _, with_some), (shared, home, with_all) = map(traced, [10**6, 10**9])
-    assert partly - shared > 20
-    assert {it.doc_id: it.gradient_score for it in with_some} == {
-        it.doc_id: pytest.approx(it.gradient_score, abs=2e-3) for it in with_all
+    uncached = shutil.copytree(tmp_path / "home", tmp_path / "uncached")
+    (first, passed, _), (second, *repeated) = traced(tmp_path / "home"), traced(tmp_path / "home")
+    assert len(passed) == len(set(passed)) > 50 and repeated == [[], 0]
+    assert (second.candidates, second.explanations) == (first.candidates, first.explanations)
+    monkeypatch.setenv("ATTRIBUTION_CACHE_GB", "0")
+    afresh, passed, _ = traced(uncached)
+    assert len(passed) > len(set(passed)) and not (uncached / "passes").exists()
+    assert {it.doc_id: it.score for it in afresh.candidates} == {
+        it.doc_id: pytest.approx(it.score, abs=0.01) for it in first.candidates
     }
-    # Its sketches are stored now, so this one keeps nothing.
-    again = attribution.trace(case.report, home=home, top=1000, explain=False, replay_tokens=0)
-    assert again.candidates == with_all
 
 
 def test_one_chunk_of_readings_is_held_at_a_time_beside_the_backgrounds_ends(case, home, monkeypatch):

@@ -4,7 +4,7 @@ from torch.nn.functional import normalize
 
 import references
 import tiny
-from attribution.gradients.halves import HALF_WIDTH, split_bytes, split_gradients
+from attribution.gradients.halves import HALF_WIDTH, split_gradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import TUNED
@@ -55,7 +55,6 @@ def test_halves_and_token_gradients_match_autograd(model, projector):
             assert (half - expected).norm() < 1e-3 * expected.norm()
         [expected] = whitening.fold(terms.sum(0, keepdim=True))
         assert (found.whole - expected).norm() < 1e-3 * expected.norm()
-        assert sum(tensor.nbytes for tensor in found) == split_bytes(projector, whitening, [sequence])
         tokens = normalize(torch.cat([normalize(it[in_reply], dim=1) for it in leaving], dim=1), dim=1)
         torch.testing.assert_close(found.tokens, tokens, atol=1e-4, rtol=0)
 

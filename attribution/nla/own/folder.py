@@ -5,6 +5,7 @@ from pathlib import Path
 
 from attribution.checkpoints.checkpoint import Checkpoint, Stage, find_checkpoint
 from attribution.core.errors import InputError
+from attribution.core.fingerprints import fingerprint_files
 from attribution.core.settings import LossSettings, ModelSettings
 from attribution.models.interpolation import BASE, TUNED
 from attribution.models.language_model import LanguageModel
@@ -12,10 +13,10 @@ from attribution.models.loading import load_language_model
 from attribution.models.models import Models
 from attribution.nla.interface import make_room
 from attribution.nla.own.autoencoder import Autoencoder
-from attribution.nla.own.card import FORMAT, Card
+from attribution.nla.own.card import CARD_FILE, FORMAT, Card
 from attribution.nla.own.earlier.adapter_nla import AdapterNla
 from attribution.nla.own.earlier.readout_nla import READOUT_FORMAT, ReadoutNla
-from attribution.nla.own.saving import OwnNla, read_weights
+from attribution.nla.own.saving import WEIGHTS_FILE, OwnNla, read_weights
 from attribution.tokenization.encoding import load_encoder
 
 
@@ -29,6 +30,10 @@ class OwnFolder:
     @property
     def layer(self) -> int:
         return self.card.layer
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint_files([self.folder / CARD_FILE, self.folder / WEIGHTS_FILE])
 
     def seen(self) -> list[int]:
         return read_weights(self.folder)["seen"].tolist()

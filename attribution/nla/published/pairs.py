@@ -7,6 +7,7 @@ from pathlib import Path
 from attribution.checkpoints.checkpoint import Checkpoint, find_checkpoint, find_folder
 from attribution.checkpoints.weights import open_weights, shapes
 from attribution.core.errors import InputError
+from attribution.core.fingerprints import fingerprint
 from attribution.models.language_model import LanguageModel
 from attribution.models.models import Models
 from attribution.nla.embedding_similarity import SIGNATURE_VALUES, has_similar_embeddings, signature
@@ -33,6 +34,10 @@ class PublishedPair:
     verbalizer: Half
     reconstructor: Half
     first_position: int = 50
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.verbalizer.checkpoint.fingerprint, repr(self.verbalizer.sidecar))
 
     def seen(self) -> list[int]:
         return []
