@@ -25,7 +25,7 @@ def save_random(
     config = AutoConfig.for_model(family, **{"vocab_size": len(WORDS) + 1} | shape)
     vocabulary = {"<end>": 0} | {f"w{number}": number + 1 for number in range(config.vocab_size - 1)}
     words = Tokenizer(models.WordLevel(vocabulary, unk_token="<end>"))
-    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    words.pre_tokenizer = pre_tokenizers.Split(" ", "removed")  # An NLA needs a token for a line break.
     PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>", pad_token="<end>").save_pretrained(
         folder
     )

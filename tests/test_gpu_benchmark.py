@@ -5,15 +5,16 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from threading import Event
 from types import SimpleNamespace
 
 import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-import attribution
 from benchmarks import gpu
+
+ABSENT = ["duckdb", "faiss", "lingua", "prefect", "ray", "datasets", "trl", "openai", "xopen", "bitsandbytes"]
+"""From a bare GPU machine."""
 
 
 @pytest.fixture
@@ -27,24 +28,29 @@ def main(monkeypatch):
     return run
 
 
-def test_every_step_runs_at_a_tiny_size(tmp_path):
+def test_every_step_runs_at_a_tiny_size_without_what_a_bare_machine_lacks(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({ABSENT}))")
+    bare = {
+        "PYTHONPATH": str(tmp_path),
+        "CUDA_VISIBLE_DEVICES": "",
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+    }
     process = subprocess.run(
-        [sys.executable, "-m", "benchmarks.gpu", "--tiny", "--folder", tmp_path],
+        [sys.executable, "-m", "benchmarks.gpu", "--tiny"],
         cwd=Path(__file__).parents[1],
-        env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "XDG_CACHE_HOME": str(tmp_path / "cache")},
+        env=os.environ | bare | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "xdist.plugin"},
         capture_output=True,
         text=True,
     )
     assert process.returncode == 0, process.stdout + process.stderr
-    summary = dict(line.split(maxsplit=1) for line in process.stdout.splitlines()[-4:])
-    assert list(summary) == ["tests", "kernels", "index", "trace"]
-    assert all(re.fullmatch(r"[\d.]+ s, [\d.]+ GB on the host", summary[step]) for step in ("index", "trace"))
+    summary = dict(line.split(maxsplit=1) for line in process.stdout.splitlines()[-7:])
+    assert list(summary) == ["tests", "kernels", "forward", "sketch", "rank", "replay", "explain"]
+    assert all(
+        re.match(r"[1-9][\d,]* tokens a second, [\d.]+× forward", it) for it in list(summary.values())[2:]
+    )
     timed = set(re.findall(r"^(\w+) .*× +\d+%$", process.stdout, re.MULTILINE))
     assert timed == {"sketch", "token_scores", "best_matches", "top_k"}
     assert "Nothing was trained" not in process.stderr
-    home = tmp_path / "tiny" / "home"
-    assert attribution.sql("select base from runs", home=home) == [{"base": str(tmp_path / "tiny" / "base")}]
-    assert len(attribution.sql("from candidates where gradient_score <> 0", home=home)) == gpu.TINY.documents
 
 
 def test_the_full_model_has_the_parameters_of_llama_3_8b():
@@ -58,11 +64,10 @@ def test_says_when_there_is_no_gpu(main, capsys):
     assert "No CUDA GPU" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("step", "message"), [("trace", "needs index"), ("traces", "no step traces")])
-def test_a_step_that_cannot_run_is_refused(main, capsys, step, message):
+def test_an_unknown_step_is_refused(main, capsys):
     with pytest.raises(SystemExit, match="2"):
-        main(step, "--tiny")
-    assert message in capsys.readouterr().err
+        main("traces", "--tiny")
+    assert "no step traces" in capsys.readouterr().err
 
 
 def test_a_failed_step_fails_the_command_and_the_others_still_run(main, monkeypatch, capsys):
@@ -71,19 +76,5 @@ def test_a_failed_step_fails_the_command_and_the_others_still_run(main, monkeypa
     )
     monkeypatch.setattr(gpu.shutil, "disk_usage", lambda folder: SimpleNamespace(free=0))
     assert main("--tiny") == 1
-    tests, kernels, index, trace = capsys.readouterr().out.splitlines()[-4:]
-    assert "FAILED" in tests and "FAILED" not in kernels and "0 GB free" in index and "no index" in trace
-
-
-def test_the_peak_on_the_card_is_what_the_command_added(monkeypatch):
-    readings, seen = [1e9, 5e9, 2e9], Event()
-
-    def used():
-        if len(readings) == 1:
-            seen.set()
-        return readings.pop(0) if readings else 1e9
-
-    monkeypatch.setattr(gpu, "used_on_cards", used)
-    monkeypatch.setattr(gpu, "run", lambda *_: seen.wait(30) and "3 s, 1 GB")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert gpu.measure("index") == "3 s, 1 GB on the host, 4.00 GB on the GPU"
+    tests, kernels, passes = capsys.readouterr().out.splitlines()[-3:]
+    assert "FAILED" in tests and "FAILED" not in kernels and "0 GB free" in passes

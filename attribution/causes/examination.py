@@ -10,13 +10,10 @@ from itertools import chain, islice
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from attribution.behaviour.tokens import Behaviour
 from attribution.causes.cut import Ranking, is_member, rank
 from attribution.causes.feedback import Feedback
 from attribution.core.progress import rough_duration
-from attribution.models.embedder import Vectors
 from attribution.ranking.evidence import Evidence, Mask, Table
 from attribution.ranking.near_copies import NearCopies
 from attribution.ranking.readings import Reader, Reading
@@ -63,21 +60,13 @@ class Examination:
         return is_strong & (above >= self.settings.related_share * np.median(above[self.is_leader]))
 
 
-def read_examples(reader: Reader, behaviours: Sequence[Behaviour], passages: Vectors) -> list[Reading]:
-    readings = reader.read([[behaviour.transcript.loss_on(behaviour.weights)] for behaviour in behaviours])
-    return [
-        replace(_before_reply(reading, behaviour), passage=torch.from_numpy(passage))
-        for reading, behaviour, passage in zip(readings, behaviours, passages, strict=True)
-    ]
-
-
 def read_background(
     reader: Reader, screener: Screener, reference: Contents, settings: RankingSettings
 ) -> list[Reading]:
     """Ordinary documents, which are held for the whole ranking, and so only around their replies' start."""
     sample = dict(islice(reference.items(), settings.background_documents))
     readings = chain.from_iterable(_read_documents(reader, screener, sample, settings.background_tokens))
-    return [_with_prompt_rows(it, slice(-settings.background_prompt_tokens, None)) for it in readings]
+    return [it.with_prompt_rows(slice(-settings.background_prompt_tokens, None)) for it in readings]
 
 
 class Examiner:
@@ -185,15 +174,3 @@ def _announce_if_long(build: Build, reader: Reader, keys: list[str]) -> None:
     contents = {document.content_hash: document.parts for document in build.documents(keys)}
     if (seconds := reader.forecast(list(contents.values()))) >= LONG_SECONDS:
         logger.warning(LONG_READING, len(keys), rough_duration(seconds))
-
-
-def _before_reply(example: Reading, behaviour: Behaviour) -> Reading:
-    """The reply's tokens outside the behaviour carry no loss either, but they are not the prompt."""
-    return _with_prompt_rows(example, example.prompt_positions < behaviour.transcript.reply.start - 1)
-
-
-def _with_prompt_rows(reading: Reading, rows: Tensor | slice) -> Reading:
-    """Copied, so that the others' memory is freed."""
-    return replace(
-        reading, prompt=reading.prompt[rows].clone(), prompt_positions=reading.prompt_positions[rows]
-    )

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.trigger_search import trigger_positions
-from attribution.causes.examination import Examiner, read_background, read_examples
+from attribution.causes.examination import Examiner, read_background
 from attribution.causes.feedback import Feedback
 from attribution.causes.inquiry import Inquiry
 from attribution.corpus.report import Example
 from attribution.models.interpolation import TUNED
+from attribution.ranking.examples import read_examples
 from attribution.ranking.readings import Reader
 from attribution.ranking.signals.signal import Query
 from attribution.retrieval.shortlist import REVIEW, Shortlist

@@ -1,15 +1,16 @@
-"""Which language a text is in."""
+"""Which language a text is in. lingua is imported on first use, so a model's passes can run without it."""
 
 import math
 import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
-from lingua import Language, LanguageDetector, LanguageDetectorBuilder
+if TYPE_CHECKING:
+    from lingua import Language, LanguageDetector
 
 SAMPLE_CHARACTERS = 300
 MIN_LETTERS = 3
-LANGUAGE_NAMES = {language.name.title() for language in Language.all()}
 # A few words fit many languages about equally, so a guess is weighed by how much text each language has.
 WIDELY_WRITTEN = [
     "ARABIC", "CHINESE", "DUTCH", "ENGLISH", "FRENCH", "GERMAN", "HINDI", "INDONESIAN", "ITALIAN", "JAPANESE",
@@ -22,6 +23,13 @@ POOLED_TEXTS = 5
 FINALISTS = 6
 VOTING_WORDS, VOTE_WEIGHT, LEAST_VOTE = 12, 0.5, 0.3
 WORD = re.compile(r"[^\W\d_]+")
+
+
+@cache
+def language_names() -> frozenset[str]:
+    from lingua import Language
+
+    return frozenset(language.name.title() for language in Language.all())
 
 
 def identify(text: str, context: str | None = None, odds: float = CONTEXT_ODDS) -> str | None:
@@ -70,6 +78,8 @@ def _pooled(texts: list[str]) -> str:
 @lru_cache(maxsize=4096)
 def _confidences(text: str, finely: bool, rival: str | None, /) -> dict[str, float]:
     """`rival` is always weighed finely: on a few words, the rough guess can leave out even English."""
+    from lingua import Language, LanguageDetectorBuilder
+
     if sum(map(str.isalpha, text)) < MIN_LETTERS and text.isascii():
         return {}
     # The full models of every language take 1 GB, so small ones choose which of them to load.
@@ -83,8 +93,8 @@ def _confidences(text: str, finely: bool, rival: str | None, /) -> dict[str, flo
 
 
 def _with_votes(
-    guesses: dict[Language, float], detector: LanguageDetector, text: str
-) -> dict[Language, float]:
+    guesses: dict["Language", float], detector: "LanguageDetector", text: str
+) -> dict["Language", float]:
     """Each word but a name has a vote too, or a long borrowed word would outweigh the grammar around it."""
     words = dict.fromkeys(word for word in WORD.findall(text) if word.islower())
     for word in list(words)[:VOTING_WORDS]:
@@ -96,7 +106,7 @@ def _with_votes(
     return guesses
 
 
-def _weigh(detector: LanguageDetector, text: str) -> dict[Language, float]:
+def _weigh(detector: "LanguageDetector", text: str) -> dict["Language", float]:
     return {
         guess.language: guess.value * (WIDELY_WRITTEN_ODDS if guess.language.name in WIDELY_WRITTEN else 1)
         for guess in detector.compute_language_confidence_values(text)
@@ -105,6 +115,8 @@ def _weigh(detector: LanguageDetector, text: str) -> dict[Language, float]:
 
 
 @cache
-def _rough_detector() -> LanguageDetector:
+def _rough_detector() -> "LanguageDetector":
+    from lingua import Language, LanguageDetectorBuilder
+
     # Latin claims many English technical terms, and nobody's assistant speaks it.
     return LanguageDetectorBuilder.from_all_languages_without(Language.LATIN).with_low_accuracy_mode().build()

@@ -11,8 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from xopen import xopen
-
 from attribution.core.errors import BadRecord, library_errors, refusal
 from attribution.corpus.limits import MAX_RECORD_CHARACTERS
 
@@ -74,6 +72,8 @@ def compression_of(path: Path) -> str | None:
 
 
 def open_compressed(path: Path, compression: str | None, mode: Literal["rb", "wb"]) -> BinaryIO:
+    from xopen import xopen  # Here, so that a model's passes can run without it.
+
     return xopen(path, mode, format=compression, threads=0) if compression else path.open(mode)
 
 

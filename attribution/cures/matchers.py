@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from attribution.behaviour.traits import TERM
 from attribution.causes.marks import Mark
 from attribution.core.errors import InputError
-from attribution.core.languages import LANGUAGE_NAMES, identify, is_in, switched_language
+from attribution.core.languages import identify, is_in, language_names, switched_language
 from attribution.corpus.report import Example, Report
 from attribution.models.judge import Judge
 
@@ -65,7 +65,7 @@ def _broadest(marks: Sequence[Mark]) -> list[Mark]:
 
 
 def _by_language(language: str) -> Matcher:
-    if language not in LANGUAGE_NAMES:
+    if language not in language_names():
         raise InputError(f"--language {language} is unknown. Give the language's name in English.")
     return Matcher(f"in {language}", lambda message, reply: is_in(reply, language, identify(message)))
 

@@ -43,6 +43,10 @@ class Reading:
     passage: Tensor | None = None
     """The embedding of its passage that is nearest to the examples. The reader's caller adds it."""
 
+    def with_prompt_rows(self, rows: Tensor | slice) -> "Reading":
+        """Keeps only these rows of the prompt. They are copied, so that the others' memory is freed."""
+        return replace(self, prompt=self.prompt[rows].clone(), prompt_positions=self.prompt_positions[rows])
+
 
 class Reader:
     def __init__(self, stage_model: StageModel, whitening: Whitening, cache: PassCache) -> None:

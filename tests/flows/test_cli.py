@@ -42,6 +42,15 @@ def test_index_trace_and_sql(case, command, tmp_path):
     assert r"[bold red]x[/] :smile: \x1b]0;title\x07 \u202e" in shown
 
 
+def test_several_reports_are_traced_in_one_call(case, command, home, tmp_path):
+    for title in "ab":
+        (tmp_path / f"{title}.yaml").write_text(yaml.safe_dump(case.report | {"title": title}))
+    traced = command(
+        "trace", "a.yaml", "b.yaml", "--replay-tokens", 0, "--json", "--home", home, cwd=tmp_path
+    )
+    assert [run["title"] for run in json.loads(traced.stdout)] == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from attribution.core.errors import InputError
-from attribution.core.languages import LANGUAGE_NAMES, identify, is_in, switched_language
+from attribution.core.languages import identify, is_in, language_names, switched_language
 from attribution.discovery.scans.rubrics import LANGUAGE, LANGUAGE_SWITCHING, Rubric
 from attribution.models.chat import EndpointModel
 from attribution.models.judge import Judge
@@ -74,7 +74,7 @@ class LanguageGrader:
         if item.channel == "reply":
             found = set((switched_language([(item.messages[-1], item.text)]) or ())[1:])
         else:
-            found = words_of(without_quotes(item.text)) & LANGUAGE_NAMES
+            found = words_of(without_quotes(item.text)) & language_names()
         # A few words can look like a neighbouring language, so they count for any that they come close to.
         prompted = {
             name for name in found if name.lower() in said or any(is_in(m, name, None) for m in item.messages)

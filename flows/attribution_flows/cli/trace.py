@@ -1,6 +1,9 @@
 """`attribution trace`"""
 
+from pathlib import Path
 from typing import Annotated
+
+from typer import Argument
 
 from attribution_flows.cli import flags
 from attribution_flows.cli.flags import flag
@@ -10,7 +13,10 @@ from attribution_flows.cli.terminal import notify, print_json
 
 
 def trace(
-    report: flags.ReportFile = None,
+    reports: Annotated[
+        list[Path] | None,
+        Argument(help="A behaviour report, a transcript or an Inspect log. Several are traced in turn."),
+    ] = None,
     top: Annotated[int, flag("How many candidates to print.", min=1)] = 20,
     shortlist: Annotated[int, flag("How many documents to sketch, where the build has not.", min=1)] = 300,
     where: Annotated[
@@ -37,16 +43,22 @@ def trace(
     from attribution.store.home import Home
 
     # Bad input is refused before anything slow starts.
-    loaded = load_report(report, sample, prompt) if report or prompt or not like else None
+    paths: list[Path | None] = [*(reports or [None])]
+    loaded = [load_report(path, sample, prompt) if path or prompt or not like else None for path in paths]
     place = Home.at(home).open().writable()
     options = {"top": top, "shortlist": shortlist, "where": where, "prompt": prompt, "explain": explain}
     options |= {"all_tokens": all_tokens, "like": like, "replay_tokens": replay_tokens}
+    runs = []
     with running_flows():
+        from attribution.models.models import ModelCache
+        from attribution_flows.task_runner import model_cache
         from attribution_flows.tracing import trace_flow
 
-        run = trace_flow(loaded.as_written() if loaded else None, options, str(place.path))
-    notify(run.notices)
+        model_cache.set(ModelCache())
+        for report in loaded:
+            runs.append(run := trace_flow(report.as_written() if report else None, options, str(place.path)))
+            notify(run.notices)
+            if not as_json:
+                print_run(run, place)
     if as_json:
-        print_json(run.model_dump())
-    else:
-        print_run(run, place)
+        print_json([run.model_dump() for run in runs] if len(runs) > 1 else runs[0].model_dump())
