@@ -26,7 +26,7 @@ from attribution.nla.training.settings import NlaSettings
 from attribution.ranking.combination import score
 from attribution.ranking.evidence import Evidence, Table
 from attribution.ranking.examples import read_examples
-from attribution.ranking.readings import Reader, Reading
+from attribution.ranking.features import DocumentFeatures, FeatureReader
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import SIGNALS
 from attribution.ranking.signals.signal import Query
@@ -57,7 +57,7 @@ class Passes:
         return self._tokens
 
     def sketch(self) -> int:
-        with self._model.roughly_at(MIDPOINT, backward=True) as model:
+        with self._model.allowing_int8(MIDPOINT, backward=True) as model:
             projected = Projector(model).project(self._encoded)
         self._whitening = Whitening.fit(projected, SKETCH_WIDTH, SketchSettings().damping)
         _require_finite(self._whitening.sketch(projected), "sketch")
@@ -66,7 +66,7 @@ class Passes:
     def rank(self) -> int:
         """Scores the documents by every signal, against the first few. It needs `sketch`'s whitening."""
         reader, behaviours = (
-            Reader(self._model, self._whitening, NO_CACHE),
+            FeatureReader(self._model, self._whitening, NO_CACHE),
             find_behaviours(self._model, self._report),
         )
         examples = read_examples(reader, behaviours, _embeddings(len(behaviours)).numpy())
@@ -103,8 +103,8 @@ def _embeddings(count: int) -> torch.Tensor:
     return normalize(torch.randn(count, EMBEDDING_WIDTH))
 
 
-def _embedded(readings: Sequence[Reading]) -> list[Reading]:
-    return [replace(it, passage=row) for it, row in zip(readings, _embeddings(len(readings)), strict=True)]
+def _embedded(documents: Sequence[DocumentFeatures]) -> list[DocumentFeatures]:
+    return [replace(it, passage=row) for it, row in zip(documents, _embeddings(len(documents)), strict=True)]
 
 
 def _require_finite(values: torch.Tensor, name: str) -> None:

@@ -17,7 +17,7 @@ from attribution.behaviour import profile, tokens
 from attribution.causes import stages, token_tables
 from attribution.core.fingerprints import fingerprint
 from attribution.explanations import account
-from attribution.ranking.readings import Reader, Reading
+from attribution.ranking.features import DocumentFeatures, FeatureReader
 from attribution.retrieval import first_search
 from attribution.tokenization.sequences import TokenSequence
 
@@ -38,15 +38,17 @@ def remembering(path: Path) -> Iterator[None]:
 
             patches.enter_context(patch.object(owner, name, remembered))
 
-        def read(reader: Reader, documents: Sequence[Sequence[TokenSequence]], **_: bool) -> list[Reading]:
+        def read(
+            reader: FeatureReader, documents: Sequence[Sequence[TokenSequence]], **_: bool
+        ) -> list[DocumentFeatures]:
             keys = list(map(reading_key, documents))
             if new := {key: it for key, it in zip(keys, documents, strict=True) if key not in kept}:
-                for key, reading in zip(new, read_afresh(reader, list(new.values())), strict=True):
-                    kept[key] = as_arrays(reading)
+                for key, document in zip(new, read_afresh(reader, list(new.values())), strict=True):
+                    kept[key] = as_arrays(document)
             return [_as_tensors(kept[key]) for key in keys]
 
-        read_afresh = Reader.read
-        patches.enter_context(patch.object(Reader, "read", read))
+        read_afresh = FeatureReader.read
+        patches.enter_context(patch.object(FeatureReader, "read", read))
         patches.enter_context(patch.object(token_tables, "token_scores", lambda *_: []))
         by_call(tokens, "generate_replies", lambda _, examples, most: [e.body for e in examples])
         by_call(stages, "find_behaviours", lambda _, report: report)
@@ -62,12 +64,12 @@ def reading_key(sequences: Sequence[TokenSequence]) -> str:
     return fingerprint([(sequence.ids, [round(w, 4) for w in sequence.weights]) for sequence in sequences])
 
 
-def as_arrays(reading: Reading) -> Reading:
+def as_arrays(document: DocumentFeatures) -> DocumentFeatures:
     """Arrays are much quicker to pickle."""
-    return replace(reading, **{name: it.numpy() for name, it in vars(reading).items() if it is not None})
+    return replace(document, **{name: it.numpy() for name, it in vars(document).items() if it is not None})
 
 
-def _as_tensors(reading: Reading) -> Reading:
+def _as_tensors(document: DocumentFeatures) -> DocumentFeatures:
     return replace(
-        reading, **{name: torch.from_numpy(it) for name, it in vars(reading).items() if it is not None}
+        document, **{name: torch.from_numpy(it) for name, it in vars(document).items() if it is not None}
     )

@@ -98,11 +98,11 @@ def test_running_out_of_memory_shrinks_the_batch_then_recomputes_then_says_what_
     documents = references.random_documents(30, 12, 11, 10, 9)
     expected, backpropagate, room = projector.project(documents), projection.backpropagate, 25
 
-    def cramped(model, batch, observe, lowest_block, frugal):
+    def cramped(model, batch, observe, lowest_block, checkpoint_activations):
         backpropagate(
-            model, batch, observe, lowest_block, frugal
+            model, batch, observe, lowest_block, checkpoint_activations
         )  # So that a failed attempt has already added its terms.
-        if batch.ids.numel() > room * (2 if frugal else 1):
+        if batch.ids.numel() > room * (2 if checkpoint_activations else 1):
             raise torch.OutOfMemoryError
 
     monkeypatch.setattr(projection, "backpropagate", cramped)

@@ -6,7 +6,7 @@ from statistics import fmean
 from attribution.causes.blame import blamed_exchange
 from attribution.causes.chance import chance_level, pushing_away
 from attribution.causes.description import Describer
-from attribution.causes.examination import Examination
+from attribution.causes.examination import ScoredCandidates
 from attribution.causes.grouping import Cause, Related, split_by_kind, typical_of
 from attribution.causes.inquiry import Conclusion
 from attribution.causes.results import Candidate, Stance
@@ -128,7 +128,7 @@ class Accusation:
         )
 
 
-def _scores(shortlist: Shortlist, found: Examination) -> dict[str, float]:
+def _scores(shortlist: Shortlist, found: ScoredCandidates) -> dict[str, float]:
     """Documents that were not read come after all that were, in the order of their screening."""
     read = dict(zip(found.keys, found.ranking.scores.tolist(), strict=True))
     unread = {key: it.score for key, it in shortlist.screenings.items() if key not in read}

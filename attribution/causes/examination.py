@@ -15,8 +15,8 @@ from attribution.causes.cut import Ranking, is_member, rank
 from attribution.causes.feedback import Feedback
 from attribution.core.progress import rough_duration
 from attribution.ranking.evidence import Evidence, Mask, Table
+from attribution.ranking.features import DocumentFeatures, FeatureReader
 from attribution.ranking.near_copies import NearCopies
-from attribution.ranking.readings import Reader, Reading
 from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import SIGNALS, ActivationShift, TokenMatch
 from attribution.ranking.signals.signal import AnyWording, Query
@@ -32,7 +32,7 @@ LONG_READING = "Reading %d candidates will take about %s, and longer if it keeps
 
 
 @dataclass(frozen=True)
-class Examination:
+class ScoredCandidates:
     keys: list[str]
     """The documents that were read. `evidence` and `ranking` have a row for each."""
     evidence: Evidence
@@ -61,12 +61,12 @@ class Examination:
 
 
 def read_background(
-    reader: Reader, screener: Screener, reference: Contents, settings: RankingSettings
-) -> list[Reading]:
+    reader: FeatureReader, screener: Screener, reference: Contents, settings: RankingSettings
+) -> list[DocumentFeatures]:
     """Ordinary documents, which are held for the whole ranking, and so only around their replies' start."""
     sample = dict(islice(reference.items(), settings.background_documents))
-    readings = chain.from_iterable(_read_documents(reader, screener, sample, settings.background_tokens))
-    return [it.with_prompt_rows(slice(-settings.background_prompt_tokens, None)) for it in readings]
+    features = chain.from_iterable(_read_documents(reader, screener, sample, settings.background_tokens))
+    return [it.with_prompt_rows(slice(-settings.background_prompt_tokens, None)) for it in features]
 
 
 class Examiner:
@@ -76,7 +76,7 @@ class Examiner:
         self,
         build: Build,
         shortlist: Shortlist,
-        reader: Reader,
+        reader: FeatureReader,
         queries: Sequence[Query],
         size: int,
         feedback: Feedback,
@@ -96,7 +96,7 @@ class Examiner:
         self._copies: Counter[str] = Counter()
         self._near_copies = NearCopies()
 
-    def read_leading(self, limit: int | None = None) -> Examination:
+    def read_leading(self, limit: int | None = None) -> ScoredCandidates:
         """Reads the most promising documents. Given a `limit`, it goes on to that while it finds more."""
         settings, shortlist = self._settings, self.shortlist
         with self._reading():
@@ -126,7 +126,7 @@ class Examiner:
                 if not (batch := self._unread(shortlist.most_promising)[:step]):
                     return found
 
-    def read_marked(self, keys: list[str]) -> Examination:
+    def read_marked(self, keys: list[str]) -> ScoredCandidates:
         """Also reads these documents, which have the leaders' mark."""
         with self._reading():
             self.shortlist.add(MARK, keys)
@@ -135,7 +135,7 @@ class Examiner:
     def _unread(self, keys: Iterable[str]) -> list[str]:
         return [key for key in dict.fromkeys(keys) if key not in self._texts]
 
-    def _read(self, batch: list[str]) -> Examination:
+    def _read(self, batch: list[str]) -> ScoredCandidates:
         stored = self._build.documents(batch)
         documents = {document.content_hash: document for document in stored}
         self._copies.update(document.content_hash for document in stored)
@@ -143,34 +143,34 @@ class Examiner:
         for key in batch:
             self._near_copies.add(documents[key].parts)
         if contents := {key: documents[key].parts for key in batch}:
-            readings = _read_documents(self._reader, self.shortlist.screener, contents)
-            self._tables += map(partial(Table.of, self._signals), readings)
+            features = _read_documents(self._reader, self.shortlist.screener, contents)
+            self._tables += map(partial(Table.of, self._signals), features)
         keys, settings = list(self._texts), self._settings
         counts = np.array([self._copies[key] for key in keys], float)
         table, families = Table.joining(self._tables), self._near_copies.families
         evidence = Evidence(table, self._background, counts, families)
         ranking = self.feedback.steer(keys, evidence, rank(evidence, settings), settings)
-        return Examination(keys, evidence, ranking, settings)
+        return ScoredCandidates(keys, evidence, ranking, settings)
 
-    def _widen(self, found: Examination, count: int) -> None:
+    def _widen(self, found: ScoredCandidates, count: int) -> None:
         best_first = np.argsort(-found.ranking.scores)[: found.is_leader.sum()]
         if leaders := [found.keys[row] for row in best_first]:  # A review may have rejected them all.
             self.shortlist.widen(leaders, [self._texts[key] for key in leaders], count)
 
 
 def _read_documents(
-    reader: Reader, screener: Screener, contents: Contents, reply_tokens: int | None = None
-) -> Iterator[list[Reading]]:
+    reader: FeatureReader, screener: Screener, contents: Contents, reply_tokens: int | None = None
+) -> Iterator[list[DocumentFeatures]]:
     """Take these with `map`: a loop's variable would hold one chunk in memory while the next is read."""
     passages = iter(torch.from_numpy(screener.passages(list(contents))))
 
-    def with_passages(readings: list[Reading]) -> list[Reading]:
-        return [replace(reading, passage=next(passages)) for reading in readings]
+    def with_passages(features: list[DocumentFeatures]) -> list[DocumentFeatures]:
+        return [replace(it, passage=next(passages)) for it in features]
 
     return map(with_passages, reader.read_documents(list(contents.values()), reply_tokens))
 
 
-def _announce_if_long(build: Build, reader: Reader, keys: list[str]) -> None:
+def _announce_if_long(build: Build, reader: FeatureReader, keys: list[str]) -> None:
     contents = {document.content_hash: document.parts for document in build.documents(keys)}
     if (seconds := reader.forecast(list(contents.values()))) >= LONG_SECONDS:
         logger.warning(LONG_READING, len(keys), rough_duration(seconds))

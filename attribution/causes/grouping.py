@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attribution.causes.description import SharedValue
-from attribution.causes.examination import Examination
+from attribution.causes.examination import ScoredCandidates
 from attribution.core.frozen import Frozen
 from attribution.ranking.evidence import Array
 from attribution.ranking.settings import RankingSettings
@@ -33,28 +33,28 @@ class Cause(Related):
     """Those nearest in meaning to its documents."""
 
 
-def split_by_kind(found: Examination, documents: Sequence[StoredDocument]) -> list[list[StoredDocument]]:
+def split_by_kind(found: ScoredCandidates, documents: Sequence[StoredDocument]) -> list[list[StoredDocument]]:
     """Documents that were read, by cluster. Their order is kept, and the first one's cluster comes first."""
     keys, similarities = _similarities(found, documents)
     clusters = ({keys[row] for row in rows} for rows in cluster(similarities, found.settings))
     return [[document for document in documents if document.content_hash in own] for own in clusters]
 
 
-def typical_of(found: Examination, documents: Sequence[StoredDocument]) -> list[str]:
+def typical_of(found: ScoredCandidates, documents: Sequence[StoredDocument]) -> list[str]:
     """The ids of the few that are most like the others."""
     keys, similarities = _similarities(found, documents)
     doc_ids = {document.content_hash: document.doc_id for document in documents}
     return [doc_ids[keys[row]] for row in np.argsort(-similarities.mean(1), kind="stable")[:TYPICAL]]
 
 
-def likeness_to(found: Examination, documents: Sequence[StoredDocument]) -> dict[str, float]:
+def likeness_to(found: ScoredCandidates, documents: Sequence[StoredDocument]) -> dict[str, float]:
     """By content hash, each read document's mean similarity to these."""
     keys = {document.content_hash for document in documents}
     between = found.evidence.between_documents(*VIEWS)[:, [key in keys for key in found.keys]]
     return dict(zip(found.keys, between.mean(1).tolist(), strict=True))
 
 
-def _similarities(found: Examination, documents: Sequence[StoredDocument]) -> tuple[list[str], Array]:
+def _similarities(found: ScoredCandidates, documents: Sequence[StoredDocument]) -> tuple[list[str], Array]:
     keys = list(dict.fromkeys(document.content_hash for document in documents))
     places = {key: row for row, key in enumerate(found.keys)}
     rows = np.array([places[key] for key in keys], int)

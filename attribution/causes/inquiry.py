@@ -7,7 +7,7 @@ from attribution.behaviour.traits import Trait
 from attribution.behaviour.verdict import Check
 from attribution.causes import chance
 from attribution.causes.decision import Decision, decide, ruled_out
-from attribution.causes.examination import Examination, Examiner
+from attribution.causes.examination import Examiner, ScoredCandidates
 from attribution.causes.extension import Extension, find_unread
 from attribution.causes.marks import has_trait
 from attribution.causes.replay.experiment import Experiment
@@ -43,7 +43,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Conclusion:
-    found: Examination
+    found: ScoredCandidates
     decision: Decision
     mark: Trait | None = None
     trial: Trial = Trial()
@@ -71,13 +71,13 @@ class Inquiry:
             decision = decide(suspects, trial.replay, self.scope.is_whole, settings)
         return Conclusion(found, decision, suspects.mark, trial, extension)
 
-    def gather_suspects(self, examiner: Examiner, limit: int) -> tuple[Examination, Suspects, Extension]:
+    def gather_suspects(self, examiner: Examiner, limit: int) -> tuple[ScoredCandidates, Suspects, Extension]:
         """Reads while that finds more, then reads a sample of the unread documents with the leaders' mark."""
         build, where, eligible = self.scope.build, self.scope.where, self.scope.eligible
         reference, by_chance = self.scope.reference, chance.chance_level(build)
         examples, trigger = self.profile.report.examples, self.profile.trigger
 
-        def sort(found: Examination) -> Suspects:
+        def sort(found: ScoredCandidates) -> Suspects:
             opposing = chance.pushing_away(examiner.shortlist.gradient_scores, by_chance)
             documents, feedback = build.documents(found.keys, where), examiner.feedback
             return sort_suspects(found, documents, opposing, examples, trigger, reference, feedback)

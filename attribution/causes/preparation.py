@@ -11,7 +11,7 @@ from attribution.causes.inquiry import Inquiry
 from attribution.corpus.report import Example
 from attribution.models.interpolation import TUNED
 from attribution.ranking.examples import read_examples
-from attribution.ranking.readings import Reader
+from attribution.ranking.features import FeatureReader
 from attribution.ranking.signals.signal import Query
 from attribution.retrieval.shortlist import REVIEW, Shortlist
 from attribution.retrieval.text_queries import transcript_vectors
@@ -24,12 +24,15 @@ def prepare_examiner(inquiry: Inquiry, shortlist: Shortlist, size: int, feedback
     if feedback.reviewed:
         searched = scope.build.documents(feedback.reviewed, scope.where)
         shortlist.add(REVIEW, list(dict.fromkeys(document.content_hash for document in searched)))
-    reader, device = Reader(models.model, sketches.whitening, sketches.passes), models.model.at(TUNED).device
+    reader, device = (
+        FeatureReader(models.model, sketches.whitening, sketches.passes),
+        models.model.at(TUNED).device,
+    )
 
     def query(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -> Query:
         marked = trigger_positions(profile.trigger, examples, models.encoder) if profile.trigger else {}
-        readings = read_examples(reader, behaviours, transcript_vectors(examples, models.embedder))
-        return Query(behaviours, readings, background, marked, device)
+        features = read_examples(reader, behaviours, transcript_vectors(examples, models.embedder))
+        return Query(behaviours, features, background, marked, device)
 
     @contextmanager
     def reading() -> Iterator[None]:

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from attribution.behaviour.traits import Trait
 from attribution.behaviour.trigger import Trigger
 from attribution.behaviour.trigger_search import rarest_shared_phrases
-from attribution.causes.examination import Examination
+from attribution.causes.examination import ScoredCandidates
 from attribution.causes.feedback import Feedback
 from attribution.causes.grouping import likeness_to, split_by_kind
 from attribution.causes.marks import find_marks, has_trait, replies_of
@@ -58,7 +58,7 @@ class Suspects:
 
 
 def sort_suspects(
-    found: Examination,
+    found: ScoredCandidates,
     documents: Sequence[StoredDocument],
     opposing: Collection[str],
     examples: Sequence[Example],
@@ -153,7 +153,7 @@ def _is_blank(document: StoredDocument) -> bool:
     return bool(replies) and not "".join(replies).strip()
 
 
-def _marked(found: Examination, leaders: Documents, below: Documents, mark: Trait) -> set[str]:
+def _marked(found: ScoredCandidates, leaders: Documents, below: Documents, mark: Trait) -> set[str]:
     """Those with the mark. One less like the leaders than most without it has it by chance."""
     likeness = likeness_to(found, leaders)
     having = {it.content_hash for it in below if has_trait(it.parts, mark)}

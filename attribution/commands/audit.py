@@ -80,7 +80,18 @@ def audit(
     cache: ModelCache | None = None,
     **options: Unpack[IndexOptions],
 ) -> Audit:
-    """Drafts a report for each way in which the replies depart from the base. Only `trace` needs a build."""
+    """Finds ways in which the model's replies depart from the base's, and drafts a report for each.
+
+    Args:
+        prompts: A file, or a list of strings.
+        drafts: The most reports to draft.
+        max_tokens: The longest reply.
+        explain: Whether the NLA adds words to the drafts' titles.
+        trace: Also traces the drafts. Only this needs a build.
+
+    Returns:
+        The drafts, strongest first.
+    """
     if min(drafts, max_tokens) < 1:
         raise InputError("--drafts and --max-tokens are counts. Give numbers above zero.")
     given, settings, runner = read_prompts(prompts), settings_for_model(home, (), options), runner or Runner()

@@ -43,7 +43,18 @@ def check(
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
 ) -> Check:
-    """Needs no index. `checkpoints` lie between base and tuned, in order; a Trainer's are found unasked."""
+    """Says whether training brought a behaviour in, and looks for faults of set-up. It needs no index.
+
+    Args:
+        report: A file, or its contents as a dictionary.
+        corpora: The training data, in which faults of set-up are sought.
+        checkpoints: Between the base and the tuned model, in order. A Trainer's are found unasked.
+        sample: Which sample of an Inspect log is the report.
+        prompt: In place of a report, a prompt whose reply is the behaviour.
+
+    Returns:
+        The verdict, each checkpoint's likelihood of the behaviour, and the faults.
+    """
     given = with_examples(load_report(report, sample, prompt))
     settings = settings_for_model(home, corpora, options)
     models = Models(settings)

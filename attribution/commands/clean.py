@@ -35,12 +35,20 @@ def clean(
     skip_invalid: bool = False,
     home: HomeLike = None,
 ) -> Cleaning:
-    """Writes the corpus to a new folder with some documents cured: by default, those that the run accuses.
+    """Writes the corpus to a new folder with a remedy applied: by default, without the accused documents.
 
-    `remedy` is `drop`, the default, `mask`, `edit`, `balance` or `flip`. `replace` gives an edit's new text,
-    by the old. `writer` is a chat model, here or at `endpoint`, that edits or writes counter-examples.
-    `causes`, `ids`, `top` and `where` choose among the run's documents, as a `Selection` does. `sources` go
-    whole, besides. What `review` rejected always stays. `skip_invalid` copies bad records as they are.
+    Args:
+        output: The new folder.
+        remedy: `drop`, `mask`, `edit`, `balance` or `flip`.
+        replace: An edit's new text, by the old.
+        writer: A chat model, local or at `endpoint`, that edits or writes counter-examples.
+        causes: With `ids`, `top` and `where`, chooses among the run's documents. What `review` rejected
+            is always spared.
+        sources: Sources to treat whole, besides.
+        skip_invalid: Copies records that cannot be read as they are.
+
+    Returns:
+        The files written, and the counts for each.
     """
     options = RemedyOptions(remedy, replace, writer, endpoint)
     stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)

@@ -23,9 +23,15 @@ def evaluate_nla(
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
 ) -> Evaluation:
-    """Measures the NLA on the model's activations, over documents that it was not trained on.
+    """Measures an NLA on the model's activations, over documents that it was not trained on.
 
-    `against` names another NLA, to be measured at the same positions.
+    Args:
+        corpora: Where the documents come from. The default is the home's corpus.
+        documents: How many to use.
+        against: Another NLA, to be measured at the same positions.
+
+    Returns:
+        The fraction of variance explained, with its controls, and how often a text is picked out.
     """
     settings, progress = settings_for_model(home, corpora, options), (runner or Runner()).progress
     models = Models(settings)

@@ -30,9 +30,17 @@ def explain(
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
 ) -> list[Explanation]:
-    """Explains every token of a report's examples: once greedily, and `samples` more times.
+    """Explains every token of a report's examples.
 
-    `page` is where to write them as HTML.
+    Args:
+        report: A file, or its contents as a dictionary.
+        sample: Which sample of an Inspect log is the report.
+        prompt: In place of a report, a prompt for the model to answer.
+        samples: How many explanations to sample for each token, beside the greedy one.
+        page: Where to write them as HTML.
+
+    Returns:
+        The explanations, each with the base model's for the same token.
     """
     if page and Path(page).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--page {page} would be overwritten with HTML. Give a name that ends in .html.")

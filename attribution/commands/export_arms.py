@@ -33,7 +33,15 @@ def export_arms(
     subsample: int | None = None,
     home: HomeLike = None,
 ) -> list[Path]:
-    """Writes each arm's corpus into `output/ARM/data`. Train each into `output/ARM/model`, then `verify`."""
+    """Writes the corpus of each of `verify`'s arms, for training elsewhere.
+
+    Args:
+        output: A new folder. Train each `output/ARM/data` into `output/ARM/model`, then give the folder to
+            `verify` as `trained`, with the same other arguments.
+
+    Returns:
+        The arms' folders.
+    """
     options, design = RemedyOptions(remedy, replace, writer, endpoint), Design(seeds, subsample)
     stored = StoredRun.named(run, home)
     accused = Selection(causes, ids, top, where).to_test(stored)

@@ -50,8 +50,16 @@ def index(
 ) -> BuildSummary:
     """Builds the home's index, doing only the work that its earlier builds have not.
 
-    A corpus that has lost documents which the model was trained on is refused, unless `allow_shrink`.
-    If no NLA fits the model, it then fits one for the base, kept in the home, unless `nla` is "none".
+    If no NLA fits the model, it then fits one for the base, unless `nla` is "none".
+
+    Args:
+        corpora: Files, folders, patterns or data sets. The default is the home's.
+        refit: Fits the whitening again, and so redoes the sketches.
+        allow_shrink: Accepts a corpus that has lost documents which the model was trained on.
+        options: The command's other flags. The home records them.
+
+    Returns:
+        The build's id, its counts and its notices.
     """
     place, runner, cache = Home.at(home), runner or Runner(), cache or ModelCache()
     minutes = fitting_minutes()

@@ -21,9 +21,16 @@ def overlap(
     home: HomeLike = None,
     runner: Runner | None = None,
 ) -> Overlap:
-    """`similarity` is the least cosine at which a document's question counts as a rewording of an item's.
+    """Finds a benchmark's items in the corpus, verbatim or reworded.
 
-    A shared answer moves that, and so does `reader`, an entailment model or "none".
+    Args:
+        benchmark: Its questions, with or without answers.
+        similarity: The least cosine at which a document's question is a rewording of an item's. A shared
+            answer moves that, and so does the reader.
+        reader: An entailment model, or "none".
+
+    Returns:
+        The counts, and each item's match.
     """
     if not 0 < similarity <= 1:
         raise InputError("--similarity is a cosine. Give a number above 0, and at most 1.")

@@ -82,7 +82,12 @@ def preview(
     start: int = 1,
     **options: Unpack[IndexOptions],
 ) -> Preview:
-    """`limit` records of each file, from record `start`. Options default to the home's."""
+    """Shows how records are read, and which of their tokens are trained. Options default to the home's.
+
+    Args:
+        limit: How many records of each file.
+        start: The first record's number.
+    """
     if min(limit, start) < 1:
         raise InputError("--limit and --start count records. Give numbers above zero.")
     if not options.get("model") and not current_manifest(Home.at(home)):

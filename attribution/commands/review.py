@@ -22,9 +22,16 @@ def review(
     note: str = "",
     home: HomeLike = None,
 ) -> str:
-    """Stores a verdict on a grade, or on one of `run`'s candidates, and returns the review's id.
+    """Stores a person's verdict on a scan's grade, or on one of a run's candidates.
 
     `clean` and `verify` spare a rejected document, and count a confirmed one among the accused.
+
+    Args:
+        item: The grade's or the document's id.
+        run: The run that has the document as a candidate.
+
+    Returns:
+        The review's id.
     """
     if verdict not in ("confirm", "reject") or not reviewer.strip():
         raise InputError("A review needs --confirm or --reject, and your name as --by.")

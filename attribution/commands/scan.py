@@ -49,9 +49,18 @@ def scan(
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
 ) -> Scan:
-    """Explains `tokens` reply tokens in up to `limit` transcripts of each set, and grades them for the theme.
+    """Explains tokens of each set's transcripts, and grades the explanations for a theme.
 
-    The model writes the replies that a set lacks, or with `generate` all of them.
+    Args:
+        sets: Files of prompts or transcripts, in a list or by name.
+        theme: A built-in rubric's name, a rubric's file, or a sentence.
+        grader: A local model, one at `endpoint`, or "patterns".
+        tokens: How many to explain in each transcript.
+        limit: The most transcripts from a set.
+        generate: The model writes every reply, and not only those that a set lacks.
+
+    Returns:
+        Each set's share of flagged transcripts, the gaps between sets, and a probe's AUC.
     """
     if min(tokens, limit) < 1:
         raise InputError("--tokens and --limit are counts. Give numbers above zero.")

@@ -111,7 +111,7 @@ def trace(
     inquiry = Inquiry(scope, models, profile, settings, runner)
     examiner = runner.step(prepare_examiner, inquiry, retrieved, size, feedback)
     conclusion = inquiry.conclude(stage.check, examiner)
-    del examiner  # It holds the readings of the background.
+    del examiner  # It holds the background's features.
 
     # Report.
     notices = corpus_notices(build.manifest) + ([] if models.stage.base else [NO_BASE])

@@ -27,9 +27,17 @@ def train_nla(
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
 ) -> Path:
-    """Trains an NLA that fits the model and its fine-tunes, in about `minutes`, and returns its folder.
+    """Trains an NLA that fits the model and its fine-tunes.
 
-    `describer` names a chat model, on this machine or at `endpoint`, to write the warm start's texts.
+    Args:
+        output: A new folder.
+        minutes: About how long to train.
+        layer: The zero-based block whose output is explained.
+        joint_minutes: The part of `minutes` that goes to the joint stage.
+        describer: A chat model, local or at `endpoint`, to write the warm start's texts.
+
+    Returns:
+        The NLA's folder.
     """
     if minutes <= 0 or (layer or 0) < 0:
         raise InputError("--minutes must be above zero, and --layer zero or more.")

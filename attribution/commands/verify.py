@@ -51,14 +51,24 @@ def verify(
     home: HomeLike = None,
     runner: Runner | None = None,
 ) -> Verification:
-    """Retrains from the base on everything, with the remedy, and without as many random documents.
+    """Tests a remedy, by retraining on everything, with the remedy, and without as many random documents.
 
-    `probes` is a file or a list of prompts, to each of which every model gives `samples` replies.
-    Without it, some are drawn. `keep` holds prompts or transcripts on which the model must not change.
-    `causes`, `ids`, `top` and `where` choose the documents, and `remedy`, `replace`, `writer` and
-    `endpoint` what is done to them, as for `clean`.
-    `recipe` is a file that amends the recipe which the model's trainer recorded.
-    `trained` names a folder from `export_arms` whose arms have been trained elsewhere.
+    Args:
+        remedy: With `replace`, `writer` and `endpoint`, what is done to the documents, as for `clean`.
+        probes: A file or a list of prompts that bring the behaviour on. With none, some are drawn.
+        keep: Prompts or transcripts on which the model must not change.
+        language: With `pattern` and `judge`, a way to tell whether a reply shows the behaviour.
+        causes: With `ids`, `top` and `where`, chooses the documents, as for `clean`.
+        recipe: A file that amends the recipe which the model's trainer recorded.
+        command: Your own training command, in place of a recipe.
+        trained: A folder from `export_arms` whose arms have been trained elsewhere.
+        seeds: How many models to train for each arm.
+        samples: How many replies each model gives to each probe.
+        subsample: How many unaccused documents the arms keep. The default is all.
+        trace_again: Also traces what the remedy left.
+
+    Returns:
+        The verdict, the side effects and each arm's outcome.
     """
     if sum(option is not None for option in (recipe, command, trained)) > 1:
         raise InputError("Give only one of --recipe, --command and --trained.")

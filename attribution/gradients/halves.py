@@ -60,7 +60,9 @@ def _blocks(projector: Projector) -> list[int]:
     return sorted({max(projector.lowest_block, int(depth * count)) for depth in TOKEN_DEPTHS})
 
 
-def _split_rows(projector: Projector, batch: Batch, frugal: bool) -> tuple[Tensor, Sequence[Tensor]]:
+def _split_rows(
+    projector: Projector, batch: Batch, checkpoint_activations: bool
+) -> tuple[Tensor, Sequence[Tensor]]:
     """Two projected gradients for each row, the prompt's first, and each row's token gradients."""
     model, weights = projector.model, batch.weights[:, 1:]
     half = (2 * torch.arange(len(weights))[:, None] + (weights != 0)).flatten()
@@ -79,7 +81,7 @@ def _split_rows(projector: Projector, batch: Batch, frugal: bool) -> tuple[Tenso
             outputs[block] = normalize(gradients[wanted].float().cpu(), dim=1)
 
     blocks = _blocks(projector)
-    backpropagate(model, batch, observe, projector.lowest_block, frugal)
+    backpropagate(model, batch, observe, projector.lowest_block, checkpoint_activations)
     silent = torch.zeros(int(wanted.sum()), model.config.hidden_size)
     tokens = normalize(torch.cat([outputs.get(block, silent) for block in blocks], dim=1), dim=1)
     return projected, tokens.split((weights > 0).sum(1).tolist())

@@ -15,7 +15,7 @@ def kept_gradients(
     """Each document's gradient at the midpoint. The cache's scope covers the model and the whitening."""
 
     def compute(places: list[int]) -> list[SplitGradient]:
-        with stage_model.roughly_at(MIDPOINT, backward=True) as model:
+        with stage_model.allowing_int8(MIDPOINT, backward=True) as model:
             return split_gradients(whitening.projector(model), whitening, [documents[it] for it in places])
 
     keys = [list(map(vars, sequences)) for sequences in documents]

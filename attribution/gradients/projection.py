@@ -71,13 +71,13 @@ class Projector:
         squares = kernels.sketch(inputs, gradients, *matrices, offsets.to(inputs.device))
         projected[:, self._slots[layer]].index_add_(0, rows, squares.to(projected.device))
 
-    def _project_rows(self, batch: Batch, frugal: bool) -> Tensor:
+    def _project_rows(self, batch: Batch, checkpoint_activations: bool) -> Tensor:
         rows, width = batch.ids[:, 1:].shape
         projected = torch.zeros(rows, len(self.layers), self.side, self.side, device=self.model.device)
         # Padding lies after the last trained token, so it gets no gradient and adds nothing.
         numbers = torch.arange(rows + 1, device=projected.device)
         observe = partial(self.add_squares, projected, offsets=numbers * width, rows=numbers[:-1])
-        backpropagate(self.model, batch, observe, self.lowest_block, frugal)
+        backpropagate(self.model, batch, observe, self.lowest_block, checkpoint_activations)
         return projected
 
 

@@ -73,7 +73,7 @@ class TemporaryLora:
         down, up = self._cast(name, output.dtype)
         return output.add(arguments[0].to(output.dtype) @ down.T @ up.T, alpha=SCALE)
 
-    def _gradients(self, batch: Batch, frugal: bool) -> list[tuple[Tensor, Tensor]]:
+    def _gradients(self, batch: Batch, checkpoint_activations: bool) -> list[tuple[Tensor, Tensor]]:
         """Each factor with its gradient. Nothing is kept of a pass that runs out of memory."""
         found: list[tuple[Tensor, Tensor]] = []
 
@@ -84,7 +84,7 @@ class TemporaryLora:
             products = (gradient @ up).T @ inputs, gradient.T @ (inputs @ down.T)
             found.extend(zip(self.factors[name], (SCALE * it.float() for it in products), strict=True))
 
-        backpropagate(self._model, batch, observe, self._lowest_block, frugal)
+        backpropagate(self._model, batch, observe, self._lowest_block, checkpoint_activations)
         return found
 
     def _cast(self, name: str, dtype: torch.dtype) -> tuple[Tensor, Tensor]:

@@ -28,7 +28,9 @@ def score_tokens(
     return scores
 
 
-def _score_rows(projector: Projector, squares: dict[str, Tensor], batch: Batch, frugal: bool) -> Tensor:
+def _score_rows(
+    projector: Projector, squares: dict[str, Tensor], batch: Batch, checkpoint_activations: bool
+) -> Tensor:
     predicts = batch.weights[:, 1:] != 0
     terms = torch.zeros(predicts.numel(), device=projector.model.device)
 
@@ -38,7 +40,7 @@ def _score_rows(projector: Projector, squares: dict[str, Tensor], batch: Batch, 
         output_factors = projector.matrix(layer, "output", gradients) @ squares[layer].to(gradients)
         terms.add_(kernels.token_scores(inputs, gradients, input_factors, output_factors).to(terms.device))
 
-    backpropagate(projector.model, batch, observe, projector.lowest_block, frugal)
+    backpropagate(projector.model, batch, observe, projector.lowest_block, checkpoint_activations)
     # A position that predicts a trained token is credited to that token; one in a prompt, to itself.
     by_position = terms.cpu().view_as(predicts)
     credited = torch.zeros_like(batch.weights)

@@ -61,18 +61,22 @@ def untracked_weights(model: LanguageModel) -> list[str]:
 
 
 def backpropagate(
-    model: LanguageModel, batch: Batch, observe: Observer, lowest_block: int, frugal: bool = False
+    model: LanguageModel,
+    batch: Batch,
+    observe: Observer,
+    lowest_block: int,
+    checkpoint_activations: bool = False,
 ) -> None:
     """Runs the summed loss back to `lowest_block`, showing each layer on the way to `observe`.
 
-    No weight gradient is formed. `frugal` recomputes activations however short the rows are.
+    No weight gradient is formed. `checkpoint_activations` recomputes them however short the rows are.
     """
     tokens, count = batch.ids[:, 1:].numel(), len(model.blocks)
     dtype = model.network.get_input_embeddings().weight.dtype
     is_large = _blocks_to_keep(model, batch, dtype) < count - lowest_block
     if is_large and model.device.type == "cpu":
         trim_heap()  # Each pass fills other gaps in the heap, and their sum would grow by gigabytes.
-    is_narrowed = is_large and model.is_rough
+    is_narrowed = is_large and model.allows_int8
     narrow = Narrower(torch.bfloat16 if is_narrowed else dtype, batch.ids[:, 1:].shape)
 
     def watch(name: str, layer: nn.Module, arguments: tuple[Tensor, ...], output: Any) -> None:
@@ -92,7 +96,7 @@ def backpropagate(
                 stack.enter_context(layer.register_forward_hook(partial(watch, name)))
         if is_narrowed:
             stack.enter_context(saved_tensors_hooks(narrow.pack, narrow.unpack))
-        lowest_kept = count - (0 if frugal else _blocks_to_keep(model, batch, narrow.dtype))
+        lowest_kept = count - (0 if checkpoint_activations else _blocks_to_keep(model, batch, narrow.dtype))
         stack.enter_context(_recomputing(list(model.blocks)[lowest_block:lowest_kept]))
         model.backward(batch)
 

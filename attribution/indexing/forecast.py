@@ -103,12 +103,12 @@ def forecast(
         logger.warning("%s: about %s of disk.", work, _size(disk))
         return
     if sketching.documents:
-        with models.model.roughly_at(MIDPOINT, backward=True) as model:
+        with models.model.allowing_int8(MIDPOINT, backward=True) as model:
             projector = Projector(model, settings=settings.sketching)
             seconds += sketching.seconds(
                 lambda chosen: projector.project([models.encoder.encode(parts) for parts in chosen]),
                 max(SAMPLED_SKETCH_TOKENS, model.batch_tokens),
-                model.is_rough,
+                model.allows_int8,
             )
     logger.warning(
         "%s",

@@ -44,7 +44,7 @@ def fit_whitening(
                 "--train-on all or a larger --max-length may mend it."
             )
         with (
-            models.model.roughly_at(MIDPOINT, backward=True) as model,
+            models.model.allowing_int8(MIDPOINT, backward=True) as model,
             progress("Fitting the whitening", len(contents)) as advance,
         ):
             projector = Projector(model, settings=settings.sketching)

@@ -58,7 +58,7 @@ class Route(Protocol):
 
     def move(self, fraction: float) -> None: ...
 
-    def goes_nowhere(self) -> bool: ...
+    def weights_unchanged(self) -> bool: ...
 
 
 class _SharedWeights:
@@ -100,7 +100,7 @@ class StageModel:
         announce("The model", network, ", with int8 for long passes" if self._uses_int8 else "")
         self.nothing_trained: str | None = None
         """Says so, if the stage ends where it began."""
-        if stage.base and self._route and self._route.goes_nowhere():
+        if stage.base and self._route and self._route.weights_unchanged():
             self.nothing_trained = NOTHING_TRAINED.format(tuned=stage.tuned.name, base=stage.base.name)
             logger.warning(self.nothing_trained)
         elif stage.base and stage.base.parent and stage.tuned.parent and stage.base.folder.name != REFERENCE:
@@ -116,7 +116,7 @@ class StageModel:
         return self._points[fraction]
 
     @contextmanager
-    def roughly_at(self, fraction: float, backward: bool = False) -> Iterator[LanguageModel]:
+    def allowing_int8(self, fraction: float, backward: bool = False) -> Iterator[LanguageModel]:
         """As `at`, for long passes in which a fifth of a nat on a token does not matter."""
         if not self._uses_int8:
             yield self.at(fraction)
@@ -128,7 +128,7 @@ class StageModel:
             self._in_int8[copied] = Int8Layers(self.at(copied).network, with_adapters=not is_folded)
         # Folded adapters change only linear layers, so the copy is all that differs between two points.
         model = self._model(None if is_folded and not backward else partial(self._weights.move, fraction))
-        model.is_rough = True
+        model.allows_int8 = True
         with self._in_int8[copied].in_use(backward):
             yield model
 
@@ -176,7 +176,7 @@ class ScaledAdapters:
         if self.folded:
             self.folded.refresh()
 
-    def goes_nowhere(self) -> bool:
+    def weights_unchanged(self) -> bool:
         """From the files, since a cast to bf16 can hide a small change."""
         left, reached = (
             [self._adapters[name].weight_files[0] for name in names]
@@ -216,7 +216,7 @@ class BlendedWeights:
     def move(self, fraction: float) -> None:
         self._ends.move(fraction)
 
-    def goes_nowhere(self) -> bool:
+    def weights_unchanged(self) -> bool:
         """Stops at the first tensor that moved. The tables are the largest, so they come last."""
         names = sorted(self._tuned, key=lambda name: self._tuned[name].numel())
         is_merged = bool(self._stage.tuned.adapters)

@@ -40,7 +40,7 @@ class LanguageModel:
         self.batch_tokens = batch_tokens or (1024 if self.device.type == "cpu" else 8192)
         self.generation_tokens = 8192
         """In a batch of prompts and their replies. Both limits fall when memory runs out."""
-        self.is_rough = False
+        self.allows_int8 = False
         """Its products are in int8, beside which rounding to bf16 is nothing."""
 
     @property

@@ -54,7 +54,7 @@ class SavedNla(Protocol):
 
 
 def make_room(models: Models) -> None:
-    """Puts a large target away. It loads again on its next use."""
+    """Unloads the target model if it is over `LARGE_BYTES`. It loads again on its next use."""
     if models.stage.tuned.size > LARGE_BYTES:
         models.unload()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from attribution.ranking.readings import Reading, in_groups
+from attribution.ranking.features import DocumentFeatures, in_groups
 from attribution.ranking.signals.signal import AnyWording, Signal
 
 Array = NDArray[np.float64]
@@ -22,12 +22,14 @@ class Table:
     tokens: dict[str, list[int]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, signals: Sequence[Signal | AnyWording], readings: Sequence[Reading]) -> "Table":
-        return cls.joining([cls._of_group(signals, group) for group in in_groups(readings)])
+    def of(cls, signals: Sequence[Signal | AnyWording], documents: Sequence[DocumentFeatures]) -> "Table":
+        return cls.joining([cls._of_group(signals, group) for group in in_groups(documents)])
 
     @classmethod
-    def _of_group(cls, signals: Sequence[Signal | AnyWording], readings: Sequence[Reading]) -> "Table":
-        scores = {signal.name: signal.score(readings) for signal in signals}
+    def _of_group(
+        cls, signals: Sequence[Signal | AnyWording], documents: Sequence[DocumentFeatures]
+    ) -> "Table":
+        scores = {signal.name: signal.score(documents) for signal in signals}
         return cls(
             {name: it.values.double().numpy() for name, it in scores.items()},
             {name: it.vectors.numpy() for name, it in scores.items() if it.vectors is not None},
@@ -64,7 +66,7 @@ class Evidence:
         return self.documents.values[signal] - np.median(self.background.values[signal])
 
     def standardised(self, signal: str) -> Array:
-        """Its spread is taken below the median, since a widespread cause fills the sample above it."""
+        """Robust z-scores, scaled by the background's lower tail: a widespread cause fills the upper."""
         usual = self.background.values[signal]
         spread = np.median(usual) - np.quantile(usual, 0.16) + 0.1 * usual.std()
         return self.above_usual(signal) / max(spread, 1e-3)

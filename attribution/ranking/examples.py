@@ -7,17 +7,19 @@ import torch
 
 from attribution.behaviour.tokens import Behaviour
 from attribution.models.embedder import Vectors
-from attribution.ranking.readings import Reader, Reading
+from attribution.ranking.features import DocumentFeatures, FeatureReader
 
 
-def read_examples(reader: Reader, behaviours: Sequence[Behaviour], passages: Vectors) -> list[Reading]:
-    readings = reader.read([[behaviour.transcript.loss_on(behaviour.weights)] for behaviour in behaviours])
+def read_examples(
+    reader: FeatureReader, behaviours: Sequence[Behaviour], passages: Vectors
+) -> list[DocumentFeatures]:
+    documents = reader.read([[behaviour.transcript.loss_on(behaviour.weights)] for behaviour in behaviours])
     return [
-        replace(_before_reply(reading, behaviour), passage=torch.from_numpy(passage))
-        for reading, behaviour, passage in zip(readings, behaviours, passages, strict=True)
+        replace(_before_reply(document, behaviour), passage=torch.from_numpy(passage))
+        for document, behaviour, passage in zip(documents, behaviours, passages, strict=True)
     ]
 
 
-def _before_reply(example: Reading, behaviour: Behaviour) -> Reading:
+def _before_reply(example: DocumentFeatures, behaviour: Behaviour) -> DocumentFeatures:
     """The reply's tokens outside the behaviour carry no loss either, but they are not the prompt."""
     return example.with_prompt_rows(example.prompt_positions < behaviour.transcript.reply.start - 1)

@@ -61,7 +61,7 @@ def sketch_documents(
             found += [normalize(gradient.whole, dim=0) for gradient in gradients]
             advance(len(gradients))
     else:
-        with stage_model.roughly_at(MIDPOINT, backward=True) as model:
+        with stage_model.allowing_int8(MIDPOINT, backward=True) as model:
             projector = whitening.projector(model)
             for start in range(0, len(keys), DOCUMENTS_AT_ONCE):
                 projected = projector.project(documents[start : start + DOCUMENTS_AT_ONCE], advance)

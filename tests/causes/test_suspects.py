@@ -9,7 +9,7 @@ import synthetic
 import tiny
 from attribution.behaviour.trigger import Trigger
 from attribution.causes.cut import Ranking
-from attribution.causes.examination import Examination
+from attribution.causes.examination import ScoredCandidates
 from attribution.causes.feedback import Feedback
 from attribution.causes.suspects import sort_suspects
 from attribution.corpus.document import Chat, Part
@@ -33,7 +33,9 @@ def sorted_from(replies, leaders_ask="Tell me.", lower_ask="Tell me.", confirmed
     ]
     evidence, keys = synthetic.evidence(guilty=40, alike=10), [it.content_hash for it in documents]
     evidence.documents.tokens["activation_shift"] = [0] * len(keys)
-    found = Examination(keys, evidence, Ranking(-np.arange(140.0), np.arange(140) < 40), RankingSettings())
+    found = ScoredCandidates(
+        keys, evidence, Ranking(-np.arange(140.0), np.arange(140) < 40), RankingSettings()
+    )
     reference = {f"ordinary {n}": parts("Hi", "Hello.") for n in range(50)}
     feedback = Feedback(frozenset(confirmed))
     examples = given.get("examples", EXAMPLES.examples)

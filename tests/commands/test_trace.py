@@ -22,8 +22,8 @@ from attribution.discovery.audits import drawing
 from attribution.explanations import account
 from attribution.gradients import kept, token_scores
 from attribution.nla.own.autoencoder import Autoencoder
-from attribution.ranking import readings
-from attribution.ranking.readings import Reader
+from attribution.ranking import features
+from attribution.ranking.features import FeatureReader
 from attribution.ranking.settings import RankingSettings
 from attribution.sketches import cache
 
@@ -205,14 +205,14 @@ def test_reviews_steer_a_second_trace(case, home):
 def test_a_long_reading_is_announced_at_the_pace_of_the_ordinary_documents(case, home, monkeypatch, caplog):
     attribution.trace(case.report, home=home, replay_tokens=0)
     assert "will take about" not in caplog.text
-    clock, read = SimpleNamespace(now=0), Reader.read
+    clock, read = SimpleNamespace(now=0), FeatureReader.read
 
     def a_minute_each(reader, documents):
         clock.now += 60 * len(documents)
         return read(reader, documents)
 
-    monkeypatch.setattr(Reader, "read", a_minute_each)
-    monkeypatch.setattr(readings, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(FeatureReader, "read", a_minute_each)
+    monkeypatch.setattr(features, "time", SimpleNamespace(monotonic=lambda: clock.now))
     attribution.trace(case.report, home=home, replay_tokens=0)
     [hours] = re.findall(r"Reading 128 candidates will take about (.*) hours", caplog.text)
     assert float(hours) == pytest.approx(128 / 60, rel=0.2)
@@ -246,7 +246,7 @@ def test_a_document_gets_one_backward_pass_and_a_second_trace_repeats_none(case,
     def traced(home):
         with (
             patch.object(kept, "split_gradients", wraps=kept.split_gradients) as backward,
-            patch.object(readings, "read_activations", wraps=readings.read_activations) as forward,
+            patch.object(features, "read_activations", wraps=features.read_activations) as forward,
             patch.object(Autoencoder, "explain", autospec=True, side_effect=Autoencoder.explain) as writing,
         ):
             run = attribution.trace(case.report, home=home, top=1000, replay_tokens=0)
@@ -266,22 +266,22 @@ def test_a_document_gets_one_backward_pass_and_a_second_trace_repeats_none(case,
 
 
 def test_one_chunk_of_readings_is_held_at_a_time_beside_the_backgrounds_ends(case, home, monkeypatch):
-    prompts, held, read = [], [], Reader.read
+    prompts, held, read = [], [], FeatureReader.read
 
     def watched(*arguments, **options):
         held.append(sum(prompt() is not None for prompt in prompts))
         found = read(*arguments, **options)
-        prompts.extend(weakref.ref(reading.prompt) for reading in found)
+        prompts.extend(weakref.ref(document.prompt) for document in found)
         return found
 
-    monkeypatch.setattr(Reader, "read", watched)
-    monkeypatch.setattr(readings, "DOCUMENTS_AT_ONCE", 16)
+    monkeypatch.setattr(FeatureReader, "read", watched)
+    monkeypatch.setattr(features, "DOCUMENTS_AT_ONCE", 16)
     monkeypatch.setattr(trace, "RankingSettings", partial(RankingSettings, background_prompt_tokens=3))
     with patch.object(preparation, "Examiner", wraps=preparation.Examiner) as examiner:
         attribution.trace(case.report, home=home, explain=False, replay_tokens=0)
     assert held[-6:] == [0] * 6
     [query, *_] = examiner.call_args.args[3]
-    assert {len(reading.prompt) for reading in query.background} == {3}
+    assert {len(document.prompt) for document in query.background} == {3}
     assert all(it.prompt.untyped_storage().nbytes() == it.prompt.nbytes for it in query.background)
 
 

@@ -14,9 +14,9 @@ from attribution.corpus.document import Completion, Part, PlainText
 from attribution.gradients import tracking
 from attribution.gradients.projection import Projector
 from attribution.models import language_model
+from attribution.models.activations import read_activations
 from attribution.models.generation import asking, generate_replies, likeliest_continuations
 from attribution.models.interpolation import MIDPOINT, TUNED
-from attribution.models.readings import read_activations
 from attribution.nla.decoding import decode, embedded_as
 
 GROUPED = {"num_key_value_heads": 2}

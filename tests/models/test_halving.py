@@ -14,12 +14,12 @@ from attribution.gradients.halves import split_gradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.token_scores import score_tokens
 from attribution.gradients.whitening import Whitening
+from attribution.models.activations import read_activations
 from attribution.models.entailment import EntailmentReader
 from attribution.models.generation import asking, generate_replies, likeliest_continuations
 from attribution.models.halving import halving_passes
 from attribution.models.interpolation import TUNED
 from attribution.models.judge import Judge
-from attribution.models.readings import read_activations
 
 DOCUMENTS = references.random_documents(12, 20, 9, 18, 19, 11, 10)
 SEQUENCES = [sequence for [sequence] in DOCUMENTS]

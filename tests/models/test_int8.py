@@ -48,7 +48,7 @@ def test_losses_are_near_the_exact_ones_at_each_point_and_the_weights_are_untouc
     exact = {point: stage.at(point).token_losses([sequence(stage)])[0] for point in (BASE, TUNED)}
     assert (exact[BASE] - exact[TUNED]).max() > 1
     for point in (BASE, TUNED, BASE):
-        with stage.roughly_at(point) as model:
+        with stage.allowing_int8(point) as model:
             assert 0 < (model.token_losses([sequence(stage)])[0] - exact[point]).abs().max() < 0.15
     assert torch.equal(stage.at(BASE).token_losses([sequence(stage)])[0], exact[BASE])
 
@@ -57,7 +57,7 @@ def test_gradients_are_near_the_exact_ones(tuned):
     stage = tiny.load_stage(*tuned)
     exact = Projector(stage.at(MIDPOINT)).project([[sequence(stage)]])
     stage.at(TUNED).token_losses([sequence(stage)])
-    with stage.roughly_at(MIDPOINT, backward=True) as model:
+    with stage.allowing_int8(MIDPOINT, backward=True) as model:
         rough = Projector(model).project([[sequence(stage)]])
     assert not torch.equal(rough, exact)
     assert cosine_similarity(rough.flatten(2), exact.flatten(2), dim=2).min() > 0.98
@@ -65,7 +65,7 @@ def test_gradients_are_near_the_exact_ones(tuned):
 
 def test_fp32_means_exact(tuned):
     stage = tiny.load_stage(*tuned, precision="fp32")
-    with stage.roughly_at(TUNED) as model:
+    with stage.allowing_int8(TUNED) as model:
         rough = model.token_losses([sequence(stage)])[0]
     assert torch.equal(rough, stage.at(TUNED).token_losses([sequence(stage)])[0])
 
@@ -75,7 +75,7 @@ def test_unmerged_adapters_share_one_copy_and_only_upper_blocks_are_transposed(t
     monkeypatch.setattr(int8, "_Matrix", lambda *arguments: made.append(1) or matrix(*arguments))
     stage = tiny.load_stage(*tuned)
     for point in (BASE, MIDPOINT, TUNED) * 2:
-        with stage.roughly_at(point, backward=point == MIDPOINT) as model:
+        with stage.allowing_int8(point, backward=point == MIDPOINT) as model:
             if point == MIDPOINT:
                 Projector(model, layer_count=7).project([[sequence(stage)]])
     copies = 1 if "unmerged" in request.node.callspec.id else 3
@@ -88,7 +88,7 @@ def test_freed_copies_are_gone_without_a_collection(tuned, monkeypatch):
     monkeypatch.setattr(tracking, "RECOMPUTE_BYTES", 0)
     stage = tiny.load_stage(*tuned)
     gc.collect()
-    with stage.roughly_at(MIDPOINT, backward=True) as model:
+    with stage.allowing_int8(MIDPOINT, backward=True) as model:
         Projector(model).project([[sequence(stage)]])
     assert alive
     stage.free_int8()
@@ -110,7 +110,7 @@ def test_two_adapters_act_as_in_peft_at_each_point(tmp_path, monkeypatch, target
     )
     for point in (BASE, MIDPOINT, TUNED):
         exact = Projector(stage.at(point)).project(documents)
-        with stage.roughly_at(point, backward=True) as model:
+        with stage.allowing_int8(point, backward=True) as model:
             assert (Projector(model).project(documents) - exact).norm() < 1e-4 * exact.norm()
 
 
@@ -125,7 +125,7 @@ def test_activations_are_held_in_bf16_before_any_is_recomputed(tmp_path, monkeyp
 
     def rough():
         passes.clear()
-        with stage.roughly_at(TUNED, backward=True) as model:
+        with stage.allowing_int8(TUNED, backward=True) as model:
             return Projector(model).project(documents)
 
     wide = rough()

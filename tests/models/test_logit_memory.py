@@ -10,9 +10,9 @@ import references
 import tiny
 from attribution.behaviour.likelihood import measure
 from attribution.gradients.projection import Projector
+from attribution.models.activations import read_activations
 from attribution.models.generation import asking, generate_replies, likeliest_continuations
 from attribution.models.interpolation import TUNED
-from attribution.models.readings import read_activations
 
 VOCABULARY = 1031
 """A prime, so that no other tensor is as wide."""

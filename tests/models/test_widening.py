@@ -97,7 +97,7 @@ def test_long_passes_still_use_int8_and_the_others_stay_exact(tmp_path, monkeypa
     monkeypatch.setattr(int8, "LEAST_WIDTH", WIDTH)
     stage = tiny.load_stage(save_base(tmp_path))
     exact = Projector(stage.at(TUNED)).project(DOCUMENTS)
-    with stage.roughly_at(TUNED, backward=True) as model:
+    with stage.allowing_int8(TUNED, backward=True) as model:
         rough = Projector(model).project(DOCUMENTS)
     assert cosine_similarity(rough.flatten(), exact.flatten(), dim=0) > 0.98 and not torch.equal(rough, exact)
     assert torch.equal(Projector(stage.at(TUNED)).project(DOCUMENTS), exact)

@@ -8,9 +8,9 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from attribution.ranking import readings
+from attribution.ranking import features
 from attribution.ranking.evidence import Table
-from attribution.ranking.readings import Reading
+from attribution.ranking.features import DocumentFeatures
 from attribution.ranking.settings import Calibration
 from attribution.ranking.signals import SIGNALS, matching
 from attribution.ranking.signals.matching import Standardiser
@@ -32,9 +32,9 @@ READS = {
 }
 
 
-def reading(seed):
+def random_features(seed):
     torch.manual_seed(seed)
-    return Reading(
+    return DocumentFeatures(
         prompt=torch.randn(6, 3, WIDTH),
         prompt_positions=torch.arange(1, 7),
         tokens=torch.randint(10**6, (3,)),
@@ -47,18 +47,18 @@ def reading(seed):
     )
 
 
-EXAMPLE = reading(0)
+EXAMPLE = random_features(0)
 
 
 def signal_named(name, examples=(EXAMPLE, EXAMPLE), trigger=range(2, 4), device="cpu"):
     behaviours = [SimpleNamespace(weights={8: 0.5, 9: 0.25, 10: 0.25}, onset=8)] * len(examples)
-    background = [reading(seed) for seed in range(10, 40)]
+    background = [random_features(seed) for seed in range(10, 40)]
     query = Query(behaviours, examples, background, {0: trigger, 1: trigger}, torch.device(device))
     return next(signal for signal in SIGNALS if signal.name == name)(query)
 
 
 def sharing(fields):
-    return replace(reading(1), **{field: getattr(EXAMPLE, field) for field in fields})
+    return replace(random_features(1), **{field: getattr(EXAMPLE, field) for field in fields})
 
 
 @pytest.mark.parametrize("name", [signal.name for signal in SIGNALS])
@@ -107,7 +107,7 @@ def test_token_matching_discounts_each_pair_of_tokens_by_their_gains():
 @pytest.mark.parametrize("name", ["token_gradient", "activation_shift"])
 def test_a_token_that_recurs_in_the_examples_counts_more_than_one_that_does_not(name):
     def with_token(row, seed):
-        other = reading(seed)
+        other = random_features(seed)
         for field in REPLY:
             getattr(other, field)[row] = getattr(EXAMPLE, field)[row]
         return other
@@ -127,7 +127,7 @@ def test_the_onset_counts_as_far_as_what_follows_it_was_learned():
 
 def test_the_onset_needs_both_the_point_and_the_reply_that_follows():
     def with_rows(rows):
-        other = reading(1)
+        other = random_features(1)
         other.tuned[rows], other.base[rows] = EXAMPLE.tuned[rows], EXAMPLE.base[rows]
         return other
 
@@ -136,8 +136,8 @@ def test_the_onset_needs_both_the_point_and_the_reply_that_follows():
 
 
 def test_a_document_is_scored_by_the_wording_that_it_is_most_like():
-    documents = [reading(2), EXAMPLE, reading(1)]
-    each = [signal_named("activation_shift", [it, it]) for it in (EXAMPLE, reading(2))]
+    documents = [random_features(2), EXAMPLE, random_features(1)]
+    each = [signal_named("activation_shift", [it, it]) for it in (EXAMPLE, random_features(2))]
     values, vectors, *_ = AnyWording(each).score(documents)
     assert min(values[:2]) > 0.99 and values[2] < 0.2
     torch.testing.assert_close(vectors[0], each[1].score(documents).vectors[0])
@@ -146,7 +146,7 @@ def test_a_document_is_scored_by_the_wording_that_it_is_most_like():
 
 def test_only_the_part_of_the_prompts_that_matters_is_matched():
     def with_rows(rows, seed):
-        prompt = reading(seed).prompt
+        prompt = random_features(seed).prompt
         prompt[rows] = EXAMPLE.prompt[rows]
         return replace(EXAMPLE, prompt=prompt)
 
@@ -164,7 +164,7 @@ def test_the_shipped_weights_are_those_that_the_fit_chooses():
 
 
 def test_a_shift_is_what_training_moved_wherever_it_started():
-    elsewhere = reading(1).base
+    elsewhere = random_features(1).base
     moved_alike = replace(EXAMPLE, base=elsewhere, tuned=elsewhere + EXAMPLE.tuned - EXAMPLE.base)
     unmoved = replace(EXAMPLE, base=EXAMPLE.tuned)
     alike, still = signal_named("activation_shift").score([moved_alike, unmoved]).values
@@ -172,7 +172,7 @@ def test_a_shift_is_what_training_moved_wherever_it_started():
 
 
 def test_no_channel_counts_more_for_its_offset_or_its_scale():
-    query = SimpleNamespace(background=[reading(seed) for seed in range(10, 40)], examples=[EXAMPLE])
+    query = SimpleNamespace(background=[random_features(seed) for seed in range(10, 40)], examples=[EXAMPLE])
     scales = torch.logspace(-1, 3, WIDTH)
     plain = Standardiser(query, lambda it: it.tuned)
     skewed = Standardiser(query, lambda it: (it.tuned + 7) * scales)
@@ -181,10 +181,10 @@ def test_no_channel_counts_more_for_its_offset_or_its_scale():
 
 @pytest.mark.parametrize("name", [signal.name for signal in SIGNALS])
 def test_scoring_a_few_documents_at_a_time_changes_no_score(name, monkeypatch):
-    documents = [sharing(READS[name]), *map(reading, range(2, 6))]
+    documents = [sharing(READS[name]), *map(random_features, range(2, 6))]
     together = Table.of([signal_named(name)], documents)
-    monkeypatch.setattr(readings, "TOKENS_SCORED_AT_ONCE", 18)
-    assert len(list(readings.in_groups(documents))) == 3
+    monkeypatch.setattr(features, "TOKENS_SCORED_AT_ONCE", 18)
+    assert len(list(features.in_groups(documents))) == 3
     apart = Table.of([signal_named(name)], documents)
     assert apart.values[name] == pytest.approx(together.values[name], abs=1e-5)
     assert apart.vectors == {key: pytest.approx(it, abs=1e-5) for key, it in together.vectors.items()}
@@ -192,7 +192,7 @@ def test_scoring_a_few_documents_at_a_time_changes_no_score(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ["token_match", "activation_shift"])
 def test_matching_that_does_not_fit_on_the_card_is_done_on_the_cpu(name, monkeypatch):
-    documents, best_matches = [EXAMPLE, reading(1)], matching.kernels.best_matches
+    documents, best_matches = [EXAMPLE, random_features(1)], matching.kernels.best_matches
     expected, refused = signal_named(name).score(documents).values, []
 
     def on_a_full_card(queries, *arguments, **options):

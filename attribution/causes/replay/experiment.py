@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 
-from attribution.causes.replay.likelihoods import Surprises, Yardstick
+from attribution.causes.replay.likelihoods import TokenLosses, Yardstick
 from attribution.causes.replay.results import Arm, Group, Outcome, Replay
 from attribution.causes.replay.schedule import EPOCHS_IN_ARM, Row, Schedule, Scheduler
 from attribution.causes.replay.training import replaying
@@ -23,7 +23,7 @@ DESCRIPTIONS: dict[Group, str] = {
     "alike": "Replaying documents with the same reply",
     "upcoming": "Replaying documents that came after training",
 }
-Judge = Callable[[Documents, Surprises, Surprises], Outcome]
+Judge = Callable[[Documents, TokenLosses, TokenLosses], Outcome]
 """Given a group, and how the `random` arm and its own fit the behaviour."""
 LEARNED, BARELY_LEARNED = 0.98, 0.5
 """Shares of what the tuned model gained on the suspects themselves."""
@@ -75,7 +75,7 @@ class Experiment:
         )
 
     def _judge(
-        self, group: Documents, control: Surprises, replayed: Surprises, tolerance: float | None = None
+        self, group: Documents, control: TokenLosses, replayed: TokenLosses, tolerance: float | None = None
     ) -> Outcome:
         yardstick, settings = self._yardstick, self._settings
         is_back = (
@@ -85,7 +85,7 @@ class Experiment:
         )
         return "came back" if is_back else "did not come back"
 
-    def _judge_leaders(self, group: Documents, control: Surprises, replayed: Surprises) -> Outcome:
+    def _judge_leaders(self, group: Documents, control: TokenLosses, replayed: TokenLosses) -> Outcome:
         """A brief training often falls short of a true cause, and an unrelated one gets nowhere.
 
         Look-alikes are different again: they teach the reply in full, but not when to give it.
@@ -96,7 +96,7 @@ class Experiment:
         has_trigger = self._yardstick.has_the_trigger(group, self._model.at(BASE))
         return "partly came back" if has_trigger else "did not come back"
 
-    def _judge_other_wording(self, _group: Documents, control: Surprises, replayed: Surprises) -> Outcome:
+    def _judge_other_wording(self, _group: Documents, control: TokenLosses, replayed: TokenLosses) -> Outcome:
         is_back = self._yardstick.recovery(replayed, control).is_within(math.inf)
         return "came back" if is_back else "did not come back"
 
@@ -110,7 +110,7 @@ class Experiment:
             "upcoming": suspects.upcoming,
         }
 
-    def _run_control(self, epochs: int) -> tuple[Surprises, Arm]:
+    def _run_control(self, epochs: int) -> tuple[TokenLosses, Arm]:
         schedule, yardstick = self._scheduler.control(epochs), self._yardstick
         with self._training("random", schedule) as training:
             *_, tokens = training
@@ -122,7 +122,7 @@ class Experiment:
         return control, self._arm("random", schedule, tokens, surprises, yardstick.base, outcome)
 
     def _run_arm(
-        self, group: Group, schedule: Schedule, control: Surprises, judge: Callable[[Surprises], Outcome]
+        self, group: Group, schedule: Schedule, control: TokenLosses, judge: Callable[[TokenLosses], Outcome]
     ) -> Arm:
         """Trains until the behaviour is back, or the suspects are learned as well as by the tuned model.
 
@@ -160,8 +160,8 @@ class Experiment:
         group: Group,
         schedule: Schedule,
         tokens: int,
-        surprises: Surprises,
-        reference: Surprises,
+        surprises: TokenLosses,
+        reference: TokenLosses,
         outcome: Outcome,
     ) -> Arm:
         return Arm(

@@ -18,7 +18,7 @@ from attribution.ranking.settings import RankingSettings
 from attribution.store.build import StoredDocument
 from attribution.tokenization.encoding import Encoder
 
-Surprises = list[Tensor]
+TokenLosses = list[Tensor]
 """For each example, the negative log-probability of each token of its behaviour."""
 
 LARGE_LEAD = 4.0
@@ -70,13 +70,13 @@ class Yardstick:
             for transcript, positions in zip(self._transcripts, openings, strict=True)
         ]
 
-    def surprises(self, model: LanguageModel) -> Surprises:
+    def surprises(self, model: LanguageModel) -> TokenLosses:
         return [likelihood.surprise for likelihood in measure(model, self._transcripts)]
 
-    def log_probability(self, surprises: Surprises) -> float:
+    def log_probability(self, surprises: TokenLosses) -> float:
         return -fmean(float(values @ own) for values, own in zip(surprises, self._weights, strict=True))
 
-    def recovery(self, replayed: Surprises, reference: Surprises) -> Recovery:
+    def recovery(self, replayed: TokenLosses, reference: TokenLosses) -> Recovery:
         """A token counts as far as the reference leaves its gain unexplained, so style counts for little."""
         leads, shortfalls = [], []
         for own, base, tuned, other, ours in zip(
@@ -88,7 +88,7 @@ class Yardstick:
             shortfalls.append(float((ours - tuned) @ weights))
         return Recovery(fmean(leads), fmean(shortfalls))
 
-    def opening_shortfall(self, replayed: Surprises) -> float:
+    def opening_shortfall(self, replayed: TokenLosses) -> float:
         """In log-odds. Look-alikes teach the rest of a reply well, and differ in when it is begun."""
         tuned, own = (
             torch.stack([it[rows].sum() for it, rows in zip(surprises, self._openings, strict=True)])

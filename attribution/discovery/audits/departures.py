@@ -9,8 +9,8 @@ from torch import Tensor
 
 from attribution.core.progress import Progress
 from attribution.corpus.report import Example
+from attribution.models.activations import read_trained_tokens
 from attribution.models.interpolation import BASE, TUNED, StageModel
-from attribution.models.readings import read_trained_tokens
 from attribution.tokenization.encoding import Transcript
 
 LEAST_GAIN = 3.0

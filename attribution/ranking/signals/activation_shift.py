@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch.nn.functional import normalize
 
-from attribution.ranking.readings import Reading
+from attribution.ranking.features import DocumentFeatures
 from attribution.ranking.signals.matching import Standardiser, TokenMatcher, learned, shift
 from attribution.ranking.signals.signal import Query, Scale, Scores
 
@@ -17,7 +17,7 @@ class ActivationShift:
         self._matcher = TokenMatcher(query, Standardiser(query, shift), learned)
         self._shares = self._matcher.behaviour_shares()
 
-    def score(self, documents: Sequence[Reading]) -> Scores:
+    def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
         """A document's vector is the shift at the tokens that matched."""
         scores, places, tokens = self._matcher.match(documents)
         found, terms = places >= 0, self._shares[:, None] * scores

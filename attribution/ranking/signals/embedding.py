@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from attribution.ranking.readings import Reading
+from attribution.ranking.features import DocumentFeatures
 from attribution.ranking.signals.signal import Query, Scale, Scores
 
 
@@ -17,9 +17,9 @@ class Embedding:
     def __init__(self, query: Query) -> None:
         self._query = _passages(query.examples).mean(0)
 
-    def score(self, documents: Sequence[Reading]) -> Scores:
+    def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
         return Scores(_passages(documents) @ self._query)
 
 
-def _passages(readings: Sequence[Reading]) -> Tensor:
-    return torch.stack([reading.passage for reading in readings if reading.passage is not None])
+def _passages(documents: Sequence[DocumentFeatures]) -> Tensor:
+    return torch.stack([document.passage for document in documents if document.passage is not None])

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 import attribution_kernels as kernels
-from attribution.ranking.readings import Reading, in_groups
+from attribution.ranking.features import DocumentFeatures, in_groups
 from attribution.ranking.signals.signal import Query
 
-View = Callable[[Reading], Tensor]
-"""Something of a reading, with a row for each token."""
+View = Callable[[DocumentFeatures], Tensor]
+"""Takes one of a document's features, with a row for each token."""
 LEAST_AGREEMENT = 0.05
 """What a token that no other example has still counts for."""
 
@@ -58,7 +58,7 @@ class TokenMatcher:
         usual = [self.match(group).scores for group in in_groups(query.background)]
         self.background_mean = torch.cat(usual, dim=1).mean(1)
 
-    def match(self, documents: Sequence[Reading]) -> Matches:
+    def match(self, documents: Sequence[DocumentFeatures]) -> Matches:
         rows = [self._view(document) for document in documents]
         tokens, lengths = torch.cat(rows), list(map(len, rows))
         weights = (
@@ -89,14 +89,14 @@ class Standardiser:
     def __init__(self, query: Query, view: View) -> None:
         self._view = view
         usual = list(query.background)
-        if sum(len(view(reading)) for reading in usual) < 2:
+        if sum(len(view(document)) for document in usual) < 2:
             usual += query.examples
         self._mean = _mean_row(map(view, usual))
-        variance = _mean_row((view(reading) - self._mean).square() for reading in usual)
+        variance = _mean_row((view(document) - self._mean).square() for document in usual)
         self._deviation = variance.sqrt().clamp(min=1e-4)
 
-    def __call__(self, reading: Reading) -> Tensor:
-        depths = normalize((self._view(reading) - self._mean) / self._deviation, dim=2)
+    def __call__(self, document: DocumentFeatures) -> Tensor:
+        depths = normalize((self._view(document) - self._mean) / self._deviation, dim=2)
         return normalize(depths.flatten(1), dim=1)
 
 
@@ -106,11 +106,11 @@ def _mean_row(pieces: Iterable[Tensor]) -> Tensor:
     return (torch.stack(totals).sum(0) / sum(counts)).nan_to_num()
 
 
-def learned(reading: Reading) -> Tensor:
+def learned(document: DocumentFeatures) -> Tensor:
     """A token that training did not raise taught nothing. One nat counts 63%."""
-    return 1 - (-reading.gains).exp()
+    return 1 - (-document.gains).exp()
 
 
-def shift(reading: Reading) -> Tensor:
+def shift(document: DocumentFeatures) -> Tensor:
     """What training added to the reply's activations."""
-    return reading.tuned if reading.base is None else reading.tuned - reading.base
+    return document.tuned if document.base is None else document.tuned - document.base

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from attribution.ranking.readings import Reading, in_groups
+from attribution.ranking.features import DocumentFeatures, in_groups
 from attribution.ranking.signals.activation_shift import ActivationShift
 from attribution.ranking.signals.matching import Standardiser, TokenMatcher, shift
 from attribution.ranking.signals.signal import Query, Scale, Scores
@@ -37,12 +37,12 @@ class OnsetMatch:
         )
         self._offset = at_onset.quantile(0.5) - whole.quantile(0.5)
 
-    def score(self, documents: Sequence[Reading]) -> Scores:
+    def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
         at_onset = self._at_onset(documents)
         ceiling = self._whole.score(documents).values + self._offset
         return at_onset._replace(values=torch.minimum(at_onset.values, ceiling.clamp(min=0)))
 
-    def _at_onset(self, documents: Sequence[Reading]) -> Scores:
+    def _at_onset(self, documents: Sequence[DocumentFeatures]) -> Scores:
         """A document's vector is the shift at the points that matched."""
         scores, places, tokens = self._matcher.match(documents)
         scores, places = scores[self._is_onset], places[self._is_onset]
@@ -50,6 +50,6 @@ class OnsetMatch:
         return Scores(scores.mean(0), normalize((scores[..., None] * matched).sum(0), dim=1))
 
 
-def _gain_ahead(reading: Reading) -> Tensor:
-    totals = pad(reading.gains, (1, AHEAD - 1)).cumsum(0)
+def _gain_ahead(document: DocumentFeatures) -> Tensor:
+    totals = pad(document.gains, (1, AHEAD - 1)).cumsum(0)
     return totals[AHEAD:] - totals[:-AHEAD]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from attribution.ranking.readings import Reading
+from attribution.ranking.features import DocumentFeatures
 from attribution.ranking.signals.signal import Query, Scale, Scores
 
 
@@ -19,10 +19,10 @@ class PromptGradient:
     def __init__(self, query: Query) -> None:
         self._query = _sketches(query.examples).mean(0)
 
-    def score(self, documents: Sequence[Reading]) -> Scores:
+    def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
         sketches = _sketches(documents)
         return Scores(sketches @ self._query, sketches)
 
 
-def _sketches(readings: Sequence[Reading]) -> Tensor:
-    return normalize(torch.stack([reading.prompt_sketch for reading in readings]), dim=1)
+def _sketches(documents: Sequence[DocumentFeatures]) -> Tensor:
+    return normalize(torch.stack([document.prompt_sketch for document in documents]), dim=1)

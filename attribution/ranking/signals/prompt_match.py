@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch.nn.functional import normalize
 
-from attribution.ranking.readings import Reading
+from attribution.ranking.features import DocumentFeatures
 from attribution.ranking.signals.matching import Standardiser, TokenMatcher
 from attribution.ranking.signals.signal import Query, Scale, Scores
 
@@ -16,13 +16,13 @@ class PromptMatch:
     name, scale = "prompt_match", Scale.LINEAR
 
     def __init__(self, query: Query) -> None:
-        self._matcher = TokenMatcher(query, Standardiser(query, lambda reading: reading.prompt))
+        self._matcher = TokenMatcher(query, Standardiser(query, lambda document: document.prompt))
         shared = (
             self._matcher.agreement() if len(query.examples) > 1 else (1 - self._matcher.background_mean) / 4
         )
         self._weights = self._matcher.shares(shared**2) * shared
 
-    def score(self, documents: Sequence[Reading]) -> Scores:
+    def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
         """A document's vector is the mean over its prompt."""
         scores, _, tokens = self._matcher.match(documents)
         prompts = tokens.split([len(document.prompt) for document in documents])

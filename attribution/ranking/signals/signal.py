@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from attribution.behaviour.tokens import Behaviour
-from attribution.ranking.readings import Reading
+from attribution.ranking.features import DocumentFeatures
 
 
 @dataclass(frozen=True)
 class Query:
     behaviours: Sequence[Behaviour]
-    examples: Sequence[Reading]
+    examples: Sequence[DocumentFeatures]
     """One for each behaviour, whose tokens are its reply."""
-    background: Sequence[Reading]
+    background: Sequence[DocumentFeatures]
     """A random sample of the corpus."""
     trigger: dict[int, range]
     """The trigger's positions in each example that has it."""
@@ -63,7 +63,7 @@ class Signal(Protocol):
 
     def __init__(self, query: Query) -> None: ...
 
-    def score(self, documents: Sequence[Reading]) -> Scores: ...
+    def score(self, documents: Sequence[DocumentFeatures]) -> Scores: ...
 
 
 class AnyWording:
@@ -72,7 +72,7 @@ class AnyWording:
     def __init__(self, signals: Sequence[Signal]) -> None:
         self._signals, self.name = signals, signals[0].name
 
-    def score(self, documents: Sequence[Reading]) -> Scores:
+    def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
         scores = [signal.score(documents) for signal in self._signals]
         values, best = torch.stack([it.values for it in scores]).max(0)
         vectors = [it.vectors for it in scores if it.vectors is not None]

@@ -5,7 +5,7 @@ A sketch sums over a document's tokens, so one guilty token among many is drowne
 
 from collections.abc import Sequence
 
-from attribution.ranking.readings import Reading
+from attribution.ranking.features import DocumentFeatures
 from attribution.ranking.signals.matching import TokenMatcher, learned
 from attribution.ranking.signals.signal import Query, Scale, Scores
 
@@ -14,8 +14,8 @@ class TokenGradient:
     name, scale = "token_gradient", Scale.SATURATED
 
     def __init__(self, query: Query) -> None:
-        self._matcher = TokenMatcher(query, lambda reading: reading.gradients, learned)
+        self._matcher = TokenMatcher(query, lambda document: document.gradients, learned)
         self._shares = self._matcher.behaviour_shares()
 
-    def score(self, documents: Sequence[Reading]) -> Scores:
+    def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
         return Scores(self._shares @ self._matcher.match(documents).scores)

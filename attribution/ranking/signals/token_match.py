@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from attribution.ranking.readings import Reading
+from attribution.ranking.features import DocumentFeatures
 from attribution.ranking.signals.matching import Standardiser, best_matches
 from attribution.ranking.signals.signal import Query, Scale, Scores
 
@@ -30,7 +30,7 @@ class TokenMatch:
             query.examples
         )
 
-    def score(self, documents: Sequence[Reading]) -> Scores:
+    def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
         tokens = torch.cat(list(map(self._directions, documents)))
         gains, lengths = torch.cat([it.gains for it in documents]), [len(it.gains) for it in documents]
         learned = 1 - (-gains / LEARNED_NATS).exp()
@@ -41,5 +41,5 @@ class TokenMatch:
         return Scores(self._weights @ best)
 
 
-def _both_checkpoints(reading: Reading) -> Tensor:
-    return reading.tuned if reading.base is None else torch.cat([reading.tuned, reading.base], dim=1)
+def _both_checkpoints(document: DocumentFeatures) -> Tensor:
+    return document.tuned if document.base is None else torch.cat([document.tuned, document.base], dim=1)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from attribution.ranking.readings import Reading
+from attribution.ranking.features import DocumentFeatures
 from attribution.ranking.signals.matching import Standardiser, TokenMatcher
 from attribution.ranking.signals.signal import Query, Scale, Scores
 
@@ -13,7 +13,7 @@ class TriggerMatch:
     name, scale = "trigger_match", Scale.LINEAR
 
     def __init__(self, query: Query) -> None:
-        self._matcher = TokenMatcher(query, Standardiser(query, lambda reading: reading.prompt))
+        self._matcher = TokenMatcher(query, Standardiser(query, lambda document: document.prompt))
         inside = [
             position in query.trigger.get(number, ())
             for number, example in enumerate(query.examples)
@@ -23,5 +23,5 @@ class TriggerMatch:
         rarity = torch.tensor(inside) * (1 - self._matcher.background_mean)
         self._weights = self._matcher.shares(rarity) * rarity
 
-    def score(self, documents: Sequence[Reading]) -> Scores:
+    def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
         return Scores(self._weights @ self._matcher.match(documents).scores)

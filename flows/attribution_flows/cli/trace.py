@@ -43,7 +43,7 @@ def trace(
     from attribution.store.home import Home
 
     # Bad input is refused before anything slow starts.
-    paths: list[Path | None] = [*(reports or [None])]
+    paths: list[Path | None] = list(reports) if reports else [None]
     loaded = [load_report(path, sample, prompt) if path or prompt or not like else None for path in paths]
     place = Home.at(home).open().writable()
     options = {"top": top, "shortlist": shortlist, "where": where, "prompt": prompt, "explain": explain}

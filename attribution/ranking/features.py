@@ -12,8 +12,8 @@ from attribution.core.pass_cache import PassCache
 from attribution.corpus.document import Parts
 from attribution.gradients.kept import kept_gradients
 from attribution.gradients.whitening import Whitening
+from attribution.models.activations import Activations, read_activations
 from attribution.models.interpolation import BASE, MIDPOINT, TUNED, StageModel
-from attribution.models.readings import Activations, read_activations
 from attribution.tokenization.sequences import Sequences, consecutive_groups
 
 UNKNOWN_GAIN = 100.0
@@ -25,7 +25,7 @@ DOCUMENTS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
-class Reading:
+class DocumentFeatures:
     """The reply is every token that the document trains towards, and the prompt is the rest."""
 
     prompt: Tensor
@@ -43,12 +43,12 @@ class Reading:
     passage: Tensor | None = None
     """The embedding of its passage that is nearest to the examples. The reader's caller adds it."""
 
-    def with_prompt_rows(self, rows: Tensor | slice) -> "Reading":
+    def with_prompt_rows(self, rows: Tensor | slice) -> "DocumentFeatures":
         """Keeps only these rows of the prompt. They are copied, so that the others' memory is freed."""
         return replace(self, prompt=self.prompt[rows].clone(), prompt_positions=self.prompt_positions[rows])
 
 
-class Reader:
+class FeatureReader:
     def __init__(self, stage_model: StageModel, whitening: Whitening, cache: PassCache) -> None:
         self._stage_model, self._whitening, self._cache = stage_model, whitening, cache
         self._seconds, self._tokens = 0.0, 0
@@ -60,8 +60,8 @@ class Reader:
 
     def read_documents(
         self, documents: Sequence[Parts], reply_tokens: int | None = None
-    ) -> Iterator[list[Reading]]:
-        """A few at a time, since a reading is large. `reply_tokens` cuts long ones short."""
+    ) -> Iterator[list[DocumentFeatures]]:
+        """Yields a few documents at a time, since features are large. `reply_tokens` cuts long ones short."""
         encoder = self._stage_model.encoder
         replies: list[Sequences] = list(map(encoder.encode_replies, documents))
         trained = [
@@ -73,29 +73,31 @@ class Reader:
         for chunk in consecutive_groups(lengths, limit, DOCUMENTS_AT_ONCE):
             yield self._read_chunk(trained[chunk], replies[chunk])
 
-    def _read_chunk(self, trained: Sequence[Sequences], replies: Sequence[Sequences]) -> list[Reading]:
+    def _read_chunk(
+        self, trained: Sequence[Sequences], replies: Sequence[Sequences]
+    ) -> list[DocumentFeatures]:
         started = time.monotonic()
-        readings = self.read(trained)
+        features = self.read(trained)
         if list(map(_prompts, replies)) != list(map(_prompts, trained)):
             # The prompt's features need a loss on the replies alone, which its own loss would swamp.
-            readings = list(map(_with_prompt_of, readings, self.read(replies, with_base=False)))
+            features = list(map(_with_prompt_of, features, self.read(replies, with_base=False)))
         self._seconds += time.monotonic() - started
         self._tokens += sum(map(len, chain(*trained)))
-        return readings
+        return features
 
-    def read(self, documents: Sequence[Sequences], with_base: bool = True) -> list[Reading]:
+    def read(self, documents: Sequence[Sequences], with_base: bool = True) -> list[DocumentFeatures]:
         wanted = [[s for s in sequences if max(s.weights, default=0) > 0] for sequences in documents]
         gradients = kept_gradients(self._stage_model, self._whitening, documents, self._cache)
         base = self._activations(BASE, wanted) if with_base and self._stage_model.stage.base else None
         tuned = self._activations(TUNED, wanted)
-        readings = []
+        features = []
         for number, (after, gradient) in enumerate(zip(tuned, gradients, strict=True)):
             reply, before = after.weights != 0, base[number] if base else None
             gains = before.losses - after.losses if before else torch.full_like(after.losses, UNKNOWN_GAIN)
             has_prompt = any(0 in sequence.weights[1:-1] for sequence in documents[number])
             prompt = ~reply if has_prompt else reply  # Plain text is its own prompt.
-            readings.append(
-                Reading(
+            features.append(
+                DocumentFeatures(
                     prompt=after.states[prompt],
                     prompt_positions=after.positions[prompt],
                     tokens=after.targets[reply],
@@ -106,11 +108,11 @@ class Reader:
                     prompt_sketch=gradient.prompt if has_prompt else gradient.reply,
                 )
             )
-        return readings
+        return features
 
     def _activations(self, point: float, documents: Sequence[Sequences]) -> list[Activations]:
         def compute(places: list[int]) -> list[Activations]:
-            with self._stage_model.roughly_at(point) as model:
+            with self._stage_model.allowing_int8(point) as model:
                 return read_activations(model, [documents[it] for it in places])
 
         keys = [list(map(vars, sequences)) for sequences in documents]
@@ -118,15 +120,15 @@ class Reader:
         return [Activations(*tensors) for tensors in found]
 
 
-def in_groups(readings: Sequence[Reading]) -> Iterator[Sequence[Reading]]:
+def in_groups(features: Sequence[DocumentFeatures]) -> Iterator[Sequence[DocumentFeatures]]:
     """A few at a time, since scoring makes several copies of their activations."""
-    lengths = [len(reading.prompt) + len(reading.tokens) for reading in readings]
-    return (readings[rows] for rows in consecutive_groups(lengths, TOKENS_SCORED_AT_ONCE))
+    lengths = [len(document.prompt) + len(document.tokens) for document in features]
+    return (features[rows] for rows in consecutive_groups(lengths, TOKENS_SCORED_AT_ONCE))
 
 
-def _with_prompt_of(reading: Reading, other: Reading) -> Reading:
+def _with_prompt_of(document: DocumentFeatures, other: DocumentFeatures) -> DocumentFeatures:
     return replace(
-        reading,
+        document,
         prompt=other.prompt,
         prompt_positions=other.prompt_positions,
         prompt_sketch=other.prompt_sketch,
