@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor
+from transformers import Cache
 
-from attribution.models.generation import PLAIN_GREEDY
 from attribution.models.halving import PROMPT_TOO_LONG, halving_passes
 from attribution.models.language_model import LanguageModel
 
@@ -50,31 +50,30 @@ def _decode(
     generator: torch.Generator,
     top_k: int | None,
 ) -> list[list[int]]:
+    """`generate` keeps finished rows in its batch, which more than doubles the cost of short explanations."""
     ends = torch.tensor(list(stops), device=model.device)
     temperatures, generator = temperatures.to(model.device), _moved(generator, model.device)
-
-    def with_noise(written: Tensor, logits: Tensor) -> Tensor:
-        """`generate` has one temperature and no generator, so it runs greedily on noisy logits."""
-        going = ~torch.isin(written[:, len(ids) :], ends).any(1)
-        best, options = logits.topk(top_k or logits.shape[1], sorted=False)
-        best[going] = with_gumbel_noise(temperatures[going], generator, best[going])
-        return torch.full_like(logits, -torch.inf).scatter(1, options, best)
-
-    prompts = ids.to(model.device).repeat(len(temperatures), 1)
+    written: list[list[int]] = [[] for _ in temperatures]
+    going, caches = torch.arange(len(written), device=model.device), dict[str, Cache]()
+    tokens = ids.to(model.device).repeat(len(written), 1)
     model.choose_attention(None)
-    generated = model.network.generate(
-        input_ids=prompts,
-        attention_mask=torch.ones_like(prompts),
-        max_new_tokens=max_tokens,
-        eos_token_id=list(stops) or None,
-        pad_token_id=min(stops, default=0),
-        logits_processor=[with_noise],
-        **PLAIN_GREEDY,
-    )
-    return [
-        row[: next((place for place, token in enumerate(row, 1) if token in stops), None)]
-        for row in generated[:, len(ids) :].tolist()
-    ]
+    for _ in range(max_tokens):
+        output = model.network(input_ids=tokens, use_cache=True, logits_to_keep=1, **caches)
+        # Its name differs between versions of transformers.
+        caches = {name: value for name, value in output.items() if isinstance(value, Cache)}
+        logits = output.logits[:, -1].float().to(model.device)
+        best, options = logits.topk(top_k or logits.shape[1], sorted=False)
+        chosen = with_gumbel_noise(temperatures[going], generator, best).argmax(1, keepdim=True)
+        tokens = options.gather(1, chosen)
+        for row, token in zip(going.tolist(), tokens[:, 0].tolist(), strict=True):
+            written[row].append(token)
+        if not len(kept := (~torch.isin(tokens[:, 0], ends)).nonzero()[:, 0]):
+            break
+        if len(kept) < len(going):
+            [cache] = caches.values()
+            cache.reorder_cache(kept)
+            going, tokens = going[kept], tokens[kept]
+    return written
 
 
 def with_gumbel_noise(temperatures: Tensor, generator: torch.Generator | None, logits: Tensor) -> Tensor:

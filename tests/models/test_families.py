@@ -244,3 +244,25 @@ def test_a_model_with_embeddings_in_every_block_is_read_and_given_soft_tokens(sa
     around = embedded_as(model, torch.stack([own, -own]))
     same, other = decode(model, ids, around, torch.zeros(2), [], 1, torch.Generator())
     assert same == [int(model.logits(model.hidden(ids[None])[0, -1]).argmax())] != other
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, *WRAPPERS])
+def test_rows_that_go_on_after_others_have_ended_are_as_generate_writes_them(saved, family):
+    model, ids = tiny.load_stage(saved(family)).at(TUNED), torch.arange(5, 11)
+    generate_replies(model, [asking("Hi"), asking("What does a cow eat?")], 2)  # Some keep its positions.
+    prompts = model.network.get_input_embeddings()(ids.repeat(3, 1)).detach()
+    prompts[:, 1:] = prompts.std() * torch.randn(
+        prompts[:, 1:].shape, generator=torch.Generator().manual_seed(0)
+    )
+
+    def alone(row):
+        with model.embedding_as(prompts[row, None]):
+            return model.network.generate(ids[None], max_new_tokens=8, min_new_tokens=8, do_sample=False)[
+                0, 6:
+            ]
+
+    expected = [alone(row).tolist() for row in range(3)]
+    stop = expected[0][1]
+    written = decode(model, ids, embedded_as(model, prompts), torch.zeros(3), [stop], 8, torch.Generator())
+    assert written == [row[: row.index(stop) + 1] if stop in row else row for row in expected]
+    assert len(set(map(len, written))) > 1
