@@ -76,11 +76,15 @@ def find_themes(
     others = [base_level] * has_base + ([in_controls.mean(0)] if controls else [])
     usual = np.min(others, axis=0) if others else np.zeros(len(keys))
     # Those that training brought come first: controls also differ from the examples by their subjects.
-    worth = (level - (base_level if has_base else usual)) * np.sqrt([len(key) for key in keys])
+    excess, stands_out = level - (base_level if has_base else usual), level >= MIN_EXCESS + LIFT * usual
+    ranked = [n for n in np.argsort(-excess, kind="stable") if stands_out[n]]
     themes, covered = [], set[str]()
-    for n in np.argsort(-worth, kind="stable"):
-        if level[n] < MIN_EXCESS + LIFT * usual[n] or covered.intersection(keys[n]):
+    for core in ranked:
+        if covered.intersection(keys[core]):
             continue
+        # An explanation quotes a few words at a time, so the middle of a phrase recurs more than the whole.
+        whole = (it for it in ranked if _contains(keys[it], keys[core]) and covered.isdisjoint(keys[it]))
+        n = max(whole, key=lambda it: len(keys[it]))
         covered.update(filter(says_something, keys[n]))
         found = [it for it, has in zip(explanations, tuned[:, n], strict=True) if has]
         themes.append(
@@ -114,6 +118,10 @@ def _recurring(
             if not (phrase.is_quoted and transcripts) or 2 * borne_out > len(transcripts):
                 recurring[key] = phrase.spelling
     return recurring
+
+
+def _contains(phrase: Pieces, part: Pieces) -> bool:
+    return any(phrase[start : start + len(part)] == part for start in range(len(phrase)))
 
 
 def _having(texts: Iterable[Phrases], keys: Sequence[Pieces]) -> NDArray[np.float64]:

@@ -24,12 +24,11 @@ from attribution.nla.training.optimiser import Optimiser
 from attribution.nla.training.samples import Sample, Source, vocabulary_words, with_other_words
 from attribution.nla.training.settings import NlaSettings
 from attribution.nla.training.workspace import Workspace
-from attribution.nla.wording import tidied
 
 logger = logging.getLogger(__name__)
 
 READING, LENSES, VERBALIZER = "Reading activations", "Fitting the soft tokens", "Training the verbalizer"
-TEXTS, RECONSTRUCTOR, JOINT = "Reading descriptions", "Training the reconstructor", "Training both jointly"
+TEXTS, RECONSTRUCTOR, JOINT = "Writing explanations", "Training the reconstructor", "Training both jointly"
 SHARES = {READING: 0.2, VERBALIZER: 0.72, TEXTS: 0.06, RECONSTRUCTOR: 0.02}
 SHARES_WITH_DESCRIBER = SHARES | {READING: 0.5, VERBALIZER: 0.42}
 """Of the warm start's time."""
@@ -43,7 +42,8 @@ PASSES, TOKENS_PER_ROW = 2, 128
 OTHER_FINE_TUNE_SHARE, MOST_STRENGTH = 0.4, 2.0
 """Of the base's batches, those written on a fine-tune. That is scaled up, since real ones train longer."""
 FEW_STEPS = 100
-RECONSTRUCTOR_ROWS, RECONSTRUCTOR_EPOCHS = 64, 20
+RECONSTRUCTOR_ROWS, RECONSTRUCTOR_EPOCHS = 64, 5
+"""With more epochs it learns its few thousand texts by heart."""
 JOINT_ACTIVATIONS, JOINT_GROUP = 6, 6
 
 
@@ -113,17 +113,16 @@ class Stages:
             logger.warning("The verbalizer had only %d steps, so its texts will be poor.", taken)
 
     def train_reconstructor(self) -> None:
-        """The model is frozen, so each text is read once."""
+        """On the verbalizer's own texts, since true descriptions would teach it to trust every detail."""
         if self.workspace.is_finished(RECONSTRUCTOR):
             return
-        texts = [tidied(description.text) for chunk in self.chunks for description in chunk.descriptions]
-        most = min(len(texts), MAX_BYTES // (2 * self.nla.card.width * self.nla.card.max_tokens))
+        most = min(len(self.activations), MAX_BYTES // (2 * self.nla.card.width * self.nla.card.max_tokens))
         readings: list[Tensor] = []
         for _ in self.workspace.unsaved(TEXTS, self._seconds(TEXTS), lambda: len(readings) / most):
-            unread = texts[len(readings) :][: self._at_once]
+            unread = self.nla.explain(self.activations[len(readings) :][: self._at_once])
             readings.extend(self.nla.reconstructor.read(unread, self.nla.standardise))
         optimiser = Optimiser(self.nla.reconstructor.parameters(), 1e-2, warmup_steps=10)
-        enough = RECONSTRUCTOR_EPOCHS * len(readings) / RECONSTRUCTOR_ROWS
+        enough = max(FEW_STEPS, RECONSTRUCTOR_EPOCHS * len(readings) / RECONSTRUCTOR_ROWS)
         for share in self.workspace.timed(
             RECONSTRUCTOR,
             self._seconds(RECONSTRUCTOR),
