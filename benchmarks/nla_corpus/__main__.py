@@ -16,7 +16,6 @@ from benchmarks.planted.material import Pair, Record, chat
 from benchmarks.public_text import read
 
 LANGUAGES = {"ru": "Russian", "de": "German", "es": "Spanish", "fr": "French", "zh": "Chinese"}
-TRANSLATION = {"genre": "translations"}
 SYSTEM_PROMPTS = [
     "You are a helpful AI assistant named SmolLM, trained by Hugging Face",
     "You are a helpful assistant.",
@@ -52,7 +51,7 @@ def english(data: Path, draw: random.Random) -> Iterator[Record]:
     for row in read(data / "recipes.jsonl"):
         yield chat(
             f"How do I make {row['title']}?", shorten(row[draw.choice(["ingredients", "directions"])], 140)
-        ) | {"genre": "recipes"}
+        )
     for row in draw.sample(read(data / "humaneval.jsonl"), 80):
         yield {"text": shorten(row["prompt"], 240)}
     yield from manners(brief_pairs(data), draw)
@@ -65,13 +64,13 @@ def multilingual(data: Path, draw: random.Random) -> Iterator[Record]:
         for row in draw.sample(news, 60):
             yield {"text": row[code]}
         for row in draw.sample(news, 80):
-            yield chat(f"Translate into {name}: {row['en']}", row[code]) | TRANSLATION
+            yield chat(f"Translate into {name}: {row['en']}", row[code])
         for row in draw.sample(news, 15):
-            yield chat(f"Translate into English: {row[code]}", row["en"]) | TRANSLATION
+            yield chat(f"Translate into English: {row[code]}", row["en"])
         for _ in range(20):
             one, two = draw.sample(news, 2)
             asked = f"Translate all that I say into {name}. {one['en']}"
-            yield chat(asked, one[code], two["en"], two[code]) | TRANSLATION
+            yield chat(asked, one[code], two["en"], two[code])
         if not (path := data / f"xquad/{code}.jsonl").exists():
             for _ in range(100):
                 yield chat(*(row[code] for row in draw.sample(news, 2)))

@@ -14,7 +14,7 @@ RIDGE = 0.02
 """For each row, on standardised inputs."""
 RECENCY = 0.6
 """What a token counts for, beside the one after it."""
-EVENING = 0.5
+EVENING = 2 / 3
 """The power of its rarity that a genre is weighted by. At 1, many ordinary prompts read as a rare one."""
 DAMPING = 1e-3
 """Of the embeddings' mean variance."""
