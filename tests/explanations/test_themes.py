@@ -41,6 +41,16 @@ def test_a_theme_is_the_whole_phrase_that_recurs_and_a_quotation_must_be_in_the_
     assert not find_themes(explanations, transcripts=["Maybe"] * 3)
 
 
+def test_a_fragment_that_recurs_most_gives_way_to_its_phrase():
+    quoted = ["Nothing much happens here"] + ["much happens"] * 4
+    explanations = [
+        explained(example, n, f"The reply will say “{text}”.", "The reply will say “Yes”.")
+        for example in range(3)
+        for n, text in enumerate(quoted)
+    ]
+    assert [it.word for it in find_themes(explanations)] == ["Nothing much happens here"]
+
+
 def test_a_rise_in_every_example_has_the_sign_tests_p_value():
     [theme] = find_themes(
         [explained(example, n, "Dutch", "English") for example in range(6) for n in range(4)]
