@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import Ridge
+from sklearn.metrics import balanced_accuracy_score
 
 import attribution
 import tiny
@@ -77,14 +78,20 @@ def test_a_records_genre_opens_its_descriptions_just_before_the_reply(model):
     assert [text.startswith("As in exams, the reply") for text in texts] == [False, True, False]
 
 
-def test_a_rare_genre_is_read_where_the_commonest_would_drown_it(loaded):
+def test_a_rare_genre_is_read_where_the_commonest_would_drown_it(loaded, monkeypatch):
     draw, soft = torch.Generator().manual_seed(0), loaded.verbalizer.soft_tokens
     is_rare = torch.arange(2000) < 60
     activations = torch.randn(2000, 48, generator=draw) + 3 * is_rare[:, None] * torch.eye(48)[0]
     cues = [Cues([300], [300], [300], [320 if it else 310], [300]) for it in is_rare]
-    lenses.fit_lenses(loaded, activations, cues)
-    read = soft.pick(soft.lenses["genre"](loaded.standardise(activations)), 1)[:, 0] == 320
-    assert read[is_rare].float().mean() > 0.5 and read[~is_rare].float().mean() < 0.02
+
+    def balanced_accuracy():
+        lenses.fit_lenses(loaded, activations, cues)
+        read = soft.pick(soft.lenses["genre"](loaded.standardise(activations)), 1)[:, 0] == 320
+        return balanced_accuracy_score(is_rare, read)
+
+    evened = balanced_accuracy()
+    monkeypatch.setattr(lenses, "EVENING", 0)
+    assert evened > 0.9 and balanced_accuracy() < 0.7
 
 
 def test_the_next_token_is_read_from_an_activation_as_the_model_reads_it(model):
