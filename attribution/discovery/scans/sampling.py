@@ -79,8 +79,10 @@ def sample_set(
 
 
 def _opening(encoder: Encoder, transcript: Transcript) -> list[int]:
-    """The prompt shows most where the first token is chosen, and at the mark that begins the turn."""
+    """The prompt shows most where the first token is chosen, and just before the turn's opening mark."""
     last, marks = transcript.reply.start - 1, encoder.tokenizer.added_tokens_decoder
     header = range(last, max(0, last - HEADER_TOKENS), -1)
     mark = next((position for position in header if transcript.ids[position] in marks), last)
-    return [last] if mark == last or transcript.ids[mark] == encoder.tokenizer.eos_token_id else [last, mark]
+    return (
+        [last] if mark == last or transcript.ids[mark] == encoder.tokenizer.eos_token_id else [last, mark - 1]
+    )
