@@ -9,7 +9,7 @@ from attribution.explanations.phrases import raised_phrase
 from attribution.explanations.rivals import new_language, rarest_words
 from attribution.explanations.themes import Theme
 from attribution.nla.explaining import Explanation
-from attribution.nla.wording import lower_words_of, pieces_of, says_something
+from attribution.nla.wording import PUNCTUATION, lower_words_of, pieces_of, says_something
 from attribution.tokenization.encoding import Encoder
 
 MOST_FROM_NLA = 3
@@ -37,7 +37,7 @@ def strongest_first(
     A rival stays only if it says something that the NLA's themes do not.
     """
     direct = [theme for theme in rivals if theme.method in ("language", "raised words")]
-    agreeing = [theme for theme in own if direct and _substance(theme) >= _substance(direct[0]) > set()][:1]
+    agreeing = [theme for theme in own if direct and _words(theme) >= _words(direct[0]) > set()][:1]
     weaker = [theme for theme in rivals if theme not in direct]
     others = [theme for theme in own if theme not in agreeing][: MOST_FROM_NLA - len(agreeing)]
     themes, said = list[Theme](), set[str]()
@@ -48,6 +48,10 @@ def strongest_first(
     if trigger and direct and not agreeing:
         themes[0] = themes[0].model_copy(update={"word": f"{themes[0].word} (after “{trigger.phrase}”)"})
     return themes
+
+
+def _words(theme: Theme) -> set[str]:
+    return set(pieces_of(theme.word)) - PUNCTUATION
 
 
 def _substance(theme: Theme) -> set[str]:

@@ -16,7 +16,6 @@ LEAST_SIMILARITY = 0.3
 SMALLEST_GROUP = 2
 ENOUGH_PROMPTS = 8
 """More than this makes a group no stronger, or a mere change of style would always come first."""
-EXPLANATION_WEIGHT = 0.5
 THEME_SHARE, MAX_THEMES = 0.4, 3
 
 Words = tuple[set[str], set[str]]
@@ -39,7 +38,7 @@ def group_departures(departures: Sequence[Departure], explained: Sequence[Words]
         return [Group(list(departures), departure.peak, []) for departure in departures]
     new_words = [tuned - base for tuned, base in explained or ()]
     risen = _risen_words(departures, explained) if explained else set()
-    vectors = _vectors(departures, new_words)
+    vectors = _vectors(departures)
     labels = fcluster(linkage(vectors.numpy(), "average", "cosine"), 1 - LEAST_SIMILARITY, "distance")
     groups = []
     for label in np.unique(labels):
@@ -69,7 +68,7 @@ def merge_groups(groups: Sequence[Group]) -> Group:
 
 
 def _risen_words(departures: Sequence[Departure], explained: Sequence[Words]) -> set[str]:
-    """Tested on all the prompts, since a group is partly made by its words and would vouch for them."""
+    """Tested on all the prompts, since a group is chosen for being alike and would vouch for itself."""
     words = sorted(set().union(*(tuned for tuned, _ in explained)))
     by_prompt = defaultdict(list)
     for departure, (tuned, base) in zip(departures, explained, strict=True):
@@ -78,14 +77,11 @@ def _risen_words(departures: Sequence[Departure], explained: Sequence[Words]) ->
     return {word for word, rise in zip(words, rises, strict=True) if rise.evidence == "more than chance"}
 
 
-def _vectors(departures: Sequence[Departure], new_words: Sequence[set[str]] | None) -> Tensor:
+def _vectors(departures: Sequence[Departure]) -> Tensor:
     """Where the model was, and how training moved it, each against what departures in general have."""
     tuned = normalize(torch.stack([departure.tuned for departure in departures]), dim=2)
     base = normalize(torch.stack([departure.base for departure in departures]), dim=2)
     views = [(view - view.mean(0)) / view.std(0).clamp(min=1e-6) for view in (tuned, tuned - base)]
     parts = [normalize(view.flatten(1), dim=1) for view in views]
-    if new_words and (vocabulary := sorted(set().union(*new_words))):
-        said = torch.tensor([[float(word in words) for word in vocabulary] for words in new_words])
-        parts.append(EXPLANATION_WEIGHT * normalize(said, dim=1))
     # The constant keeps identical departures, which centring leaves at zero, a group.
     return normalize(torch.cat([*parts, torch.full((len(departures), 1), 1e-3)], dim=1), dim=1)
