@@ -36,6 +36,7 @@ def test_the_nla_leads_only_where_the_best_rival_agrees_or_there_is_none():
         ("a Dutch oven (after “zx”)", "raised words"),
         ("pot", "NLA"),
     ]
+    assert order(("Put it in the pot", "raised words"))[0][1] == "raised words"
     assert order(("sea", "rare words")) == [("pot", "NLA"), ("Dutch", "NLA"), ("sea", "rare words")]
 
 
