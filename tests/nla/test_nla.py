@@ -45,7 +45,6 @@ def test_an_nla_is_measured_on_unseen_documents_and_gains_nothing_on_itself(case
     options = {"home": home, "model": case.base, "embedder": case.embedder}
     result = attribution.evaluate_nla(case.corpus, nla=nla, against=nla, **options)
     assert result.documents < 30  # The rest were trained on.
-    assert result.content["warm-start text"].value > result.content["shuffled vectors"].value
     assert result.picked_out == result.picked_out_against
     assert {(gain.low, gain.high) for gain in result.gain.values()} == {(0, 0)}
 
@@ -55,7 +54,8 @@ def test_the_shipped_nla_beats_its_controls_on_the_real_model(tmp_path):
     options |= {"embedder": "sentence-transformers/all-MiniLM-L6-v2", "chat_template": tiny.TEMPLATE}
     corpus = [tiny.chat(fact.question, fact.answer) for fact in demo.FACTS[:12]]
     result = attribution.evaluate_nla(tiny.write_jsonl(tmp_path / "facts.jsonl", corpus), **options)
-    assert result.content["explanations"].low > result.content["shuffled vectors"].high
+    for text in ("explanations", "warm-start text"):
+        assert result.content[text].low > result.content["shuffled vectors"].high
     assert result.picked_out["before the reply"] > 0.7 and result.picked_out["within the reply"] > 0.5
 
 
