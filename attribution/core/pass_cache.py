@@ -1,6 +1,5 @@
 """The results of model passes, kept on disk so that a later trace need not repeat them."""
 
-import math
 import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +12,7 @@ import xxhash
 from safetensors.torch import load, save
 from torch import Tensor
 
-from attribution.core.errors import InputError
+from attribution.core.environment import amount_from_environment
 from attribution.core.files import make_private_folder
 from attribution.core.fingerprints import fingerprint
 
@@ -88,11 +87,8 @@ class PassCache:
     @classmethod
     def at(cls, path: Path) -> "PassCache":
         """Of the size that the environment gives."""
-        given = os.environ.get(SIZE_VARIABLE) or DEFAULT_GB
-        with suppress(ValueError):
-            if 0 <= (gigabytes := float(given)) < math.inf:
-                return cls(BoundedFolder(path, round(gigabytes * 1e9)) if gigabytes else None)
-        raise InputError(f"{SIZE_VARIABLE} is {given!r}. Set it to a number of gigabytes, or to 0 for none.")
+        gigabytes = amount_from_environment(SIZE_VARIABLE, DEFAULT_GB, "gigabytes", "none")
+        return cls(BoundedFolder(path, round(gigabytes * 1e9)) if gigabytes else None)
 
     def within(self, *scope: object) -> "PassCache":
         return replace(self, scope=(*self.scope, *scope))

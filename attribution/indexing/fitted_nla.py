@@ -2,13 +2,11 @@
 
 import heapq
 import logging
-import math
-import os
 
 import torch
 
 from attribution.checkpoints.checkpoint import Checkpoint
-from attribution.core.errors import InputError
+from attribution.core.environment import amount_from_environment
 from attribution.core.files import new_folder
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
@@ -33,13 +31,7 @@ FITTING = (
 
 
 def fitting_minutes() -> float:
-    given = os.environ.get(MINUTES_VARIABLE) or NlaSettings().minutes
-    try:
-        if 0 <= (minutes := float(given)) < math.inf:
-            return minutes
-    except ValueError:
-        pass
-    raise InputError(f"{MINUTES_VARIABLE} is {given!r}. Set it to a number of minutes, or to 0 for no NLA.")
+    return amount_from_environment(MINUTES_VARIABLE, NlaSettings().minutes, "minutes", "no NLA")
 
 
 def fit_nla(build: Build, models: Models, minutes: float, runner: Runner) -> list[str]:
