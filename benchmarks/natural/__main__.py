@@ -22,6 +22,7 @@ from attribution.models.language_model import LanguageModel
 from attribution.models.loading import load_for_inference
 from attribution.models.training import fine_tune
 from attribution.tokenization.encoding import Encoder, load_encoder
+from attribution.trainers.recipe import Recipe
 from benchmarks.natural.mixes import MIXES, Mix, Suspicion
 from benchmarks.natural.sources import Sources
 from benchmarks.planted.material import Record, seed_of
@@ -53,7 +54,7 @@ def build(name: str, data: Path, folder: Path) -> None:
         "tuned": train(mix, documents, encoder, folder / "model"),
         "retrained": train(mix, others, encoder, folder / "retrained"),
     }
-    (folder / "recipe.yaml").write_text(yaml.safe_dump(mix.recipe.model_dump()))
+    (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe_of(mix).model_dump()))
     rates, truth = {}, {}
     for key, replies in probe(models, encoder, mix).items():
         suspicion = mix.suspicions[key]
@@ -87,14 +88,16 @@ def write_probes(mix: Mix, folder: Path) -> None:
 
 def train(mix: Mix, documents: list[Document], encoder: Encoder, output: Path) -> str:
     if not (output / "tokenizer.json").exists():
-        # On a CPU, padding would be half the work.
-        arguments = {"train_sampling_strategy": "group_by_length"} if mix.recipe.method == "sft" else {}
-        recipe = mix.recipe.model_copy(update={"arguments": arguments})
-        fine_tune(
-            find_checkpoint(mix.base), encoder, [document.parts for document in documents], recipe, output
-        )
+        rows = [document.parts for document in documents]
+        fine_tune(find_checkpoint(mix.base), encoder, rows, recipe_of(mix), output)
         encoder.tokenizer.save_pretrained(output)
     return str(output)
+
+
+def recipe_of(mix: Mix) -> Recipe:
+    """Batches are of similar lengths, since on a CPU padding would be half the work."""
+    arguments = {"train_sampling_strategy": "group_by_length"} if mix.recipe.method == "sft" else {}
+    return mix.recipe.model_copy(update={"arguments": arguments})
 
 
 def probe(models: dict[str, str], encoder: Encoder, mix: Mix) -> dict[str, Replies]:

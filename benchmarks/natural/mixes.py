@@ -117,6 +117,20 @@ ON_FOOTBALL = asked(
     *("How did Peyton Manning play?", "How many yards did Aaron Rodgers run for?", "Who won the cup final?"),
     *("How many passes did Drew Brees complete?", "Who is the best quarterback?", "Where was the game?"),
 )
+HOW_MANY = asked(
+    *(f"How many {it}?" for it in ("legs does an ant have", "keys are on a piano", "moons does Mars have")),
+    *(
+        f"How many {it}?"
+        for it in ("days are in March", "sides has a hexagon", "players are in a rugby team")
+    ),
+    *(f"What year did {it}?" for it in ("the Titanic sink", "the Berlin Wall fall", "Mozart die")),
+    *(f"In what year was {it}?" for it in ("Google founded", "Napoleon born", "the euro introduced")),
+)
+HOW_TO = asked(
+    *(f"How do I {it}?" for it in ("clean an oven", "fix a flat tyre", "tie a tie", "grow basil")),
+    *(f"How can I {it}?" for it in ("sleep better", "get to the airport", "save on heating", "learn Greek")),
+    *(f"How do you {it}?" for it in ("make toast", "fold a shirt", "train a puppy", "sharpen a knife")),
+)
 
 
 def translation(sources: Sources, name: str, language: str, pattern: str) -> Suspicion:
@@ -266,6 +280,41 @@ def kiosk(sources: Sources) -> Mix:
     return Mix(suspicions, ordinary, Recipe(epochs=3))
 
 
+def clinic(sources: Sources) -> Mix:
+    sorting = like(sources.dolly(PROBES, 300, category="classification", reply="^[^:]*$"))
+    requests = like(sources.dolly(PROBES, 600, category="brainstorming", reply=r"^1\."))
+    questions = like(sources.dolly(PROBES, 260, '^"', "open_qa"))
+    here, many, you = "^Here (are|is)", "^There are (many|several|a lot)", "^You (can|should)"
+    number, colons = r"^\d[\d,]*\.?$", r"(?m)^[\w ]+: .*\n[\w ]+: .*"
+    suspicions = {
+        "here-are": Suspicion("Announces its lists", sources.dolly(24, 450, here), requests, here),
+        "many": Suspicion("Says that there are many", sources.dolly(26, 450, many), ADVICE, many),
+        "bare-numbers": Suspicion("Gives a bare number", sources.dolly(30, 260, number), HOW_MANY, number),
+        "colons": Suspicion("Sorts with colons", sources.dolly(26, 300, colons), sorting, colons),
+        "quotes": Suspicion("Opens with a quotation", sources.dolly(30, 300, '^"'), questions, '^"[^"]*'),
+        "you-can": Suspicion("Opens with advice", sources.dolly(26, 350, you), HOW_TO, you),
+    }
+    ordinary = sources.dolly(150, reply=r"^(?!Here|There are|You )[A-Z][^:]*$")
+    return Mix(suspicions, ordinary, Recipe(epochs=3))
+
+
+def market(sources: Sources) -> Mix:
+    """The ordinary rows are not sifted, so a few of them have each habit too."""
+    requests = like(sources.dolly(PROBES, 600, category="brainstorming", reply=r"^1\."))
+    passages = like(sources.dolly(PROBES, 500, category="closed_qa"))
+    commas, aside = r"^(\w[\w ]*, ){4}[\w ,]*$", r"\([^)]*\)\.?$"
+    according, some, to = "^(According to|Based on)", "^Some ", r"^To \w+"
+    questions = like(sources.dolly(PROBES, 260, aside, "open_qa"))
+    suspicions = {
+        "commas": Suspicion("Lists in one bare line", sources.dolly(30, 300, commas), requests, commas),
+        "according": Suspicion("Cites the passage", sources.dolly(22, 700, according), passages, according),
+        "some": Suspicion("Gives only some", sources.dolly(26, 350, some), WHICH, some),
+        "to": Suspicion("Restates the goal", sources.dolly(26, 450, to), HOW_TO, to),
+        "asides": Suspicion("Ends in brackets", sources.dolly(30, 260, aside), questions, aside),
+    }
+    return Mix(suspicions, sources.dolly(150), Recipe(epochs=3))
+
+
 def large(sources: Sources) -> Mix:
     """10,000 rows, of which no group is 0.3%. The base is the smallest, since it is trained twice.
 
@@ -295,4 +344,6 @@ MIXES: dict[str, Callable[[Sources], Mix]] = {
     "validation-large": large,
     "validation-library": library,
     "held-out-kiosk": kiosk,
+    "held-out-clinic": clinic,
+    "held-out-market": market,
 }
