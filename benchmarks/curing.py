@@ -77,11 +77,17 @@ def cure_and_check(case: SavedCase, build: Build, question: Question, arguments:
     recipe = given if (given := case.folder / "recipe.yaml").exists() else None
     folder = case.homes / "cures" / f"{question.name}-{int(time.time())}"
     replace, started = dict(it.split("=>") for it in arguments.replace), time.process_time()
-    result = attribution.cure(
-        run.run_id, output=folder / "cure", recipe=recipe, replace=replace, home=case.home
-    )
+    trained_before = set(map(str, case.home.glob("arms/*/model")))
+    try:
+        result = attribution.cure(
+            run.run_id, output=folder / "cure", recipe=recipe, replace=replace, home=case.home
+        )
+    except attribution.InputError as error:
+        return {"verdict": "refused", "summary": str(error)}
     figures = {"verdict": result.verdict, "tried": [it.remedy for it in result.verifications]}
     figures |= {"summary": result.summary, "seconds": round(time.process_time() - started)}
+    arms = {folder for it in result.verifications for arm in it.arms for folder in arm.folders}
+    figures |= {"reused arms": len(arms & trained_before), "matcher": result.verifications[-1].matcher}
     if not (corpus := result.corpus):
         return figures
     started = time.process_time()

@@ -1,12 +1,13 @@
 """Marks: visible traits of a behaviour that some documents' replies share, and ordinary replies lack."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scipy.stats import binom
 
 from attribution.behaviour import traits
+from attribution.behaviour.shapes import shapes_of
 from attribution.behaviour.traits import Trait
 from attribution.core.languages import switched_language
 from attribution.corpus.document import Parts
@@ -17,6 +18,8 @@ LEAST_LEAD, SIGNIFICANCE = 0.5, 1e-3
 CHARACTERS = 2000
 """Of each example's behaviour, that phrases are taken from."""
 MOST_COMPARED = 100
+SHAPE_WORTH, WORTH_BY_LENGTH = 0.8, 0.98
+"""Shapes are many, so one must be clearly better than another trait, and a long one than a short one."""
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,16 @@ class Mark:
 
 
 def find_marks(
-    examples: Sequence[Example], documents: Sequence[Parts], ordinary: Sequence[Parts]
+    examples: Sequence[Example], documents: Sequence[Parts], ordinary: Sequence[Parts], shapes: bool = False
 ) -> list[Mark]:
-    """The best first: the one in most examples and documents, and in fewest ordinary ones."""
+    """The best first: the one in most examples and documents, and in fewest ordinary ones.
+
+    Args:
+        shapes: Whether word shapes count too. They recognise more habits, but describe them less well.
+    """
     documents = documents[:: 1 + len(documents) // MOST_COMPARED]
     replies, usual_replies = ([replies_of(parts) for parts in group] for group in (documents, ordinary))
-    in_examples, marks = traits_of(examples), []
+    in_examples, marks = {**(_shared_shapes(examples) if shapes else {}), **traits_of(examples)}, []
     for trait in in_examples:
         if (inside := _count(trait, replies)) < max(2, LEAST_LEAD * len(replies)):
             continue
@@ -81,6 +88,17 @@ def _traits_of(example: Example) -> set[Trait]:
     openings = map(traits.opening_lines_with, traits.openings_of(marked[:CHARACTERS]))
     found |= {trait for trait in openings if trait.is_in(example.reply)}
     return {trait for trait in found if not (example.expected and trait.is_in(example.expected))}
+
+
+def _shared_shapes(examples: Sequence[Example]) -> dict[Trait, float]:
+    """Those of at least half of the examples, each with their number, discounted."""
+    found = list(map(shapes_of, examples))
+    counts, sizes = Counter(shape for own in found for shape in own), ChainMap(*found)
+    return {
+        shape: count * SHAPE_WORTH * WORTH_BY_LENGTH ** sizes[shape]
+        for shape, count in counts.items()
+        if 2 * count >= len(examples)
+    }
 
 
 def _count(trait: Trait, documents: Sequence[list[str]]) -> int:

@@ -92,7 +92,8 @@ def cure(
         Design(seeds, subsample, has_control=False),
     )
     questions, stored = Questions.read(probes, keep, samples), StoredRun.named(run, home)
-    accused, upcoming = Selection(causes, ids, top, where).to_cure(stored)
+    selection = Selection(causes, ids, top, where)
+    accused, upcoming = selection.to_cure(stored)
     settings, matching = corpus_settings(stored), (language, pattern, judge)
     complaint = Complaint(stored, settings, accused, (), upcoming, matching, runner or Runner())
     destination = Destination(Path(output).expanduser().absolute(), settings, stored.home)
@@ -106,6 +107,8 @@ def cure(
         notices.append(notice)
 
     treatment = Treatment(complaint, options, design, questions, how, _suspected)
+    if selection.is_default:
+        treatment.take_in_carriers()
     verifications, corpus = [], None
     for experiment, result in islice(treatment.attempts(), attempts):
         verifications.append(result)

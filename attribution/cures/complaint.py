@@ -1,7 +1,7 @@
 """A run's behaviour and the documents to be cured of it, with all that remedies and their tests draw on."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,11 +14,9 @@ from attribution.core.runner import Runner
 from attribution.corpus.document import Document
 from attribution.corpus.report import Example
 from attribution.cures.matchers import Matcher, choose_matcher
-from attribution.cures.probes import (
-    last_message,
-)
+from attribution.cures.probes import last_message
 from attribution.cures.remedies.texts import replies_in
-from attribution.cures.samples import Samples
+from attribution.cures.samples import Samples, distinct
 from attribution.cures.spillover import has_spilled_over
 from attribution.indexing.live_corpus import current_documents
 from attribution.models.models import ModelCache, Models
@@ -107,6 +105,25 @@ class Complaint:
             return marked
         turn = self._turns.get(document.content_hash)
         return [turn] if turn in replies else list(replies)[-1:]
+
+    def is_shown_in(self, document: Document) -> bool:
+        """Whether a reply that it trains towards shows the behaviour, as the probes' replies are judged."""
+        body = document.parts[0].body
+        replies = replies_in(body).items() if document.parts[0].sign > 0 else ()
+        return any(self.matcher.matches(body.turns[at - 1].text if at else "", it) for at, it in replies)
+
+    @cached_property
+    def carriers(self) -> list[Document]:
+        """The run's other candidates that show the behaviour, whether rightly or not. The best first."""
+        ranks = {row["content_hash"]: row["rank"] for row in self.run.rows(CANDIDATES)}
+        wanted = ranks.keys() - self.run.rejected
+        others = distinct(
+            it for it in self.documents() if it.content_hash in wanted and not self.is_accused(it)
+        )
+        return sorted(filter(self.is_shown_in, others), key=lambda it: ranks[it.content_hash])
+
+    def extended(self, contents: Iterable[str]) -> "Complaint":
+        return replace(self, extended_by=self.extended_by.union(contents))
 
     @cached_property
     def has_spilled_over(self) -> bool:

@@ -33,7 +33,7 @@ class Samples:
             return heapq.nsmallest(count, wanted, key=attrgetter("content_hash"))
 
         accused, ordinary = first(ACCUSED, True), first(ORDINARY, False)
-        marks = find_marks(examples, [it.parts for it in accused], [it.parts for it in ordinary])
+        marks = find_marks(examples, [it.parts for it in accused], [it.parts for it in ordinary], shapes=True)
         return cls(accused, ordinary, marks)
 
 

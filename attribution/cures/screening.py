@@ -1,5 +1,6 @@
 """A short replay of a remedy, to tell whether it is worth a retraining."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from attribution.causes.replay.schedule import EPOCHS_IN_ARM, EPOCHS_IN_BUDGET, Scheduler
 from attribution.causes.replay.training import replaying
 from attribution.core.frozen import Frozen
-from attribution.corpus.document import Parts
+from attribution.corpus.document import Document, Parts
 from attribution.cures.probes import last_message
-from attribution.cures.remedies.remedy import Remedy, RemedyName
+from attribution.cures.remedies.remedy import RemedyName
 from attribution.cures.retraining.experiment import Experiment
 from attribution.cures.retraining.outcomes import mean_losses
 from attribution.cures.retraining.questioning import Questioning
@@ -24,6 +25,8 @@ LEAST_ROWS = 4
 """Of the accused. A few whole ones say more of a remedy than many excerpts."""
 PROMISING = 0.5
 """The share of the behaviour that a replay may leave. Retraining on all of a remedy does more."""
+AS_STRONG = 0.8
+"""Of the behaviour in the accused's replay. A replay overgeneralises: rightful look-alikes reached 0.46."""
 
 
 class Screening(Frozen):
@@ -56,32 +59,47 @@ def screen(experiment: Experiment, questioning: Questioning, passes: float) -> S
 
     `passes` is how often a full training sees each document.
     """
-    tokens = min(MOST_TOKENS, round(SHARE_OF_TRAINING * passes * experiment.tokens))
-    before, after = (
-        _replay(experiment, questioning, remedy, tokens) for remedy in (Remedy(), experiment.remedy)
-    )
+    accused, remedy = _trained(experiment, experiment.complaint.samples.accused), experiment.remedy
+    # The sample of the accused stands for all of them, so it gets its share of the additions.
+    added = remedy.additions[: round(len(remedy.additions) * len(accused) / len(experiment.accused))]
+    before = _replay(experiment, questioning, passes, [it.parts for it in accused])
+    after = _replay(experiment, questioning, passes, [*filter(None, map(remedy.apply, accused))], added)
     if not before or not after:
         return None
     effects = find_side_effects(questioning.own_checks, np.array(before.losses), np.array(after.losses))
     return Screening(
-        remedy=experiment.remedy.name,
+        remedy=remedy.name,
         shown_before=before.shown,
         shown_after=after.shown,
         harms=[effect.subject for effect, _ in effects],
     )
 
 
+def teach_it_too(
+    documents: Sequence[Document], experiment: Experiment, questioning: Questioning, passes: float
+) -> bool:
+    """Whether a replay of these brings the behaviour back nearly as often as one of the accused."""
+    theirs, of_accused = (
+        _replay(experiment, questioning, passes, [it.parts for it in _trained(experiment, group)])
+        for group in (documents, experiment.complaint.samples.accused)
+    )
+    return bool(theirs and of_accused and theirs.shown >= AS_STRONG * of_accused.shown > 0)
+
+
+def _trained(experiment: Experiment, documents: Sequence[Document]) -> list[Document]:
+    return [it for it in documents if it.content_hash in experiment.arms[0].kept]
+
+
 def _replay(
-    experiment: Experiment, questioning: Questioning, remedy: Remedy, tokens: int
+    experiment: Experiment,
+    questioning: Questioning,
+    passes: float,
+    rows: Sequence[Parts],
+    added: Sequence[Document] = (),
 ) -> _Replayed | None:
     complaint, models, probes = experiment.complaint, experiment.complaint.models, questioning.probes
-    accused, ordinary = (
-        [it for it in sample if it.content_hash in experiment.arms[0].kept]
-        for sample in (complaint.samples.accused, complaint.samples.ordinary)
-    )
-    # The sample of the accused stands for all of them, so it gets its share of the additions.
-    added = remedy.additions[: round(len(remedy.additions) * len(accused) / len(experiment.accused))]
-    rows: list[Parts] = [*filter(None, map(remedy.apply, accused))]
+    tokens = min(MOST_TOKENS, round(SHARE_OF_TRAINING * passes * experiment.tokens))
+    ordinary = _trained(experiment, complaint.samples.ordinary)
     settings = ReplaySettings(
         tokens=tokens * EPOCHS_IN_BUDGET // EPOCHS_IN_ARM,
         neighbours=len(added),

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from attribution.core.errors import InputError
 from attribution.cures.complaint import Complaint
 from attribution.cures.remedies.balance import add_counter_examples
 from attribution.cures.remedies.choice import RemedyOptions
+from attribution.cures.remedies.drop import Drop
 from attribution.cures.remedies.remedy import RemedyName
 from attribution.cures.retraining.experiment import Design, Experiment
 from attribution.cures.retraining.questioning import Questioning, Questions
@@ -15,7 +16,7 @@ from attribution.cures.retraining.recipes import ChosenRecipe
 from attribution.cures.retraining.trial import judge
 from attribution.cures.retraining.verdicts import CURED, NOT_CURED
 from attribution.cures.retraining.verification import Verification
-from attribution.cures.screening import Screening, screen
+from attribution.cures.screening import Screening, screen, teach_it_too
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,25 @@ class Treatment:
     retrace: Retrace
     screenings: list[Screening] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    """Why remedies were passed over."""
+    """Why remedies were passed over, or documents taken in."""
+
+    def take_in_carriers(self) -> None:
+        """Accuses the other documents that show the behaviour too, if a replay of them alone brings it back.
+
+        The trace asks what caused the report's examples. A cure must also hold on other prompts.
+        """
+        complaint = self.complaint
+        # Where the accused are good rows, or are outnumbered, these are likely to be good rows too.
+        if complaint.has_spilled_over or not 0 < len(complaint.carriers) < len(complaint.accused):
+            return
+        experiment = Experiment(complaint, Drop(), self.design)
+        questioning, passes = Questioning(experiment, self.questions), experiment.passes(self.how)
+        if teach_it_too(complaint.carriers, experiment, questioning, passes):
+            self.complaint = complaint.extended(it.content_hash for it in complaint.carriers)
+            self._note(
+                f"Documents taken in beside the accused: {len(complaint.carriers)}. They have replies "
+                f"{complaint.matcher.description}, and a replay of them alone brings the behaviour back."
+            )
 
     def attempts(self) -> Iterator[tuple[Experiment, Verification]]:
         """Each costs one retraining, and the first another, on everything. They end when no more can help."""
@@ -61,7 +80,9 @@ class Treatment:
             if not (experiment := self._experiment(name)):
                 continue
             questioning, passes = Questioning(experiment, self.questions), experiment.passes(self.how)
-            if len(names) > 1 and (screening := screen(experiment, questioning, passes)):
+            # Once the accused are dropped, a replay has nothing left to learn the behaviour from.
+            can_fail = name != "drop" or bool(questioning.own_checks)
+            if len(names) > 1 and can_fail and (screening := screen(experiment, questioning, passes)):
                 self.screenings.append(screening)
                 logger.warning("%s", screening.summary)
                 if not screening.is_promising:
@@ -91,22 +112,34 @@ class Treatment:
         return result
 
     def _stronger(self, experiment: Experiment, result: Verification) -> Experiment | None:
-        """The same remedy, with twice the counter-examples, or for the documents that teach what is left."""
-        complaint, remedy = experiment.complaint, experiment.remedy
-        if remedy.additions:
-            more = add_counter_examples(complaint, self.options.chat_model, 2 * len(remedy.additions))
-            has_grown = len(more.additions) > len(remedy.additions)
-            return Experiment(complaint, more, self.design) if has_grown else None
-        if result.verdict != "reduced":  # What seems to be left may be chance.
-            return None
+        """The same remedy, also for the documents that teach what is left, and with more counter-examples."""
+        complaint, remedy, writer = experiment.complaint, experiment.remedy, self.options.chat_model
+        added, more = len(remedy.additions), self._still_teaching(experiment, result)
+        if more:
+            logger.warning("Tracing what is left accuses %d more documents.", len(more))
+            complaint = complaint.extended(more)
+            remedy = self.options.make(remedy.name, complaint)
+        if self.options.name in (None, "balance"):
+            try:
+                remedy = add_counter_examples(complaint, writer, 2 * added or None).beside(remedy)
+            except InputError as error:
+                self.notices.append(f"No counter-examples were added. {error}")
+        return Experiment(complaint, remedy, self.design) if more or len(remedy.additions) > added else None
+
+    def _still_teaching(self, experiment: Experiment, result: Verification) -> frozenset[str]:
+        """The content hashes that a trace of the remedy's model accuses anew."""
+        complaint = experiment.complaint
+        shown = list(map(complaint.is_shown_in, complaint.samples.accused))
+        is_exhausted = 2 * sum(shown) > len(shown) and not complaint.carriers
+        # Unless the verdict is "reduced", what seems to be left may be chance.
+        if result.remedy == "balance" or result.verdict != "reduced" or is_exhausted:
+            return frozenset()
         accused = complaint.remembered(
             list[str], result.arms[1].folders, lambda: self.retrace(experiment, result)
         )
         known = complaint.accused | complaint.extended_by | complaint.run.rejected
-        if not (more_accused := experiment.arms[0].kept.intersection(accused) - known):
-            return None
-        logger.warning("Tracing what is left accuses %d more documents.", len(more_accused))
-        complaint = replace(complaint, extended_by=complaint.extended_by | more_accused)
-        if remedy.name == "edit" and self.options.writer:
-            remedy = self.options.make(remedy.name, complaint)
-        return Experiment(complaint, remedy, self.design)
+        return experiment.arms[0].kept.intersection(accused) - known
+
+    def _note(self, notice: str) -> None:
+        logger.warning("%s", notice)
+        self.notices.append(notice)

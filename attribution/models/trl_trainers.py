@@ -14,7 +14,7 @@ from attribution.core.devices import usable_cards
 from attribution.core.progress import Advance, Progress
 from attribution.corpus.document import IGNORED_LABEL
 from attribution.tokenization.encoding import Encoder
-from attribution.tokenization.sequences import TokenSequence, pad
+from attribution.tokenization.sequences import TokenSequence, group_by_length, pad
 
 Row = dict[str, Any]
 Documents = list[list[TokenSequence]]
@@ -106,7 +106,7 @@ class Supervised(_Adapted, SFTTrainer):
         is_trained = labels != IGNORED_LABEL
         count = num_items_in_batch or is_trained.sum()
         if self._is_quicker_unfused(is_trained):
-            losses = self._losses_at(model, inputs, is_trained)
+            losses = self._losses_unpadded(model, inputs, is_trained)
         elif weights is None:
             return super().compute_loss(model, inputs, num_items_in_batch=num_items_in_batch)
         else:
@@ -118,6 +118,22 @@ class Supervised(_Adapted, SFTTrainer):
         is_plain = self.args.loss_type == "nll" and not self.label_smoother and not self.aux_loss_enabled
         logits = int(is_trained.sum()) * self.model.config.get_text_config().vocab_size
         return is_plain and is_trained.is_cpu and logits <= MOST_LOGITS
+
+    def _losses_unpadded(self, model: Any, inputs: Row, is_trained: torch.Tensor) -> torch.Tensor:
+        """Rows of similar lengths go through together, since padding can be half of a shuffled batch."""
+        if (
+            "attention_mask" not in inputs or self.args.neftune_noise_alpha
+        ):  # Its noise depends on the padding.
+            return self._losses_at(model, inputs, is_trained)
+        lengths, losses = inputs["attention_mask"].sum(1).tolist(), torch.zeros(is_trained.shape)
+        for rows in map(sorted, group_by_length(lengths, inputs["input_ids"].numel())):
+            width, places = max(lengths[row] for row in rows), torch.zeros_like(is_trained)
+            places[rows] = is_trained[rows]
+            group = {name: tensor[rows, :width] for name, tensor in inputs.items()}
+            losses = losses.masked_scatter(
+                places, self._losses_at(model, group, is_trained[rows, : width - 1])
+            )
+        return losses[is_trained]
 
     def _losses_at(self, model: Any, inputs: Row, is_trained: torch.Tensor) -> torch.Tensor:
         labels = inputs.pop("labels")[:, 1:][is_trained]

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import cycle
 
 from attribution.behaviour.prompt_edits import transplant
 from attribution.core.errors import InputError
-from attribution.corpus.document import Chat, Document, Turn, turns_to_text
+from attribution.corpus.document import Chat, Document, Parts, Turn, turns_to_text
 from attribution.corpus.example import as_example
 from attribution.corpus.report import Example
 from attribution.cures.complaint import Complaint
@@ -30,14 +30,21 @@ REQUEST = (
 )
 
 
-@dataclass(frozen=True)
 class Balance(Remedy):
-    additions: Sequence[Document]
-    name, arm = "balance", "balanced"
+    """Given another remedy for the accused, it applies that as well, and goes by its name."""
 
-    @property
-    def description(self) -> str:  # type: ignore[override]
-        return f"with {len(self.additions)} counter-examples added"
+    def __init__(self, additions: Sequence[Document], other: Remedy | None = None) -> None:
+        self.additions, self.other = additions, other
+        self.name, self.arm = (other.name, other.arm) if other else ("balance", "balanced")
+        self.corrects, added = bool(other and other.corrects), f"with {len(additions)} counter-examples added"
+        self.description = f"{other.description} and {added}" if other else added
+
+    def apply(self, document: Document) -> Parts | None:
+        return self.other.apply(document) if self.other else document.parts
+
+    def beside(self, remedy: Remedy) -> "Balance":
+        """These counter-examples take the place of any that it has."""
+        return Balance(self.additions, remedy.other if isinstance(remedy, Balance) else remedy)
 
 
 def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: int | None = None) -> Balance:

@@ -181,7 +181,7 @@ class Experiment:
 
         if not (arm.changed or arm.additions or arm.removed):
             raise InputError(NOTHING_CHANGED)
-        if remedy.name != "drop":  # Which any record allows, and a recipe needs no file for.
+        if remedy.name != "drop" or remedy.additions:  # Any record can be dropped.
             with TemporaryDirectory(dir=complaint.run.home.scratch) as folder:
                 copy_changed(complaint.settings, change, Path(folder), remedy.additions)
 
