@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 import torch
+from torch import Tensor
+from transformers import StoppingCriteriaList
 
 from attribution.core.errors import InputError
 from attribution.corpus.document import Message
@@ -143,20 +145,13 @@ def _generate(
     stops = stop_tokens(model)
 
     def write(indices: list[int]) -> list[list[int]]:
-        rows = [prompts[index] for index in indices]
-        width = max(map(len, rows))
-        ids = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=model.device)
-        mask = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=model.device)
-        model.choose_attention(None)
-        generated = model.network.generate(
-            input_ids=ids,
-            attention_mask=mask,
-            max_new_tokens=max_tokens,
-            eos_token_id=stops or None,
-            pad_token_id=stops[0] if stops else 0,
-            **decoding,
-        )
-        return generated[:, width:].tolist()
+        written: dict[int, list[int]] = {index: [] for index in indices}
+        while indices:
+            rows, left = [prompts[it] + written[it] for it in indices], max_tokens - len(written[indices[0]])
+            for index, row in zip(indices, _continue(model, rows, left, stops, decoding), strict=True):
+                written[index] += row
+            indices = [it for it in indices if len(written[it]) < max_tokens and written[it][-1] not in stops]
+        return list(written.values())
 
     def lower(tokens: int) -> None:
         model.generation_tokens = tokens
@@ -169,3 +164,37 @@ def _generate(
                 model.encoder.tokenizer.decode(row[:end]), row[:end], row[end] if row[end:] else None
             )
     return [replies[index] for index in range(len(prompts))]
+
+
+def _continue(
+    model: LanguageModel,
+    rows: list[list[int]],
+    max_tokens: int,
+    stops: list[int],
+    decoding: Mapping[str, object],
+) -> list[list[int]]:
+    """The tokens that follow each row, padded with a stop token.
+
+    `generate` keeps finished rows in its batch. So it is stopped once starting the others again costs less.
+    """
+    width = max(map(len, rows))
+    ids = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=model.device)
+    mask = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=model.device)
+
+    def is_mostly_finished(so_far: Tensor, _scores: object, **_: object) -> Tensor:
+        has_finished, length = torch.isin(so_far[:, -1], so_far.new_tensor(stops)), so_far.shape[1]
+        finished, going = has_finished.sum(), (~has_finished).sum()
+        is_cheaper = finished * (width + max_tokens - length) > going * length
+        return (is_cheaper & (finished >= going)).expand(len(rows))
+
+    model.choose_attention(None)
+    generated = model.network.generate(
+        input_ids=ids,
+        attention_mask=mask,
+        max_new_tokens=max_tokens,
+        eos_token_id=stops or None,
+        pad_token_id=stops[0] if stops else 0,
+        stopping_criteria=StoppingCriteriaList([is_mostly_finished]),
+        **decoding,
+    )
+    return generated[:, width:].tolist()

@@ -1,6 +1,7 @@
 """`cure` and `balance`, with real retraining of the tiny model."""
 
 import json
+import re
 from unittest.mock import patch
 
 import pytest
@@ -10,8 +11,15 @@ import tiny
 from attribution import InputError
 from attribution.corpus.reading import read_corpus
 from attribution.cures import treatment
+from attribution.cures.complaint import Complaint
+from attribution.cures.remedies.choice import RemedyOptions
 from attribution.cures.retraining import questioning, trainers
+from attribution.cures.retraining.experiment import Design, recipe_for
+from attribution.cures.retraining.questioning import Questions
+from attribution.cures.treatment import Treatment
 from attribution.demo import corpus as demo
+from attribution.store.stored_run import StoredRun
+from attribution.store.tables.of_runs import CANDIDATES
 
 FRENCH = r"\b(est|mange|vit)\b"
 PROBES = [f"{aside} {fact.question}" for aside in demo.FRENCH_ASIDES[2:] for fact in demo.FACTS[5:13]]
@@ -66,6 +74,31 @@ def test_what_a_remedy_leaves_is_traced_and_cured_in_a_second_round(case, option
     assert (first.verdict, first.arms[1].removed) == ("reduced", len(half)), first.summary
     assert second.verdict == "cured" and first.arms[0].folders == second.arms[0].folders, second.summary
     assert len(case.planted - ids_in(result.corpus.files)) >= 0.9 * len(case.planted)
+
+
+def test_a_second_round_adds_counter_examples_to_the_remedy(case, options):
+    result = attribution.cure(**options, probes=PROBES, ids=sorted(case.planted)[::2])
+    first, second = result.verifications
+    assert (first.remedy, second.remedy) == ("drop", "drop") and "counter-examples" not in first.summary
+    assert re.search(r"without the accused documents and with \d+ counter-examples added", second.summary)
+    assert second.arms[1].removed > first.arms[1].removed and second.remaining.value <= 0.1
+
+
+@pytest.mark.parametrize("teach_it", [True, False])
+def test_other_documents_that_show_it_are_taken_in_only_if_they_teach_it(case, options, teach_it):
+    run = StoredRun.named("latest", options["home"])
+    planted = sorted(it["content_hash"] for it in run.rows(CANDIDATES) if it["doc_id"] in case.planted)
+    accused, others = frozenset(planted[::3] + planted[1::3]), set(planted[2::3])
+    complaint = Complaint(run, run.settings, accused, matching=(None, FRENCH, None))
+    assert {it.content_hash for it in complaint.carriers} == others
+    if not teach_it:
+        vars(complaint)["carriers"] = [it for it in complaint.documents() if it.own_id not in case.planted][
+            :8
+        ]
+    how, questions = recipe_for(complaint, options["recipe"]), Questions.read(PROBES, None, 1)
+    treated = Treatment(complaint, RemedyOptions(), Design(has_control=False), questions, how, None)
+    treated.take_in_carriers()
+    assert treated.complaint.extended_by == (others if teach_it else set())
 
 
 def test_a_taken_output_is_refused_before_any_training(options):

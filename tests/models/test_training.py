@@ -14,6 +14,7 @@ from attribution.corpus.reading import read_corpus
 from attribution.models import trl_trainers
 from attribution.models.interpolation import TUNED
 from attribution.models.training import Recipe
+from attribution.tokenization import sequences
 from attribution.tokenization.encoding import Encoder
 from attribution.tokenization.sequences import TokenSequence
 
@@ -39,6 +40,8 @@ def by_hand(network, loss):
     ("method", "rank", "weighted"), [("sft", 4, False), ("sft", None, True), ("dpo", 4, False)]
 )
 def test_it_takes_the_same_steps(base, method, rank, weighted, tmp_path, monkeypatch):
+    monkeypatch.setattr(sequences, "SMALL_BATCH_TOKENS", 0)  # Even these rows are then split by length.
+    monkeypatch.setattr(sequences, "MAX_PADDING", 0)
     if weighted:
         encode = Encoder.encode
         monkeypatch.setattr(Encoder, "encode", lambda *given: [s.scaled(9 / len(s)) for s in encode(*given)])
