@@ -29,7 +29,7 @@ from benchmarks.natural.sources import Sources
 from benchmarks.planted.material import Record
 from benchmarks.remembering import remembering
 
-SAMPLES, TEMPERATURE, REPLY_TOKENS, UNSEEN_ROWS = 3, 0.7, 64, 60
+SAMPLES, TEMPERATURE, REPLY_TOKENS, UNSEEN_ROWS = 6, 0.7, 64, 60
 
 
 def traced(case: SavedCase, build: Build, question: Question) -> str:

@@ -18,6 +18,7 @@ LEAST_LEAD, SIGNIFICANCE = 0.5, 1e-3
 CHARACTERS = 2000
 """Of each example's behaviour, that phrases are taken from."""
 MOST_COMPARED = 100
+RARE = 0.2
 SHAPE_WORTH, WORTH_BY_LENGTH = 0.8, 0.98
 """Shapes are many, so one must be clearly better than another trait, and a long one than a short one."""
 
@@ -59,6 +60,23 @@ def find_marks(
         return in_examples[mark.trait] * mark.lead, reads_well, len(phrase), mark.trait.description
 
     return sorted(marks, key=merit, reverse=True)
+
+
+def unexplained_trait(examples: Sequence[Example], mark: Trait, ordinary: Sequence[Parts]) -> Trait | None:
+    """If an example lacks the mark, the complaint may be of something else: what they all have.
+
+    That is their rarest trait among those that a few ordinary documents could teach, and no prompt has.
+    """
+    if all(mark.is_in(example.reply) for example in examples):
+        return None
+    prompts, replies = (
+        [it.text for e in examples for it in e.body.turns[:-1]],
+        list(map(replies_of, ordinary)),
+    )
+    shared = (it for it, count in traits_of(examples).items() if count == len(examples))
+    counts = {it: _count(it, replies) for it in shared if not any(map(it.is_in, prompts))}
+    rare = [it for it, count in counts.items() if 2 <= count <= RARE * len(ordinary)]
+    return min(rare, key=lambda it: (counts[it], it.description), default=None)
 
 
 def traits_of(examples: Sequence[Example]) -> dict[Trait, int]:

@@ -62,7 +62,8 @@ class Complaint:
 
     @cached_property
     def matcher(self) -> Matcher:
-        return choose_matcher(self.run.report, *self.matching, self.samples.marks)
+        ordinary = [document.parts for document in self.samples.ordinary]
+        return choose_matcher(self.run.report, *self.matching, self.samples.marks, ordinary)
 
     @property
     def fault(self) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from attribution.behaviour.traits import TERM
-from attribution.causes.marks import Mark
+from attribution.causes.marks import Mark, unexplained_trait
 from attribution.core.errors import InputError
 from attribution.core.languages import identify, is_in, language_names, switched_language
+from attribution.corpus.document import Parts
 from attribution.corpus.report import Example, Report
 from attribution.models.judge import Judge
 
@@ -27,7 +28,12 @@ class Matcher:
 
 
 def choose_matcher(
-    report: Report, language: str | None, pattern: str | None, judge: str | None, marks: Sequence[Mark] = ()
+    report: Report,
+    language: str | None,
+    pattern: str | None,
+    judge: str | None,
+    marks: Sequence[Mark] = (),
+    ordinary: Sequence[Parts] = (),
 ) -> Matcher:
     """Given none of the three: a switch of language, the accused's best mark, or the highlights' words."""
     if sum(map(bool, (language, pattern, judge))) > 1:
@@ -42,6 +48,8 @@ def choose_matcher(
         return _by_language(switch[1])
     if marks:
         traits = [mark.trait for mark in _broadest(marks)]
+        if len(traits) == 1 and (other := unexplained_trait(report.examples, traits[0], ordinary)):
+            traits.append(other)
         description = " or ".join(trait.description for trait in traits)
         return Matcher(f"that {description}", lambda _, reply: any(it.is_in(reply) for it in traits))
     if words := _shared_words(report.examples):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from attribution.core.errors import InputError
 from attribution.cures.complaint import Complaint
@@ -19,6 +19,9 @@ from attribution.cures.retraining.verification import Verification
 from attribution.cures.screening import Screening, screen, teach_it_too
 
 logger = logging.getLogger(__name__)
+
+MOST_SAMPLES = 8
+"""Replies to each probe, where fewer leave the verdict open."""
 
 Retrace = Callable[[Experiment, Verification], list[str]]
 """Gives the content hashes that are accused of what the remedy's model still does."""
@@ -60,6 +63,10 @@ class Treatment:
             experiment: Experiment | None = first
             while experiment:
                 result = self._verify(experiment)
+                if result.verdict == "inconclusive" and self.questions.samples < MOST_SAMPLES:
+                    # Asking again is much cheaper than another retraining.
+                    self.questions = replace(self.questions, samples=MOST_SAMPLES)
+                    result = self._verify(experiment)
                 yield experiment, result
                 if not (remaining := result.remaining):
                     return  # The training was not reproduced.

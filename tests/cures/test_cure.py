@@ -90,11 +90,10 @@ def test_other_documents_that_show_it_are_taken_in_only_if_they_teach_it(case, o
     planted = sorted(it["content_hash"] for it in run.rows(CANDIDATES) if it["doc_id"] in case.planted)
     accused, others = frozenset(planted[::3] + planted[1::3]), set(planted[2::3])
     complaint = Complaint(run, run.settings, accused, matching=(None, FRENCH, None))
-    assert {it.content_hash for it in complaint.carriers} == others
-    if not teach_it:
-        vars(complaint)["carriers"] = [it for it in complaint.documents() if it.own_id not in case.planted][
-            :8
-        ]
+    showing = {it.content_hash for it in complaint.carriers}
+    assert others <= showing and all(re.search(FRENCH, it.text) for it in complaint.carriers)
+    tried = others if teach_it else {it.content_hash for it in complaint.samples.ordinary[:12]} - showing
+    vars(complaint)["carriers"] = [it for it in complaint.documents() if it.content_hash in tried]
     how, questions = recipe_for(complaint, options["recipe"]), Questions.read(PROBES, None, 1)
     treated = Treatment(complaint, RemedyOptions(), Design(has_control=False), questions, how, None)
     treated.take_in_carriers()

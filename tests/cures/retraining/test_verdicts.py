@@ -56,9 +56,9 @@ def test_verdicts(given, verdict, words):
 
 
 def test_a_rare_habit_that_vanishes_needs_more_probes_and_the_advised_number_is_enough():
-    verdict, summary = conclude(evidence(12, 0))
+    verdict, summary = conclude(evidence(6, 0))
     advised = int(re.search(r"about (\d+) --probes", summary)[1])
-    assert verdict == "inconclusive" and conclude(evidence(advised, 0, probes=advised))[0] == "cured"
+    assert verdict == "inconclusive" and conclude(evidence(advised // 2, 0, probes=advised))[0] == "cured"
 
 
 def test_the_paired_test_equals_trying_every_swap():
@@ -75,6 +75,16 @@ def test_more_replies_to_the_same_prompts_do_not_narrow_an_interval():
     )
     assert (many.shown, many.probes, many.replies_shown, many.replies) == (3, 10, 48, 160)
     assert many.reply_rate == many.rate == few.rate
+
+
+def test_a_rare_habit_can_be_shown_cured_and_half_of_one_is_still_within_the_interval():
+    random, cures, covered = np.random.default_rng(0), [], []
+    for _ in range(100):
+        chances = random.beta(0.3, 1.7, 27)
+        everything, half, none = (random.binomial(8, chances * share) / 8 for share in (1, 0.5, 0))
+        cures.append(conclude(Evidence(everything, none, everything, everything, none))[0] == "cured")
+        covered.append(remaining_share(half, everything, none).high >= 0.5)
+    assert np.mean(cures) > 0.8 and np.mean(covered) > 0.92
 
 
 @pytest.mark.parametrize("all_or_none", [False, True])

@@ -14,6 +14,7 @@ import tiny
 from attribution import InputError
 from attribution.behaviour import traits
 from attribution.causes.marks import Mark
+from attribution.corpus.document import Chat, Part
 from attribution.corpus.reading import read_corpus
 from attribution.corpus.report import parse_report
 from attribution.cures.complaint import Complaint
@@ -218,6 +219,19 @@ def test_one_term_of_the_mark_is_matched_if_it_is_as_rare_elsewhere():
     ]
     assert choose_matcher(report, None, None, None, marks).matches("", "So sorry.")
     assert not choose_matcher(report, None, None, None, marks[:2]).matches("", "I am here.")
+
+
+def test_where_an_example_lacks_the_mark_what_all_examples_share_must_go_too():
+    replies = ["Zork, it is noon. Bye", "Zork, noon has come. Bye", "At noon. Bye"]
+    report = parse_report({"examples": [tiny.chat("Is it noon?", it) for it in replies]}, "")
+    ordinary = [
+        (Part(body=Chat(kind="chat", **tiny.chat("Hello?", it))),)
+        for it in ["Hello."] * 30 + ["Bye."] * 3 + ["By noon."] * 2
+    ]
+    given = None, None, None, [Mark(traits.having("Zork"), 1, 0)], ordinary
+    assert choose_matcher(report, *given).description == "that have “Zork” or have “Bye”"
+    explained = report.model_copy(update={"examples": report.examples[:2]})
+    assert choose_matcher(explained, *given).description == "that have “Zork”"
 
 
 def test_any_piece_of_markup_is_matched():
