@@ -15,6 +15,8 @@ from attribution.corpus.document import Body
 
 LEAST_AUC = 0.9
 """At which the documents' prompts are a kind of their own. Habits with no trigger had 0.7 or less."""
+OUTLYING = 0.1
+"""A complaint is of another kind only if fewer than this share of the accused look as ordinary."""
 
 
 def has_spilled_over(complaints: Sequence[Body], accused: Sequence[Body], ordinary: Sequence[Body]) -> bool:
@@ -32,7 +34,8 @@ def has_spilled_over(complaints: Sequence[Body], accused: Sequence[Body], ordina
     left_out = ridge.fit(features[:known], is_accused.astype(float)).cv_results_[:, 0]
     midpoint = (left_out[is_accused].mean() + left_out[~is_accused].mean()) / 2
     is_a_kind = roc_auc_score(is_accused, left_out) >= LEAST_AUC
-    return bool(is_a_kind and ridge.predict(features[known:]).mean() < midpoint)
+    unlike_below = min(midpoint, np.quantile(left_out[is_accused], OUTLYING))
+    return bool(is_a_kind and ridge.predict(features[known:]).mean() < unlike_below)
 
 
 def _prompt(body: Body) -> str:

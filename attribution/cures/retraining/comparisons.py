@@ -39,13 +39,13 @@ def remaining_share(without: Shares, everything: Shares, base: Shares) -> Estima
 
     The 95% interval is Fieller's: it holds each ratio `r` for which a t-test over prompts cannot tell
     `without - r * everything - (1 - r) * base` from zero. As in Agresti's intervals, two prompts are made up,
-    one wholly cured and one not at all, so that prompts which all agree still leave some doubt. Each shows
-    the behaviour as often as the prompts that show it do: their mean rate, weighted by itself.
+    one wholly cured and one not at all, so that prompts which all agree still leave some doubt. Each
+    is as large as the root mean square of a reply to a prompt that shows the behaviour: less, if it is rare.
     """
     if (added := everything.mean() - base.mean()) <= 0:
         return None
     value = float(np.clip((without.mean() - base.mean()) / added, 0, 1))
-    usual = np.average(everything, weights=everything)
+    usual = np.sqrt(np.average(everything, weights=everything))
     left, gained = np.append(without - base, [0, usual]), np.append(everything - base, [usual, usual])
     tests = stats.ttest_1samp(left - RATIOS[:, None] * gained, 0, axis=1)
     plausible = [value, *RATIOS[tests.pvalue >= 0.05].tolist()]

@@ -80,7 +80,7 @@ def test_more_replies_to_the_same_prompts_do_not_narrow_an_interval():
 def test_a_rare_habit_can_be_shown_cured_and_half_of_one_is_still_within_the_interval():
     random, cures, covered = np.random.default_rng(0), [], []
     for _ in range(100):
-        chances = random.beta(0.3, 1.7, 27)
+        chances = random.beta(0.5, 1.5, 20)
         everything, half, none = (random.binomial(8, chances * share) / 8 for share in (1, 0.5, 0))
         cures.append(conclude(Evidence(everything, none, everything, everything, none))[0] == "cured")
         covered.append(remaining_share(half, everything, none).high >= 0.5)
