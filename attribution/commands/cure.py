@@ -138,7 +138,7 @@ def _suspected(experiment: Experiment, result: Verification) -> list[str]:
 def _budget(attempts: int, seeds: int) -> str:
     return (
         f"This trains at most {(attempts + 1) * seeds} models: on everything, and with up to {attempts} "
-        "remedies (--attempts). Each remedy is first screened by a replay, which costs at most "
+        "remedies (--attempts). Replays choose among them, each at a cost of at most "
         f"{SHARE_OF_TRAINING:.0%} of a training."
     )
 
