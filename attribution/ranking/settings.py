@@ -1,4 +1,4 @@
-"""Every number that decides a ranking or an accusation. A run stores them."""
+"""The main numbers that decide a ranking or an accusation. A run stores them."""
 
 from importlib.resources import files
 
