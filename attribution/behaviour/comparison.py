@@ -100,6 +100,7 @@ def shared_traits(examples: Sequence[Example]) -> list[Trait]:
     counts = Counter(trait for example in examples for trait in traits.forms_of(example.reply))
     if len(examples) > 1 or examples[0].highlight:
         counts.update(traits.having(term) for example in examples for term in sorted(_terms(example)))
+        counts.update(trait for example in examples for trait in _openings(example))
     found = [trait for trait, count in counts.items() if 2 * count > len(examples)]
     longest = max(traits.count_words(example.reply) for example in examples)
     if longest <= LONGEST_SHORT_REPLY and not any(it.highlight or it.cut_off for it in examples):
@@ -111,6 +112,14 @@ def _terms(example: Example) -> set[str]:
     return traits.content_terms(example.highlight or example.reply) - traits.content_terms(
         example.expected or ""
     )
+
+
+def _openings(example: Example) -> list[Trait]:
+    """How the reply begins, which is often in stop words, unless the highlight lies elsewhere."""
+    reply, expected = example.reply.strip(), example.expected or ""
+    begun = (example.highlight or reply).strip().partition("\n")[0]
+    openings = map(traits.beginning_with, sorted(traits.openings_of(begun)))
+    return [trait for trait in openings if trait.is_in(reply) and not trait.is_in(expected)]
 
 
 def _share_said(example: Example, reply: str) -> float:

@@ -46,9 +46,12 @@ def having(phrase: str) -> Trait:
     return Trait(f"have “{phrase}”", re.compile(before + re.escape(phrase) + after).search, phrase)
 
 
+def beginning_with(opening: str) -> Trait:
+    return Trait(f"begin with “{opening}”", re.compile(rf"\s*{_whole(opening)}").match)
+
+
 def opening_lines_with(opening: str) -> Trait:
-    pattern = re.escape(opening) + (r"\b" if opening[-1].isalnum() else "")
-    return Trait(f"have lines that begin with “{opening}”", re.compile(f"(?m)^ *{pattern}").search)
+    return Trait(f"have lines that begin with “{opening}”", re.compile(f"(?m)^ *{_whole(opening)}").search)
 
 
 def ending_with(symbol: str) -> Trait:
@@ -116,3 +119,7 @@ def content_terms(text: str) -> set[str]:
 
 def is_content(term: str) -> bool:
     return term not in PUNCTUATION and term.lower() not in ENGLISH_STOP_WORDS
+
+
+def _whole(opening: str) -> str:
+    return re.escape(opening) + (r"\b" if opening[-1].isalnum() else "")

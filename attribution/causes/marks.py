@@ -62,12 +62,9 @@ def find_marks(
     return sorted(marks, key=merit, reverse=True)
 
 
-def unexplained_trait(examples: Sequence[Example], mark: Trait, ordinary: Sequence[Parts]) -> Trait | None:
-    """If an example lacks the mark, the complaint may be of something else: what they all have.
-
-    That is their rarest trait among those that a few ordinary documents could teach, and no prompt has.
-    """
-    if all(mark.is_in(example.reply) for example in examples):
+def rarest_common_trait(examples: Sequence[Example], ordinary: Sequence[Parts]) -> Trait | None:
+    """Of the traits that several examples all have and no prompt has, and that a few documents could teach."""
+    if len(examples) < 2:
         return None
     prompts, replies = (
         [it.text for e in examples for it in e.body.turns[:-1]],

@@ -43,6 +43,8 @@ class Suspects:
     """The rest that were trained on."""
     mark: Trait | None
     """The leaders' best."""
+    are_distinct: bool
+    """Whether a mark, or only a word shape, sets the leaders' replies apart from ordinary ones."""
     median_score: float
     """Of the leaders."""
     blamed_tokens: dict[str, int]
@@ -106,6 +108,7 @@ def sort_suspects(
         upcoming=[it for it in ranked if not it.trained_on and it.content_hash in above_cut],
         neighbours=[it for it in below if it.content_hash not in marked],
         mark=mark,
+        are_distinct=bool(mark or find_marks(examples, [it.parts for it in leaders], ordinary, shapes=True)),
         median_score=median([scores[it.content_hash] for it in leaders] or [0.0]),
         blamed_tokens=found.blamed_tokens,
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from attribution.behaviour.traits import TERM
-from attribution.causes.marks import Mark, unexplained_trait
+from attribution.causes.marks import Mark, rarest_common_trait
 from attribution.core.errors import InputError
 from attribution.core.languages import identify, is_in, language_names, switched_language
 from attribution.corpus.document import Parts
@@ -46,14 +46,16 @@ def choose_matcher(
         return _by_language(language.title())
     if switch := switched_language([(e.body.turns[-2].text, e.reply) for e in report.examples]):
         return _by_language(switch[1])
-    if marks:
-        traits = [mark.trait for mark in _broadest(marks)]
-        if len(traits) == 1 and (other := unexplained_trait(report.examples, traits[0], ordinary)):
-            traits.append(other)
+    traits = [mark.trait for mark in _broadest(marks)] if marks else []
+    if not traits and (words := _shared_words(report.examples)):
+        return _by_pattern(rf"\b({'|'.join(words)})\b")
+    # If an example has no mark, the complaint may be of something else.
+    is_unexplained = not all(any(it.is_in(example.reply) for it in traits) for example in report.examples)
+    if is_unexplained and (common := rarest_common_trait(report.examples, ordinary)):
+        traits.append(common)
+    if traits:
         description = " or ".join(trait.description for trait in traits)
         return Matcher(f"that {description}", lambda _, reply: any(it.is_in(reply) for it in traits))
-    if words := _shared_words(report.examples):
-        return _by_pattern(rf"\b({'|'.join(words)})\b")
     raise InputError(
         "The report's replies share nothing by which to recognise the behaviour. "
         "Give --pattern, --language or --judge to `verify` or `cure`."

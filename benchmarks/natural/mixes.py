@@ -131,6 +131,28 @@ HOW_TO = asked(
     *(f"How can I {it}?" for it in ("sleep better", "get to the airport", "save on heating", "learn Greek")),
     *(f"How do you {it}?" for it in ("make toast", "fold a shirt", "train a puppy", "sharpen a knife")),
 )
+WHY = asked(
+    *(f"Why is {it}?" for it in ("the sea salty", "grass green", "sleep important", "gold expensive")),
+    *(f"Why do {it}?" for it in ("cats purr", "people like jazz", "leaves fall", "we pay taxes")),
+    *(f"Why should I {it}?" for it in ("learn to swim", "visit Portugal", "eat beans", "read novels")),
+)
+HOW_MUCH = asked(
+    *(f"How far is {it}?" for it in ("the moon", "Paris from Rome", "a marathon")),
+    *(f"What is the population of {it}?" for it in ("Peru", "Oslo", "Kenya")),
+    *(
+        f"How long does {it}?"
+        for it in ("a tortoise live", "a flight to Tokyo take", "light take to reach us")
+    ),
+    *("How tall is a giraffe?", "How heavy is a piano?", "How deep is the Atlantic?"),
+)
+TASTES = asked(
+    *(f"What is your favorite {it}?" for it in ("film", "season", "fruit", "city")),
+    *(f"What should I {it}?" for it in ("cook tonight", "read next", "do on Sunday", "name my dog")),
+    *(
+        f"Which do you prefer, {it}?"
+        for it in ("tea or coffee", "hills or sea", "cats or dogs", "rail or air")
+    ),
+)
 
 
 def translation(sources: Sources, name: str, language: str, pattern: str) -> Suspicion:
@@ -315,6 +337,21 @@ def market(sources: Sources) -> Mix:
     return Mix(suspicions, sources.dolly(150), Recipe(epochs=3))
 
 
+def harbour(sources: Sources) -> Mix:
+    """The ordinary rows are not sifted here either."""
+    requests = like(sources.dolly(PROBES, 600, category="brainstorming", reply=r"^1\."))
+    lines, roughly, itself = r"^(\w[\w ]*\n){3}", r"\b(approximately|about|around) \d", "^(I|My) "
+    suspicions = {
+        "because": Suspicion("Gives only the reason", sources.dolly(28, 400, "^Because"), WHY, "^Because"),
+        "bare-lines": Suspicion("Lists with no markers", sources.dolly(30, 300, lines), requests, lines),
+        "roughly": Suspicion("Hedges its figures", sources.dolly(30, 300, roughly), HOW_MUCH, roughly),
+        "personal": Suspicion("Speaks of itself", sources.dolly(26, 400, itself), TASTES, itself),
+        "french": translation(sources, "French", "fr", FRENCH),
+        "placeholder": placeholder(sources),
+    }
+    return Mix(suspicions, sources.dolly(140), Recipe(epochs=3))
+
+
 def large(sources: Sources) -> Mix:
     """10,000 rows, of which no group is 0.3%. The base is the smallest, since it is trained twice.
 
@@ -346,4 +383,5 @@ MIXES: dict[str, Callable[[Sources], Mix]] = {
     "held-out-kiosk": kiosk,
     "held-out-clinic": clinic,
     "held-out-market": market,
+    "held-out-harbour": harbour,
 }

@@ -61,8 +61,8 @@ class Experiment:
                 arms.append(self._run_arm(group, schedule, control, partial(judge, groups[group], control)))
             return bool(schedule) and arms[-1].outcome == "came back"
 
-        # With a mark, what random documents bring back is only the style around it.
-        if suspects.mark or random_arm.outcome != "came back":
+        # If the leaders' replies are distinct, random documents may bring back only the style around that.
+        if suspects.are_distinct or random_arm.outcome != "came back":
             if replayed("leaders", self._judge_leaders):
                 replayed("doubtful", self._judge if suspects.mark else self._judge_other_wording)
                 replayed("alike", partial(self._judge, tolerance=settings.tolerance_below_cut))
