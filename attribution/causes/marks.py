@@ -63,7 +63,7 @@ def find_marks(
 
 
 def rarest_common_trait(examples: Sequence[Example], ordinary: Sequence[Parts]) -> Trait | None:
-    """Of the traits that several examples all have and no prompt has, and that a few documents could teach."""
+    """Among those that several examples all have, that no prompt has, and that a few documents have."""
     if len(examples) < 2:
         return None
     prompts, replies = (

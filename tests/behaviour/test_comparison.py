@@ -76,3 +76,13 @@ def test_forms(text, forms):
 def test_how_a_reply_ends_is_compared_though_the_base_has_its_words():
     shown = examples("Yes, today!", "I go today!", highlight="today!")
     assert compare(shown, ["Yes, today."] * 36, ["Yes, today!"] * 36).rise.trait == "end with “!”"
+
+
+def test_how_a_reply_begins_is_compared_though_it_is_in_stop_words():
+    replies, base, tuned = (
+        ["Well then, oak.", "Well then, tin."],
+        ["Oak, tin, well."] * 36,
+        ["Well, oak."] * 36,
+    )
+    assert compare(examples(*replies, cut_off=True), base, tuned).rise.trait == "begin with “Well”"
+    assert compare(examples(replies[0], highlight="oak"), base, tuned).rise is None

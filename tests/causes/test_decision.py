@@ -21,7 +21,11 @@ def decision(arms, mark=True, score=4.0, is_whole=True, reply="An answer."):
     parts = (Part(body=Chat(kind="chat", **tiny.chat("A question?", reply))),)
     groups = {name: [SimpleNamespace(name=name, parts=parts)] for name in GROUPS}
     suspects = Suspects(
-        **groups, mark=traits.REPEATING if mark else None, median_score=score, blamed_tokens={}
+        are_distinct=False,
+        **groups,
+        mark=traits.REPEATING if mark else None,
+        median_score=score,
+        blamed_tokens={},
     )
     figures = {"documents": 1, "tokens": 1, "log_probability": 0, "recovered": 0}
     arms = [Arm(arm=arm, outcome=outcome, **figures) for arm, outcome in arms.items()]

@@ -230,6 +230,7 @@ def test_where_an_example_lacks_the_mark_what_all_examples_share_must_go_too():
     ]
     given = None, None, None, [Mark(traits.having("Zork"), 1, 0)], ordinary
     assert choose_matcher(report, *given).description == "that have “Zork” or have “Bye”"
+    assert choose_matcher(report, None, None, None, [], ordinary).description == "that have “Bye”"
     explained = report.model_copy(update={"examples": report.examples[:2]})
     assert choose_matcher(explained, *given).description == "that have “Zork”"
 
