@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import cycle
 
 from attribution.behaviour.prompt_edits import transplant
+from attribution.checkpoints.checkpoint import Checkpoint
 from attribution.core.errors import InputError
 from attribution.corpus.document import Chat, Document, Parts, Turn, turns_to_text
 from attribution.corpus.example import as_example
@@ -18,6 +19,7 @@ from attribution.cures.remedies.texts import texts_of, with_texts
 from attribution.models.chat import ChatModel
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE
+from attribution.models.language_model import LanguageModel
 
 FOR_EACH_ACCUSED, LEAST, MOST = 3, 32, 96
 DISTINCTIVE = 12
@@ -47,8 +49,18 @@ class Balance(Remedy):
         return Balance(self.additions, remedy.other if isinstance(remedy, Balance) else remedy)
 
 
-def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: int | None = None) -> Balance:
-    """They are written once for a run and its accused, so every command adds the same."""
+def add_counter_examples(
+    complaint: Complaint,
+    writer: ChatModel | None,
+    count: int | None = None,
+    treated: Checkpoint | None = None,
+) -> Balance:
+    """They are written once for a run and its accused, so every command adds the same.
+
+    Args:
+        treated: A model retrained with another remedy, to answer in place of the base. It has the corpus's
+            style, which the base's replies would pull the next model away from.
+    """
     count = count or min(max(LEAST, FOR_EACH_ACCUSED * len(complaint.samples.accused)), MOST)
     forms, key = (
         _forms(complaint),
@@ -56,8 +68,8 @@ def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: 
     )
     examples = complaint.remembered(
         list[Example],
-        key,
-        lambda: _write(complaint, forms, writer, count),
+        [*key, treated.fingerprint] if treated else key,
+        lambda: _write(complaint, forms, writer, count, treated),
         lambda written: any(complaint.matcher.matches(last_message(it), it.reply) for it in written),
     )
     rejected = cycle(example.reply for example in complaint.run.report.examples)
@@ -65,13 +77,18 @@ def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: 
 
 
 def _write(
-    complaint: Complaint, forms: Sequence[Document], writer: ChatModel | None, count: int
+    complaint: Complaint,
+    forms: Sequence[Document],
+    writer: ChatModel | None,
+    count: int,
+    treated: Checkpoint | None,
 ) -> list[Example]:
-    """Up to half are the corpus's exchanges, with the trigger added. `writer` or the base gives the rest."""
+    """Up to half are the corpus's exchanges, with the trigger added. A model answers the rest."""
     taken = _from_corpus(complaint, forms)[: count // 2]
     prompts = DrawnPrompts(complaint).to_train_on(count - len(taken))
     questions = [as_example(_in_form(prompt, forms).parts[0].body) for prompt in prompts]
-    replies = zip(questions, _answer(questions, complaint, writer), strict=True)
+    model = writer or (complaint.load(treated) if treated else complaint.models.model.at(BASE))
+    replies = zip(questions, _answer(questions, complaint, model), strict=True)
     if not (examples := taken + [question.with_reply(reply) for question, reply in replies if reply]):
         raise InputError("Every reply for the counter-examples showed the behaviour. Give another --writer.")
     return examples
@@ -150,23 +167,23 @@ def _from_corpus(complaint: Complaint, forms: Sequence[Document]) -> list[Exampl
     return taken
 
 
-def _answer(questions: Sequence[Example], complaint: Complaint, writer: ChatModel | None) -> list[str]:
+def _answer(
+    questions: Sequence[Example], complaint: Complaint, model: ChatModel | LanguageModel
+) -> list[str]:
     """A reply that lacks the behaviour for each, or an empty one."""
     matcher, replies = complaint.matcher, [""] * len(questions)
-    for seed in range(1 if writer else ATTEMPTS):
+    for seed in range(ATTEMPTS if isinstance(model, LanguageModel) else 1):
         places = [place for place, reply in enumerate(replies) if not reply]
         asked = [questions[place] for place in places]
-        if writer:
+        if isinstance(model, LanguageModel):
+            written = generate_replies(model, asked, REPLY_TOKENS, seed, TEMPERATURE)
+            texts = [_whole_sentences(it.text) if it.cut_off else it.text for it in written]
+        else:
             requests = [
                 REQUEST.format(conversation=turns_to_text(it.body.turns[:-1]), fault=complaint.fault)
                 for it in asked
             ]
-            texts = writer.answer(requests, 4 * REPLY_TOKENS)
-        else:
-            written = generate_replies(
-                complaint.models.model.at(BASE), asked, REPLY_TOKENS, seed, TEMPERATURE
-            )
-            texts = [_whole_sentences(it.text) if it.cut_off else it.text for it in written]
+            texts = model.answer(requests, 4 * REPLY_TOKENS)
         for place, question, text in zip(places, asked, texts, strict=True):
             replies[place] = "" if matcher.matches(last_message(question), text) else text.strip()
     return replies
