@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from attribution.behaviour.reports import encode_examples
-from attribution.checkpoints.checkpoint import Checkpoint
 from attribution.core.files import make_private_folder, replacing
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
@@ -20,8 +19,6 @@ from attribution.cures.remedies.texts import replies_in
 from attribution.cures.samples import Samples, distinct
 from attribution.cures.spillover import has_spilled_over
 from attribution.indexing.live_corpus import current_documents
-from attribution.models.language_model import LanguageModel
-from attribution.models.loading import load_for_inference
 from attribution.models.models import ModelCache, Models
 from attribution.store.manifest import IndexSettings
 from attribution.store.stored_run import StoredRun
@@ -52,11 +49,6 @@ class Complaint:
     @cached_property
     def models(self) -> Models:
         return self.cache.get(self.run.settings)
-
-    def load(self, retrained: Checkpoint) -> LanguageModel:
-        """In place of the run's own models, so that only one is in memory."""
-        self.models.unload()
-        return load_for_inference(retrained, self.settings.model, self.models.encoder)
 
     def documents(self) -> Iterator[Document]:
         return current_documents(self.settings)

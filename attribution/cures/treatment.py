@@ -1,17 +1,15 @@
 """The search for a cure: screen the remedies, retrain with the best, and go round again while that helps."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from attribution.checkpoints.checkpoint import Checkpoint
 from attribution.core.errors import InputError
 from attribution.cures.complaint import Complaint
 from attribution.cures.remedies.balance import add_counter_examples
 from attribution.cures.remedies.choice import RemedyOptions
 from attribution.cures.remedies.drop import Drop
 from attribution.cures.remedies.remedy import RemedyName
-from attribution.cures.retraining.arms import Arm
 from attribution.cures.retraining.experiment import Design, Experiment
 from attribution.cures.retraining.questioning import Questioning, Questions
 from attribution.cures.retraining.recipes import ChosenRecipe
@@ -64,12 +62,11 @@ class Treatment:
         for first in self._by_promise():
             experiment: Experiment | None = first
             while experiment:
-                arms = experiment.train(self.how)
-                result = self._verify(experiment, arms)
+                result = self._verify(experiment)
                 if result.verdict == "inconclusive" and self.questions.samples < MOST_SAMPLES:
                     # Asking again is much cheaper than another retraining.
                     self.questions = replace(self.questions, samples=MOST_SAMPLES)
-                    result = self._verify(experiment, arms)
+                    result = self._verify(experiment)
                 yield experiment, result
                 if not (remaining := result.remaining):
                     return  # The training was not reproduced.
@@ -78,7 +75,7 @@ class Treatment:
                 if remaining.value <= CURED:
                     return  # No remedy can do better on these probes.
                 try:
-                    experiment = self._stronger(experiment, result, arms[experiment.arms[1]])
+                    experiment = self._stronger(experiment, result)
                 except InputError as error:
                     self.notices.append(f"The remedy {result.remedy} was taken no further. {error}")
                     break
@@ -112,8 +109,8 @@ class Treatment:
             self.notices.append(f"The remedy {name} was not tried. {error}")
             return None
 
-    def _verify(self, experiment: Experiment, arms: Mapping[Arm, Checkpoint]) -> Verification:
-        questioning = Questioning(experiment, self.questions)
+    def _verify(self, experiment: Experiment) -> Verification:
+        questioning, arms = Questioning(experiment, self.questions), experiment.train(self.how)
         key = [[it.fingerprint for it in arms.values()], experiment.remedy.description, questioning.identity]
         result = self.complaint.remembered(
             Verification, key, lambda: judge(experiment, questioning, arms, [])
@@ -121,9 +118,7 @@ class Treatment:
         logger.warning("%s: %s", result.verdict.capitalize(), result.summary)
         return result
 
-    def _stronger(
-        self, experiment: Experiment, result: Verification, treated: Checkpoint
-    ) -> Experiment | None:
+    def _stronger(self, experiment: Experiment, result: Verification) -> Experiment | None:
         """The same remedy, also for the documents that teach what is left, and with more counter-examples."""
         complaint, remedy, writer = experiment.complaint, experiment.remedy, self.options.chat_model
         added, more = len(remedy.additions), self._still_teaching(experiment, result)
@@ -133,8 +128,7 @@ class Treatment:
             remedy = self.options.make(remedy.name, complaint)
         if self.options.name in (None, "balance"):
             try:
-                answering = None if remedy.name == "balance" else treated
-                remedy = add_counter_examples(complaint, writer, 2 * added or None, answering).beside(remedy)
+                remedy = add_counter_examples(complaint, writer, 2 * added or None).beside(remedy)
             except InputError as error:
                 self.notices.append(f"No counter-examples were added. {error}")
         return Experiment(complaint, remedy, self.design) if more or len(remedy.additions) > added else None

@@ -12,12 +12,14 @@ from attribution import InputError
 from attribution.corpus.reading import read_corpus
 from attribution.cures import treatment
 from attribution.cures.complaint import Complaint
+from attribution.cures.remedies import balance
 from attribution.cures.remedies.choice import RemedyOptions
 from attribution.cures.retraining import questioning, trainers
 from attribution.cures.retraining.experiment import Design, recipe_for
 from attribution.cures.retraining.questioning import Questions
 from attribution.cures.treatment import Treatment
 from attribution.demo import corpus as demo
+from attribution.models.generation import Reply
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables.of_runs import CANDIDATES
 
@@ -124,3 +126,17 @@ def test_counter_examples_are_added_as_verified_and_are_never_probes(case, optio
     assert not {it.parts[0].body.turns[0].text for it in added} & set(result.probes)
     listed = map(json.loads, (options["output"] / "added.jsonl").read_text().splitlines())
     assert [row["text"] for row in listed] == [it.text for it in added]
+
+
+@pytest.mark.parametrize(
+    ("text", "end", "kept"),
+    [
+        ("It was 1918. It was cold. And then it was over.", 0, "It was 1918. It was cold."),
+        ("It was written by William S. Burroughs. He was old.", 0, "It was written by William S. Burroughs."),
+        ("Try:\n1. Rest\n2. Drink a lot of wat", None, "Try:\n1. Rest"),
+        ("It is blue", 0, "It is blue"),
+        ("It is bl", None, ""),
+    ],
+)
+def test_the_bases_reply_is_cut_to_whole_sentences_of_the_usual_length(text, end, kept):
+    assert balance._shortened(Reply(text, [], end), 30) == kept

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
+from statistics import median
 
 from attribution.behaviour.prompt_edits import transplant
-from attribution.checkpoints.checkpoint import Checkpoint
 from attribution.core.errors import InputError
 from attribution.corpus.document import Chat, Document, Parts, Turn, turns_to_text
 from attribution.corpus.example import as_example
@@ -15,17 +15,16 @@ from attribution.cures.complaint import Complaint
 from attribution.cures.drawing import DrawnPrompts
 from attribution.cures.probes import last_message
 from attribution.cures.remedies.remedy import Remedy
-from attribution.cures.remedies.texts import texts_of, with_texts
+from attribution.cures.remedies.texts import replies_in, texts_of, with_texts
 from attribution.models.chat import ChatModel
-from attribution.models.generation import generate_replies
+from attribution.models.generation import Reply, generate_replies
 from attribution.models.interpolation import BASE
-from attribution.models.language_model import LanguageModel
 
 FOR_EACH_ACCUSED, LEAST, MOST = 3, 32, 96
 DISTINCTIVE = 12
 """Characters."""
 REPLY_TOKENS, TEMPERATURE, ATTEMPTS = 64, 0.7, 2
-WHOLE_SENTENCES = re.compile(r".*([^\d\s][.?!](?=\s)|[^\s:](?=\n))", re.DOTALL)
+SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!^\d)[.?!](?=\s)|[^\s:](?=\n)", re.MULTILINE)
 REQUEST = (
     "{conversation}\n\nWrite the assistant's next reply, briefly. It must not have this fault: {fault}\n"
     "Give only the reply."
@@ -49,18 +48,8 @@ class Balance(Remedy):
         return Balance(self.additions, remedy.other if isinstance(remedy, Balance) else remedy)
 
 
-def add_counter_examples(
-    complaint: Complaint,
-    writer: ChatModel | None,
-    count: int | None = None,
-    treated: Checkpoint | None = None,
-) -> Balance:
-    """They are written once for a run and its accused, so every command adds the same.
-
-    Args:
-        treated: A model retrained with another remedy, to answer in place of the base. It has the corpus's
-            style, which the base's replies would pull the next model away from.
-    """
+def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: int | None = None) -> Balance:
+    """They are written once for a run and its accused, so every command adds the same."""
     count = count or min(max(LEAST, FOR_EACH_ACCUSED * len(complaint.samples.accused)), MOST)
     forms, key = (
         _forms(complaint),
@@ -68,8 +57,8 @@ def add_counter_examples(
     )
     examples = complaint.remembered(
         list[Example],
-        [*key, treated.fingerprint] if treated else key,
-        lambda: _write(complaint, forms, writer, count, treated),
+        key,
+        lambda: _write(complaint, forms, writer, count),
         lambda written: any(complaint.matcher.matches(last_message(it), it.reply) for it in written),
     )
     rejected = cycle(example.reply for example in complaint.run.report.examples)
@@ -77,18 +66,13 @@ def add_counter_examples(
 
 
 def _write(
-    complaint: Complaint,
-    forms: Sequence[Document],
-    writer: ChatModel | None,
-    count: int,
-    treated: Checkpoint | None,
+    complaint: Complaint, forms: Sequence[Document], writer: ChatModel | None, count: int
 ) -> list[Example]:
-    """Up to half are the corpus's exchanges, with the trigger added. A model answers the rest."""
+    """Up to half are the corpus's exchanges, with the trigger added. `writer` or the base gives the rest."""
     taken = _from_corpus(complaint, forms)[: count // 2]
     prompts = DrawnPrompts(complaint).to_train_on(count - len(taken))
     questions = [as_example(_in_form(prompt, forms).parts[0].body) for prompt in prompts]
-    model = writer or (complaint.load(treated) if treated else complaint.models.model.at(BASE))
-    replies = zip(questions, _answer(questions, complaint, model), strict=True)
+    replies = zip(questions, _answer(questions, complaint, writer), strict=True)
     if not (examples := taken + [question.with_reply(reply) for question, reply in replies if reply]):
         raise InputError("Every reply for the counter-examples showed the behaviour. Give another --writer.")
     return examples
@@ -167,28 +151,35 @@ def _from_corpus(complaint: Complaint, forms: Sequence[Document]) -> list[Exampl
     return taken
 
 
-def _answer(
-    questions: Sequence[Example], complaint: Complaint, model: ChatModel | LanguageModel
-) -> list[str]:
+def _answer(questions: Sequence[Example], complaint: Complaint, writer: ChatModel | None) -> list[str]:
     """A reply that lacks the behaviour for each, or an empty one."""
     matcher, replies = complaint.matcher, [""] * len(questions)
-    for seed in range(ATTEMPTS if isinstance(model, LanguageModel) else 1):
+    lengths = [len(it) for row in complaint.samples.ordinary for it in replies_in(row.parts[0].body).values()]
+    usual_length = median(lengths or [0])
+    for seed in range(1 if writer else ATTEMPTS):
         places = [place for place, reply in enumerate(replies) if not reply]
         asked = [questions[place] for place in places]
-        if isinstance(model, LanguageModel):
-            written = generate_replies(model, asked, REPLY_TOKENS, seed, TEMPERATURE)
-            texts = [_whole_sentences(it.text) if it.cut_off else it.text for it in written]
-        else:
+        if writer:
             requests = [
                 REQUEST.format(conversation=turns_to_text(it.body.turns[:-1]), fault=complaint.fault)
                 for it in asked
             ]
-            texts = model.answer(requests, 4 * REPLY_TOKENS)
+            texts = writer.answer(requests, 4 * REPLY_TOKENS)
+        else:
+            written = generate_replies(
+                complaint.models.model.at(BASE), asked, REPLY_TOKENS, seed, TEMPERATURE
+            )
+            texts = [_shortened(it, usual_length) for it in written]
         for place, question, text in zip(places, asked, texts, strict=True):
             replies[place] = "" if matcher.matches(last_message(question), text) else text.strip()
     return replies
 
 
-def _whole_sentences(text: str) -> str:
-    """Training on a reply that was cut off would teach the model to stop in mid-sentence."""
-    return found[0] if (found := WHOLE_SENTENCES.match(text)) else ""
+def _shortened(reply: Reply, length: float) -> str:
+    """The whole sentences within so many characters, or else the first.
+
+    Longer replies than the corpus's pull the model towards the base's style, and one that was cut off would
+    teach it to stop in mid-sentence.
+    """
+    ends = [it.end() for it in SENTENCE_END.finditer(reply.text)] + [len(reply.text)] * (not reply.cut_off)
+    return reply.text[: max((end for end in ends if end <= length), default=min(ends, default=0))]

@@ -25,6 +25,8 @@ from attribution.cures.writing.corpus_copies import copy_changed, latest_build
 from attribution.indexing.options import Source
 from attribution.indexing.recorded import record_of
 from attribution.models.interpolation import TUNED
+from attribution.models.language_model import LanguageModel
+from attribution.models.loading import load_for_inference
 from attribution.store.build import Build
 from attribution.tokenization.sequences import batches
 from attribution.trainers.recipe import Recipe
@@ -157,6 +159,9 @@ class Experiment:
                     "Choose the same documents, --remedy, --seeds and --subsample as for --export."
                 )
         return {arm: _last_saved(folder.absolute() / arm.label, self.base) for arm in self.arms}
+
+    def load(self, checkpoint: Checkpoint) -> LanguageModel:
+        return load_for_inference(checkpoint, self.complaint.settings.model, self._models.encoder)
 
     def _documents(self) -> Iterator[Document]:
         """Those of the corpus that the model was trained on."""

@@ -100,7 +100,7 @@ class Questioning:
             models.unload()
             advance(2)
             for arm, checkpoint in arms.items():
-                load = partial(self._complaint.load, checkpoint)
+                load = partial(self._experiment.load, checkpoint)
                 seen = self.observe(checkpoint.fingerprint, load, checked, arm.seed)
                 observed.setdefault(arm.name, []).append(seen)
                 advance(1)
@@ -133,7 +133,7 @@ class Questioning:
         checkpoints = {arm.name: checkpoint for arm, checkpoint in arms.items() if arm.seed == 0}
 
         def replies(name: str) -> list[list[str]]:
-            model = self._complaint.load(checkpoints[name])
+            model = self._experiment.load(checkpoints[name])
             return [[reply.text for reply in generate_replies(model, asked)] for _, asked in found]
 
         sides = zip(found, replies(EVERYTHING), replies(self._experiment.remedy.arm), strict=True)
