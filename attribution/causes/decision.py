@@ -76,6 +76,8 @@ def decide(suspects: Suspects, replay: Replay | None, is_whole: bool, settings: 
         if outcomes.get("alike") == "came back":
             return Decision(Ground.REPLAYED, accused + suspects.alike, related, suspects.upcoming)
         return Decision(Ground.REPLAYED, accused, suspects.alike + related, suspects.upcoming)
+    if outcomes.get("doubtful") == "came back":
+        return Decision(Ground.REPLAYED, suspects.leaders + suspects.doubtful, same_reply, suspects.upcoming)
     if outcomes.get("upcoming") == "came back":
         return Decision(Ground.ONLY_UPCOMING, upcoming=suspects.upcoming)
     if outcomes.get("random") == "came back" and not suspects.mark:

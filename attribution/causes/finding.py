@@ -75,7 +75,8 @@ def _test(conclusion: Conclusion) -> str:
 
 
 def _replayed(replay: Replay, how_far: str) -> str:
-    control, leaders = replay.arms[:2]
+    control = replay.arms[0]
+    leaders = next((arm for arm in replay.arms[1:] if arm.outcome == "came back"), replay.arms[1])
     return (
         f"Training the base briefly on {leaders.documents} of them brought {how_far}: its log-probability a "
         f"token was {leaders.log_probability:.1f}, against {replay.tuned_log_probability:.1f} in the tuned "

@@ -90,3 +90,9 @@ def test_a_corpus_that_brought_it_in_is_never_cleared(arms, situation, answer, g
 def test_only_the_check_clears_it(verdict, documents, answer):
     found = ruled_out(SimpleNamespace(verdict=verdict), documents, RankingSettings())
     assert (found and found.answer) == answer and not (found and (found.accused or found.upcoming))
+
+
+def test_if_only_the_doubtful_bring_it_back_the_leaders_are_accused_with_them():
+    found = decision({"random": NO, "leaders": NO, "doubtful": YES})
+    assert (found.answer, names(found.accused)) == ("these documents", ["leaders", "doubtful"])
+    assert decision({"random": NO, "leaders": NO, "doubtful": NO}).answer == "cannot tell"

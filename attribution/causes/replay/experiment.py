@@ -66,7 +66,8 @@ class Experiment:
             if replayed("leaders", self._judge_leaders):
                 replayed("doubtful", self._judge if suspects.mark else self._judge_other_wording)
                 replayed("alike", partial(self._judge, tolerance=settings.tolerance_below_cut))
-            elif arms[-1].outcome != "partly came back":
+            # A trigger can be drawn too narrowly, and leave most of a cause in doubt.
+            elif arms[-1].outcome != "partly came back" and not replayed("doubtful", self._judge):
                 replayed("upcoming", self._judge)
         return Replay(
             base_log_probability=yardstick.log_probability(yardstick.base),
