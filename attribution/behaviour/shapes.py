@@ -26,7 +26,7 @@ def shapes_of(example: Example) -> dict[Trait, int]:
     reply = example.reply.strip()
     marked = (example.highlight or reply).strip()
     is_at_end = reply.endswith(marked) and not example.cut_off and len(marked) <= CHARACTERS
-    found = {}
+    found: dict[Trait, int] = {}
     for level, shape in enumerate(_shapes(marked[:CHARACTERS])):
         shape = shape[not reply.startswith(marked) : None if is_at_end else -1]
         pieces = {
