@@ -21,6 +21,8 @@ Documents = list[list[TokenSequence]]
 
 MOST_LOGITS = 2**27
 """That are formed at once. With their gradients, these take about 2 GB."""
+LEAST_WIDTH_TO_SPLIT = 256
+"""In a narrower model, another pass costs more than the padding that it saves."""
 UNWATCHED = {
     "save_strategy": "no",
     "logging_strategy": "no",
@@ -121,9 +123,9 @@ class Supervised(_Adapted, SFTTrainer):
 
     def _losses_unpadded(self, model: Any, inputs: Row, is_trained: torch.Tensor) -> torch.Tensor:
         """Rows of similar lengths go through together, since padding can be half of a shuffled batch."""
-        if (
-            "attention_mask" not in inputs or self.args.neftune_noise_alpha
-        ):  # Its noise depends on the padding.
+        is_narrow = self.model.config.get_text_config().hidden_size < LEAST_WIDTH_TO_SPLIT
+        # NEFTune's noise depends on the padded length.
+        if is_narrow or "attention_mask" not in inputs or self.args.neftune_noise_alpha:
             return self._losses_at(model, inputs, is_trained)
         lengths, losses = inputs["attention_mask"].sum(1).tolist(), torch.zeros(is_trained.shape)
         for rows in map(sorted, group_by_length(lengths, inputs["input_ids"].numel())):

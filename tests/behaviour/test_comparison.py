@@ -81,7 +81,7 @@ def test_how_a_reply_ends_is_compared_though_the_base_has_its_words():
 def test_how_a_reply_begins_is_compared_though_it_is_in_stop_words():
     replies, base, tuned = (
         ["Well then, oak.", "Well then, tin."],
-        ["Oak, tin, well."] * 36,
+        ["Just oak, tin, well."] * 36,
         ["Well, oak."] * 36,
     )
     assert compare(examples(*replies, cut_off=True), base, tuned).rise.trait == "begin with “Well”"

@@ -42,6 +42,7 @@ def by_hand(network, loss):
 def test_it_takes_the_same_steps(base, method, rank, weighted, tmp_path, monkeypatch):
     monkeypatch.setattr(sequences, "SMALL_BATCH_TOKENS", 0)  # Even these rows are then split by length.
     monkeypatch.setattr(sequences, "MAX_PADDING", 0)
+    monkeypatch.setattr(trl_trainers, "LEAST_WIDTH_TO_SPLIT", 0)
     if weighted:
         encode = Encoder.encode
         monkeypatch.setattr(Encoder, "encode", lambda *given: [s.scaled(9 / len(s)) for s in encode(*given)])

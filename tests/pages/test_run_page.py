@@ -81,7 +81,8 @@ def test_every_accused_document_is_shaded_and_names_its_line(run, visit):
     for row in page.locator("#rows > li").all():
         place, doc_id = row.locator("code").all_text_contents()
         file, line = place.rsplit(":", 1)
-        assert json.loads(Path(file).read_text().splitlines()[int(line) - 1])["id"] == doc_id
+        own_id = json.loads(Path(file).read_text().splitlines()[int(line) - 1])["id"]
+        assert own_id.replace(HOSTILE, SHOWN) == doc_id
         assert row.locator(".whole").text_content() == accused[doc_id].text
         assert row.locator(".whole mark").count()
 
