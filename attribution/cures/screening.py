@@ -12,7 +12,7 @@ from attribution.corpus.document import Document, Parts
 from attribution.cures.probes import last_message
 from attribution.cures.remedies.remedy import RemedyName
 from attribution.cures.retraining.experiment import Experiment
-from attribution.cures.retraining.outcomes import mean_losses
+from attribution.cures.retraining.outcomes import LEAST_PROBES, mean_losses
 from attribution.cures.retraining.questioning import Questioning
 from attribution.cures.retraining.side_effects import find_side_effects
 from attribution.models.generation import generate_replies
@@ -83,7 +83,7 @@ def teach_it_too(
         _replay(experiment, questioning, passes, [it.parts for it in _trained(experiment, group)])
         for group in (documents, experiment.complaint.samples.accused)
     )
-    return bool(theirs and of_accused and theirs.shown >= AS_STRONG * of_accused.shown > 0)
+    return bool(theirs and of_accused and theirs.shown >= max(LEAST_PROBES, AS_STRONG * of_accused.shown))
 
 
 def _trained(experiment: Experiment, documents: Sequence[Document]) -> list[Document]:

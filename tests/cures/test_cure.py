@@ -90,12 +90,15 @@ def test_a_second_round_adds_counter_examples_to_the_remedy(case, options):
 def test_other_documents_that_show_it_are_taken_in_only_if_they_teach_it(case, options, teach_it):
     run = StoredRun.named("latest", options["home"])
     planted = sorted(it["content_hash"] for it in run.rows(CANDIDATES) if it["doc_id"] in case.planted)
-    accused, others = frozenset(planted[::3] + planted[1::3]), set(planted[2::3])
+    sums = sorted(it.content_hash for it in read_corpus([str(case.corpus)]) if it.source == "sums")
+    accused, others = frozenset(planted[:4] + sums), set(planted[4:])
     complaint = Complaint(run, run.settings, accused, matching=(None, FRENCH, None))
     showing = {it.content_hash for it in complaint.carriers}
     assert others <= showing and all(re.search(FRENCH, it.text) for it in complaint.carriers)
     tried = others if teach_it else {it.content_hash for it in complaint.samples.ordinary[:12]} - showing
-    vars(complaint)["carriers"] = [it for it in complaint.documents() if it.content_hash in tried]
+    carriers = [it for it in complaint.documents() if it.content_hash in tried]
+    vars(complaint).update(carriers=carriers, has_spilled_over=False)
+    assert len(carriers) < len(accused)
     how, questions = recipe_for(complaint, options["recipe"]), Questions.read(PROBES, None, 1)
     treated = Treatment(complaint, RemedyOptions(), Design(has_control=False), questions, how, None)
     treated.take_in_carriers()
