@@ -19,6 +19,7 @@ CHARACTERS = 2000
 """Of each example's behaviour, that phrases are taken from."""
 MOST_COMPARED = 100
 RARE = 0.2
+"""The share of ordinary documents above which a trait is the corpus's style, and no likely complaint."""
 SHAPE_WORTH, WORTH_BY_LENGTH = 0.8, 0.98
 """Shapes are many, so one must be clearly better than another trait, and a long one than a short one."""
 
