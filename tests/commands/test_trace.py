@@ -130,10 +130,10 @@ def fits_by_quotation(monkeypatch):
 
 
 def test_a_description_alone_is_traced_through_the_models_own_replies(case, home, fits_by_quotation):
-    report = {"description": 'It says "est" or "mange".'}
+    report = {"description": 'It says "est", "mange" or "vit".'}
     run = attribution.trace(report, home=home, top=24, replay_tokens=0)
     assert len(run.drawn_examples) > 1
-    assert all({"est", "mange"} & set(example.reply.split()) for example in run.drawn_examples)
+    assert all({"est", "mange", "vit"} & set(example.reply.split()) for example in run.drawn_examples)
     assert run.candidates[0].doc_id in case.planted and "drawn from the model" in " ".join(run.notices)
     with pytest.raises(InputError, match=r"no examples.*attribution trace"):
         attribution.check(report, home=home)
