@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from attribution_kernels.dispatch import Operation, require_one_device
-from attribution_kernels.projection import FLOAT_DTYPES, project, project_tile, projection_configs
-from attribution_kernels.tuning import Config, TunedKernel, jit, tile_for
+from attribution_kernels.projection import FLOAT_DTYPES, project, projection_configs
+from attribution_kernels.tuning import MOST_SHARES, Config, TunedKernel, ceil_div, tile_for
 
 if TYPE_CHECKING:
     import triton.language as tl
@@ -108,76 +107,91 @@ def best_matches_triton(
     config: Config | None = None,
 ) -> tuple[Tensor, Tensor]:
     document_count, tile = len(offsets) - 1, tile_for(len(queries))
-    # Ones for no discount and whole tiles of queries, so that one compiled kernel serves every call.
+    # Ones for no discount, so that one compiled kernel serves every call.
     query_factors, token_factors = discount or (weights.new_ones(len(queries)), torch.ones_like(weights))
-    spare = -len(queries) % tile
-    scores = queries.new_empty((len(queries) + spare, document_count), dtype=torch.float32)
-    places = torch.empty_like(scores, dtype=torch.int64)
+    # A score's bits above its place's complement. So the largest is the best and first, and 0 is no match.
+    packed = offsets.new_zeros((len(queries), document_count))
+
+    def grid(block: int) -> tuple[int, int, int]:
+        """Several programs share a document, or a few long documents would leave the card idle."""
+        shares = min(ceil_div(len(tokens), document_count * block), MOST_SHARES)
+        return document_count, shares, ceil_div(len(queries), tile)
+
     KERNEL.launch(
-        lambda _: (document_count, len(scores) // tile),
-        pad(queries.T, (0, spare)).contiguous(),
+        grid,
+        queries.contiguous(),
         tokens.contiguous(),
         weights.float().contiguous(),
         offsets.contiguous(),
-        pad(query_factors.float(), (0, spare)).contiguous(),
+        query_factors.float().contiguous(),
         token_factors.float().contiguous(),
-        scores,
-        places,
-        len(scores),
+        packed,
+        len(queries),
         len(tokens),
         tokens.shape[1],
         rows=len(tokens),
         tile=tile,
         config=config,
-        project=jit(project_tile),
         enable_fp_fusion=True,
     )
-    return scores[: len(queries)], places[: len(queries)]
+    return packed.view(torch.float32)[:, 1::2], (~packed.view(torch.int32)[:, ::2]).long()
 
 
 def best_matches_kernel(
-    transposed_queries: tl.tensor,
+    queries: tl.tensor,
     tokens: tl.tensor,
     weights: tl.tensor,
     offsets: tl.tensor,
     query_factors: tl.tensor,
     token_factors: tl.tensor,
-    scores: tl.tensor,
-    places: tl.tensor,
-    column_count: int,
+    packed: tl.tensor,
+    query_count: int,
     token_count: int,
     width: int,
     size_class: int,
-    project: tl.constexpr,
     TILE: tl.constexpr,
     BLOCK_ROWS: tl.constexpr,
     BLOCK_WIDTH: tl.constexpr,
 ) -> None:
-    """Triton: one document's best tokens for one tile of the queries."""
-    document = tl.program_id(0).to(tl.int64)
-    columns = tl.program_id(1) * TILE + tl.arange(0, TILE)
+    """Triton: the best of one share of a document's tokens, for one tile of the queries."""
+    document, share, shares = tl.program_id(0), tl.program_id(1), tl.num_programs(1)
+    columns = tl.program_id(2).to(tl.int64) * TILE + tl.arange(0, TILE)
+    is_query = columns < query_count
     # Clamped, because checking them on the host would make every call wait for the card.
     first = tl.maximum(tl.load(offsets + document), 0)
     end = tl.minimum(tl.load(offsets + document + 1), token_count)
 
-    factors = tl.load(query_factors + columns)
-    best = tl.zeros((TILE,), tl.float32)
-    place = tl.full((TILE,), -1, tl.int64)
-    for start in range(first, end, BLOCK_ROWS):
+    for start in range(first + share * BLOCK_ROWS, end, shares * BLOCK_ROWS):
         rows = start + tl.arange(0, BLOCK_ROWS).to(tl.int64)
-        products = project(tokens, transposed_queries, rows, end, columns, column_count, width, BLOCK_WIDTH)
-        products *= tl.load(weights + rows, mask=rows < end, other=0.0)[:, None]
-        discount = tl.load(token_factors + rows, mask=rows < end, other=0.0)[:, None] * factors[None, :]
+        is_row = rows < end
+        products = tl.zeros((BLOCK_ROWS, TILE), tl.float32)
+        for feature in range(0, width, BLOCK_WIDTH):
+            features = feature + tl.arange(0, BLOCK_WIDTH)
+            token_tile = tl.load(
+                tokens + rows[:, None] * width + features[None, :],
+                mask=is_row[:, None] & (features < width)[None, :],
+                other=0.0,
+            )
+            query_tile = tl.load(
+                queries + columns[None, :] * width + features[:, None],
+                mask=is_query[None, :] & (features < width)[:, None],
+                other=0.0,
+            )
+            products = tl.dot(token_tile, query_tile, products, input_precision="tf32x3")
+
+        products *= tl.load(weights + rows, mask=is_row, other=0.0)[:, None]
+        discount = tl.load(token_factors + rows, mask=is_row, other=0.0)[:, None]
+        discount *= tl.load(query_factors + columns, mask=is_query, other=0.0)[None, :]
         products *= tl.where(discount > 1, 1.0, discount)  # `tl.minimum` would hide a NaN.
         products = tl.where(products == products, products, float("inf"))
-        products = tl.where((rows < end)[:, None], products, 0.0)
+        products = tl.where(is_row[:, None], products, 0.0)
         peak, row = tl.max(products, axis=0, return_indices=True, return_indices_tie_break_left=True)
-        place = tl.where(peak > best, start + row.to(tl.int64), place)
-        best = tl.where(peak > best, peak, best)
-
-    cells = columns.to(tl.int64) * tl.num_programs(0) + document
-    tl.store(scores + cells, best)
-    tl.store(places + cells, place)
+        # Positive floats are ordered as their bits are, and a maximum is the same in any order.
+        match = peak.to(tl.int32, bitcast=True).to(tl.int64) << 32 | (
+            ~(start + row.to(tl.int64)) & (2**32 - 1)
+        )
+        cells = packed + columns * tl.num_programs(0) + document
+        tl.atomic_max(cells, match, mask=is_query & (peak > 0), sem="relaxed")
 
 
 def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor, ...]:

@@ -1,15 +1,14 @@
-"""The stored sketches most similar to each query, found in one pass with a running top-k.
+"""The stored sketches most similar to each query, found in one pass over them.
 
-Rows are scanned in growing stretches. From each, only the *contenders* are kept: the rows that beat a
-query's k-th best score so far, its *floor*. The two forms differ only in how they find them.
+The PyTorch form keeps a running top-k. It scans growing stretches of rows, and keeps only the *contenders*:
+the rows that beat a query's k-th best score so far. On a GPU each stretch would wait for the host, so the
+Triton form scores every row in one launch, and then sorts only the groups of rows whose best is highest.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -28,6 +27,7 @@ STRETCH_GROWTH = 16
 MOST_CONTENDERS = 2**22
 # On a CPU, longer stretches leave the cache, and fresh pages for their scores cost a tenth of the scan.
 MOST_CPU_CONTENDERS = 2**17
+GROUP_ROWS = 64
 
 
 def top_k(
@@ -85,14 +85,8 @@ def _stays_finite(query_scales: Tensor, scales: Tensor, width: int) -> bool:
     return bool((128**2 * width * query_scales.abs().max() * largest_scale).isfinite())
 
 
-def running_top_k(
-    find_contenders: Callable[..., tuple[Tensor, Tensor]],
-    query_codes: Tensor,
-    query_scales: Tensor,
-    codes: Tensor,
-    scales: Tensor,
-    k: int,
-    eligible: Tensor,
+def top_k_torch(
+    query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, k: int, eligible: Tensor
 ) -> tuple[Tensor, Tensor]:
     best_scores = scales.new_full((len(query_codes), k), -math.inf)
     best_rows = torch.zeros_like(best_scores, dtype=torch.int64)
@@ -102,7 +96,7 @@ def running_top_k(
     start, length = 0, FIRST_STRETCH
     while start < len(codes):
         stretch = slice(start, start + length)
-        scores, rows = find_contenders(
+        scores, rows = _contenders(
             query_codes, query_scales, codes[stretch], scales[stretch], eligible[stretch], best_scores
         )
         # Contenders come in row order, so a stable sort gives ties to the lower row.
@@ -113,7 +107,7 @@ def running_top_k(
     return best_scores, best_rows
 
 
-def contenders_torch(
+def _contenders(
     query_codes: Tensor, query_scales: Tensor, codes: Tensor, scales: Tensor, eligible: Tensor, best: Tensor
 ) -> tuple[Tensor, Tensor]:
     def contending(scores: Tensor) -> Tensor:
@@ -137,62 +131,59 @@ def contenders_torch(
     return products.mul_(query_scales[:, None]).mul_(scales[rows]), rows.expand(len(products), -1)
 
 
-def top_k_triton(*arguments: Any, config: Config | None = None) -> tuple[Tensor, Tensor]:
-    return running_top_k(partial(contenders_triton, config=config), *arguments)
-
-
-def contenders_triton(
+def top_k_triton(
     query_codes: Tensor,
     query_scales: Tensor,
     codes: Tensor,
     scales: Tensor,
+    k: int,
     eligible: Tensor,
-    best: Tensor,
-    config: Config | None,
+    config: Config | None = None,
 ) -> tuple[Tensor, Tensor]:
     (query_count, width), row_count = query_codes.shape, len(codes)
     if width > INT32_TERMS:  # The kernel's int32 sums could wrap.
-        return contenders_torch(query_codes, query_scales, codes, scales, eligible, best)
-    # Room for the worst case, of which the kernel writes only the first `counts[query]` places.
-    scores = scales.new_empty((query_count, row_count))
-    rows = torch.empty_like(scores, dtype=torch.int32)
-    counts = rows.new_zeros(query_count)
-    tile = tile_for(query_count)
-    KERNEL.launch(
-        lambda block: (ceil_div(row_count, block), ceil_div(query_count, tile)),
-        *(
-            tensor.contiguous()
-            for tensor in (query_codes, query_scales, codes, scales, eligible, best[:, -1])
-        ),
-        scores,
-        rows,
-        counts,
-        query_count,
-        row_count,
-        width,
-        rows=row_count,
-        tile=tile,
-        config=config,
-        enable_fp_fusion=False,
-    )
-    most = int(counts.max())
-    unwritten = torch.arange(most, device=counts.device) >= counts[:, None]
-    # Programs finish in any order.
-    rows, order = rows[:, :most].masked_fill(unwritten, row_count).sort(dim=1)
-    return scores[:, :most].masked_fill(unwritten, -math.inf).gather(1, order), rows.long()
+        return top_k_torch(query_codes, query_scales, codes, scales, k, eligible)
+    tile, stored = tile_for(query_count), [it.contiguous() for it in (codes, scales, eligible)]
+    padded_count, found = ceil_div(row_count, GROUP_ROWS) * GROUP_ROWS, []
+    for start in range(0, query_count, tile):  # Each tile reads the codes anyway, and this bounds `scores`.
+        queries = [it[start : start + tile].contiguous() for it in (query_codes, query_scales)]
+        scores = scales.new_empty((len(queries[0]), padded_count))
+        KERNEL.launch(
+            lambda block: (ceil_div(padded_count, block),),
+            *queries,
+            *stored,
+            scores,
+            *scores.shape,
+            row_count,
+            width,
+            rows=row_count,
+            tile=tile,
+            config=config,
+            enable_fp_fusion=False,
+        )
+        found.append(_highest(scores, k))
+    best_scores, best_rows = map(torch.cat, zip(*found, strict=True))
+    return best_scores, best_rows
 
 
-def contenders_kernel(
+def _highest(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The k best rows lie in the k groups with the best peaks. Stable sorts give ties to the lower row."""
+    peaks = scores.unflatten(1, (-1, GROUP_ROWS)).amax(2)
+    groups = peaks.argsort(dim=1, descending=True, stable=True)[:, :k].sort().values
+    rows = (groups[..., None] * GROUP_ROWS + torch.arange(GROUP_ROWS, device=scores.device)).flatten(1)
+    best, order = scores.gather(1, rows).sort(dim=1, descending=True, stable=True)
+    return best[:, :k], rows.gather(1, order[:, :k])
+
+
+def scores_kernel(
     query_codes: tl.tensor,
     query_scales: tl.tensor,
     codes: tl.tensor,
     scales: tl.tensor,
     eligible: tl.tensor,
-    floors: tl.tensor,
-    contender_scores: tl.tensor,
-    contender_rows: tl.tensor,
-    counts: tl.tensor,
+    scores: tl.tensor,
     query_count: int,
+    padded_count: int,
     row_count: int,
     width: int,
     size_class: int,
@@ -200,9 +191,9 @@ def contenders_kernel(
     BLOCK_ROWS: tl.constexpr,
     BLOCK_WIDTH: tl.constexpr,
 ) -> None:
-    """Triton: score one block of rows against one tile of queries, and append those above the floors."""
+    """Triton: one block of rows' scores. Those of ineligible rows and of the padding are minus infinity."""
     rows = tl.program_id(0).to(tl.int64) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)
-    queries = tl.program_id(1).to(tl.int64) * TILE + tl.arange(0, TILE)
+    queries = tl.arange(0, TILE).to(tl.int64)
     is_row, is_query = rows < row_count, queries < query_count
 
     products = tl.zeros((BLOCK_ROWS, TILE), tl.int32)
@@ -220,25 +211,22 @@ def contenders_kernel(
         )
         products = tl.dot(code_tile, query_tile, products, out_dtype=tl.int32)
 
-    scores = products.to(tl.float32) * tl.load(query_scales + queries, mask=is_query, other=0.0)[None, :]
-    scores *= tl.load(scales + rows, mask=is_row, other=0.0)[:, None]
-    floor = tl.load(floors + queries, mask=is_query, other=float("inf"))
-    contends = (scores > floor[None, :]) & (tl.load(eligible + rows, mask=is_row, other=0) != 0)[:, None]
-
-    # One atomic addition for each query reserves the places of all this block's contenders.
-    found = tl.sum(contends.to(tl.int32), axis=0)
-    first_place = tl.atomic_add(counts + queries, found, mask=found > 0, sem="relaxed")
-    places = (queries * row_count + first_place)[None, :] + (tl.cumsum(contends.to(tl.int32), axis=0) - 1)
-    tl.store(contender_scores + places, scores, mask=contends)
-    tl.store(contender_rows + places, rows.to(tl.int32)[:, None], mask=contends)
+    scaled = products.to(tl.float32) * tl.load(query_scales + queries, mask=is_query, other=0.0)[None, :]
+    scaled *= tl.load(scales + rows, mask=is_row, other=0.0)[:, None]
+    is_eligible = tl.load(eligible + rows, mask=is_row, other=0) != 0
+    tl.store(
+        scores + queries[None, :] * padded_count + rows[:, None],
+        tl.where(is_eligible[:, None], scaled, float("-inf")),
+        mask=is_query[None, :] & (rows < padded_count)[:, None],
+    )
 
 
 def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor | int, ...]:
-    """Two stretches of rows, which repeat so that scores tie."""
+    """More groups of rows than k. The rows repeat, so that scores tie."""
     generator = torch.Generator().manual_seed(0)
     codes = torch.randint(-128, 128, (900, 304), generator=generator, dtype=dtype)
     scales = torch.rand(len(codes), generator=generator, dtype=torch.float32)
-    rows = torch.randint(len(codes), (FIRST_STRETCH + 300,), generator=generator)
+    rows = torch.randint(len(codes), (60 * GROUP_ROWS + 7,), generator=generator)
     eligible = torch.rand(len(rows), generator=generator) < 0.8
     return codes[: tile - 1], scales[: tile - 1], codes[rows], scales[rows], 50, eligible
 
@@ -248,5 +236,5 @@ def _configs(tile: int) -> list[Config]:
     return [Config(64, 256, 4, 3), Config(64, 128, 4, 4), Config(128, 128, 8, 4)]
 
 
-KERNEL = TunedKernel(contenders_kernel, _configs, widths=("width",), accumulators=("counts",))
-TOP_K = Operation("top_k", partial(running_top_k, contenders_torch), top_k_triton, _example, KERNEL.configs)
+KERNEL = TunedKernel(scores_kernel, _configs, widths=("width",))
+TOP_K = Operation("top_k", top_k_torch, top_k_triton, _example, KERNEL.configs)

@@ -17,7 +17,7 @@ from attribution_kernels.projection import (
     projection_configs,
     require_projectable,
 )
-from attribution_kernels.tuning import Config, TunedKernel, ceil_div, jit, tile_for
+from attribution_kernels.tuning import MOST_SHARES, Config, TunedKernel, ceil_div, jit, tile_for
 
 if TYPE_CHECKING:
     import triton.language as tl
@@ -94,9 +94,9 @@ def sketch_triton(
 ) -> Tensor:
     document_count, side = len(offsets) - 1, input_projection.shape[1]
     # Several programs share a document, or a batch of few documents would leave the card idle. Their
-    # sums are added afterwards, not atomically, so that results repeat exactly. 1,024 is untuned.
+    # sums are added afterwards, not atomically, so that results repeat exactly.
     # With larger blocks the spare shares write zeros, so every config fills the same `sums`.
-    shares = min(max(ceil_div(len(inputs), document_count * FEWEST_TOKENS), 1), 1024)
+    shares = min(max(ceil_div(len(inputs), document_count * FEWEST_TOKENS), 1), MOST_SHARES)
     sums = inputs.new_empty((document_count, shares, side, side), dtype=torch.float32)
     tile = tile_for(side)
     KERNEL.launch(

@@ -13,6 +13,8 @@ TILES = (32, 64)
 SIZE_CLASSES = (1024, 8192)
 # These differ from call to call. Triton would compile again for 1, and for a multiple of 16.
 UNSPECIALIZED = ("token_count", "row_count", "query_count", "size_class")
+# The most programs that share one document's tokens. This many fill any card.
+MOST_SHARES = 1024
 
 
 class Config(NamedTuple):
@@ -40,8 +42,6 @@ class TunedKernel:
     """Those to try for a tile."""
     widths: tuple[str, ...]
     """The arguments for each value of which it is tuned anew."""
-    accumulators: tuple[str, ...] = ()
-    """Outputs that it adds to. Tuning runs it many times, so they are zeroed before each."""
 
     def launch(
         self,
@@ -74,7 +74,6 @@ def autotuner(kernel: TunedKernel, dtype: torch.dtype, tile: int) -> Any:
     return triton.autotune(
         [config.for_triton(dtype) for config in kernel.configs(tile)],
         key=[*kernel.widths, "size_class", "TILE"],
-        reset_to_zero=list(kernel.accumulators),
         # On disk, so that later processes do not tune again, and sum in the same order.
         cache_results=True,
     )(jit(kernel.source))

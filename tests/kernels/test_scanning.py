@@ -48,6 +48,15 @@ def test_ties_go_to_the_lower_row(form, k):
     assert_equals_a_full_sort(torch.ones(2, 2, dtype=torch.int8), torch.tensor([1.0, 0.0]), codes, scales, k)
 
 
+@pytest.mark.parametrize("k", [1, 3])
+def test_the_best_rows_are_found_among_more_groups_than_k(form, k):
+    """Several groups tie at the top, one holds all the runners-up, and the last is partly padding."""
+    scales = -torch.rand(7 * scanning.GROUP_ROWS + 5)
+    scales[[200, 300, 310, -1]], scales[64:128] = torch.tensor([2.0, 2.0, 2.0, 3.0]), 1.0
+    codes = torch.ones(len(scales), 2, dtype=torch.int8)
+    assert_equals_a_full_sort(codes[:2], torch.tensor([1.0, -1.0]), codes, scales, k)
+
+
 def test_rows_too_close_for_an_estimate_are_still_ranked_exactly(form, monkeypatch):
     monkeypatch.setattr(integer_products, "has_exact_int8_products", lambda: False)
     codes = torch.full((300, 64), 100, dtype=torch.int8) + torch.randint(0, 2, (300, 64), dtype=torch.int8)
