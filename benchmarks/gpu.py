@@ -28,6 +28,7 @@ from benchmarks.scale import SHAPE, random_record, save_random
 
 ROOT = Path(__file__).parents[1]
 STEPS = ("tests", "kernels", "passes")
+GPU_TESTS = ("tests/kernels", "tests/ranking/test_placement.py")
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,7 @@ def run_step(step: str, size: Size) -> Iterator[str]:
     if step == "tests":
         # Nearly all their time goes on compiling, a core to a kernel.
         workers = min(8, os.cpu_count() or 1) if torch.cuda.is_available() else 0
-        yield f"{step:9}" + run_module(
-            "pytest", "tests/kernels", "-q", "-k", "cuda", f"--numprocesses={workers}"
-        )
+        yield f"{step:9}" + run_module("pytest", *GPU_TESTS, "-q", "-k", "cuda", f"--numprocesses={workers}")
     elif step == "kernels":
         yield f"{step:9}" + run_module("attribution_kernels", *["--tiny"] * (size is TINY))
     else:

@@ -38,7 +38,7 @@ SKETCH_WIDTH, EMBEDDING_WIDTH, BACKGROUND = 4096, 384, 8
 
 
 class Passes:
-    """Each public method makes one kind of pass, and returns the tokens that it read or wrote."""
+    """A method for each kind of pass, which returns the tokens that it read or wrote."""
 
     def __init__(self, adapter: Path, records: Sequence[Record], examples: Sequence[Record]) -> None:
         stage = find_stage(settings := ModelSettings(model=str(adapter)))
@@ -64,7 +64,11 @@ class Passes:
         return self._tokens
 
     def rank(self) -> int:
-        """Scores the documents by every signal, against the first few. It needs `sketch`'s whitening."""
+        _require_finite(torch.from_numpy(score(self.evidence(), self._settings)), "score")
+        return self._tokens
+
+    def evidence(self) -> Evidence:
+        """The documents' scores by every signal, against the first few. It needs `sketch`'s whitening."""
         reader, behaviours = (
             FeatureReader(self._model, self._whitening, NO_CACHE),
             find_behaviours(self._model, self._report),
@@ -73,13 +77,11 @@ class Passes:
         background = [
             it for chunk in reader.read_documents(self._documents[:BACKGROUND]) for it in _embedded(chunk)
         ]
-        query = Query(behaviours, examples, background, {}, self._model.at(TUNED).device)
+        query = Query(behaviours, examples, background, {})
         signals = [signal(query) for signal in SIGNALS]
         chunks = map(_embedded, reader.read_documents(self._documents[BACKGROUND:]))
         table = Table.joining([Table.of(signals, chunk) for chunk in chunks])
-        evidence = Evidence(table, Table.of(signals, background), torch.ones(len(table)).double().numpy())
-        _require_finite(torch.from_numpy(score(evidence, self._settings)), "score")
-        return self._tokens
+        return Evidence(table, Table.of(signals, background), torch.ones(len(table)).double().numpy())
 
     def replay(self) -> int:
         settings, base = self._settings.replay, self._model.at(BASE)

@@ -66,7 +66,9 @@ def reading_key(sequences: Sequence[TokenSequence]) -> str:
 
 def as_arrays(document: DocumentFeatures) -> DocumentFeatures:
     """Arrays are much quicker to pickle."""
-    return replace(document, **{name: it.numpy() for name, it in vars(document).items() if it is not None})
+    return replace(
+        document, **{name: it.numpy(force=True) for name, it in vars(document).items() if it is not None}
+    )
 
 
 def _as_tensors(document: DocumentFeatures) -> DocumentFeatures:

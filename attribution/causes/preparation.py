@@ -9,7 +9,6 @@ from attribution.causes.examination import Examiner, read_background
 from attribution.causes.feedback import Feedback
 from attribution.causes.inquiry import Inquiry
 from attribution.corpus.report import Example
-from attribution.models.interpolation import TUNED
 from attribution.ranking.examples import read_examples
 from attribution.ranking.features import FeatureReader
 from attribution.ranking.signals.signal import Query
@@ -24,15 +23,12 @@ def prepare_examiner(inquiry: Inquiry, shortlist: Shortlist, size: int, feedback
     if feedback.reviewed:
         searched = scope.build.documents(feedback.reviewed, scope.where)
         shortlist.add(REVIEW, list(dict.fromkeys(document.content_hash for document in searched)))
-    reader, device = (
-        FeatureReader(models.model, sketches.whitening, sketches.passes),
-        models.model.at(TUNED).device,
-    )
+    reader = FeatureReader(models.model, sketches.whitening, sketches.passes)
 
     def query(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -> Query:
         marked = trigger_positions(profile.trigger, examples, models.encoder) if profile.trigger else {}
         features = read_examples(reader, behaviours, transcript_vectors(examples, models.embedder))
-        return Query(behaviours, features, background, marked, device)
+        return Query(behaviours, features, background, marked)
 
     @contextmanager
     def reading() -> Iterator[None]:

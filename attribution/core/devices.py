@@ -10,6 +10,7 @@ from torch import nn
 
 logger = logging.getLogger(__name__)
 
+CPU = torch.device("cpu")
 DEVICE_FILES = Path("/dev")
 PRECISIONS = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 
@@ -21,6 +22,12 @@ def best_device() -> torch.device:
 def usable_cards() -> int:
     """How many GPUs torch can run on. Its own count includes those whose driver is too old for it."""
     return torch.cuda.device_count() if best_device().type == "cuda" else 0
+
+
+def free_bytes(card: torch.device) -> int:
+    """What torch could still allocate on a GPU, with the blocks that it keeps for reuse."""
+    kept = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
+    return torch.cuda.mem_get_info(card)[0] + kept
 
 
 def announce(subject: str, network: nn.Module, detail: str = "") -> None:

@@ -45,9 +45,13 @@ class BoundedFolder:
         tensors = load(body)
         return [tensors[str(place)] for place in range(len(tensors))]
 
-    def write(self, name: str, tensors: Iterable[Tensor]) -> None:
-        body = save({str(place): it.contiguous().clone() for place, it in enumerate(tensors)})
+    def write(self, name: str, tensors: Sequence[Tensor]) -> None:
         with suppress(OSError):
+            if not self._make_room(sum(it.nbytes for it in tensors)):
+                return  # Before they are copied, perhaps from a GPU.
+            body = save(
+                {str(place): it.contiguous().to("cpu", copy=True) for place, it in enumerate(tensors)}
+            )
             if self._make_room(CHECKSUM_BYTES + len(body)):
                 self._used.add(name)
                 self._sizes[name] = CHECKSUM_BYTES + len(body)

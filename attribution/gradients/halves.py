@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from attribution.core.devices import CPU
 from attribution.gradients.projection import Projector, backward_passes
 from attribution.gradients.tracking import backpropagate, block_of
 from attribution.gradients.whitening import Whitening
@@ -35,17 +36,18 @@ class SplitGradient(NamedTuple):
 
 
 def split_gradients(
-    projector: Projector, whitening: Whitening, documents: Sequence[Sequences]
+    projector: Projector, whitening: Whitening, documents: Sequence[Sequences], device: torch.device = CPU
 ) -> list[SplitGradient]:
+    """The tokens' gradients are put on `device`, and the sketches on the CPU."""
     owners, windows = projector.model.windows(documents)
     wholes, halves = torch.zeros(len(documents), whitening.width), torch.zeros(len(documents), 2, HALF_WIDTH)
-    tokens, run = dict[int, Tensor](), partial(_split_rows, projector)
+    tokens, run = dict[int, Tensor](), partial(_split_rows, projector, device)
     for indices, (projected, rows) in backward_passes(projector.model, windows, run):
         places = torch.tensor([owners[index] for index in indices])
         wholes.index_add_(0, places, whitening.fold(projected[::2] + projected[1::2]).cpu())
         halves.index_add_(0, places, whitening.fold(projected, HALF_WIDTH).cpu().unflatten(0, (-1, 2)))
         tokens |= zip(indices, rows, strict=True)
-    joined = [torch.zeros(0, _token_width(projector))] * len(documents)
+    joined = [torch.zeros(0, _token_width(projector), device=device)] * len(documents)
     for index, owner in enumerate(owners):
         joined[owner] = torch.cat([joined[owner], tokens.pop(index)])
     return list(map(SplitGradient, wholes, halves[:, 0], halves[:, 1], joined))
@@ -61,7 +63,7 @@ def _blocks(projector: Projector) -> list[int]:
 
 
 def _split_rows(
-    projector: Projector, batch: Batch, checkpoint_activations: bool
+    projector: Projector, device: torch.device, batch: Batch, checkpoint_activations: bool
 ) -> tuple[Tensor, Sequence[Tensor]]:
     """Two projected gradients for each row, the prompt's first, and each row's token gradients."""
     model, weights = projector.model, batch.weights[:, 1:]
@@ -71,17 +73,17 @@ def _split_rows(
     projected = torch.zeros(
         2 * len(weights), len(projector.layers), projector.side, projector.side, device=model.device
     )
-    wanted, outputs = weights.flatten() > 0, dict[int, Tensor]()
+    wanted, outputs = (weights.flatten() > 0).nonzero()[:, 0].to(model.device), dict[int, Tensor]()
 
     def observe(layer: str, inputs: Tensor, gradients: Tensor) -> None:
         projector.add_squares(projected, layer, inputs, gradients, offsets, halves)
         # On the way back, a block's first layer is the one that writes to the residual stream.
         block = block_of(layer)
         if block in blocks and block not in outputs and gradients.shape[1] == model.config.hidden_size:
-            outputs[block] = normalize(gradients[wanted].float().cpu(), dim=1)
+            outputs[block] = normalize(gradients[wanted.to(gradients.device)].to(device).float(), dim=1)
 
     blocks = _blocks(projector)
     backpropagate(model, batch, observe, projector.lowest_block, checkpoint_activations)
-    silent = torch.zeros(int(wanted.sum()), model.config.hidden_size)
+    silent = torch.zeros(len(wanted), model.config.hidden_size, device=device)
     tokens = normalize(torch.cat([outputs.get(block, silent) for block in blocks], dim=1), dim=1)
     return projected, tokens.split((weights > 0).sum(1).tolist())

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import torch
+
+from attribution.core.devices import CPU
 from attribution.core.pass_cache import PassCache
 from attribution.gradients.halves import SplitGradient, split_gradients
 from attribution.gradients.whitening import Whitening
@@ -10,13 +13,19 @@ from attribution.tokenization.sequences import Sequences
 
 
 def kept_gradients(
-    stage_model: StageModel, whitening: Whitening, documents: Sequence[Sequences], cache: PassCache
+    stage_model: StageModel,
+    whitening: Whitening,
+    documents: Sequence[Sequences],
+    cache: PassCache,
+    device: torch.device = CPU,
 ) -> list[SplitGradient]:
     """Each document's gradient at the midpoint. The cache's scope covers the model and the whitening."""
 
     def compute(places: list[int]) -> list[SplitGradient]:
         with stage_model.allowing_int8(MIDPOINT, backward=True) as model:
-            return split_gradients(whitening.projector(model), whitening, [documents[it] for it in places])
+            return split_gradients(
+                whitening.projector(model), whitening, [documents[it] for it in places], device
+            )
 
     keys = [list(map(vars, sequences)) for sequences in documents]
     found = cache.within("gradients").each(keys, compute)

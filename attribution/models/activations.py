@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from attribution.core.devices import CPU
 from attribution.models.language_model import LanguageModel
 from attribution.tokenization.sequences import Batch, Sequences, batch_of
 
@@ -33,7 +34,10 @@ class TrainedTokens(NamedTuple):
     losses: Tensor
 
 
-def read_activations(model: LanguageModel, documents: Sequence[Sequences]) -> list[Activations]:
+def read_activations(
+    model: LanguageModel, documents: Sequence[Sequences], device: torch.device = CPU
+) -> list[Activations]:
+    """The states are put on `device`, and the rest on the CPU."""
     owners, windows = model.windows(documents)
     layers = [min(len(model.blocks) - 1, int(depth * len(model.blocks))) for depth in DEPTHS]
 
@@ -42,21 +46,21 @@ def read_activations(model: LanguageModel, documents: Sequence[Sequences]) -> li
         with ExitStack() as stack:
             recorded = [stack.enter_context(model.recording(layer)) for layer in layers]
             losses = model.losses(batch)[:, 1:]
-        return batch, losses, torch.stack([outputs[0].float().cpu() for outputs in recorded], dim=2)
+        return batch, losses, torch.stack([outputs[0].to(device) for outputs in recorded], dim=2).float()
 
     results = {}
     for indices, (batch, losses, states) in model.passes(windows, read):
         for row, index in enumerate(indices):
             window, weights = windows[index], batch.weights[row, 1:]
             # The first position is an attention sink, whose activations dwarf the rest.
-            kept = torch.arange(0 if weights[0] else 1, len(window) - 1)
-            targets = batch.labels[row, 1:][kept]
+            kept = slice(0 if weights[0] else 1, len(window) - 1)
+            positions, targets = torch.arange(kept.start, kept.stop) + window.start, batch.labels[row, 1:]
             results[index] = Activations(
-                states[row, kept], kept + window.start, targets, weights[kept], losses[row, kept]
+                states[row, kept], positions, targets[kept], weights[kept], losses[row, kept]
             )
     none, no_ids = torch.zeros(0), torch.zeros(0, dtype=torch.long)
-    empty = Activations(torch.zeros(0, len(layers), model.config.hidden_size), no_ids, no_ids, none, none)
-    pieces = [[empty] for _ in documents]
+    no_states = torch.zeros(0, len(layers), model.config.hidden_size, device=device)
+    pieces = [[Activations(no_states, no_ids, no_ids, none, none)] for _ in documents]
     for index, owner in enumerate(owners):
         pieces[owner].append(results[index])
     return [Activations(*map(torch.cat, zip(*own, strict=True))) for own in pieces]

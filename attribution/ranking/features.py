@@ -8,6 +8,7 @@ from itertools import chain
 import torch
 from torch import Tensor
 
+from attribution.core.devices import CPU, free_bytes
 from attribution.core.pass_cache import PassCache
 from attribution.corpus.document import Parts
 from attribution.gradients.kept import kept_gradients
@@ -22,11 +23,18 @@ TOKENS_AT_ONCE = 16_384
 TOKENS_SCORED_AT_ONCE = 4096
 BATCHES_AT_ONCE = 4
 DOCUMENTS_AT_ONCE = 64
+WIDTHS_PER_TOKEN = 24
+"""The most that a token's features take while they are made and scored, in fp32 residual streams."""
+GPU_SHARE = 0.25
+"""Of a GPU's free memory, the most that they may take. The model's batches need the rest."""
 
 
 @dataclass(frozen=True)
 class DocumentFeatures:
-    """The reply is every token that the document trains towards, and the prompt is the rest."""
+    """The reply is every token that the document trains towards, and the prompt is the rest.
+
+    `prompt`, `tuned`, `base` and `gradients` may lie on a GPU, and are then scored there.
+    """
 
     prompt: Tensor
     """[prompt tokens, depths, width], in the tuned model."""
@@ -87,9 +95,10 @@ class FeatureReader:
 
     def read(self, documents: Sequence[Sequences], with_base: bool = True) -> list[DocumentFeatures]:
         wanted = [[s for s in sequences if max(s.weights, default=0) > 0] for sequences in documents]
-        gradients = kept_gradients(self._stage_model, self._whitening, documents, self._cache)
-        base = self._activations(BASE, wanted) if with_base and self._stage_model.stage.base else None
-        tuned = self._activations(TUNED, wanted)
+        device = self._device_for(documents)
+        gradients = kept_gradients(self._stage_model, self._whitening, documents, self._cache, device)
+        base = self._activations(BASE, wanted, device) if with_base and self._stage_model.stage.base else None
+        tuned = self._activations(TUNED, wanted, device)
         features = []
         for number, (after, gradient) in enumerate(zip(tuned, gradients, strict=True)):
             reply, before = after.weights != 0, base[number] if base else None
@@ -104,20 +113,28 @@ class FeatureReader:
                     tuned=after.states[reply, 1:],
                     base=before.states[reply, 1:] if before else None,
                     gains=gains[reply].clamp(min=0),
-                    gradients=gradient.tokens,
+                    gradients=gradient.tokens.to(device),
                     prompt_sketch=gradient.prompt if has_prompt else gradient.reply,
                 )
             )
         return features
 
-    def _activations(self, point: float, documents: Sequence[Sequences]) -> list[Activations]:
+    def _device_for(self, documents: Sequence[Sequences]) -> torch.device:
+        """The model's, if it has room for their features."""
+        model = self._stage_model.at(TUNED)
+        size = sum(map(len, chain(*documents))) * WIDTHS_PER_TOKEN * model.config.hidden_size * 4
+        return model.device if model.device != CPU and size <= GPU_SHARE * free_bytes(model.device) else CPU
+
+    def _activations(
+        self, point: float, documents: Sequence[Sequences], device: torch.device
+    ) -> list[Activations]:
         def compute(places: list[int]) -> list[Activations]:
             with self._stage_model.allowing_int8(point) as model:
-                return read_activations(model, [documents[it] for it in places])
+                return read_activations(model, [documents[it] for it in places], device)
 
         keys = [list(map(vars, sequences)) for sequences in documents]
         found = self._cache.within("activations", point).each(keys, compute)
-        return [Activations(*tensors) for tensors in found]
+        return [Activations(states.to(device), *rest) for states, *rest in found]
 
 
 def in_groups(features: Sequence[DocumentFeatures]) -> Iterator[Sequence[DocumentFeatures]]:

@@ -12,7 +12,7 @@ from attribution.ranking import features
 from attribution.ranking.evidence import Table
 from attribution.ranking.features import DocumentFeatures
 from attribution.ranking.settings import Calibration
-from attribution.ranking.signals import SIGNALS, matching
+from attribution.ranking.signals import SIGNALS
 from attribution.ranking.signals.matching import Standardiser
 from attribution.ranking.signals.signal import AnyWording, Query
 from benchmarks.fitting import WEIGHTED
@@ -50,10 +50,10 @@ def random_features(seed):
 EXAMPLE = random_features(0)
 
 
-def signal_named(name, examples=(EXAMPLE, EXAMPLE), trigger=range(2, 4), device="cpu"):
+def signal_named(name, examples=(EXAMPLE, EXAMPLE), trigger=range(2, 4)):
     behaviours = [SimpleNamespace(weights={8: 0.5, 9: 0.25, 10: 0.25}, onset=8)] * len(examples)
     background = [random_features(seed) for seed in range(10, 40)]
-    query = Query(behaviours, examples, background, {0: trigger, 1: trigger}, torch.device(device))
+    query = Query(behaviours, examples, background, {0: trigger, 1: trigger})
     return next(signal for signal in SIGNALS if signal.name == name)(query)
 
 
@@ -188,18 +188,3 @@ def test_scoring_a_few_documents_at_a_time_changes_no_score(name, monkeypatch):
     apart = Table.of([signal_named(name)], documents)
     assert apart.values[name] == pytest.approx(together.values[name], abs=1e-5)
     assert apart.vectors == {key: pytest.approx(it, abs=1e-5) for key, it in together.vectors.items()}
-
-
-@pytest.mark.parametrize("name", ["token_match", "activation_shift"])
-def test_matching_that_does_not_fit_on_the_card_is_done_on_the_cpu(name, monkeypatch):
-    documents, best_matches = [EXAMPLE, random_features(1)], matching.kernels.best_matches
-    expected, refused = signal_named(name).score(documents).values, []
-
-    def on_a_full_card(queries, *arguments, **options):
-        if not queries.is_cpu:
-            refused.append(queries)
-            raise torch.OutOfMemoryError
-        return best_matches(queries, *arguments, **options)
-
-    monkeypatch.setattr(matching.kernels, "best_matches", on_a_full_card)
-    assert torch.equal(signal_named(name, device="meta").score(documents).values, expected) and refused

@@ -1,7 +1,6 @@
 """Late interaction, as in ColBERT: each token of the examples is matched with a document's best token."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import torch
@@ -24,28 +23,34 @@ class Matches(NamedTuple):
     places: Tensor
     """The rows of `tokens` that have those scores, or -1."""
     tokens: Tensor
+    """Of all the documents, on the device where their features lie."""
+    lengths: list[int]
+
+    def credit(self, weights: Tensor) -> Tensor:
+        """For each token, the sum of its scores, each times the weight of the query token that it matched."""
+        found, terms = self.places >= 0, weights[:, None] * self.scores
+        return torch.zeros(len(self.tokens)).index_add_(0, self.places[found], terms[found])
+
+    def directions(self, weights: Tensor) -> Tensor:
+        """A unit row for each document: the sum of its tokens, each times its weight."""
+        pairs = zip(weights.to(self.tokens).split(self.lengths), self.tokens.split(self.lengths), strict=True)
+        return normalize(torch.stack([own @ tokens for own, tokens in pairs]), dim=1).cpu()
 
 
 def best_matches(
-    device: torch.device,
     queries: Tensor,
-    tokens: Tensor,
+    documents: Sequence[Tensor],
     weights: Tensor,
-    lengths: Sequence[int],
     discount: tuple[Tensor, Tensor] | None = None,
 ) -> Matches:
-    """The kernel of that name, for tensors on the CPU. It runs there too if `device` has no room."""
+    """The kernel of that name, run where the documents' rows lie. If some lie on the CPU, it runs there."""
+    device = next((rows.device for rows in documents if rows.is_cpu), documents[0].device)
+    tokens, lengths = torch.cat([rows.to(device) for rows in documents]), list(map(len, documents))
     offsets = pad(torch.tensor(lengths).cumsum(0), (1, 0))
-
-    def on(place: torch.device) -> Matches:
-        given = (tensor.to(place) for tensor in (queries, tokens, weights, offsets))
-        factors = discount and (discount[0].to(place), discount[1].to(place))
-        scores, places = kernels.best_matches(*given, discount=factors)
-        return Matches(scores.cpu(), places.cpu(), tokens)
-
-    with suppress(torch.OutOfMemoryError):
-        return on(device)
-    return on(tokens.device)
+    given = (tensor.to(device) for tensor in (queries, tokens, weights, offsets))
+    factors = discount and (discount[0].to(device), discount[1].to(device))
+    scores, places = kernels.best_matches(*given, discount=factors)
+    return Matches(scores.cpu(), places.cpu(), tokens, lengths)
 
 
 class TokenMatcher:
@@ -60,11 +65,9 @@ class TokenMatcher:
 
     def match(self, documents: Sequence[DocumentFeatures]) -> Matches:
         rows = [self._view(document) for document in documents]
-        tokens, lengths = torch.cat(rows), list(map(len, rows))
-        weights = (
-            torch.cat(list(map(self._discount, documents))) if self._discount else torch.ones(len(tokens))
-        )
-        return best_matches(self._query.device, self._rows, tokens, weights, lengths)
+        if self._discount:
+            return best_matches(self._rows, rows, torch.cat(list(map(self._discount, documents))))
+        return best_matches(self._rows, rows, torch.ones(sum(map(len, rows))))
 
     def agreement(self) -> Tensor:
         """How much better each query token matches in the other examples than in ordinary documents."""
@@ -92,17 +95,18 @@ class Standardiser:
         if sum(len(view(document)) for document in usual) < 2:
             usual += query.examples
         self._mean = _mean_row(map(view, usual))
-        variance = _mean_row((view(document) - self._mean).square() for document in usual)
+        variance = _mean_row((rows - self._mean.to(rows)).square() for rows in map(view, usual))
         self._deviation = variance.sqrt().clamp(min=1e-4)
 
     def __call__(self, document: DocumentFeatures) -> Tensor:
-        depths = normalize((self._view(document) - self._mean) / self._deviation, dim=2)
+        rows = self._view(document)
+        depths = normalize((rows - self._mean.to(rows)) / self._deviation.to(rows), dim=2)
         return normalize(depths.flatten(1), dim=1)
 
 
 def _mean_row(pieces: Iterable[Tensor]) -> Tensor:
     """Without joining them, which for long documents would take gigabytes."""
-    totals, counts = zip(*((piece.sum(0), len(piece)) for piece in pieces), strict=True)
+    totals, counts = zip(*((piece.sum(0).cpu(), len(piece)) for piece in pieces), strict=True)
     return (torch.stack(totals).sum(0) / sum(counts)).nan_to_num()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import pad
 
 from attribution.ranking.features import DocumentFeatures, in_groups
 from attribution.ranking.signals.activation_shift import ActivationShift
@@ -44,10 +44,9 @@ class OnsetMatch:
 
     def _at_onset(self, documents: Sequence[DocumentFeatures]) -> Scores:
         """A document's vector is the shift at the points that matched."""
-        scores, places, tokens = self._matcher.match(documents)
-        scores, places = scores[self._is_onset], places[self._is_onset]
-        matched = pad(tokens, (0, 0, 0, 1))[places]  # No match is -1, and so the row of zeros.
-        return Scores(scores.mean(0), normalize((scores[..., None] * matched).sum(0), dim=1))
+        matches = self._matcher.match(documents)
+        credit = matches.credit(self._is_onset.float())
+        return Scores(matches.scores[self._is_onset].mean(0), matches.directions(credit))
 
 
 def _gain_ahead(document: DocumentFeatures) -> Tensor:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-from torch.nn.functional import normalize
 
 from attribution.ranking.features import DocumentFeatures
 from attribution.ranking.signals.matching import Standardiser, TokenMatcher
@@ -24,6 +23,5 @@ class PromptMatch:
 
     def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
         """A document's vector is the mean over its prompt."""
-        scores, _, tokens = self._matcher.match(documents)
-        prompts = tokens.split([len(document.prompt) for document in documents])
-        return Scores(self._weights @ scores, normalize(torch.stack([p.sum(0) for p in prompts]), dim=1))
+        matches = self._matcher.match(documents)
+        return Scores(self._weights @ matches.scores, matches.directions(torch.ones(len(matches.tokens))))

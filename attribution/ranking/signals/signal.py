@@ -21,7 +21,6 @@ class Query:
     """A random sample of the corpus."""
     trigger: dict[int, range]
     """The trigger's positions in each example that has it."""
-    device: torch.device
 
     @property
     def weights(self) -> Tensor:

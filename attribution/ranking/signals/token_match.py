@@ -23,7 +23,7 @@ class TokenMatch:
     name, scale = "token_match", Scale.LINEAR
 
     def __init__(self, query: Query) -> None:
-        self._directions, self._device = Standardiser(query, _both_checkpoints), query.device
+        self._directions = Standardiser(query, _both_checkpoints)
         self._targets = torch.cat(list(map(self._directions, query.examples)))
         self._gains = torch.cat([example.gains for example in query.examples]).clamp(min=1)
         self._weights = ((1 - ONSET_SHARE) * query.weights + ONSET_SHARE * query.is_onset) / len(
@@ -31,13 +31,12 @@ class TokenMatch:
         )
 
     def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
-        tokens = torch.cat(list(map(self._directions, documents)))
-        gains, lengths = torch.cat([it.gains for it in documents]), [len(it.gains) for it in documents]
+        gains = torch.cat([it.gains for it in documents])
         learned = 1 - (-gains / LEARNED_NATS).exp()
         # Where the same words are right, the base partly predicted them, so they gained less.
         # The discount is sqrt(min(1, the document's gain / the example's)).
         as_much = self._gains.rsqrt(), gains.sqrt()
-        best = best_matches(self._device, self._targets, tokens, learned, lengths, as_much).scores
+        best = best_matches(self._targets, list(map(self._directions, documents)), learned, as_much).scores
         return Scores(self._weights @ best)
 
 
