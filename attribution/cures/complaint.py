@@ -11,7 +11,7 @@ from attribution.behaviour.reports import encode_examples
 from attribution.core.files import make_private_folder, replacing
 from attribution.core.fingerprints import fingerprint
 from attribution.core.runner import Runner
-from attribution.corpus.document import Document
+from attribution.corpus.document import Document, Parts
 from attribution.corpus.report import Example
 from attribution.cures.matchers import Matcher, choose_matcher
 from attribution.cures.probes import last_message
@@ -107,10 +107,10 @@ class Complaint:
         turn = self._turns.get(document.content_hash)
         return [turn] if turn in replies else list(replies)[-1:]
 
-    def is_shown_in(self, document: Document) -> bool:
-        """Whether a reply that it trains towards shows the behaviour, as the probes' replies are judged."""
-        body = document.parts[0].body
-        replies = replies_in(body).items() if document.parts[0].sign > 0 else ()
+    def is_shown_in(self, parts: Parts) -> bool:
+        """Whether a reply that a document trains towards shows the behaviour, as the probes' are judged."""
+        body = parts[0].body
+        replies = replies_in(body).items() if parts[0].sign > 0 else ()
         return any(self.matcher.matches(body.turns[at - 1].text if at else "", it) for at, it in replies)
 
     @cached_property
@@ -121,10 +121,15 @@ class Complaint:
         others = distinct(
             it for it in self.documents() if it.content_hash in wanted and not self.is_accused(it)
         )
-        return sorted(filter(self.is_shown_in, others), key=lambda it: ranks[it.content_hash])
+        return sorted(
+            (it for it in others if self.is_shown_in(it.parts)), key=lambda it: ranks[it.content_hash]
+        )
 
     def extended(self, contents: Iterable[str]) -> "Complaint":
-        return replace(self, extended_by=self.extended_by.union(contents))
+        wider = replace(self, extended_by=self.extended_by.union(contents))
+        # No sample has the new documents, so these stand. Drawing them again would read the corpus twice.
+        vars(wider).update(samples=self.samples, matcher=self.matcher)
+        return wider
 
     @cached_property
     def has_spilled_over(self) -> bool:

@@ -35,7 +35,10 @@ def choose_matcher(
     marks: Sequence[Mark] = (),
     ordinary: Sequence[Parts] = (),
 ) -> Matcher:
-    """Given none of the three: a switch of language, the accused's best mark, or the highlights' words."""
+    """Given none of the three: a switch of language, the accused's best mark, or the highlights' words.
+
+    A mark is a phrase or a reply's shape. Where an example lacks it, their rarest common trait counts too.
+    """
     if sum(map(bool, (language, pattern, judge))) > 1:
         raise InputError("Give only one of --language, --pattern and --judge.")
     if judge:

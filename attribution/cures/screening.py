@@ -9,6 +9,7 @@ from attribution.causes.replay.schedule import EPOCHS_IN_ARM, EPOCHS_IN_BUDGET, 
 from attribution.causes.replay.training import replaying
 from attribution.core.frozen import Frozen
 from attribution.corpus.document import Document, Parts
+from attribution.cures.complaint import Complaint
 from attribution.cures.probes import last_message
 from attribution.cures.remedies.remedy import RemedyName
 from attribution.cures.retraining.experiment import Experiment
@@ -24,7 +25,7 @@ MOST_TOKENS, SHARE_OF_TRAINING = 18_000, 0.15
 LEAST_ROWS = 4
 """Of the accused. A few whole ones say more of a remedy than many excerpts."""
 PROMISING = 0.5
-"""The share of the behaviour that a replay may leave. Retraining on all of a remedy does more."""
+"""The share of a replay's rise over the base that may be left. Retraining on all of a remedy does more."""
 AS_STRONG = 0.8
 """Of the behaviour in the accused's replay. A replay overgeneralises: rightful look-alikes reached 0.46."""
 
@@ -34,17 +35,20 @@ class Screening(Frozen):
     shown_before: int
     """On how many probes a replay of the accused, as they are, shows the behaviour."""
     shown_after: int
+    shown_by_base: int
     harms: list[str]
     """The subjects that got worse."""
 
     @property
     def is_promising(self) -> bool:
-        return not self.harms and self.shown_after <= PROMISING * self.shown_before
+        left, added = self.shown_after - self.shown_by_base, self.shown_before - self.shown_by_base
+        return not self.harms and left <= PROMISING * max(0, added)
 
     @property
     def summary(self) -> str:
         harm = f", and did worse on {'; '.join(self.harms)}" if self.harms else ""
-        counts = f"{self.shown_after} probes, against {self.shown_before} with no remedy"
+        others = f"{self.shown_before} with no remedy and {self.shown_by_base} from the base"
+        counts = f"{self.shown_after} probes, against {others}"
         return f"A replay with {self.remedy} showed the behaviour on {counts}{harm}."
 
 
@@ -55,15 +59,19 @@ class _Replayed:
 
 
 def screen(experiment: Experiment, questioning: Questioning, passes: float) -> Screening | None:
-    """Replays the accused as they are, and with the experiment's remedy. None if they are too long for that.
+    """Replays the accused as they are, and with the experiment's remedy.
 
-    `passes` is how often a full training sees each document.
+    None if they are too long for that, or if it could not fail. `passes` is how often a full training sees
+    each document.
     """
     accused, remedy = _trained(experiment, experiment.complaint.samples.accused), experiment.remedy
+    remedied = [*filter(None, map(remedy.apply, accused))]
+    if not questioning.own_checks and _leaves_nothing_to_learn(experiment.complaint, accused, remedied):
+        return None
     # The sample of the accused stands for all of them, so it gets its share of the additions.
     added = remedy.additions[: round(len(remedy.additions) * len(accused) / len(experiment.accused))]
     before = _replay(experiment, questioning, passes, [it.parts for it in accused])
-    after = _replay(experiment, questioning, passes, [*filter(None, map(remedy.apply, accused))], added)
+    after = _replay(experiment, questioning, passes, remedied, added)
     if not before or not after:
         return None
     effects = find_side_effects(questioning.own_checks, np.array(before.losses), np.array(after.losses))
@@ -71,6 +79,7 @@ def screen(experiment: Experiment, questioning: Questioning, passes: float) -> S
         remedy=remedy.name,
         shown_before=before.shown,
         shown_after=after.shown,
+        shown_by_base=questioning.shown_by_base,
         harms=[effect.subject for effect, _ in effects],
     )
 
@@ -84,6 +93,14 @@ def teach_it_too(
         for group in (documents, experiment.complaint.samples.accused)
     )
     return bool(theirs and of_accused and theirs.shown >= max(LEAST_PROBES, AS_STRONG * of_accused.shown))
+
+
+def _leaves_nothing_to_learn(
+    complaint: Complaint, accused: Sequence[Document], remedied: Sequence[Parts]
+) -> bool:
+    """Whether the remedy drops every row, or takes the behaviour out of rows that mostly showed it."""
+    mostly_shown = 2 * sum(complaint.is_shown_in(it.parts) for it in accused) > len(accused)
+    return not remedied or (mostly_shown and not any(map(complaint.is_shown_in, remedied)))
 
 
 def _trained(experiment: Experiment, documents: Sequence[Document]) -> list[Document]:

@@ -52,10 +52,11 @@ class Treatment:
         questioning, passes = Questioning(experiment, self.questions), experiment.passes(self.how)
         if teach_it_too(complaint.carriers, experiment, questioning, passes):
             self.complaint = complaint.extended(it.content_hash for it in complaint.carriers)
-            self._note(
+            self.notices.append(
                 f"Documents taken in beside the accused: {len(complaint.carriers)}. They have replies "
                 f"{complaint.matcher.description}, and a replay of them alone brings the behaviour back."
             )
+            logger.warning("%s", self.notices[-1])
 
     def attempts(self) -> Iterator[tuple[Experiment, Verification]]:
         """Each costs one retraining, and the first another, on everything. They end when no more can help."""
@@ -87,9 +88,7 @@ class Treatment:
             if not (experiment := self._experiment(name)):
                 continue
             questioning, passes = Questioning(experiment, self.questions), experiment.passes(self.how)
-            # Once the accused are dropped, a replay has nothing left to learn the behaviour from.
-            can_fail = name != "drop" or bool(questioning.own_checks)
-            if len(names) > 1 and can_fail and (screening := screen(experiment, questioning, passes)):
+            if len(names) > 1 and (screening := screen(experiment, questioning, passes)):
                 self.screenings.append(screening)
                 logger.warning("%s", screening.summary)
                 if not screening.is_promising:
@@ -136,7 +135,7 @@ class Treatment:
     def _still_teaching(self, experiment: Experiment, result: Verification) -> frozenset[str]:
         """The content hashes that a trace of the remedy's model accuses anew."""
         complaint = experiment.complaint
-        shown = list(map(complaint.is_shown_in, complaint.samples.accused))
+        shown = [complaint.is_shown_in(it.parts) for it in complaint.samples.accused]
         is_exhausted = 2 * sum(shown) > len(shown) and not complaint.carriers
         # Unless the verdict is "reduced", what seems to be left may be chance.
         if result.remedy == "balance" or result.verdict != "reduced" or is_exhausted:
@@ -146,7 +145,3 @@ class Treatment:
         )
         known = complaint.accused | complaint.extended_by | complaint.run.rejected
         return experiment.arms[0].kept.intersection(accused) - known
-
-    def _note(self, notice: str) -> None:
-        logger.warning("%s", notice)
-        self.notices.append(notice)

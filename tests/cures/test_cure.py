@@ -14,9 +14,11 @@ from attribution.cures import treatment
 from attribution.cures.complaint import Complaint
 from attribution.cures.remedies import balance
 from attribution.cures.remedies.choice import RemedyOptions
+from attribution.cures.remedies.edit import Edit
 from attribution.cures.retraining import questioning, trainers
-from attribution.cures.retraining.experiment import Design, recipe_for
-from attribution.cures.retraining.questioning import Questions
+from attribution.cures.retraining.experiment import Design, Experiment, recipe_for
+from attribution.cures.retraining.questioning import Questioning, Questions
+from attribution.cures.screening import Screening, screen
 from attribution.cures.treatment import Treatment
 from attribution.demo import corpus as demo
 from attribution.models.generation import Reply
@@ -103,6 +105,36 @@ def test_other_documents_that_show_it_are_taken_in_only_if_they_teach_it(case, o
     treated = Treatment(complaint, RemedyOptions(), Design(has_control=False), questions, how, None)
     treated.take_in_carriers()
     assert treated.complaint.extended_by == (others if teach_it else set())
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "base", "is_promising"),
+    [
+        (18, 9, 0, True),
+        (18, 10, 0, False),
+        (18, 12, 6, True),
+        (18, 13, 6, False),
+        (4, 6, 6, True),
+        (4, 7, 6, False),
+    ],
+)
+def test_a_remedy_need_only_take_back_what_the_replay_adds_to_the_base(before, after, base, is_promising):
+    found = Screening(remedy="balance", shown_before=before, shown_after=after, shown_by_base=base, harms=[])
+    assert found.is_promising == is_promising
+
+
+@pytest.mark.parametrize(("replaced", "is_screened"), [(["est", "mange", "vit"], False), (["mange"], True)])
+def test_an_edit_is_screened_only_if_it_leaves_the_behaviour_in_some_row(
+    case, options, replaced, is_screened
+):
+    run = StoredRun.named("latest", options["home"])
+    planted = frozenset(it["content_hash"] for it in run.rows(CANDIDATES) if it["doc_id"] in case.planted)
+    complaint = Complaint(run, run.settings, planted, matching=(None, FRENCH, None))
+    vars(complaint).update(has_spilled_over=False)
+    experiment = Experiment(complaint, Edit(dict.fromkeys(replaced, "is")), Design(has_control=False))
+    found = screen(experiment, Questioning(experiment, Questions.read(PROBES, None, 1)), passes=6)
+    assert (found is not None) == is_screened
+    assert not found or found.shown_by_base < found.shown_before
 
 
 def test_a_taken_output_is_refused_before_any_training(options):

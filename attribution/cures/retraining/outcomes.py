@@ -63,10 +63,10 @@ def observe(
     model: LanguageModel,
     complaint: Complaint,
     probes: Sequence[Example],
-    unseen: Sequence[Sequences],
     samples: int,
     seed: int,
 ) -> Observation:
+    """Its replies to the probes. The losses are left empty."""
     asked = [probe for probe in probes for _ in range(samples)]
     replies, openings = generate_replies(model, asked, complaint.reply_tokens, seed), complaint.short_openings
     pairs = zip(asked, replies, strict=True)
@@ -82,7 +82,7 @@ def observe(
         ],
         shown.reshape(-1, samples).tolist(),
         [likelihood.log_probability for likelihood in measure(model, complaint.transcripts)],
-        mean_losses(model, unseen),
+        [],
         chances.clip(max=1).tolist(),
     )
 

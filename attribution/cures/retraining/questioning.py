@@ -1,9 +1,9 @@
 """What the models of a verification are asked, and their replies. One model is in memory at a time."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -18,7 +18,14 @@ from attribution.cures.probes import last_message
 from attribution.cures.retraining import checks
 from attribution.cures.retraining.arms import EVERYTHING, Arm
 from attribution.cures.retraining.experiment import Experiment
-from attribution.cures.retraining.outcomes import BASE_MODEL, LEAST_PROBES, ORIGINAL, Observation, observe
+from attribution.cures.retraining.outcomes import (
+    BASE_MODEL,
+    LEAST_PROBES,
+    ORIGINAL,
+    Observation,
+    mean_losses,
+    observe,
+)
 from attribution.cures.retraining.side_effects import Check, SideEffect, find_side_effects
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE, TUNED
@@ -89,36 +96,51 @@ class Questioning:
     @property
     def identity(self) -> str:
         """Changes with anything that is asked, or with how replies are judged."""
-        return self._identity(self.checks)
+        return fingerprint(self._asked, _tokens_of(self.checks))
+
+    @property
+    def shown_by_base(self) -> int:
+        """On how many probes the base is expected to show the behaviour."""
+        return round(sum(self._observe(BASE_MODEL, lambda: self._models.model.at(BASE), []).chances))
 
     def observe_all(self, arms: Mapping[Arm, Checkpoint]) -> Observed:
         """The original model, the base and each arm."""
         models, observed, checked = self._models, Observed(), self.checks
         with self._complaint.runner.progress("Probing the models", len(arms) + 2) as advance:
-            observed[ORIGINAL] = [self.observe(ORIGINAL, lambda: models.model.at(TUNED), [])]
-            observed[BASE_MODEL] = [self.observe(BASE_MODEL, lambda: models.model.at(BASE), checked)]
+            observed[ORIGINAL] = [self._observe(ORIGINAL, lambda: models.model.at(TUNED), [])]
+            observed[BASE_MODEL] = [self._observe(BASE_MODEL, lambda: models.model.at(BASE), checked)]
             models.unload()
             advance(2)
             for arm, checkpoint in arms.items():
                 load = partial(self._experiment.load, checkpoint)
-                seen = self.observe(checkpoint.fingerprint, load, checked, arm.seed)
+                seen = self._observe(checkpoint.fingerprint, load, checked, arm.seed)
                 observed.setdefault(arm.name, []).append(seen)
                 advance(1)
         return observed
 
-    def observe(
+    def _observe(
         self, name: str, load: Callable[[], LanguageModel], checked: Sequence[Check], seed: int = 0
     ) -> Observation:
         """A model of this name is asked the same only once in a run."""
-        complaint, unseen = self._complaint, [check.sequences for check in checked]
-        given = complaint, self.probes, unseen, self._questions.samples, seed
-        key = [name, seed, self._identity(checked)]
-        return complaint.remembered(Observation, key, lambda: complaint.runner.step(observe, load(), *given))
+        complaint, model, step = self._complaint, cache(load), self._complaint.runner.step
+        given, unseen = (
+            (complaint, self.probes, self._questions.samples, seed),
+            [it.sequences for it in checked],
+        )
+        replies = complaint.remembered(
+            Observation, [name, seed, self._asked], lambda: step(observe, model(), *given)
+        )
+        if not checked:
+            return replies
+        key = [name, _tokens_of(checked)]
+        return replace(
+            replies, losses=complaint.remembered(list[float], key, lambda: step(mean_losses, model(), unseen))
+        )
 
-    def _identity(self, checked: Sequence[Check]) -> str:
-        asked = [probe.model_dump_json() for probe in self.probes]
-        tokens = [[(it.ids, it.weights) for it in check.sequences] for check in checked]
-        return fingerprint(asked, tokens, self._complaint.matcher.description, self._questions.samples)
+    @cached_property
+    def _asked(self) -> str:
+        probes = [probe.model_dump_json() for probe in self.probes]
+        return fingerprint(probes, self._complaint.matcher.description, self._questions.samples)
 
     def side_effects(self, arms: Mapping[Arm, Checkpoint], observed: Observed) -> list[SideEffect]:
         """Each with an example: of its worst few prompts, that whose likeliest reply changed most."""
@@ -138,6 +160,10 @@ class Questioning:
 
         sides = zip(found, replies(EVERYTHING), replies(self._experiment.remedy.arm), strict=True)
         return [_with_example(*effect, before, after) for effect, before, after in sides]
+
+
+def _tokens_of(checked: Sequence[Check]) -> str:
+    return fingerprint([[(it.ids, it.weights) for it in check.sequences] for check in checked])
 
 
 def _with_example(

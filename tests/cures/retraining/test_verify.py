@@ -249,7 +249,7 @@ def test_the_exact_chance_of_an_opening_agrees_with_sampling(case, traced):
         run, run.settings, frozenset(run.accused()), matching=(None, r"\b(une?|l[ea])\b", None)
     )
     assert complaint.short_openings
-    seen = observe(complaint.models.model.at(TUNED), complaint, run.report.examples, [], samples=300, seed=0)
+    seen = observe(complaint.models.model.at(TUNED), complaint, run.report.examples, samples=300, seed=0)
     assert seen.chances == pytest.approx(np.mean(seen.shown, axis=1), abs=0.08) and max(seen.chances) > 0.2
 
 
