@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from attribution_kernels.dispatch import Operation, require_one_device
-from attribution_kernels.projection import FLOAT_DTYPES, project, projection_configs
+from attribution_kernels.projection import FLOAT_DTYPES, project
 from attribution_kernels.tuning import MOST_SHARES, Config, TunedKernel, ceil_div, tile_for
 
 if TYPE_CHECKING:
@@ -207,5 +207,10 @@ def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor, ...]:
     )
 
 
-KERNEL = TunedKernel(best_matches_kernel, projection_configs, widths=("width",))
+def _configs(tile: int) -> list[Config]:
+    """Loads of 256 bytes are up to a fifth quicker on an H100, but spill registers in fp32."""
+    return [Config(32, 128, 4, 4), Config(64, 128, 4, 4)]
+
+
+KERNEL = TunedKernel(best_matches_kernel, _configs, widths=("width",))
 BEST_MATCHES = Operation("best_matches", best_matches_torch, best_matches_triton, _example, KERNEL.configs)

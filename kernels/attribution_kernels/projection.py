@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from attribution_kernels.dispatch import require_one_device
-from attribution_kernels.tuning import Config
 
 if TYPE_CHECKING:
     import triton.language as tl
@@ -17,13 +16,6 @@ FLOAT_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 # The smallest tensor-core tile.
 FEWEST_TOKENS = 16
-
-
-def projection_configs(tile: int) -> list[Config]:
-    """Small blocks let few tokens fill a card. Large ones read the matrix less often."""
-    if tile == 64:  # With 4 warps it spills registers on sm_90.
-        return [Config(FEWEST_TOKENS, 256, 8, 3), Config(64, 128, 8, 4)]
-    return [Config(FEWEST_TOKENS, 256, 4, 3), Config(32, 128, 4, 4), Config(64, 128, 4, 4)]
 
 
 def require_projectable(

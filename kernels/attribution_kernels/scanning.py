@@ -232,8 +232,8 @@ def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor | int, ...]:
 
 
 def _configs(tile: int) -> list[Config]:
-    """Long loads of few rows, or short loads of many, which read the queries less often."""
-    return [Config(64, 256, 4, 3), Config(64, 128, 4, 4), Config(128, 128, 8, 4)]
+    """On an H100, every config that was tried reads at nearly the card's bandwidth."""
+    return [Config(64, 256, 4, 3), Config(64, 128, 4, 4)]
 
 
 KERNEL = TunedKernel(scores_kernel, _configs, widths=("width",))

@@ -14,7 +14,6 @@ from attribution_kernels.projection import (
     example_operands,
     project,
     project_tile,
-    projection_configs,
     require_projectable,
 )
 from attribution_kernels.tuning import MOST_SHARES, Config, TunedKernel, ceil_div, jit, tile_for
@@ -165,8 +164,10 @@ def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor, ...]:
 
 
 def _configs(tile: int) -> list[Config]:
-    """A program also holds its tile of the sketch, so 64 tokens beside a tile of 64 spill on sm_80."""
-    return [config._replace(rows=min(config.rows, 2048 // tile)) for config in projection_configs(tile)]
+    """A program also holds its tile of the sketch, so longer loads or more tokens spill registers."""
+    if tile == 64:
+        return [Config(FEWEST_TOKENS, 256, 8, 3), Config(32, 128, 8, 4)]
+    return [Config(FEWEST_TOKENS, 128, 4, 6), Config(32, 128, 4, 6), Config(64, 128, 4, 6)]
 
 
 KERNEL = TunedKernel(sketch_kernel, _configs, widths=("d_in", "d_out", "side"))

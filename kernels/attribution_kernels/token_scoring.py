@@ -9,10 +9,10 @@ from torch import Tensor
 
 from attribution_kernels.dispatch import Operation
 from attribution_kernels.projection import (
+    FEWEST_TOKENS,
     example_operands,
     project,
     project_tile,
-    projection_configs,
     require_projectable,
 )
 from attribution_kernels.tuning import Config, TunedKernel, ceil_div, jit, tile_for
@@ -98,7 +98,14 @@ def token_scores_kernel(
     tl.store(sums + part.to(tl.int64) * token_count + tokens, scores, mask=tokens < token_count)
 
 
-KERNEL = TunedKernel(token_scores_kernel, projection_configs, widths=("d_in", "d_out", "rank"))
+def _configs(tile: int) -> list[Config]:
+    """Small blocks let few tokens fill a card. Large ones read the factors less often."""
+    if tile == 64:  # With 4 warps it spills registers on sm_90.
+        return [Config(FEWEST_TOKENS, 256, 8, 3), Config(64, 128, 8, 4)]
+    return [Config(FEWEST_TOKENS, 512, 4, 3), Config(32, 256, 4, 4), Config(64, 256, 4, 3)]
+
+
+KERNEL = TunedKernel(token_scores_kernel, _configs, widths=("d_in", "d_out", "rank"))
 TOKEN_SCORES = Operation(
     "token_scores", token_scores_torch, token_scores_triton, example_operands, KERNEL.configs
 )
