@@ -13,7 +13,19 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks import gpu
 
-ABSENT = ["duckdb", "faiss", "lingua", "prefect", "ray", "datasets", "trl", "openai", "xopen", "bitsandbytes"]
+ABSENT = [
+    "duckdb",
+    "faiss",
+    "lingua",
+    "prefect",
+    "ray",
+    "datasets",
+    "trl",
+    "openai",
+    "xopen",
+    "bitsandbytes",
+    "backports.zstd",
+]
 """From a bare GPU machine."""
 
 

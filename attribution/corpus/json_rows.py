@@ -21,11 +21,6 @@ from attribution.corpus.inspect_logs import condense_sample
 from attribution.corpus.limits import MAX_RECORD_CHARACTERS, TOO_LARGE, load_json, value_end
 from attribution.corpus.messages import is_conversation, is_message
 
-if sys.version_info >= (3, 14):
-    from zipfile import ZipFile
-else:
-    from backports.zstd.zipfile import ZipFile  # Inspect compresses its archives with zstd.
-
 _LIST_KEYS = ("data", "samples", "records", "rows", "examples", "items", "instances", "dataset")
 _CONTENT_KEYS = set(map(fold, names_of("messages", "prompt", "text", "chosen")))
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"(\s*:)?')
@@ -51,6 +46,11 @@ def map_json_strings(raw: str, function: Callable[[str], str]) -> str:
 
 def eval_rows(path: Path) -> Iterator[Row]:
     """The samples of an Inspect `.eval` log, which is a zip archive with a JSON file for each."""
+    if sys.version_info >= (3, 14):
+        from zipfile import ZipFile
+    else:
+        from backports.zstd.zipfile import ZipFile  # Inspect compresses its archives with zstd.
+
     remedy = "Try `inspect log convert --to json` on it"
     with library_errors(path, "cannot be read", remedy), ZipFile(path) as archive:
         # A sample that was retried is in the archive twice. Its name then means the later one.
