@@ -30,6 +30,11 @@ def free_bytes(card: torch.device) -> int:
     return torch.cuda.mem_get_info(card)[0] + kept
 
 
+def avoid_cudnn_attention() -> None:
+    """For the whole process. cuDNN plans anew for every length, which triples decoding time on an H100."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 def announce(subject: str, network: nn.Module, detail: str = "") -> None:
     """Logs where a network runs and in what precision, and warns of a GPU that stands idle."""
     if reason := _why_unused():

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from attribution.checkpoints.checkpoint import find_folder
-from attribution.core.devices import announce, best_device
+from attribution.core.devices import announce, avoid_cudnn_attention, best_device
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint, fingerprint_files
 from attribution.models.embedder_prompts import find_prompts
@@ -31,6 +31,7 @@ class Embedder:
                 trust_remote_code=trust_remote_code,
                 model_kwargs={
                     "use_safetensors": True,
+                    "use_kernels": False,
                     "dtype": torch.bfloat16 if has_fast_bf16() else torch.float32,
                 },
             )
@@ -39,6 +40,8 @@ class Embedder:
                 f"{name} cannot be loaded as an embedder ({first_line(error)}). "
                 "Give --embedder a sentence-transformers model."
             ) from error
+        if best_device().type == "cuda":
+            avoid_cudnn_attention()
         announce("The embedder", self._model)
         self._prompts = find_prompts(folder)
         prefix = len(self.token_starts(self._prompts.passage or ""))

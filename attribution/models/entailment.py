@@ -25,7 +25,7 @@ class EntailmentReader:
                 str(find_folder(name)),
                 device=str(best_device()),
                 max_length=MAX_TOKENS,
-                model_kwargs={"use_safetensors": True},
+                model_kwargs={"use_safetensors": True, "use_kernels": False},
             )
         except (*LOADING_ERRORS, InputError) as error:
             raise InputError(f"{name} cannot be loaded ({first_line(error)}). {remedy}") from error

@@ -86,7 +86,9 @@ class Judge:
 
         folder = self._checkpoint.folder
         try:
-            network = AutoModelForSeq2SeqLM.from_pretrained(folder, use_safetensors=True, dtype=torch.float32)
+            network = AutoModelForSeq2SeqLM.from_pretrained(
+                folder, use_safetensors=True, use_kernels=False, dtype=torch.float32
+            )
             tokenizer = AutoTokenizer.from_pretrained(folder, truncation_side="left")
         except LOADING_ERRORS as error:
             raise InputError(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from attribution.checkpoints.checkpoint import context_length
+from attribution.core.devices import avoid_cudnn_attention
 from attribution.core.errors import InputError
 from attribution.models.halving import Result, halving_passes
 from attribution.tokenization.encoding import Encoder
@@ -220,7 +221,9 @@ class LanguageModel:
         """For a pass over this many tokens, or for decoding."""
         if getattr(self.config, "attn_logit_softcapping", None):
             self.config._attn_implementation = "eager"  # The fused forms leave the cap out.
-        elif self.device.type == "cpu" and getattr(self.network, "_supports_sdpa", False):
+        elif self.device.type == "cuda":
+            avoid_cudnn_attention()
+        elif getattr(self.network, "_supports_sdpa", False):
             self.config._attn_implementation = (
                 "eager" if tokens and tokens <= EAGER_ATTENTION_TOKENS else "sdpa"
             )

@@ -93,6 +93,7 @@ def load_weights(
                 use_safetensors=True,
                 trust_remote_code=settings.trust_remote_code,
                 output_loading_info=True,
+                use_kernels=False,  # On a GPU, transformers would download code from the hub and run it.
                 **placement,
             )
         network.name_or_path = str(checkpoint.folder)  # A new adapter records this as its base.
