@@ -77,7 +77,7 @@ def time_passes(folder: Path, size: Size) -> Iterator[str]:
     gc.collect()  # The model that was saved must leave the card.
     records = [random_record(draw, size.tokens // 2) for _ in range(size.documents)]
     passes = Passes(adapter, records, [random_record(draw, min(32, size.tokens // 2)) for _ in range(3)])
-    passes.forward(), passes.sketch()  # Untimed, since the first tunes its kernels.
+    passes.forward(), passes.sketch(), passes.rank()  # Untimed, since the first of each tunes its kernels.
     speeds = []
     for run in (passes.forward, passes.sketch, passes.rank, passes.replay, passes.explain):
         if has_gpu:

@@ -46,7 +46,8 @@ class Passes:
         self._documents = [read_record(record_fields(record, {})).parts for record in records]
         self._encoded = list(map(encoder.encode, self._documents))
         self._tokens = sum(len(sequence) for document in self._encoded for sequence in document)
-        self._report, self._settings = parse_report({"examples": examples}, "examples"), RankingSettings()
+        self._behaviours = find_behaviours(self._model, parse_report({"examples": examples}, "examples"))
+        self._settings = RankingSettings()
 
     @torch.no_grad()
     def forward(self) -> int:
@@ -69,10 +70,7 @@ class Passes:
 
     def evidence(self) -> Evidence:
         """The documents' scores by every signal, against the first few. It needs `sketch`'s whitening."""
-        reader, behaviours = (
-            FeatureReader(self._model, self._whitening, NO_CACHE),
-            find_behaviours(self._model, self._report),
-        )
+        reader, behaviours = FeatureReader(self._model, self._whitening, NO_CACHE), self._behaviours
         examples = read_examples(reader, behaviours, _embeddings(len(behaviours)).numpy())
         background = [
             it for chunk in reader.read_documents(self._documents[:BACKGROUND]) for it in _embedded(chunk)

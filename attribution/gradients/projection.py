@@ -18,6 +18,9 @@ from attribution.models.halving import Result
 from attribution.models.language_model import LanguageModel
 from attribution.tokenization.sequences import Batch, Sequences, TokenSequence, batch_of
 
+Matrices = dict[tuple[str, str], Tensor]
+"""By layer and side."""
+
 
 def random_signs(seed: str, count: int) -> Tensor:
     """+1 or -1, from a hash rather than a generator so that no library version or device can change them."""
@@ -27,9 +30,16 @@ def random_signs(seed: str, count: int) -> Tensor:
 
 class Projector:
     def __init__(
-        self, model: LanguageModel, layer_count: int | None = None, settings: SketchSettings | None = None
+        self,
+        model: LanguageModel,
+        layer_count: int | None = None,
+        settings: SketchSettings | None = None,
+        matrices: Matrices | None = None,
     ) -> None:
-        """Give the `layer_count` of a stored whitening, which is of the model's last layers."""
+        """Give the `layer_count` of a stored whitening, which is of the model's last layers.
+
+        Projectors that share `matrices` draw each only once.
+        """
         settings = settings or SketchSettings()
         self.model, self.side = model, settings.side
         names, skipped = list(linear_layers(model)), int(settings.skipped_depth * len(model.blocks))
@@ -37,7 +47,7 @@ class Projector:
         self.lowest_block = block_of(self.layers[0]) if self.layers else skipped
         check_gradients(model, self.lowest_block)
         self._slots = {name: slot for slot, name in enumerate(self.layers)}
-        self._matrices: dict[tuple[str, str], Tensor] = {}
+        self._matrices = {} if matrices is None else matrices
 
     def matrix(self, layer: str, side: str, like: Tensor) -> Tensor:
         """The fixed projection of a layer's "input" or "output" side, for rows like those given."""

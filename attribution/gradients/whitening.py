@@ -1,6 +1,6 @@
 """From projected gradients to sketches: whiten each layer, fold all into one short vector, normalise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from attribution.core.settings import SketchSettings
-from attribution.gradients.projection import Projector, random_signs
+from attribution.gradients.projection import Matrices, Projector, random_signs
 from attribution.models.language_model import LanguageModel
 
 CHUNK = 32
@@ -22,6 +22,7 @@ class Whitening:
     """[layers, side, side], for the output side. It also gives the layers equal mean squares."""
     right: Tensor
     width: int
+    _matrices: Matrices = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def fit(cls, projected: Tensor, width: int, damping: float) -> "Whitening":
@@ -34,7 +35,7 @@ class Whitening:
 
     def projector(self, model: LanguageModel) -> Projector:
         """For the layers that this was fitted on."""
-        return Projector(model, len(self.left), SketchSettings(side=self.left.shape[1]))
+        return Projector(model, len(self.left), SketchSettings(side=self.left.shape[1]), self._matrices)
 
     def whiten(self, projected: Tensor) -> Tensor:
         return self.left.to(projected) @ projected @ self.right.to(projected)
