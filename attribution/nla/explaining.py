@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+import xxhash
 from torch import Tensor
 
-from attribution.core.fingerprints import fingerprint
 from attribution.core.frozen import Frozen
 from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.core.progress import Progress
@@ -143,7 +143,7 @@ def verbalize(
     """A text for each row. Transcripts often begin alike, so equal activations share their greedy text."""
     keys, drawn, heat = [], Counter[str](), torch.tensor(temperatures)
     for row, temperature in zip(activations, temperatures, strict=True):
-        drawn[name := fingerprint(row.tolist())] += temperature > 0
+        drawn[name := xxhash.xxh3_64_hexdigest(row.float().numpy(force=True).tobytes())] += temperature > 0
         keys.append([name, temperature, drawn[name] if temperature else 0])
 
     def write(rows: list[int]) -> Iterator[list[Tensor]]:
