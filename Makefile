@@ -9,8 +9,9 @@ install: $(READY)
 demo: $(READY)
 	$(BIN)/attribution demo
 
+# The references are computed on the CPU. `python -m benchmarks.gpu tests` runs the tests that need a card.
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	CUDA_VISIBLE_DEVICES=-1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)
 	$(BIN)/ruff check .
