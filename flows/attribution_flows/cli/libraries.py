@@ -1,7 +1,6 @@
 """How the command line sets up its libraries, and leaves them. A Python caller's process is left as it is."""
 
 import atexit
-import ctypes
 import os
 import sys
 from collections.abc import Iterator
@@ -17,18 +16,12 @@ LIBRARY_SETTINGS = {
     # Fresh pages for each large tensor cost more than the arithmetic on it.
     "THP_MEM_ALLOC_ENABLE": "1",
 }
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def configure_libraries() -> None:
     """Call it before importing them."""
     for name, value in LIBRARY_SETTINGS.items():
         os.environ.setdefault(name, value)
-    # glibc gives a large tensor's pages back when it is freed, and the next layer faults them in again.
-    # Before 2.35 it refuses the larger threshold.
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
-    if mallopt and (mallopt(M_MMAP_THRESHOLD, 2**26) or mallopt(M_MMAP_THRESHOLD, 2**25)):
-        mallopt(M_TRIM_THRESHOLD, 2**29)
 
 
 @contextmanager
