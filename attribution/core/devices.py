@@ -31,7 +31,7 @@ def free_bytes(card: torch.device) -> int:
 
 
 def avoid_cudnn_attention() -> None:
-    """For the whole process. cuDNN plans anew for every length, which triples decoding time on an H100."""
+    """For the whole process. cuDNN plans anew for every length, which nearly halves the speed of decoding."""
     torch.backends.cuda.enable_cudnn_sdp(False)
 
 

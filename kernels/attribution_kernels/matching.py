@@ -208,7 +208,7 @@ def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor, ...]:
 
 
 def _configs(tile: int) -> list[Config]:
-    """Loads of 256 bytes are up to a fifth quicker on an H100, but spill registers in fp32."""
+    """Loads of 256 bytes are a sixth quicker on an H100, but spill registers in fp32."""
     return [Config(32, 128, 4, 4), Config(64, 128, 4, 4)]
 
 

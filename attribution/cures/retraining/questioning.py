@@ -123,19 +123,17 @@ class Questioning:
     ) -> Observation:
         """A model of this name is asked the same only once in a run."""
         complaint, model, step = self._complaint, cache(load), self._complaint.runner.step
-        given, unseen = (
-            (complaint, self.probes, self._questions.samples, seed),
-            [it.sequences for it in checked],
-        )
-        replies = complaint.remembered(
-            Observation, [name, seed, self._asked], lambda: step(observe, model(), *given)
-        )
-        if not checked:
-            return replies
-        key = [name, _tokens_of(checked)]
-        return replace(
-            replies, losses=complaint.remembered(list[float], key, lambda: step(mean_losses, model(), unseen))
-        )
+
+        def ask() -> Observation:
+            return step(observe, model(), complaint, self.probes, self._questions.samples, seed)
+
+        def score() -> list[float]:
+            return step(mean_losses, model(), [check.sequences for check in checked])
+
+        # Kept apart, since more samples leave the losses as they were, and another remedy the base's replies.
+        replies = complaint.remembered(Observation, [name, seed, self._asked], ask)
+        losses = complaint.remembered(list[float], [name, _tokens_of(checked)], score) if checked else []
+        return replace(replies, losses=losses)
 
     @cached_property
     def _asked(self) -> str:
