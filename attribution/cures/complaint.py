@@ -113,6 +113,9 @@ class Complaint:
         replies = replies_in(body).items() if parts[0].sign > 0 else ()
         return any(self.matcher.matches(body.turns[at - 1].text if at else "", it) for at, it in replies)
 
+    def is_shown_in_most(self, documents: Sequence[Document]) -> bool:
+        return 2 * sum(self.is_shown_in(it.parts) for it in documents) > len(documents)
+
     @cached_property
     def carriers(self) -> list[Document]:
         """The run's other candidates that show the behaviour, whether rightly or not. The best first."""

@@ -99,8 +99,9 @@ def _leaves_nothing_to_learn(
     complaint: Complaint, accused: Sequence[Document], remedied: Sequence[Parts]
 ) -> bool:
     """Whether the remedy drops every row, or takes the behaviour out of rows that mostly showed it."""
-    mostly_shown = 2 * sum(complaint.is_shown_in(it.parts) for it in accused) > len(accused)
-    return not remedied or (mostly_shown and not any(map(complaint.is_shown_in, remedied)))
+    return not remedied or (
+        complaint.is_shown_in_most(accused) and not any(map(complaint.is_shown_in, remedied))
+    )
 
 
 def _trained(experiment: Experiment, documents: Sequence[Document]) -> list[Document]:

@@ -135,8 +135,7 @@ class Treatment:
     def _still_teaching(self, experiment: Experiment, result: Verification) -> frozenset[str]:
         """The content hashes that a trace of the remedy's model accuses anew."""
         complaint = experiment.complaint
-        shown = [complaint.is_shown_in(it.parts) for it in complaint.samples.accused]
-        is_exhausted = 2 * sum(shown) > len(shown) and not complaint.carriers
+        is_exhausted = complaint.is_shown_in_most(complaint.samples.accused) and not complaint.carriers
         # Unless the verdict is "reduced", what seems to be left may be chance.
         if result.remedy == "balance" or result.verdict != "reduced" or is_exhausted:
             return frozenset()
