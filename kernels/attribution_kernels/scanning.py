@@ -232,7 +232,7 @@ def _example(dtype: torch.dtype, tile: int) -> tuple[Tensor | int, ...]:
 
 
 def _configs(tile: int) -> list[Config]:
-    """On an H100, every config that was tried reads at nearly the card's bandwidth."""
+    """Long loads, or a deeper pipeline. Blocks of more rows were no quicker on an H100."""
     return [Config(64, 256, 4, 3), Config(64, 128, 4, 4)]
 
 
