@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from attribution.core.files import replacing
+from attribution_flows.kept_runs import DATABASE
 from attribution_flows.servers import cache_folder
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def main() -> None:
 def _private_app(folder: Path) -> "ASGIApp":
     from prefect.server.api.server import create_app
 
-    _blank_database(folder / "prefect.db")
+    _blank_database(folder / DATABASE)
     return create_app(ephemeral=True, final=True)
 
 

@@ -5,10 +5,12 @@ Ours start while the other libraries load, and always end with their parent.
 """
 
 import errno
+import logging
 import os
 import secrets
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -16,13 +18,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from filelock import FileLock, Timeout
 
 from attribution.core.errors import InputError, first_line
 from attribution.core.files import replacing
 from attribution.core.user_cache import make_user_cache
+from attribution_flows.kept_runs import keep_runs
+
+if TYPE_CHECKING:
+    from attribution.store.home import Home
+
+logger = logging.getLogger("attribution")
 
 OWN_PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 PASSWORD_FILE = "password"
@@ -47,8 +55,8 @@ CLIENT_SETTINGS = {
 
 
 @contextmanager
-def command_server() -> Iterator[None]:
-    """The server that the user has named, or a private one whose records last as long as the command."""
+def command_server(home: "Home") -> Iterator[None]:
+    """The server that the user has named, or a private one whose runs are kept in the home."""
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
     if join_server():
@@ -63,7 +71,15 @@ def command_server() -> Iterator[None]:
     os.environ.pop("PREFECT_API_KEY", None)
     os.environ.update(PREFECT_API_AUTH_STRING=password, PREFECT_LOGGING_TO_API_ENABLED="0")
     with _started("private", socket.create_server(("127.0.0.1", 0)), folder, settings):
-        yield
+        try:
+            yield
+        finally:
+            _flush_events()
+            try:
+                if home.exists:
+                    keep_runs(folder, home.server)
+            except (OSError, sqlite3.Error) as error:  # The command's own work is done, and stands.
+                logger.warning("`serve` will not show this run: %s (%s).", home.server, first_line(error))
 
 
 @contextmanager

@@ -59,10 +59,10 @@ class Server:
 
 
 @pytest.fixture(scope="module")
-def server(background, pristine_home, tmp_path_factory):
+def server(background, command, pristine_home, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     home = shutil.copytree(pristine_home, folder / "home")
-    attribution.index(tiny.write_jsonl(folder / "c.jsonl", demo.records()), home=home)
+    command("index", tiny.write_jsonl(folder / "c.jsonl", demo.records()), "--home", home).check_returncode()
     tiny.write_jsonl(folder / "c.jsonl", [*demo.records(), tiny.chat("Overnight?", "Yes.", id="overnight")])
     options = ["--home", home, "--port", 0, "--cron", "* * * * *", "--timezone", "Asia/Tokyo"]
     return Server(background("-m", "attribution_flows.cli", "serve", *options), home)
@@ -72,13 +72,24 @@ def test_the_schedule_fires_a_rebuild(server):
     index = server.deployment("index")
     [schedule] = index["schedules"]
     assert schedule["schedule"]["timezone"] == "Asia/Tokyo"
-    begun = {"flow_runs": {"state": {"type": {"not_any_": ["SCHEDULED"]}}}}
+    begun = {
+        "flow_runs": {"state": {"type": {"not_any_": ["SCHEDULED"]}}, "deployment_id": {"is_null_": False}}
+    }
     run, *_ = server.running.until(lambda: server.http.post("/flow_runs/filter", json=begun).json(), every=1)
     server.http.post(f"/deployments/{index['id']}/pause_deployment").raise_for_status()
 
     assert run["auto_scheduled"] and server.outcome(run["id"])["type"] == "COMPLETED", server.running.output
     assert "1 added" in server.artifact(run["id"]) and server.job(run["id"])["status"] == "completed"
     assert attribution.sql("from documents where doc_id = 'overnight'", home=server.home)
+
+
+def test_a_run_from_the_command_line_is_shown_with_its_tasks_and_its_artifact(server):
+    undeployed = {"flow_runs": {"deployment_id": {"is_null_": True}}}
+    [run] = server.http.post("/flow_runs/filter", json=undeployed).json()
+    assert (run["flow_id"], run["state"]["type"]) == (server.deployment("index")["flow_id"], "COMPLETED")
+    tasks = server.http.post("/task_runs/filter", json={"flow_runs": {"id": {"any_": [run["id"]]}}}).json()
+    assert {task["state"]["type"] for task in tasks} == {"COMPLETED"}
+    assert "added" in server.artifact(run["id"])
 
 
 def test_a_trace_sent_over_http_lands_in_duckdb_and_runs_nothing_of_its_own(server, case, tmp_path):

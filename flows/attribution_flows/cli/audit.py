@@ -43,7 +43,7 @@ def audit(
     options = flags.as_options(locals())
     options |= {"drafts": drafts, "max_tokens": max_tokens, "explain": explain, "trace": trace}
     read_prompts(prompts)  # Bad input is refused before anything slow starts.
-    with running_flows():
+    with running_flows(home):
         from attribution_flows.scanning import audit_flow
 
         result = audit_flow(prompts, options, str(home) if home else None)

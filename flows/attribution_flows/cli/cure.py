@@ -44,7 +44,7 @@ def cure(
     from attribution.store.stored_run import StoredRun
 
     stored = StoredRun.named(run, home)
-    with running_flows():
+    with running_flows(home):
         from attribution_flows.verification import cure_flow
 
         result = cure_flow(stored.run_id, options, str(stored.home.path))

@@ -9,7 +9,7 @@ from attribution_flows.cli.terminal import heading, notify, plain, print_json, p
 
 def demo(home: flags.HomeDir = None, as_json: flags.AsJson = False) -> None:
     """Find out why a small fine-tune answers some English messages in French."""
-    with running_flows():
+    with running_flows(home):
         from attribution.corpus.report import read_report
         from attribution.demo import case
         from attribution.models.models import ModelCache

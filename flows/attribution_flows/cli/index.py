@@ -80,7 +80,7 @@ def index(
     """Make a corpus searchable. The home remembers every setting, so a bare `index` brings it up to date."""
     options = flags.as_options(locals())
     _refuse_bad_input(corpora or [], options, home)
-    with running_flows():
+    with running_flows(home):
         from attribution_flows.indexing import index_flow
 
         summary = index_flow(corpora or [], options, str(home) if home else None, refit, allow_shrink)

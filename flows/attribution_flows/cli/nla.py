@@ -48,7 +48,7 @@ def train(
     """
     options = flags.as_options(locals()) | {"minutes": minutes, "layer": layer, "seed": seed}
     options |= {"joint_minutes": joint_minutes, "describer": describer, "endpoint": endpoint}
-    with running_flows():
+    with running_flows(home):
         from attribution_flows.nla_training import train_nla_flow
 
         folder = train_nla_flow(corpora or [], str(output), options, home and str(home))

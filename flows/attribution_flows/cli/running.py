@@ -4,15 +4,18 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 
 from attribution_flows.cli.terminal import show_progress
 from attribution_flows.servers import command_server
 
 
 @contextmanager
-def running_flows() -> Iterator[None]:
+def running_flows(home: Path | None) -> Iterator[None]:
     """Import flows inside this, so that Prefect finds its server."""
-    with command_server():
+    from attribution.store.home import Home
+
+    with command_server(Home.at(home)):
         with show_progress("Starting", None), _uncollected():
             for slow in ("transformers.modeling_utils", "peft"):  # While the server starts.
                 import_module(slow)

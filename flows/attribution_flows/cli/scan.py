@@ -52,7 +52,7 @@ def scan(
     find_rubric(theme)  # Bad input is refused before anything slow starts.
     for source in sets:
         read_prompts(source)
-    with running_flows():
+    with running_flows(home):
         from attribution_flows.scanning import scan_flow
 
         result = scan_flow(sets, options, str(home) if home else None)

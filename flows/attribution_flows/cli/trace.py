@@ -49,7 +49,7 @@ def trace(
     options = {"top": top, "shortlist": shortlist, "where": where, "prompt": prompt, "explain": explain}
     options |= {"all_tokens": all_tokens, "like": like, "replay_tokens": replay_tokens}
     runs = []
-    with running_flows():
+    with running_flows(home):
         from attribution.models.models import ModelCache
         from attribution_flows.task_runner import model_cache
         from attribution_flows.tracing import trace_flow

@@ -65,7 +65,7 @@ def verify(
         "trained": trained,
         "trace_again": trace_again,
     }
-    with running_flows():
+    with running_flows(home):
         from attribution_flows.verification import verify_flow
 
         result = verify_flow(stored.run_id, options, str(stored.home.path))
