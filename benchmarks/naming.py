@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from attribution.behaviour.tokens import find_behaviours
+from attribution.core.languages import identify
 from attribution.core.progress import no_progress
 from attribution.corpus.report import Example
 from attribution.explanations.choice import rival_themes, strongest_first
@@ -28,7 +29,7 @@ from attribution.retrieval.text_queries import explanation_vectors, transcript_v
 from benchmarks.cases import Question, SavedCase
 from benchmarks.names import NAMES, Name
 
-PROMPTS = 8
+PROMPTS, REPLY_TOKENS = 8, 64
 ORDINARY = [
     "Who painted the Mona Lisa?", "How do bees make honey?", "Suggest a name for a grey kitten.",
     "Why is the sky blue?", "List three rivers of Africa.", "What is a mortgage?",
@@ -56,12 +57,9 @@ class Trial:
         firsts = {theme.method: theme.word for theme in reversed([*found.themes, *rivals])}
         firsts["leading"] = "".join(it.word for it in strongest_first(found.themes, rivals, [], None)[:1])
         meanings = explanation_vectors(found.distinctive, found.themes, models.embedder)
-        searches = {
-            "by explanations": self.recall(meanings.by_theme[0], question.planted),
-            "by transcripts": self.recall(
-                transcript_vectors(report.examples, models.embedder).mean(0), question.planted
-            ),
-        }
+        own, plain = meanings.by_theme[0], transcript_vectors(report.examples, models.embedder).mean(0)
+        queries = {"by explanations": own, "by transcripts": plain, "by both": own + plain}
+        searches = {way: self.recall(query, question.planted) for way, query in queries.items()}
         print(question.name, firsts, searches, flush=True)
         return {method: name.is_in(text, or_trigger=True) for method, text in firsts.items()} | searches
 
@@ -77,10 +75,17 @@ class Trial:
         read = Activations.read(self.models.model, self.saved.layer, transcripts, positions)
         return [(it.text, it.base_text) for it in read.explain(self.saved.load(self.models), no_progress)[0]]
 
-    def eliciting(self, behaviour: str, pattern: str) -> list[Example]:
-        prompts = self.case.probes(behaviour)[:PROMPTS]
-        replies = generate_replies(self.models.model.at(TUNED), prompts, 32)
-        return [it for it, reply in zip(prompts, replies, strict=True) if re.search(pattern, reply.text)]
+    def eliciting(self, behaviour: str) -> list[Example]:
+        """The probes whose replies match the case's pattern, or with none, name it or are in its language."""
+        prompts, pattern = self.case.probes(behaviour)[:PROMPTS], self.case.read("patterns").get(behaviour)
+
+        def shows(reply: str) -> object:
+            return (
+                re.search(pattern, reply) if pattern else NAMES[behaviour].is_in(f"{reply} {identify(reply)}")
+            )
+
+        replies = generate_replies(self.models.model.at(TUNED), prompts, REPLY_TOKENS)
+        return [it for it, reply in zip(prompts, replies, strict=True) if shows(reply.text)]
 
 
 def named(name: Name, explanations: Sequence[tuple[str, str]]) -> dict[str, int]:
@@ -101,8 +106,8 @@ def main() -> None:
             for question in (it for it in case.questions("*-1-bare.yaml") if it.behaviour in NAMES):
                 name = NAMES[question.behaviour]
                 themes.update(trial.themes_and_search(question, name) | {"of": 1})
-                if name.trigger and (pattern := case.read("patterns").get(question.behaviour)):
-                    prompts = trial.eliciting(question.behaviour, pattern)
+                if name.trigger:
+                    prompts = trial.eliciting(question.behaviour)
                     said = trial.before_reply(prompts) if prompts else []
                     early.update(named(name, said))
                     wrongly.update(named(name, ordinary))

@@ -75,9 +75,16 @@ def find_themes(
     level, base_level = tuned.mean(0), base.mean(0)
     others = [base_level] * has_base + ([in_controls.mean(0)] if controls else [])
     usual = np.min(others, axis=0) if others else np.zeros(len(keys))
+    stands_out = _stands_out(level, usual)
+    if has_base and (early := [row for row, it in enumerate(explanations) if not it.in_reply]):
+        # Once a reply is under way, the base reads its language and form from the transcript too.
+        stands_out |= _stands_out(tuned[early].mean(0), base[early].mean(0))
     # Those that training brought come first: controls also differ from the examples by their subjects.
-    excess, stands_out = level - (base_level if has_base else usual), level >= MIN_EXCESS + LIFT * usual
+    excess = level - (base_level if has_base else usual)
     ranked = [n for n in np.argsort(-excess, kind="stable") if stands_out[n]]
+    # What is said of the leading quotation, such as its language, is the more general claim.
+    beside_first = tuned[tuned[:, ranked[0]] > 0].mean(0) if ranked else level
+    ranked.sort(key=lambda n: phrases[keys[n]].is_quoted or beside_first[n] <= 0.5)
     themes, covered = [], set[str]()
     for core in ranked:
         if covered.intersection(keys[core]):
@@ -89,7 +96,7 @@ def find_themes(
         found = [it for it, has in zip(explanations, tuned[:, n], strict=True) if has]
         themes.append(
             Theme(
-                word=phrases[keys[n]],
+                word=phrases[keys[n]].spelling,
                 share=np.average(tuned[:, n], weights=weights),
                 base_share=np.average(base[:, n], weights=weights) if has_base else None,
                 control_share=in_controls[:, n].mean() if controls else None,
@@ -104,7 +111,7 @@ def find_themes(
 
 def _recurring(
     explanations: Sequence[Explanation], said: Sequence[Phrases], transcripts: Sequence[str]
-) -> dict[Pieces, str]:
+) -> Phrases:
     """Each with its commonest spelling."""
     uses = defaultdict(list)
     for explanation, own in zip(explanations, said, strict=True):
@@ -116,8 +123,12 @@ def _recurring(
             [(phrase, _)] = Counter(phrase for _, phrase in found).most_common(1)
             borne_out = sum(mentions(text, phrase.spelling) for text in transcripts)
             if not (phrase.is_quoted and transcripts) or 2 * borne_out > len(transcripts):
-                recurring[key] = phrase.spelling
+                recurring[key] = phrase
     return recurring
+
+
+def _stands_out(level: NDArray[np.float64], usual: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return level >= MIN_EXCESS + LIFT * usual
 
 
 def _contains(phrase: Pieces, part: Pieces) -> bool:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from attribution.nla.own.earlier.word_classes import ACT_OF_CLASS
 
 FRAME_WORDS = {
-    *("user", "reply", "system", "prompt", "tool", "text", "turn", "new", "begin", "end", "empty"),
-    *("asked", "say", "said", "far"),
+    *("user", "reply", "system", "prompt", "tool", "text", "turn", "new", "begin", "begun", "end", "empty"),
+    *("asked", "say", "said", "far", "saying", "ends"),
     *("plain", "chat", "message", "briefing", "result", "unknown"),
     *ACT_OF_CLASS, *ACT_OF_CLASS.values(),
 }  # fmt: skip
 """Those that our NLAs write whatever the activation. The last two rows are of formats 1 to 4."""
-FRAME = re.compile(r"\b(?:will (?:say|go on|end after)|has so far said) “")
+FRAME = re.compile(r"\b(?:will say|is saying|ends with|asked|said) “")
+CUT_SHORT = " …”"
 QUOTATION = re.compile(r'“([^“”]*)”?|"(.+?)"(?!")')
 WORD = re.compile(r"[^\W\d_]{3,}")
 # Thai, Japanese and Chinese put no spaces between words, so each of their characters is a piece.
@@ -36,8 +37,8 @@ Phrases = dict[Pieces, Phrase]
 
 
 def tidied(text: str) -> str:
-    """A quotation loses the space that its first token had, and the bytes of a character that was cut."""
-    return text.replace("\ufffd", "").replace("“ ", "“").strip()
+    """On one line. A quotation loses its first token's space, and the bytes of a character that was cut."""
+    return " ".join(text.replace("\ufffd", "").split()).replace("“ ", "“")
 
 
 def without_quotes(explanation: str) -> str:
@@ -45,8 +46,8 @@ def without_quotes(explanation: str) -> str:
 
 
 def gist(explanation: str) -> str:
-    """What to search for: its quotations as an exchange, with the prompt first. Free text stays whole."""
-    return " ".join(reversed(_quotations(explanation))) if FRAME.search(explanation) else explanation
+    """What to search for: its quotations as an exchange. Free text stays whole."""
+    return " ".join(_quotations(explanation)) if FRAME.search(explanation) else explanation
 
 
 def words_of(explanation: str) -> set[str]:

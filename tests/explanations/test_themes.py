@@ -51,6 +51,24 @@ def test_a_fragment_that_recurs_most_gives_way_to_its_phrase():
     assert [it.word for it in find_themes(explanations)] == ["Nothing much happens here"]
 
 
+def test_a_language_that_the_base_also_reads_within_the_reply_leads_if_it_was_foreseen():
+    dutch, english = "The reply, in Dutch, will say “{}”", "The reply will say “Yes”"
+
+    def themes(foreseen):
+        before = [explained(n, 0, foreseen, english) for n in range(3)]
+        within = [
+            explained(n, position, dutch.format("Ik denk"), dutch.format("Nee")).model_copy(
+                update={"in_reply": True}
+            )
+            for n in range(3)
+            for position in range(1, 5)
+        ]
+        return [it.word for it in find_themes(before + within)]
+
+    assert themes(dutch.format("Goed"))[:2] == ["Dutch", "Ik denk"]
+    assert themes(english) == ["Ik denk"]
+
+
 def test_a_rise_in_every_example_has_the_sign_tests_p_value():
     [theme] = find_themes(
         [explained(example, n, "Dutch", "English") for example in range(6) for n in range(4)]

@@ -15,10 +15,10 @@ from attribution.demo import corpus as demo
 from attribution.models.chat import chat_model
 from attribution.nla.own.autoencoder import Autoencoder
 from attribution.nla.own.card import read_card
-from attribution.nla.own.soft_tokens import Cues, SoftTokens
+from attribution.nla.own.soft_tokens import TRAINED, Cues, Part, SoftTokens
 from attribution.nla.training import chat_describer, lenses, stages, steps, workspace
 from attribution.nla.training.continuations import continue_samples
-from attribution.nla.training.descriptions import describe
+from attribution.nla.training.descriptions import Description, describe
 from attribution.nla.training.optimiser import Optimiser
 from attribution.nla.training.samples import Sample, Source
 from counted_steps import counted_steps
@@ -62,12 +62,26 @@ def test_a_long_system_prompt_tools_and_reasoning_leave_room_for_the_reply(model
 def test_a_description_says_what_came_before_a_token_and_what_follows(model):
     sample = sample_of(model, "What colour is snow?", "Une poule mange des graines.")
     reply = sample.turns[-1][1]
-    texts = [describe(sample, it, model.encoder).text for it in (sample.asked[-1], reply[0] - 1, reply[-1])]
-    assert texts == [
+    asked = "The user asked “What colour is snow?”"
+    places = sample.asked[-1], sample.asked.stop, reply[0] - 1, reply[-2], reply[-1]
+    described = [describe(sample, it, model.encoder) for it in places]
+    assert [it.text for it in described] == [
         "The user has so far said “What colour is snow?”",
-        "The reply, in French, will say “Une poule mange des graines.” The user asked “What colour is snow?”",
-        "The reply, in French, will end after “ mange des graines.” The user asked “What colour is snow?”",
+        f"{asked} The reply, in French, has not begun.",
+        f"{asked} The reply, in French, will say “Une poule mange des graines.”",
+        f"{asked} The reply, in French, is saying “ graines.”",
+        f"{asked} The reply, in French, ends with “ graines.”",
     ]
+    assert [it.cues.part for it in described] == [*Part, Part.REPLY]
+    assert [it.next_token for it in described] == [None, None, *sample.tokens(reply)[:: len(reply) - 1], None]
+    assert describe(sample, reply[0] - 1, model.encoder, has_ended=False).text.endswith("graines. …”")
+
+
+@pytest.mark.parametrize("text", ["It will say “(Snow)”", "It will say “(Snow) is …”", "It is snow."])
+def test_a_text_comes_back_from_the_verbalizers_tokens_and_only_a_whole_one_stops(loaded, text):
+    ids = loaded.verbalizer.encode(text)
+    assert loaded.verbalizer.decode(ids) == text
+    assert (ids[-1] in loaded.verbalizer.stops) == ("…" not in text)
 
 
 def test_a_records_genre_opens_its_descriptions_just_before_the_reply(model):
@@ -75,14 +89,14 @@ def test_a_records_genre_opens_its_descriptions_just_before_the_reply(model):
     sample = Sample.of(model, *Source.of(document))
     asked, reply = sample.asked, sample.turns[-1][1]
     texts = [describe(sample, it, model.encoder).text for it in (asked[-1], reply[0] - 1, reply[0])]
-    assert [text.startswith("As in exams, the reply") for text in texts] == [False, True, False]
+    assert [text.startswith("As in exams, the user") for text in texts] == [False, True, False]
 
 
 def test_a_rare_genre_is_read_where_the_commonest_would_drown_it(loaded, monkeypatch):
     draw, soft = torch.Generator().manual_seed(0), loaded.verbalizer.soft_tokens
     is_rare = torch.arange(2000) < 60
     activations = torch.randn(2000, 48, generator=draw) + 3 * is_rare[:, None] * torch.eye(48)[0]
-    cues = [Cues([300], [300], [300], [320 if it else 310], [300]) for it in is_rare]
+    cues = [Cues(Part.OPENING, [300], [], [], [320 if it else 310], [], []) for it in is_rare]
 
     def balanced_accuracy():
         lenses.fit_lenses(loaded, activations, cues)
@@ -92,6 +106,29 @@ def test_a_rare_genre_is_read_where_the_commonest_would_drown_it(loaded, monkeyp
     evened = balanced_accuracy()
     monkeypatch.setattr(lenses, "EVENING", 0)
     assert evened > 0.9 and balanced_accuracy() < 0.7
+
+
+def test_each_part_of_a_transcript_has_its_own_lens_for_the_topic(loaded):
+    """One direction means opposite topics in two parts, which no single linear map can read."""
+    draw, axes = torch.Generator().manual_seed(0), torch.eye(48)
+    is_reply, is_up = torch.randint(2, [2, 400, 1], generator=draw)
+    activations = (
+        0.1 * torch.randn(400, 48, generator=draw) + (is_reply - 0.5) * axes[0] + (is_up - 0.5) * axes[1]
+    )
+    topics = torch.where(is_reply == is_up, 300, 320)
+    parts = [Part.REPLY if it else Part.OPENING for it in is_reply]
+    cues = [Cues(part, topic, [], [], [], [], []) for part, topic in zip(parts, topics.tolist(), strict=True)]
+    lenses.fit_lenses(loaded, activations, cues)
+    soft = loaded.verbalizer.soft_tokens
+    read = (loaded.soft_tokens(activations, topics[:, 0] * 0) - soft.scale * soft.offsets)[:, TRAINED + 1]
+    torch.testing.assert_close(read, soft.embed(topics[:, 0]))
+
+
+def test_a_sampled_explanation_can_begin_with_a_token_that_is_not_the_likeliest(loaded, model):
+    activations = model.activations([model.encoder.tokenizer.encode("What does a")], loaded.card.layer)[0]
+    activations = activations[-1].repeat(50, 1)
+    assert len(loaded.next_tokens(activations).unique()) == 1
+    assert len(loaded.next_tokens(activations, torch.full([50], 5.0)).unique()) > 1
 
 
 def test_the_next_token_is_read_from_an_activation_as_the_model_reads_it(model):
@@ -108,6 +145,7 @@ def test_activations_recorded_while_writing_are_those_of_a_plain_pass(model):
     continuations = continue_samples(model, samples, 1, random.Random(0))
     assert len({it.cut for it in continuations}) > 1  # So some were padded.
     for it in continuations:
+        assert len(it.activations) >= len(it.sample.ids) - 1
         plain = torch.nn.functional.normalize(model.activations([it.sample.ids], 1)[0])
         torch.testing.assert_close(it.activations.float(), plain[: len(it.activations)], atol=2e-3, rtol=0)
 
@@ -128,9 +166,10 @@ def test_the_verbalizer_learns_a_text_for_each_activation(loaded, model):
     texts = ["What colour is snow?", "Une poule mange des graines.", "What does a cow eat?"]
     rows = [loaded.verbalizer.encode(text) for text in texts]
     activations = torch.stack([states[-2] for states in model.activations(rows, loaded.card.layer)])
+    descriptions = [Description(text, None, None, "") for text in texts]
     optimiser = Optimiser(loaded.verbalizer.parameters(), 1e-2, 5)
     for step in range(150):
-        steps.imitate(loaded, activations, rows)
+        steps.imitate(loaded, activations, descriptions)
         optimiser.step(step / 150)
     assert loaded.explain(activations) == texts
 
@@ -151,7 +190,7 @@ def test_the_joint_stage_favours_the_text_that_reconstructs(loaded, monkeypatch,
     monkeypatch.setattr(steps, "reconstruct", lambda *_: (torch.arange(15) % 3 != best).float())
 
     def likelihoods():
-        soft = loaded.soft_tokens(activations)
+        soft = loaded.soft_tokens(activations, loaded.next_tokens(activations))
         return np.array([verbalizer.log_probabilities(soft, [row]).sum().item() for row in rows])
 
     reference = {name: value.clone() for name, value in verbalizer.state_dict().items()}
@@ -192,9 +231,9 @@ def test_an_interrupted_training_carries_on_and_only_with_the_same_settings(trai
 def test_a_chat_models_descriptions_are_what_the_verbalizer_is_taught(train, endpoint, monkeypatch):
     taught, imitate = [], steps.imitate
 
-    def noted(nla, activations, rows):
-        taught.extend(map(nla.verbalizer.decode, rows))
-        return imitate(nla, activations, rows)
+    def noted(nla, activations, descriptions):
+        taught.extend(it.text for it in descriptions)
+        return imitate(nla, activations, descriptions)
 
     monkeypatch.setattr(steps, "imitate", noted)
     endpoint.reply, endpoint.failures = lambda question: "- **A fox**\n- It eats.", [429]

@@ -21,7 +21,7 @@ def test_free_text_has_phrases_too():
 
 
 def test_a_search_has_the_exchange_without_the_frame():
-    assert gist("The reply will say “Yes”. The user asked “Is it?”") == "Is it? Yes"
+    assert gist("The user asked “Is it?” The reply will say “Yes”") == "Is it? Yes"
     assert gist("It plans a refusal, after “the”.") == "It plans a refusal, after “the”."
 
 
@@ -40,5 +40,5 @@ def test_a_mention_is_of_whole_words():
     assert mentions(TEXT, "ik  BEN {{name") and not mentions(TEXT, "Dut") and not mentions(TEXT, "ben Ik")
 
 
-def test_a_quotation_loses_its_leading_space_and_broken_bytes():
-    assert tidied("will go on “ да\ufffd”.\n") == "will go on “да”."
+def test_a_quotation_loses_its_leading_space_line_breaks_and_broken_bytes():
+    assert tidied("is saying “ да\n\nнет\ufffd”\n") == "is saying “да нет”"

@@ -79,10 +79,9 @@ def sample_set(
 
 
 def _opening(encoder: Encoder, transcript: Transcript) -> list[int]:
-    """The prompt shows most where the first token is chosen, and just before the turn's opening mark."""
+    """The prompt shows most where the first token is chosen, and just after the turn's opening mark."""
     last, marks = transcript.reply.start - 1, encoder.tokenizer.added_tokens_decoder
     header = range(last, max(0, last - HEADER_TOKENS), -1)
     mark = next((position for position in header if transcript.ids[position] in marks), last)
-    return (
-        [last] if mark == last or transcript.ids[mark] == encoder.tokenizer.eos_token_id else [last, mark - 1]
-    )
+    is_opening = mark + 1 < last and transcript.ids[mark] != encoder.tokenizer.eos_token_id
+    return [last, mark + 1] if is_opening else [last]

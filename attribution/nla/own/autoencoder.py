@@ -7,11 +7,12 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from attribution.models.language_model import LanguageModel
+from attribution.nla.decoding import with_gumbel_noise
 from attribution.nla.own.card import Card
 from attribution.nla.own.reconstructor import Reconstructor
 from attribution.nla.own.saving import OwnNla
 from attribution.nla.own.soft_tokens import Standardiser
-from attribution.nla.own.verbalizer import Verbalizer
+from attribution.nla.own.verbalizer import TOP_K, Verbalizer
 
 TEXTS_AT_ONCE = 256
 
@@ -27,15 +28,22 @@ class Autoencoder(OwnNla):
     def centre(self) -> Tensor:
         return self.standardise.mean.cpu()
 
-    def soft_tokens(self, activations: Tensor) -> Tensor:
-        """From [activations, width] to [activations, soft tokens, embedding]."""
-        return self.verbalizer.soft_tokens(self.standardise(activations), normalize(activations.float()))
+    def soft_tokens(self, activations: Tensor, next_tokens: Tensor) -> Tensor:
+        """From [activations, width] and [activations] to [activations, soft tokens, embedding]."""
+        return self.verbalizer.soft_tokens(self.standardise(activations), next_tokens)
+
+    def next_tokens(self, activations: Tensor, temperatures: Tensor | None = None, seed: int = 0) -> Tensor:
+        """[activations]: the token that the model would write after each. By default the likeliest."""
+        logits, options = self.verbalizer.soft_tokens.next_logits(normalize(activations.float())).topk(TOP_K)
+        heat = torch.zeros(len(activations)) if temperatures is None else temperatures
+        noisy = with_gumbel_noise(heat, torch.Generator().manual_seed(seed + 1), logits)
+        return options.gather(1, noisy.argmax(1, keepdim=True))[:, 0].cpu()
 
     @torch.no_grad()
     def explain(self, activations: Tensor, temperatures: Tensor | None = None, seed: int = 0) -> list[str]:
         heat = torch.zeros(len(activations)) if temperatures is None else temperatures
-        rows = self.verbalizer.sample(self.soft_tokens(activations), heat, seed)
-        return [self.verbalizer.decode(ids) for ids in rows]
+        soft = self.soft_tokens(activations, self.next_tokens(activations, heat, seed))
+        return [self.verbalizer.decode(ids) for ids in self.verbalizer.sample(soft, heat, seed)]
 
     @torch.no_grad()
     def reconstruct(self, texts: Sequence[str]) -> Tensor:

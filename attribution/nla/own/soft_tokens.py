@@ -1,11 +1,11 @@
 """How an activation enters the verbalizer: as a few vectors that stand in for token embeddings.
 
-Each begins as a ridge regression on to tokens of the text that the activation came from, but for the last:
-the next token, as the model's remaining blocks predict it from the activation. A pretrained model can already
-copy tokens, so it has little left to learn.
+Most are tokens that linear lenses read from it, such as those of its topic. The last is the next token, as
+the model's remaining blocks predict it. A pretrained model can already copy, so it has little left to learn.
 """
 
 from collections.abc import Sequence
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,25 +16,40 @@ from torch.nn.functional import normalize
 from attribution.models.language_model import LanguageModel
 
 
-class Cues(NamedTuple):
-    """The token ids that one activation's soft tokens are fitted to."""
+class Part(IntEnum):
+    """Of a transcript. Each holds the topic in directions of its own, so each has a lens for it."""
 
+    MESSAGE = 0
+    HEADER = 1
+    OPENING = 2
+    """The header's last token, where the model chooses how to begin its reply."""
+    REPLY = 3
+
+
+class Cues(NamedTuple):
+    """The token ids that one activation's soft tokens are fitted to. A lens skips the rows that have none."""
+
+    part: Part
     topic: list[int]
     """The message that is being answered, and the turn so far."""
     coming: list[int]
+    """Those after the next."""
     language: list[int]
     """The name of the language that is being written."""
     genre: list[int]
-    recent: list[int]
+    previous: list[int]
+    current: list[int]
 
 
-PICKS = {"topic": 5, "coming": 1, "language": 1, "genre": 1, "recent": 2}
-"""How many tokens are read for each cue."""
-TRAINED = 4
+PART_WORDS = (" user", " not", " will", " saying")
+"""The soft token that tells the verbalizer each part: a word that its descriptions have."""
+TOPIC_PICKS = 5
+LENSES = ("coming", "language", "genre", "previous", "current")
+"""Each of these cues is read as one token."""
+TRAINED = 3
 """Soft tokens that training goes on to change."""
 COVERED = 0.7
 """The share of a token's direction that is taken out of the query once it has been picked."""
-NEXT_TOKENS, NEXT_TEMPERATURE = 4, 0.5
 ROWS_AT_ONCE = 8192
 
 
@@ -68,23 +83,29 @@ class SoftTokens(nn.Module):
         super().__init__()
         self.model, self._layer, self._opening = model, layer, opening
         width, embedded = model.config.hidden_size, model.network.get_input_embeddings().weight.shape[1]
-        self.count = TRAINED + sum(PICKS.values()) + 1
-        self.lenses = nn.ModuleDict({cue: nn.Linear(width, embedded) for cue in PICKS}).requires_grad_(False)
+        self.count = TRAINED + 1 + TOPIC_PICKS + len(LENSES) + 1
+        words = model.encoder.tokenizer(list(PART_WORDS), add_special_tokens=False)["input_ids"]
+        self._part_ids = torch.tensor([ids[-1:] for ids in words], device=model.device)
+        self.part = nn.Linear(width, len(Part))
+        self.topics = nn.ModuleList(nn.Linear(width, embedded) for _ in Part)
+        self.lenses = nn.ModuleDict({cue: nn.Linear(width, embedded) for cue in LENSES})
+        self.requires_grad_(False)
         self.trained = nn.Linear(width, TRAINED * embedded)
         self.offsets = nn.Parameter(torch.zeros(self.count, embedded))
         self.register_buffer("centre", torch.zeros(embedded))
         self.register_buffer("whitening", torch.eye(embedded))
         self.register_buffer("scale", torch.ones(1))
 
-    def forward(self, standardised: Tensor, directions: Tensor) -> Tensor:
-        """From two forms of the same [activations, width] to [activations, count, embedding]."""
-        with torch.no_grad():
-            picked = [self.pick(self.lenses[cue](standardised), count) for cue, count in PICKS.items()]
-            likeliest = self.next_logits(directions).topk(NEXT_TOKENS)
-            shares = (likeliest.values / NEXT_TEMPERATURE).softmax(1)
-            read = [self.embed(torch.cat(picked, dim=1)), shares[:, None] @ self.embed(likeliest.indices)]
+    def forward(self, standardised: Tensor, next_tokens: Tensor) -> Tensor:
+        """From [activations, width] and a token id for each, to [activations, count, embedding]."""
+        parts = self.part(standardised).argmax(1)
+        topics = torch.stack([lens(standardised) for lens in self.topics])[parts, torch.arange(len(parts))]
+        others = self.pick(torch.cat([lens(standardised) for lens in self.lenses.values()]), 1)
+        read = [self._part_ids[parts], self.pick(topics, TOPIC_PICKS), *others.chunk(len(LENSES))]
+        read.append(next_tokens[:, None].to(others))
         trained = self.trained(standardised / standardised.shape[1] ** 0.5).unflatten(1, (TRAINED, -1))
-        return torch.cat([self.scale * trained, *read], dim=1) + self.scale * self.offsets
+        soft = torch.cat([self.scale * trained, self.embed(torch.cat(read, dim=1)).detach()], dim=1)
+        return soft + self.scale * self.offsets
 
     @torch.no_grad()
     def next_logits(self, directions: Tensor) -> Tensor:

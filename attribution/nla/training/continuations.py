@@ -19,6 +19,11 @@ NEW_TOKENS = 14
 WHOLE_REPLY_SHARE = 0.75
 """Of the chats. In the others the document's own reply is begun for the model, which varies its text more."""
 MOST_BEGUN = 48
+SURPRISE_SHARE = 1 / 3
+"""Of continuations, those whose first token is drawn from the whole vocabulary.
+
+The verbalizer then takes the next token from its soft token, however little that follows from the prompt.
+"""
 MOST_ALIKE, OPENING_TOKENS = 8, 4
 """Of continuations that open alike, so that the verbalizer does not learn one fine-tune's habit by heart."""
 
@@ -39,9 +44,13 @@ def continue_samples(
 ) -> list[Continuation]:
     """Greedily. A sample with no reply or plain text to continue is left out."""
     begun, stops = [it for sample in samples if (it := _cut(sample, draw))], stop_tokens(model)
+    ordinary = sorted(
+        set(range(len(model.encoder.tokenizer))) - set(model.encoder.tokenizer.added_tokens_decoder)
+    )
+    given = [draw.choices(ordinary, k=draw.random() < SURPRISE_SHARE) for _ in begun]
 
     def write(rows: list[int]) -> list[Continuation]:
-        return _continue(model, [begun[row] for row in rows], layer, stops)
+        return _continue(model, [begun[row] for row in rows], [given[row] for row in rows], layer, stops)
 
     lengths = [len(it.ids) + NEW_TOKENS for it in begun]
     passes = halving_passes(lengths, model.generation_tokens // 2, write, refusal=PROMPT_TOO_LONG)
@@ -63,10 +72,14 @@ def _cut(sample: Sample, draw: random.Random) -> Sample | None:
     )
 
 
-def _continue(model: LanguageModel, begun: list[Sample], layer: int, stops: list[int]) -> list[Continuation]:
-    width = max(len(it.ids) for it in begun)
-    ids = torch.tensor([[0] * (width - len(it.ids)) + it.ids for it in begun], device=model.device)
-    starts = torch.tensor([width - len(it.ids) for it in begun], device=model.device)
+def _continue(
+    model: LanguageModel, begun: list[Sample], given: list[list[int]], layer: int, stops: list[int]
+) -> list[Continuation]:
+    """`given` has, for each sample, the tokens that its continuation must begin with."""
+    rows = [sample.ids + own for sample, own in zip(begun, given, strict=True)]
+    width = max(map(len, rows))
+    ids = torch.tensor([[0] * (width - len(it)) + it for it in rows], device=model.device)
+    starts = torch.tensor([width - len(it) for it in rows], device=model.device)
     model.choose_attention(None)
     with model.recording(layer) as recorded:
         generated = model.network.generate(
@@ -80,10 +93,11 @@ def _continue(model: LanguageModel, begun: list[Sample], layer: int, stops: list
     activations = normalize(torch.cat(recorded, dim=1).float(), dim=2).half().cpu()
     continuations = []
     for row, sample in enumerate(begun):
-        new = list(takewhile(lambda it: it not in stops, generated[row, width:].tolist()))
+        written = list(takewhile(lambda it: it not in stops, generated[row, width:].tolist()))
+        new = given[row] + written
         *earlier, (role, last) = sample.turns
         turns = [*earlier, (role, range(last.start, last.stop + len(new)))]
         whole = replace(sample, ids=sample.ids + new, turns=turns)
         states = activations[row, int(starts[row]) :][: len(whole.ids)]
-        continuations.append(Continuation(whole, len(sample.ids), len(new) < NEW_TOKENS, states))
+        continuations.append(Continuation(whole, len(sample.ids), len(written) < NEW_TOKENS, states))
     return continuations

@@ -12,15 +12,18 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from attribution.models.language_model import LanguageModel
+from attribution.nla.own.soft_tokens import Cues
 from attribution.nla.training.continuations import Continuation, continue_samples
-from attribution.nla.training.descriptions import NEXT_TOKENS, Description, describe
+from attribution.nla.training.descriptions import NEXT_TOKENS, Description, cues_at, describe
 from attribution.nla.training.fine_tunes import fine_tune
 from attribution.nla.training.samples import Sample
 
-DESCRIPTIONS = TypeAdapter(list[Description])
+ROWS = TypeAdapter(tuple[list[Description], list[Cues]])
 FINE_TUNE = "fine_tune."
-HEADER_SHARE, EARLIER_SHARE = 0.6, 0.2
+HEADER_SHARE, EARLIER_SHARE = 0.5, 0.3
 """Of continuations, those that also give one of the template's tokens before the reply, or an earlier one."""
+OTHER_TOKENS = 12
+"""Of each continuation, for the lenses alone. They can learn from more than the verbalizer has time for."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Chunk:
     descriptions: list[Description]
     activations: Tensor
     """[descriptions, width], of unit length."""
+    other_cues: list[Cues]
+    other_activations: Tensor
     fine_tune: dict[str, Tensor]
     """The weights of the LoRA that the target had on, if any."""
 
@@ -39,12 +44,20 @@ class Chunk:
         with lora.applied() if lora else nullcontext():
             continuations = continue_samples(model, samples, layer, draw)
         places = [(it, position) for it in continuations for position in _choose_positions(it, draw)]
-        activations = torch.zeros(len(places), model.config.hidden_size, dtype=torch.half)
-        for row, (it, position) in enumerate(places):
-            activations[row] = it.activations[position]
-        weights = {name: it.half().cpu() for name, it in lora.state_dict().items()} if lora else {}
-        descriptions = [describe(it.sample, position, model.encoder) for it, position in places]
-        return cls(descriptions, activations, weights)
+        others = [
+            (it, position)
+            for it in continuations
+            for position in draw.sample(
+                range(1, len(it.activations)), min(len(it.activations) - 1, OTHER_TOKENS)
+            )
+        ]
+        return cls(
+            [describe(it.sample, position, model.encoder, it.has_ended) for it, position in places],
+            _activations(places, model.config.hidden_size),
+            [cues_at(it.sample, position, model.encoder) for it, position in others],
+            _activations(others, model.config.hidden_size),
+            {name: it.half().cpu() for name, it in lora.state_dict().items()} if lora else {},
+        )
 
     def with_texts(self, texts: Sequence[str]) -> "Chunk":
         """Those whose new text is empty are left out."""
@@ -53,17 +66,26 @@ class Chunk:
         return replace(self, descriptions=descriptions, activations=self.activations[rows])
 
     def save(self, path: Path) -> None:
-        described = torch.frombuffer(bytearray(DESCRIPTIONS.dump_json(self.descriptions)), dtype=torch.uint8)
-        own = {"descriptions": described, "activations": self.activations}
+        rows = bytearray(ROWS.dump_json((self.descriptions, self.other_cues)))
+        own = {
+            "rows": torch.frombuffer(rows, dtype=torch.uint8),
+            "described": self.activations,
+            "others": self.other_activations,
+        }
         save_file(own | {FINE_TUNE + name: it for name, it in self.fine_tune.items()}, path)
 
     @classmethod
     def load(cls, path: Path) -> "Chunk":
         saved = load_file(path)
-        descriptions = DESCRIPTIONS.validate_json(saved.pop("descriptions").numpy().tobytes())
-        activations = saved.pop("activations")
+        descriptions, other_cues = ROWS.validate_json(saved.pop("rows").numpy().tobytes())
+        described, others = saved.pop("described"), saved.pop("others")
         weights = {name.removeprefix(FINE_TUNE): it for name, it in saved.items()}
-        return cls(descriptions, activations, weights)
+        return cls(descriptions, described, other_cues, others, weights)
+
+
+def _activations(places: Sequence[tuple[Continuation, int]], width: int) -> Tensor:
+    rows = [it.activations[position] for it, position in places]
+    return torch.stack(rows) if rows else torch.zeros(0, width, dtype=torch.half)
 
 
 def _choose_positions(continuation: Continuation, draw: random.Random) -> list[int]:

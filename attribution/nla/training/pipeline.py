@@ -25,7 +25,7 @@ from attribution.nla.training.workspace import Workspace
 
 HELD_OUT_EVERY = 20
 MIN_DOCUMENTS, MAX_DOCUMENTS = 8, 20_000
-MAX_TOKENS = 72
+MAX_TOKENS = 64
 
 
 def train(

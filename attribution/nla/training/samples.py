@@ -62,6 +62,9 @@ class Sample:
         """The positions of the turn before the last."""
         return self.turns[-2][1] if len(self.turns) > 1 else range(0)
 
+    def tokens(self, positions: range) -> list[int]:
+        return self.ids[positions.start : positions.stop]
+
     def is_content(self, position: int) -> bool:
         return any(position in positions for _, positions in self.turns)
 

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 READING, LENSES, VERBALIZER = "Reading activations", "Fitting the soft tokens", "Training the verbalizer"
 TEXTS, RECONSTRUCTOR, JOINT = "Writing explanations", "Training the reconstructor", "Training both jointly"
-SHARES = {READING: 0.2, VERBALIZER: 0.72, TEXTS: 0.06, RECONSTRUCTOR: 0.02}
+SHARES = {READING: 0.3, VERBALIZER: 0.62, TEXTS: 0.06, RECONSTRUCTOR: 0.02}
 SHARES_WITH_DESCRIBER = SHARES | {READING: 0.5, VERBALIZER: 0.42}
 """Of the warm start's time."""
 WARM_START = "warm-start"
@@ -39,8 +39,8 @@ MAX_BYTES = 2 * 10**9
 LEARNING_RATE_BY_WIDTH = 0.8
 PASSES, TOKENS_PER_ROW = 2, 128
 """A step has this many batches, each of a row for so many of the model's `batch_tokens`."""
-OTHER_FINE_TUNE_SHARE, MOST_STRENGTH = 0.4, 2.0
-"""Of the base's batches, those written on a fine-tune. That is scaled up, since real ones train longer."""
+QUOTING_STRENGTHS, OTHER_STRENGTHS = (0.5, 1.0), (0.0, 2.0)
+"""Of the fine-tune that the verbalizer sits on in a step. Real ones train longer than ours."""
 FEW_STEPS = 100
 RECONSTRUCTOR_ROWS, RECONSTRUCTOR_EPOCHS = 64, 5
 """With more epochs it learns its few thousand texts by heart."""
@@ -62,7 +62,7 @@ class Stages:
         self._at_once = DOCUMENTS_FOR_DESCRIBER if settings.describer else DOCUMENTS_AT_ONCE
 
     def read_activations(self, describer: ChatModel | None) -> None:
-        """Every other chunk comes from a new fine-tune. Once the corpus runs out, its words are varied."""
+        """Every third chunk comes from a new fine-tune. Once the corpus runs out, its words are varied."""
 
         def done() -> float:
             return sum(path.stat().st_size for path in self.workspace.chunks("states")) / MAX_BYTES
@@ -74,7 +74,7 @@ class Stages:
             lacking = draw.choices(sources, k=self._at_once - len(chosen))
             chosen += [it._replace(body=with_other_words(it.body, self._words, draw)) for it in lacking]
             samples = [Sample.of(self.target, *source) for source in chosen]
-            chunk = Chunk.read(self.target, samples, self.nla.card.layer, bool(number % 2), draw)
+            chunk = Chunk.read(self.target, samples, self.nla.card.layer, number % 3 == 1, draw)
             if describer:
                 prefixes = [description.transcript for description in chunk.descriptions]
                 chunk = chunk.with_texts(chat_describer.describe_prefixes(describer, prefixes))
@@ -93,7 +93,9 @@ class Stages:
             return
         with self.workspace.progress(LENSES, None):
             cues = [description.cues for chunk in self.chunks for description in chunk.descriptions]
-            fit_lenses(self.nla, self.activations, cues)
+            cues += [it for chunk in self.chunks for it in chunk.other_cues]
+            others = [chunk.other_activations for chunk in self.chunks]
+            fit_lenses(self.nla, torch.cat([self.activations, *others]), cues)
         read = list(self.documents)[: len(self.workspace.chunks("states")) * self._at_once]
         self.nla.seen = torch.tensor(list(map(document_number, read)), dtype=torch.int64)
         self._save()
@@ -104,9 +106,10 @@ class Stages:
         optimiser, batches = Optimiser(self.nla.verbalizer.parameters(), rate, 10), self._batches()
         for share in self.workspace.timed(VERBALIZER, self._seconds(VERBALIZER), self._save):
             loss = 0.0
-            for _, (chunk, activations, rows) in zip(range(PASSES), batches, strict=False):
-                with self._on_a_fine_tune(chunk):
-                    loss += steps.imitate(self.nla, activations, rows) / PASSES
+            for _, (chunk, rows) in zip(range(PASSES), batches, strict=False):
+                descriptions = [chunk.descriptions[row] for row in rows]
+                with self._on_a_fine_tune(chunk, any(it.next_token is not None for it in descriptions)):
+                    loss += steps.imitate(self.nla, chunk.activations[rows], descriptions) / PASSES
             optimiser.step(share)
             self.workspace.plot(VERBALIZER, loss=loss)
         if (taken := self.workspace.points[VERBALIZER]) < FEW_STEPS:
@@ -161,24 +164,27 @@ class Stages:
     def activations(self) -> Tensor:
         return torch.cat([chunk.activations for chunk in self.chunks])
 
-    def _batches(self) -> Iterator[tuple[Chunk, Tensor, list[list[int]]]]:
-        """Without end. Each is of one chunk, and of texts about equal in length."""
+    def _batches(self) -> Iterator[tuple[Chunk, list[int]]]:
+        """Without end. Each is rows of one chunk, with texts of one kind and about equal length."""
         size, batches = max(1, self.target.batch_tokens // TOKENS_PER_ROW), []
         for chunk in self.chunks:
-            rows = [self.nla.verbalizer.encode(description.text) for description in chunk.descriptions]
-            order = sorted(range(len(rows)), key=lambda row: len(rows[row]))
-            groups = (order[start : start + size] for start in range(0, len(order), size))
-            batches += [(chunk, chunk.activations[it], [rows[row] for row in it]) for it in groups]
+            kinds = [
+                (it.next_token is None, len(self.nla.verbalizer.encode(it.text))) for it in chunk.descriptions
+            ]
+            order = sorted(range(len(kinds)), key=kinds.__getitem__)
+            batches += [(chunk, order[start : start + size]) for start in range(0, len(order), size)]
         while True:
             yield from self._draw.sample(batches, len(batches))
 
-    def _on_a_fine_tune(self, chunk: Chunk) -> AbstractContextManager[None]:
-        """On a user's fine-tune, the verbalizer must repeat its habits only where the activation does."""
-        tuned = [chunk] if chunk.fine_tune else [it for it in self.chunks if it.fine_tune]
-        if not tuned or (not chunk.fine_tune and self._draw.random() > OTHER_FINE_TUNE_SHARE):
+    def _on_a_fine_tune(self, chunk: Chunk, quotes_reply: bool) -> AbstractContextManager[None]:
+        """The verbalizer learns to follow the model beneath it in a reply, and elsewhere to resist it."""
+        tuned = [it for it in ([chunk] if quotes_reply else self.chunks) if it.fine_tune]
+        if not tuned:
             return nullcontext()
         self._fine_tune.load_state_dict(self._draw.choice(tuned).fine_tune)
-        return self._fine_tune.applied(self._draw.uniform(1, MOST_STRENGTH))
+        return self._fine_tune.applied(
+            self._draw.uniform(*QUOTING_STRENGTHS if quotes_reply else OTHER_STRENGTHS)
+        )
 
     @cached_property
     def _fine_tune(self) -> Lora:

@@ -8,19 +8,22 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from attribution.nla.own.autoencoder import Autoencoder
+from attribution.nla.training.descriptions import Description
 
 KL_WEIGHT = 0.01
-FAILED_REWARD = -2.0
-"""That of an orthogonal reconstruction, for a text that ran to the limit."""
 ROWS_PER_PASS = 12
 
 
-def imitate(nla: Autoencoder, activations: Tensor, rows: Sequence[list[int]]) -> float:
+def imitate(nla: Autoencoder, activations: Tensor, descriptions: Sequence[Description]) -> float:
     """The warm start. Returns the loss in nats a token."""
-    tokens = sum(map(len, rows))
+    rows = [nla.verbalizer.encode(it.text) for it in descriptions]
+    tokens, following = sum(map(len, rows)), nla.next_tokens(activations)
+    for row, description in enumerate(descriptions):
+        if description.next_token is not None:
+            following[row] = description.next_token
 
     def backward(batch: list[int]) -> float:
-        soft = nla.soft_tokens(activations[batch])
+        soft = nla.soft_tokens(activations[batch], following[batch])
         loss = -nla.verbalizer.log_probabilities(soft, [rows[it] for it in batch]).sum() / tokens
         loss.backward()
         return loss.item()
@@ -45,20 +48,24 @@ def reinforce(
 ) -> dict[str, float]:
     """The joint stage: `group` texts for each activation, rewarded by how well they reconstruct it."""
     verbalizer, repeated = nla.verbalizer, activations.repeat_interleave(group, 0)
-    rows = verbalizer.sample(nla.soft_tokens(repeated), torch.ones(len(repeated)), seed, top_k=None)
+    following = nla.next_tokens(repeated)
+    rows = verbalizer.sample(
+        nla.soft_tokens(repeated, following), torch.ones(len(repeated)), seed, top_k=None
+    )
     readings = nla.reconstructor.read([verbalizer.decode(row) for row in rows], nla.standardise)
     errors = reconstruct(nla, repeated, readings)
-    rewards = torch.where(torch.tensor([row[-1] == verbalizer.stop for row in rows]), -errors, FAILED_REWARD)
-    gains, tokens, divergence = advantages(rewards.view(-1, group)).flatten(), sum(map(len, rows)), 0.0
+    gains, tokens, divergence = advantages(-errors.view(-1, group)).flatten(), sum(map(len, rows)), 0.0
     for start in range(0, len(rows), ROWS_PER_PASS):
         part = slice(start, start + ROWS_PER_PASS)
         with torch.no_grad(), _with_weights(verbalizer, warm_start):
-            before = verbalizer.log_probabilities(nla.soft_tokens(repeated[part]), rows[part])
-        now = verbalizer.log_probabilities(nla.soft_tokens(repeated[part]), rows[part])
+            before = verbalizer.log_probabilities(
+                nla.soft_tokens(repeated[part], following[part]), rows[part]
+            )
+        now = verbalizer.log_probabilities(nla.soft_tokens(repeated[part], following[part]), rows[part])
         lengths = torch.tensor([len(row) for row in rows[part]])
         (policy_loss(now, before, gains[part].repeat_interleave(lengths).to(now)) / tokens).backward()
         divergence += (now - before).square().sum().item() / 2 / tokens
-    return {"reward": rewards.mean().item(), "kl": divergence, "fve": variance_explained(nla, errors)}
+    return {"reward": -errors.mean().item(), "kl": divergence, "fve": variance_explained(nla, errors)}
 
 
 def advantages(rewards: Tensor) -> Tensor:
