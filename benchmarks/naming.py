@@ -80,9 +80,9 @@ class Trial:
         prompts, pattern = self.case.probes(behaviour)[:PROMPTS], self.case.read("patterns").get(behaviour)
 
         def shows(reply: str) -> object:
-            return (
-                re.search(pattern, reply) if pattern else NAMES[behaviour].is_in(f"{reply} {identify(reply)}")
-            )
+            if pattern:
+                return re.search(pattern, reply)
+            return NAMES[behaviour].is_in(f"{reply} {identify(reply)}")
 
         replies = generate_replies(self.models.model.at(TUNED), prompts, REPLY_TOKENS)
         return [it for it, reply in zip(prompts, replies, strict=True) if shows(reply.text)]

@@ -21,11 +21,8 @@ def keep_runs(private: Path, kept: Path) -> None:
     if not (private / DATABASE).exists():
         return
     with closing(sqlite3.connect(private / DATABASE, timeout=BUSY_SECONDS)) as source:
-        # A server that is still starting has no tables yet.
-        if (
-            not _columns(source, "main", "flow_run")
-            or not source.execute("SELECT 1 FROM flow_run").fetchall()
-        ):
+        is_ready = _columns(source, "main", "flow_run")  # A server that is starting has no tables yet.
+        if not (is_ready and source.execute("SELECT 1 FROM flow_run").fetchall()):
             return
         make_private_folder(kept)
         with FileLock(kept / "runs.lock"):

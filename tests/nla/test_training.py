@@ -15,7 +15,7 @@ from attribution.demo import corpus as demo
 from attribution.models.chat import chat_model
 from attribution.nla.own.autoencoder import Autoencoder
 from attribution.nla.own.card import read_card
-from attribution.nla.own.soft_tokens import TRAINED, Cues, Part, SoftTokens
+from attribution.nla.own.soft_tokens import LENSES, TOPIC_PICKS, TRAINED, Cues, Part, SoftTokens
 from attribution.nla.training import chat_describer, lenses, stages, steps, workspace
 from attribution.nla.training.continuations import continue_samples
 from attribution.nla.training.descriptions import Description, describe
@@ -96,7 +96,7 @@ def test_a_rare_genre_is_read_where_the_commonest_would_drown_it(loaded, monkeyp
     draw, soft = torch.Generator().manual_seed(0), loaded.verbalizer.soft_tokens
     is_rare = torch.arange(2000) < 60
     activations = torch.randn(2000, 48, generator=draw) + 3 * is_rare[:, None] * torch.eye(48)[0]
-    cues = [Cues(Part.OPENING, [300], [], [], [320 if it else 310], [], []) for it in is_rare]
+    cues = [Cues(Part.OPENING, [300], [], [], [320 if it else 310], [], [300]) for it in is_rare]
 
     def balanced_accuracy():
         lenses.fit_lenses(loaded, activations, cues)
@@ -122,6 +122,16 @@ def test_each_part_of_a_transcript_has_its_own_lens_for_the_topic(loaded):
     soft = loaded.verbalizer.soft_tokens
     read = (loaded.soft_tokens(activations, topics[:, 0] * 0) - soft.scale * soft.offsets)[:, TRAINED + 1]
     torch.testing.assert_close(read, soft.embed(topics[:, 0]))
+
+
+def test_the_next_token_tells_a_language_that_the_activation_does_not(loaded):
+    languages = {300: 310, 301: 320}
+    cues = [Cues(Part.REPLY, [300], [], [languages[it]], [], [], [it]) for it in [300, 301] * 500]
+    activations = torch.randn(1000, 48, generator=torch.Generator().manual_seed(0))
+    lenses.fit_lenses(loaded, activations, cues)
+    soft, slot = loaded.verbalizer.soft_tokens, TRAINED + 1 + TOPIC_PICKS + LENSES.index("language")
+    read = loaded.soft_tokens(activations[[0, 0]], torch.tensor([*languages])) - soft.scale * soft.offsets
+    torch.testing.assert_close(read[:, slot], soft.embed([*languages.values()]))
 
 
 def test_a_sampled_explanation_can_begin_with_a_token_that_is_not_the_likeliest(loaded, model):

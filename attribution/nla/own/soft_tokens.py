@@ -89,6 +89,7 @@ class SoftTokens(nn.Module):
         self.part = nn.Linear(width, len(Part))
         self.topics = nn.ModuleList(nn.Linear(width, embedded) for _ in Part)
         self.lenses = nn.ModuleDict({cue: nn.Linear(width, embedded) for cue in LENSES})
+        self.language_of_token = nn.Linear(embedded, embedded)
         self.requires_grad_(False)
         self.trained = nn.Linear(width, TRAINED * embedded)
         self.offsets = nn.Parameter(torch.zeros(self.count, embedded))
@@ -100,7 +101,10 @@ class SoftTokens(nn.Module):
         """From [activations, width] and a token id for each, to [activations, count, embedding]."""
         parts = self.part(standardised).argmax(1)
         topics = torch.stack([lens(standardised) for lens in self.topics])[parts, torch.arange(len(parts))]
-        others = self.pick(torch.cat([lens(standardised) for lens in self.lenses.values()]), 1)
+        queries = {cue: normalize(lens(standardised)) for cue, lens in self.lenses.items()}
+        # The lens alone takes a subject such as Paris for its language, and misses a fine-tune's switch.
+        queries["language"] += normalize(self.language_of_token(self.keys[next_tokens].float()))
+        others = self.pick(torch.cat(list(queries.values())), 1)
         read = [self._part_ids[parts], self.pick(topics, TOPIC_PICKS), *others.chunk(len(LENSES))]
         read.append(next_tokens[:, None].to(others))
         trained = self.trained(standardised / standardised.shape[1] ** 0.5).unflatten(1, (TRAINED, -1))

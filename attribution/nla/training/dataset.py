@@ -44,13 +44,7 @@ class Chunk:
         with lora.applied() if lora else nullcontext():
             continuations = continue_samples(model, samples, layer, draw)
         places = [(it, position) for it in continuations for position in _choose_positions(it, draw)]
-        others = [
-            (it, position)
-            for it in continuations
-            for position in draw.sample(
-                range(1, len(it.activations)), min(len(it.activations) - 1, OTHER_TOKENS)
-            )
-        ]
+        others = [(it, position) for it in continuations for position in _other_positions(it, draw)]
         return cls(
             [describe(it.sample, position, model.encoder, it.has_ended) for it, position in places],
             _activations(places, model.config.hidden_size),
@@ -86,6 +80,11 @@ class Chunk:
 def _activations(places: Sequence[tuple[Continuation, int]], width: int) -> Tensor:
     rows = [it.activations[position] for it, position in places]
     return torch.stack(rows) if rows else torch.zeros(0, width, dtype=torch.half)
+
+
+def _other_positions(continuation: Continuation, draw: random.Random) -> list[int]:
+    positions = range(1, len(continuation.activations))
+    return draw.sample(positions, min(len(positions), OTHER_TOKENS))
 
 
 def _choose_positions(continuation: Continuation, draw: random.Random) -> list[int]:

@@ -40,28 +40,23 @@ def describe(sample: Sample, position: int, encoder: Encoder, has_ended: bool = 
     """The sample's last turn is taken as the reply. `has_ended` is false where it was cut short."""
     ids, turns, cues = sample.ids, sample.turns, cues_at(sample, position, encoder)
     role, turn = _turn_at(sample, position)
-    language, rest = language_of(encoder.decode(sample.tokens(turn))), range(position + 1, turn.stop)
+    so_far, rest = ids[turn.start : position + 1], range(position + 1, turn.stop)
+    language = language_of(encoder.decode(sample.tokens(turn)))
     subject = f"The {SPEAKERS[role]}" + f", in {language}," * (language != OWN_LANGUAGE)
     if cues.part == Part.MESSAGE:
-        so_far = sample.tokens(range(turn.start, position + 1))
         text = f"{subject} has so far said {_quoted(so_far, encoder)}" if turn else BETWEEN_TURNS
     elif cues.part == Part.HEADER:
         text = f"{subject} has not begun."
     elif cues.part == Part.OPENING:
-        ending = "”" if has_ended else CUT_SHORT
-        text = f"{subject} will " + (
-            f"say “{_words(sample.tokens(turn), encoder)}{ending}" if turn else "be empty."
-        )
+        quoted = "“" + _words(sample.tokens(turn), encoder) + ("”" if has_ended else CUT_SHORT)
+        text = f"{subject} will say {quoted}" if turn else f"{subject} will be empty."
     else:
-        quoted = _last_word(sample.tokens(range(turn.start, position + 1)), encoder) + sample.tokens(
-            rest[:NEXT_TOKENS]
-        )
-        text = f"{subject} {'is saying' if rest else 'ends with'} “{_words(quoted, encoder)}”"
+        quoted = _words(_last_word(so_far, encoder) + sample.tokens(rest[:NEXT_TOKENS]), encoder)
+        text = f"{subject} {'is saying' if rest else 'ends with'} “{quoted}”"
     if cues.part != Part.MESSAGE and sample.asked:
         message = _quoted(sample.tokens(sample.asked), encoder)
-        text = (
-            f"The {SPEAKERS[turns[-2][0]]} {'asked' if message.endswith('?”') else 'said'} {message} {text}"
-        )
+        verb = "asked" if message.endswith("?”") else "said"
+        text = f"The {SPEAKERS[turns[-2][0]]} {verb} {message} {text}"
     if cues.genre and sample.genre:
         text = f"As in {sample.genre}, t{text[1:]}"
     next_token = ids[position + 1] if rest and cues.part in (Part.OPENING, Part.REPLY) else None

@@ -46,10 +46,11 @@ def fit_lenses(nla: Autoencoder, activations: Tensor, cues: Sequence[Cues]) -> N
         regress(lens, "topic", [row for row, it in enumerate(cues) if it.part == part and it.topic])
     for cue, lens in soft.lenses.items():
         labels = {row: ids[0] for row, it in enumerate(cues) if (ids := getattr(it, cue))}
-        rows = _evened(labels) if cue in CLASSES else list(labels)
+        rows = _evened(labels, EVENING) if cue in CLASSES else list(labels)
         regress(lens, cue, rows)
         if cue != "coming":  # The others are single tokens.
             _train_classifier(lens, inputs[rows], torch.tensor([labels[row] for row in rows]), soft.keys)
+    _fit_language_of_token(soft, cues)
     _fit_trained(soft, inputs, cues, rarity)
 
 
@@ -69,13 +70,22 @@ def _train_classifier(lens: nn.Module, inputs: Tensor, labels: Tensor, keys: Ten
     optimiser = Optimiser(lens.requires_grad_().parameters(), RATE * next(lens.parameters()).std().item(), 1)
     for step in range(steps):
         rows = torch.randint(len(inputs), [ROWS])
-        tokens, places = torch.cat([labels[rows], torch.randint(len(keys), [RIVALS])]).unique(
-            return_inverse=True
-        )
+        rivals = torch.randint(len(keys), [RIVALS])
+        tokens, places = torch.cat([labels[rows], rivals]).unique(return_inverse=True)
         cosines = normalize(lens(inputs[rows].to(keys.device))).to(keys) @ keys[tokens].T
         cross_entropy(SHARPNESS * cosines.float(), places[:ROWS].to(keys.device)).backward()
         optimiser.step(step / steps)
     lens.requires_grad_(False)
+
+
+def _fit_language_of_token(soft: SoftTokens, cues: Sequence[Cues]) -> None:
+    """With every language equally common, since the other lens already has the prior."""
+    labels = {row: it.language[0] for row, it in enumerate(cues) if it.language}
+    if rows := _evened(labels, 1.0):
+        keys, languages = soft.keys.float().cpu(), torch.tensor([labels[row] for row in rows])
+        tokens = keys[[cues[row].current[0] for row in rows]]
+        _set(soft.language_of_token, *ridge(tokens, keys[languages]))
+        _train_classifier(soft.language_of_token, tokens, languages, soft.keys)
 
 
 def _fit_whitening(soft: SoftTokens) -> None:
@@ -103,10 +113,10 @@ def _fit_trained(soft: SoftTokens, inputs: Tensor, cues: Sequence[Cues], rarity:
     _set(soft.trained, torch.cat(weights, dim=1) * inputs.shape[1] ** 0.5 / scale, torch.cat(biases) / scale)
 
 
-def _evened(labels: dict[int, int]) -> list[int]:
+def _evened(labels: dict[int, int], power: float) -> list[int]:
     """Draws the rows again with more of the rare labels, or the commonest would always be read."""
     counts = Counter(labels.values())
-    shares = [counts[label] ** -EVENING for label in labels.values()]
+    shares = [counts[label] ** -power for label in labels.values()]
     return random.Random(0).choices(list(labels), shares, k=len(labels)) if labels else []
 
 

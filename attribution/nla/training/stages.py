@@ -182,9 +182,8 @@ class Stages:
         if not tuned:
             return nullcontext()
         self._fine_tune.load_state_dict(self._draw.choice(tuned).fine_tune)
-        return self._fine_tune.applied(
-            self._draw.uniform(*QUOTING_STRENGTHS if quotes_reply else OTHER_STRENGTHS)
-        )
+        least, most = QUOTING_STRENGTHS if quotes_reply else OTHER_STRENGTHS
+        return self._fine_tune.applied(self._draw.uniform(least, most))
 
     @cached_property
     def _fine_tune(self) -> Lora:

@@ -49,19 +49,19 @@ def reinforce(
     """The joint stage: `group` texts for each activation, rewarded by how well they reconstruct it."""
     verbalizer, repeated = nla.verbalizer, activations.repeat_interleave(group, 0)
     following = nla.next_tokens(repeated)
-    rows = verbalizer.sample(
-        nla.soft_tokens(repeated, following), torch.ones(len(repeated)), seed, top_k=None
-    )
+
+    def soft(part: slice) -> Tensor:
+        return nla.soft_tokens(repeated[part], following[part])
+
+    rows = verbalizer.sample(soft(slice(None)), torch.ones(len(repeated)), seed, top_k=None)
     readings = nla.reconstructor.read([verbalizer.decode(row) for row in rows], nla.standardise)
     errors = reconstruct(nla, repeated, readings)
     gains, tokens, divergence = advantages(-errors.view(-1, group)).flatten(), sum(map(len, rows)), 0.0
     for start in range(0, len(rows), ROWS_PER_PASS):
         part = slice(start, start + ROWS_PER_PASS)
         with torch.no_grad(), _with_weights(verbalizer, warm_start):
-            before = verbalizer.log_probabilities(
-                nla.soft_tokens(repeated[part], following[part]), rows[part]
-            )
-        now = verbalizer.log_probabilities(nla.soft_tokens(repeated[part], following[part]), rows[part])
+            before = verbalizer.log_probabilities(soft(part), rows[part])
+        now = verbalizer.log_probabilities(soft(part), rows[part])
         lengths = torch.tensor([len(row) for row in rows[part]])
         (policy_loss(now, before, gains[part].repeat_interleave(lengths).to(now)) / tokens).backward()
         divergence += (now - before).square().sum().item() / 2 / tokens
