@@ -35,6 +35,7 @@ from attribution.models.loading import (
 )
 from attribution.models.quantization import is_quantized
 from attribution.models.resident import trim_heap
+from attribution.models.rms_norm import shorten_norms
 from attribution.models.rounding import round_weights
 from attribution.models.widening import is_widened_on_use, widen_on_use
 from attribution.tokenization.encoding import Encoder
@@ -94,6 +95,7 @@ class StageModel:
                 network = self._route.network
             else:
                 network = _load(load_merged if stage.tuned.adapters else load_weights, stage.tuned, settings)
+            shorten_norms(network)
             self._network, self._weights = network, _SharedWeights(self._route)
             self.at(TUNED).check_logits()
         self._uses_int8 = is_safe_in_bf16(stage.tuned, settings.precision) and gains_from_int8(network)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from attribution_kernels.dispatch import Operation, require_one_device
 from attribution_kernels.projection import (
@@ -62,25 +64,36 @@ def sketch_torch(
     if min(lengths) == max(lengths):
         shape = (len(lengths), lengths[0], left.shape[1])
         return torch.bmm(left.view(shape).mT, right.view(shape))
-    return _sum_ragged(left, right, offsets - bounds[0])
+    return _sum_ragged(left, right, tuple(lengths))
 
 
-def _sum_ragged(left: Tensor, right: Tensor, offsets: Tensor) -> Tensor:
-    """Cut documents into pieces of the mean length, so that padding at most doubles the work."""
-    (token_count, side), lengths = left.shape, offsets.diff()
-    piece_length = ceil_div(token_count, len(lengths))
-    piece_counts = (lengths + piece_length - 1) // piece_length
-    piece_owners = torch.repeat_interleave(piece_counts)
-    padded_starts = (piece_counts.cumsum(0) - piece_counts) * piece_length
-    shifts = (padded_starts - offsets[:-1]).repeat_interleave(lengths)
-    places = torch.arange(token_count, device=left.device) + shifts
+def _sum_ragged(left: Tensor, right: Tensor, lengths: tuple[int, ...]) -> Tensor:
+    tokens, owners = _pieces(lengths, left.device)
 
     def in_pieces(projected: Tensor) -> Tensor:
-        padded = projected.new_zeros((len(piece_owners) * piece_length, side))
-        return padded.index_copy_(0, places, projected).view(-1, piece_length, side)
+        return pad(projected, (0, 0, 0, 1)).index_select(0, tokens.flatten()).unflatten(0, tokens.shape)
 
-    piece_sums = torch.bmm(in_pieces(left).mT, in_pieces(right))
-    return left.new_zeros((len(lengths), side, side)).index_add_(0, piece_owners, piece_sums)
+    sums = torch.bmm(in_pieces(left).mT, in_pieces(right))
+    return (
+        sums.new_zeros((len(lengths), sums[0].numel()))
+        .index_add_(0, owners, sums.flatten(1))
+        .view(-1, *sums.shape[1:])
+    )
+
+
+@lru_cache(maxsize=1)  # Every layer of a pass has the same documents.
+def _pieces(lengths: tuple[int, ...], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Cuts documents into pieces of the mean length, so that padding at most doubles the work.
+
+    Returns each piece's tokens, where one past the last token is padding, and each piece's document.
+    """
+    total, tokens, owners = sum(lengths), [], []
+    size = ceil_div(total, len(lengths))
+    for document, (start, end) in enumerate(pairwise(accumulate(lengths, initial=0))):
+        for first in range(start, end, size):
+            tokens.append([token if token < end else total for token in range(first, first + size)])
+            owners.append(document)
+    return torch.tensor(tokens, device=device), torch.tensor(owners, device=device)
 
 
 def sketch_triton(
