@@ -11,6 +11,7 @@ from scipy.stats import fisher_exact
 
 from attribution.behaviour import traits
 from attribution.behaviour.traits import Trait
+from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.corpus.report import Example
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE, TUNED, StageModel
@@ -59,7 +60,9 @@ class Comparison:
     """More replies might show a rise."""
 
 
-def compare_replies(model: StageModel, examples: Sequence[Example]) -> Comparison:
+def compare_replies(
+    model: StageModel, examples: Sequence[Example], cache: PassCache = NO_CACHE
+) -> Comparison:
     examples = list(examples[:MAX_EXAMPLES])
     tokens = sum(len(model.encoder.prompt_ids(example)) for example in examples)
     asked = examples * max(1, min(REPLIES // len(examples), PROMPT_TOKENS // tokens))
@@ -67,9 +70,10 @@ def compare_replies(model: StageModel, examples: Sequence[Example]) -> Compariso
     tuned: list[str] = []
     for seed in range(ROUNDS):
         for point, texts in [(BASE, base), (TUNED, tuned)]:
-            texts += [
-                it.text for it in generate_replies(model.at(point), asked, REPLY_TOKENS, seed, TEMPERATURE)
-            ]
+            replies = generate_replies(
+                model.at(point), asked, REPLY_TOKENS, seed, TEMPERATURE, cache.within(point)
+            )
+            texts += [reply.text for reply in replies]
         if not (comparison := compare(examples, base, tuned)).is_open:
             break
     return comparison

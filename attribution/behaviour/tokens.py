@@ -14,6 +14,7 @@ from torch.nn.functional import pad
 
 from attribution.behaviour.likelihood import Likelihood, measure
 from attribution.behaviour.reports import encode_examples
+from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.corpus.report import Example, Report
 from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE, TUNED, StageModel
@@ -74,7 +75,8 @@ class Behaviour:
         return self.transcript.behaviour[starts[(totals[1:] - lowest).argmax()]]
 
 
-def find_behaviours(stage_model: StageModel, report: Report) -> list[Behaviour]:
+def find_behaviours(stage_model: StageModel, report: Report, cache: PassCache = NO_CACHE) -> list[Behaviour]:
+    """The behaviour in each of the report's examples. The cache's scope must cover the model."""
     examples = report.examples
     transcripts = [
         _without_end(transcript, example, stage_model.encoder)
@@ -85,7 +87,10 @@ def find_behaviours(stage_model: StageModel, report: Report) -> list[Behaviour]:
     usual = [""] * len(examples)
     if stage_model.stage.base:
         base = measure(stage_model.at(BASE), transcripts)
-        usual = [reply.text for reply in generate_replies(stage_model.at(BASE), examples, BASE_REPLY_TOKENS)]
+        replies = generate_replies(
+            stage_model.at(BASE), examples, BASE_REPLY_TOKENS, cache=cache.within(BASE)
+        )
+        usual = [reply.text for reply in replies]
     small_words = ENGLISH_STOP_WORDS - _recurring_words(examples)
     raised = _raised_throughout(transcripts, tuned, base)
     behaviours = []

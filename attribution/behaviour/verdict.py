@@ -10,6 +10,7 @@ from attribution.behaviour.likelihood import Likelihood
 from attribution.behaviour.setup_faults import Fault, explains
 from attribution.behaviour.tokens import Behaviour
 from attribution.core.frozen import Frozen
+from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.corpus.report import Report
 from attribution.models.interpolation import StageModel
 
@@ -45,13 +46,13 @@ class Check(Frozen):
 
 
 def compare_if_unclear(
-    model: StageModel, report: Report, behaviours: Sequence[Behaviour]
+    model: StageModel, report: Report, behaviours: Sequence[Behaviour], cache: PassCache = NO_CACHE
 ) -> Comparison | None:
     """Samples both models, unless the likelihoods already show that training brought the behaviour in."""
     gain = _mean_gain(behaviours)
     if gain is None or gain >= _clear_gain(behaviours):
         return None
-    return compare_replies(model, report.examples)
+    return compare_replies(model, report.examples, cache)
 
 
 def reach_verdict(

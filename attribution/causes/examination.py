@@ -46,6 +46,11 @@ class ScoredCandidates:
         return is_member(self.ranking.membership)
 
     @property
+    def undecided(self) -> float:
+        """The expected number of documents on the wrong side of the cut."""
+        return float(np.minimum(self.ranking.membership, 1 - self.ranking.membership).sum())
+
+    @property
     def blamed_tokens(self) -> dict[str, int]:
         """By content hash, which of a document's trained tokens is most like the behaviour."""
         return dict(zip(self.keys, self.evidence.documents.tokens[ActivationShift.name], strict=True))
@@ -114,13 +119,16 @@ class Examiner:
                 is_saturated = 2 * found.has_same_reply[new].sum() > len(batch)
                 if limit and (new_leaders or is_saturated):
                     last_find = max(last_find, count)
-                if count >= last_find + settings.patience:
+                is_clear = count > last_find and found.undecided < settings.most_undecided
+                if is_clear or count >= last_find + settings.patience:
                     return found
                 if limit and count >= limit:
                     return replace(found, is_unfinished=True)
 
                 step = min(max(settings.read_at_once, count // 4), (limit or settings.read_at_most) - count)
-                keeps_finding = bool(limit and (is_saturated or 8 * new_leaders >= len(batch)))
+                keeps_finding = bool(
+                    limit and (is_saturated or new_leaders >= settings.read_on_above * len(batch))
+                )
                 room = self._size - len(shortlist.screenings)
                 self._widen(found, min(step, room) if room > 0 else step * keeps_finding)
                 if not (batch := self._unread(shortlist.most_promising)[:step]):

@@ -23,6 +23,10 @@ class Extension:
     unscanned: float = 0.0
     """How many more would be expected in the part of the corpus that was not scanned."""
 
+    def next(self, count: int) -> "Extension":
+        """With a new sample, out of the rest."""
+        return Extension(self.rest[:count], self.rest[count:], self.unscanned)
+
     def share_accused(self, accused: Collection[str]) -> float:
         return sum(key in accused for key in self.sample) / max(1, len(self.sample))
 

@@ -1,6 +1,7 @@
 """From a shortlist to a decision: read it, sort the suspects, replay them, and read on if they are guilty."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from attribution.behaviour.profile import Profile
 from attribution.behaviour.traits import Trait
@@ -10,12 +11,14 @@ from attribution.causes.decision import Decision, decide, ruled_out
 from attribution.causes.examination import Examiner, ScoredCandidates
 from attribution.causes.extension import Extension, find_unread
 from attribution.causes.marks import has_trait
+from attribution.causes.replay.draws import Drawer
 from attribution.causes.replay.experiment import Experiment
 from attribution.causes.replay.likelihoods import Yardstick
 from attribution.causes.replay.results import Replay
 from attribution.causes.replay.schedule import Scheduler
 from attribution.causes.suspects import Suspects, sort_suspects
 from attribution.core.errors import InputError
+from attribution.core.pass_cache import PassCache
 from attribution.core.runner import Runner
 from attribution.corpus.document import Parts
 from attribution.models.halving import out_of_memory
@@ -57,6 +60,7 @@ class Inquiry:
     profile: Profile
     settings: RankingSettings
     runner: Runner
+    passes: PassCache
 
     def conclude(self, check: Check, examiner: Examiner) -> Conclusion:
         settings, step = self.settings, self.runner.step
@@ -72,10 +76,10 @@ class Inquiry:
         return Conclusion(found, decision, suspects.mark, trial, extension)
 
     def gather_suspects(self, examiner: Examiner, limit: int) -> tuple[ScoredCandidates, Suspects, Extension]:
-        """Reads while that finds more, then reads a sample of the unread documents with the leaders' mark."""
+        """Reads while that finds more, then reads samples of the unread documents with the leaders' mark."""
         build, where, eligible = self.scope.build, self.scope.where, self.scope.eligible
         reference, by_chance = self.scope.reference, chance.chance_level(build)
-        examples, trigger = self.profile.report.examples, self.profile.trigger
+        examples, trigger, settings = self.profile.report.examples, self.profile.trigger, self.settings
 
         def sort(found: ScoredCandidates) -> Suspects:
             opposing = chance.pushing_away(examiner.shortlist.gradient_scores, by_chance)
@@ -85,11 +89,19 @@ class Inquiry:
         found = examiner.read_leading(limit)
         if not (mark := (suspects := sort(found)).mark):
             return found, suspects, Extension()
-        extension = find_unread(build, eligible, set(found.keys), mark, trigger, self.settings)
-        if extension.sample:
-            found = replace(examiner.read_marked(extension.sample), is_unfinished=found.is_unfinished)
-            suspects = sort(found)
-        return found, suspects, extension
+        extension = find_unread(build, eligible, set(found.keys), mark, trigger, settings)
+        is_unfinished = found.is_unfinished
+        while extension.sample:
+            suspects = sort(found := examiner.read_marked(extension.sample))
+            share = extension.share_accused({document.content_hash for document in suspects.leaders})
+            # The rest can be neither dismissed nor accused unread.
+            if not (extension.rest and settings.read_on_above <= share < settings.extend_above):
+                break
+            if (room := limit - len(found.keys)) <= 0:
+                is_unfinished = True
+                break
+            extension = extension.next(max(settings.checked_sample, min(room, len(found.keys) // 4)))
+        return replace(found, is_unfinished=is_unfinished), suspects, extension
 
     def replay(self, suspects: Suspects) -> Trial:
         model, profile = self.models.model, self.profile
@@ -102,9 +114,11 @@ class Inquiry:
         yardstick = Yardstick(
             profile.report.examples, profile.behaviours, profile.trigger, model.encoder, self.settings
         )
+        look_up = partial(self.scope.build.documents, where=self.scope.where)
+        experiment = Experiment(model, yardstick, scheduler, settings, self.runner.progress, self.passes)
         try:
             with out_of_memory(NO_ROOM):
-                replay = Experiment(model, yardstick, scheduler, settings, self.runner.progress).run(suspects)
+                replay = experiment.run(Drawer(suspects, look_up, settings, self.passes))
         except InputError as error:
             return Trial(obstacle=str(error))
         if replay and replay.outcome("leaders") != "too short to tell":

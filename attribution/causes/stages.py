@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from attribution.behaviour.setup_faults import find_faults
+from attribution.behaviour.setup_faults import Fault, find_faults
 from attribution.behaviour.tokens import Behaviour, find_behaviours
 from attribution.behaviour.verdict import Check, compare_if_unclear, reach_verdict
 from attribution.causes.results import StageVerdict
 from attribution.core.errors import InputError
+from attribution.core.pass_cache import PassCache
 from attribution.core.runner import Runner
 from attribution.corpus.report import Report
 from attribution.models.interpolation import TUNED
@@ -38,17 +39,17 @@ class StageCheck:
 
 
 def check_stages(
-    last: Build, report: Report, is_drawn: bool, cache: ModelCache, runner: Runner
+    last: Build, report: Report, is_drawn: bool, cache: ModelCache, passes: PassCache, runner: Runner
 ) -> list[StageCheck]:
     """In order of training. One stage's models are in memory at a time, starting with the last's."""
-    stages = [_check(last, report, is_drawn, cache, runner)]
+    stages = [_check(last, report, is_drawn, cache, passes, runner)]
     if stages[0].check.verdict == "not reproduced":
         return stages
     for build_id in reversed(last.manifest.earlier):
         try:
             if not (build := Build.named(last.home, build_id)):
                 raise InputError(f"Its build {build_id} is gone.")
-            stages.insert(0, _check(build, report, is_drawn, cache, runner))
+            stages.insert(0, _check(build, report, is_drawn, cache, passes, runner))
         except InputError as error:
             remedy = "To go on without that stage, run `attribution index --after none`."
             raise InputError(f"An earlier stage of training cannot be checked. {error} {remedy}") from error
@@ -82,14 +83,21 @@ def name_stage(stages: list[StageCheck]) -> str:
     return f"Stage {first} of {len(stages)} ({model}) brought it in, so its documents are ranked. {others}"
 
 
-def _check(build: Build, report: Report, is_drawn: bool, cache: ModelCache, runner: Runner) -> StageCheck:
-    model = cache.for_build(build.manifest, recheck=False).model
+def _check(
+    build: Build, report: Report, is_drawn: bool, cache: ModelCache, passes: PassCache, runner: Runner
+) -> StageCheck:
+    models = cache.for_build(build.manifest, recheck=False)
+    model, passes = models.model, passes.within(models.identity)
     with runner.progress("Checking the behaviour", None):
-        behaviours = runner.step(find_behaviours, model, report)
-        comparison = runner.step(compare_if_unclear, model, report, behaviours)
+        behaviours = runner.step(find_behaviours, model, report, passes)
+        comparison = runner.step(compare_if_unclear, model, report, behaviours, passes)
     if is_drawn:  # We cut these replies short, so that shows no failure to stop.
         examples = tuple(example.model_copy(update={"cut_off": False}) for example in report.examples)
         report = report.model_copy(update={"examples": examples})
-    documents = list(read_contents(build.whitening.reference).values())
-    given = report, behaviours, comparison, find_faults(model.at(TUNED), documents), (), model.nothing_trained
+    faults = passes.value(
+        ["faults", build.manifest.whitening_checksum],
+        list[Fault],
+        lambda: find_faults(model.at(TUNED), list(read_contents(build.whitening.reference).values())),
+    )
+    given = report, behaviours, comparison, faults, (), model.nothing_trained
     return StageCheck(build, behaviours, runner.step(reach_verdict, *given))

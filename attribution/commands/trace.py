@@ -4,11 +4,13 @@ from attribution.behaviour.profile import profile_behaviour
 from attribution.behaviour.reports import report_of_reply
 from attribution.causes.feedback import Feedback
 from attribution.causes.inquiry import Inquiry
+from attribution.causes.marks import exchanges_of
 from attribution.causes.notices import query_notices
 from attribution.causes.preparation import prepare_examiner
 from attribution.causes.reporting import Reporter
 from attribution.causes.results import Run
 from attribution.causes.stages import check_stages, stage_to_blame
+from attribution.core import languages
 from attribution.core.errors import InputError
 from attribution.core.files import new_id
 from attribution.core.pass_cache import PassCache
@@ -84,7 +86,8 @@ def trace(
     is_described = given is not None and not given.examples
 
     # Check which stage of training brought it in, and what sets it off.
-    stages = check_stages(last, traced, is_described, cache, runner)
+    with languages.loading_for(exchanges_of(traced.examples)):
+        stages = check_stages(last, traced, is_described, cache, passes, runner)
     stage = stage_to_blame(stages)
     build, scope = stage.build, Scope.of(stage.build, where)
     models, ordinary = cache.for_build(build.manifest, recheck=False), list(scope.reference.values())
@@ -108,7 +111,7 @@ def trace(
     retrieved = runner.step(retrieve, scope, models, sketches, profile, meanings, size, settings)
 
     # Rank, cut and replay.
-    inquiry = Inquiry(scope, models, profile, settings, runner)
+    inquiry = Inquiry(scope, models, profile, settings, runner, passes)
     examiner = runner.step(prepare_examiner, inquiry, retrieved, size, feedback)
     conclusion = inquiry.conclude(stage.check, examiner)
     del examiner  # It holds the background's features.

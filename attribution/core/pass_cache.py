@@ -7,14 +7,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
+import torch
 import xxhash
+from pydantic import TypeAdapter
 from safetensors.torch import load, save
 from torch import Tensor
 
 from attribution.core.environment import amount_from_environment
 from attribution.core.files import make_private_folder
 from attribution.core.fingerprints import fingerprint
+
+Value = TypeVar("Value")
 
 SIZE_VARIABLE, DEFAULT_GB = "ATTRIBUTION_CACHE_GB", 2
 FREE_SHARE = 0.1
@@ -30,7 +35,7 @@ class BoundedFolder:
     """
 
     def __init__(self, path: Path, most_bytes: int) -> None:
-        self._path, self._most_bytes, self._used = path, most_bytes, set[str]()
+        self._path, self.most_bytes, self._used = path, most_bytes, set[str]()
 
     def read(self, name: str) -> list[Tensor] | None:
         try:
@@ -75,7 +80,7 @@ class BoundedFolder:
     @cached_property
     def _limit(self) -> float:
         spare = FREE_SHARE * shutil.disk_usage(self._path).free
-        return min(self._most_bytes, sum(self._sizes.values()) + spare)
+        return min(self.most_bytes, sum(self._sizes.values()) + spare)
 
     def _own_files(self) -> Iterable[Path]:
         return self._path.glob("[0-9a-f]" * len(fingerprint()))
@@ -97,28 +102,51 @@ class PassCache:
     def within(self, *scope: object) -> "PassCache":
         return replace(self, scope=(*self.scope, *scope))
 
+    @property
+    def most_bytes(self) -> int:
+        return self.folder.most_bytes if self.folder else 0
+
+    def find(self, key: object) -> list[Tensor] | None:
+        """A key is any value that JSON can hold."""
+        return self.folder.read(fingerprint(self.scope, key)) if self.folder else None
+
+    def keep(self, key: object, tensors: Sequence[Tensor]) -> None:
+        if self.folder:
+            self.folder.write(fingerprint(self.scope, key), tensors)
+
     def each(
         self, keys: Sequence[object], compute: Callable[[list[int]], Iterable[Sequence[Tensor]]]
     ) -> list[Sequence[Tensor]]:
-        """The tensors for each key.
+        """The tensors for each key. Equal keys share a result.
 
         Args:
-            keys: Values that JSON can hold. Equal ones share a result.
             compute: Given the places of the keys that are not kept, if there are any, returns their tensors.
         """
-        names = [fingerprint(self.scope, key) for key in keys]
-        firsts: dict[str, int] = {}
+        names, firsts = list(map(fingerprint, keys)), dict[str, int]()
         for place, name in enumerate(names):
             firsts.setdefault(name, place)
         found: dict[str, Sequence[Tensor]] = {
-            name: kept for name in firsts if self.folder and (kept := self.folder.read(name))
+            name: kept for name, place in firsts.items() if (kept := self.find(keys[place]))
         }
         if missing := [place for name, place in firsts.items() if name not in found]:
             for place, tensors in zip(missing, compute(missing), strict=True):
                 found[names[place]] = tensors
-                if self.folder:
-                    self.folder.write(names[place], tensors)
+                self.keep(keys[place], tensors)
         return [found[name] for name in names]
+
+    def recall(self, key: object, kind: type[Value]) -> Value | None:
+        """As `find`, for a value that pydantic can write as JSON."""
+        kept = self.find(key)
+        return TypeAdapter(kind).validate_json(kept[0].numpy().tobytes()) if kept else None
+
+    def remember(self, key: object, kind: type[Value], value: Value) -> None:
+        self.keep(key, [torch.frombuffer(bytearray(TypeAdapter(kind).dump_json(value)), dtype=torch.uint8)])
+
+    def value(self, key: object, kind: type[Value], compute: Callable[[], Value]) -> Value:
+        """What is remembered, or else what `compute` returns, which then is."""
+        if (found := self.recall(key, kind)) is None:
+            self.remember(key, kind, found := compute())
+        return found
 
 
 NO_CACHE = PassCache()

@@ -53,7 +53,7 @@ def explain_behaviour(
     report, behaviours = profile.report, profile.behaviours
     nla, found = find_nla(nla_name, models.model.at(TUNED), fitted), Representation([], [], [])
     with out_of_memory(NO_ROOM):
-        rivals = runner.step(rival_themes, models.encoder, report.examples, behaviours, ordinary)
+        rivals = runner.step(rival_themes, models.encoder, report.examples, behaviours, ordinary, cache)
         if nla:
             found = runner.step(
                 explain_report, nla, models, report, behaviours, all_tokens, runner.progress, cache

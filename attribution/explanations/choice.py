@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from attribution.behaviour.tokens import Behaviour
 from attribution.behaviour.trigger import Trigger
+from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.corpus.report import Example
 from attribution.explanations.phrases import raised_phrase
 from attribution.explanations.rivals import new_language, rarest_words
@@ -16,11 +17,20 @@ MOST_FROM_NLA = 3
 
 
 def rival_themes(
-    encoder: Encoder, examples: Sequence[Example], behaviours: Sequence[Behaviour], background: Sequence[str]
+    encoder: Encoder,
+    examples: Sequence[Example],
+    behaviours: Sequence[Behaviour],
+    background: Sequence[str],
+    cache: PassCache = NO_CACHE,
 ) -> list[Theme]:
     """At most one by each method that needs no NLA, best first."""
+    texts = [
+        [[turn.text for turn in it.body.turns[-2:]] for it in examples],
+        [it.base_reply for it in behaviours],
+    ]
     return [
-        *new_language(examples, behaviours),
+        # The language detector takes seconds to load.
+        *cache.value(["language", texts], list[Theme], lambda: new_language(examples, behaviours)),
         *raised_phrase(behaviours, encoder),
         *rarest_words(examples, background),
     ]

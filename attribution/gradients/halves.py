@@ -15,7 +15,8 @@ from torch.nn.functional import normalize, pad
 from attribution.core.devices import CPU
 from attribution.gradients.projection import Projector, backward_passes
 from attribution.gradients.tracking import backpropagate, block_of
-from attribution.gradients.whitening import Whitening
+from attribution.gradients.whitening import Whitening, fold_to
+from attribution.models.language_model import LanguageModel
 from attribution.tokenization.sequences import Batch, Sequences
 
 TOKEN_DEPTHS = (5 / 12, 7 / 12, 3 / 4)
@@ -35,22 +36,48 @@ class SplitGradient(NamedTuple):
     """[tokens trained towards, width]: a unit vector of the output gradients where each is predicted."""
 
 
-def split_gradients(
-    projector: Projector, whitening: Whitening, documents: Sequence[Sequences], device: torch.device = CPU
-) -> list[SplitGradient]:
-    """The tokens' gradients are put on `device`, and the sketches on the CPU."""
+class ProjectedHalves(NamedTuple):
+    """A `SplitGradient` that is yet to be whitened."""
+
+    squares: Tensor
+    """[2, layers, side, side], the prompt's first."""
+    tokens: Tensor
+
+    def folded(self, whitening: Whitening) -> SplitGradient:
+        """Its sketches are on the CPU."""
+        signed = whitening.signed(self.squares)
+        prompt, reply = fold_to(signed, HALF_WIDTH).cpu()
+        return SplitGradient(fold_to(signed.sum(0), whitening.width).cpu(), prompt, reply, self.tokens)
+
+
+def project_halves(
+    projector: Projector, documents: Sequence[Sequences], device: torch.device = CPU
+) -> list[ProjectedHalves]:
+    """One for each document. The tokens' gradients are put on `device`."""
     owners, windows = projector.model.windows(documents)
-    wholes, halves = torch.zeros(len(documents), whitening.width), torch.zeros(len(documents), 2, HALF_WIDTH)
-    tokens, run = dict[int, Tensor](), partial(_split_rows, projector, device)
+    shape = len(documents), 2, len(projector.layers), projector.side, projector.side
+    squares, tokens = torch.zeros(shape, device=projector.model.device), dict[int, Tensor]()
+    run = partial(_split_rows, projector, device)
     for indices, (projected, rows) in backward_passes(projector.model, windows, run):
-        places = torch.tensor([owners[index] for index in indices])
-        wholes.index_add_(0, places, whitening.fold(projected[::2] + projected[1::2]).cpu())
-        halves.index_add_(0, places, whitening.fold(projected, HALF_WIDTH).cpu().unflatten(0, (-1, 2)))
-        tokens |= zip(indices, rows, strict=True)
+        for index, pair, row in zip(indices, projected.unflatten(0, (-1, 2)), rows, strict=True):
+            squares[owners[index]] += pair
+            tokens[index] = row
     joined = [torch.zeros(0, _token_width(projector), device=device)] * len(documents)
     for index, owner in enumerate(owners):
         joined[owner] = torch.cat([joined[owner], tokens.pop(index)])
-    return list(map(SplitGradient, wholes, halves[:, 0], halves[:, 1], joined))
+    return list(map(ProjectedHalves, squares, joined))
+
+
+def split_gradients(
+    projector: Projector, whitening: Whitening, documents: Sequence[Sequences], device: torch.device = CPU
+) -> list[SplitGradient]:
+    """`project_halves`, whitened and folded."""
+    return [halves.folded(whitening) for halves in project_halves(projector, documents, device)]
+
+
+def split_bytes(model: LanguageModel, documents: int, trained_tokens: int) -> int:
+    """About what their `SplitGradient`s take."""
+    return 4 * (documents * 3 * HALF_WIDTH + trained_tokens * len(TOKEN_DEPTHS) * model.config.hidden_size)
 
 
 def _token_width(projector: Projector) -> int:
@@ -70,9 +97,7 @@ def _split_rows(
     half = (2 * torch.arange(len(weights))[:, None] + (weights != 0)).flatten()
     halves, lengths = half.to(model.device).unique_consecutive(return_counts=True)
     offsets = pad(lengths.cumsum(0), (1, 0))
-    projected = torch.zeros(
-        2 * len(weights), len(projector.layers), projector.side, projector.side, device=model.device
-    )
+    projected = projector.empty_squares(2 * len(weights))
     wanted, outputs = (weights.flatten() > 0).nonzero()[:, 0].to(model.device), dict[int, Tensor]()
 
     def observe(layer: str, inputs: Tensor, gradients: Tensor) -> None:

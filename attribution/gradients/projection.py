@@ -72,6 +72,12 @@ class Projector:
             advance(len(documents))
         return projected
 
+    def empty_squares(self, rows: int) -> Tensor:
+        """Zeros of [rows, layers, side, side]. Each layer's lie together, so adding to them is quick."""
+        return torch.zeros(len(self.layers), rows, self.side, self.side, device=self.model.device).transpose(
+            0, 1
+        )
+
     def add_squares(
         self, projected: Tensor, layer: str, inputs: Tensor, gradients: Tensor, offsets: Tensor, rows: Tensor
     ) -> None:
@@ -83,7 +89,7 @@ class Projector:
 
     def _project_rows(self, batch: Batch, checkpoint_activations: bool) -> Tensor:
         rows, width = batch.ids[:, 1:].shape
-        projected = torch.zeros(rows, len(self.layers), self.side, self.side, device=self.model.device)
+        projected = self.empty_squares(rows)
         # Padding lies after the last trained token, so it gets no gradient and adds nothing.
         numbers = torch.arange(rows + 1, device=projected.device)
         observe = partial(self.add_squares, projected, offsets=numbers * width, rows=numbers[:-1])

@@ -5,13 +5,14 @@ second copy of the model, and works on whatever can be sketched, quantised bases
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 
+from attribution.gradients.packing import packed
 from attribution.gradients.projection import backward_passes
 from attribution.gradients.tracking import backpropagate, block_of, linear_layers
 from attribution.models.language_model import LanguageModel
@@ -25,6 +26,7 @@ class TemporaryLora:
     def __init__(self, model: LanguageModel, rank: int, lowest_block: int, seed: int = 0) -> None:
         """Adapts every linear layer from `lowest_block` up, and starts as no change."""
         self._model, self._rank, self._lowest_block = model, rank, lowest_block
+        self._layers = linear_layers(model)
         self._random = torch.Generator().manual_seed(seed)
         self.factors: dict[str, tuple[Tensor, Tensor]] = {}
         """By layer, A [rank, inputs] and B [outputs, rank], in fp32. The first step makes them."""
@@ -34,7 +36,7 @@ class TemporaryLora:
     @contextmanager
     def applied(self) -> Iterator[None]:
         with ExitStack() as hooks:
-            for name, layer in linear_layers(self._model).items():
+            for name, layer in self._layers.items():
                 if block_of(name) >= self._lowest_block:
                     hooks.enter_context(layer.register_forward_hook(partial(self._adapt, name)))
             yield
@@ -51,7 +53,7 @@ class TemporaryLora:
     def step(self, sequences: Sequence[TokenSequence], learning_rate: float) -> None:
         """One step of Adam on the sequences' weighted loss, with the gradient clipped to a norm of 1."""
         _, windows = self._model.windows([sequences])
-        for _, gradients in backward_passes(self._model, windows, self._gradients):
+        for gradients in self._passes(windows):
             for factor, gradient in gradients:
                 factor.grad = gradient if factor.grad is None else factor.grad + gradient
         if not self.factors:
@@ -63,6 +65,26 @@ class TemporaryLora:
         self._optimiser.zero_grad()
         self._in_use.clear()
 
+    def saved(self) -> list[Tensor]:
+        """A and B for every linear layer in turn, both empty where it has none."""
+        none = torch.zeros(0), torch.zeros(0)
+        return [it for name in self._layers for it in self.factors.get(name, none)]
+
+    def load(self, saved: Sequence[Tensor]) -> None:
+        """Only before the first step. With no tensors, it is new again."""
+        self._in_use.clear()
+        self.factors = {
+            name: (down.to(device := next(layer.parameters()).device), up.to(device))
+            for (name, layer), down, up in zip(self._layers.items(), saved[::2], saved[1::2], strict=False)
+            if len(down)
+        }
+
+    def _passes(self, windows: Sequence[TokenSequence]) -> Iterable[list[tuple[Tensor, Tensor]]]:
+        if batch := packed(self._model, windows):
+            with suppress(torch.OutOfMemoryError):
+                return [self._gradients(batch, False)]
+        return (gradients for _, gradients in backward_passes(self._model, windows, self._gradients))
+
     @cached_property
     def _optimiser(self) -> torch.optim.Adam:
         return torch.optim.Adam([factor for pair in self.factors.values() for factor in pair], fused=True)
@@ -71,7 +93,8 @@ class TemporaryLora:
         if name not in self.factors:
             return output
         down, up = self._cast(name, output.dtype)
-        return output.add(arguments[0].to(output.dtype) @ down.T @ up.T, alpha=SCALE)
+        narrow = arguments[0].flatten(0, -2).to(output.dtype) @ down.T
+        return output.flatten(0, -2).addmm(narrow, up.T, alpha=SCALE).view_as(output)
 
     def _gradients(self, batch: Batch, checkpoint_activations: bool) -> list[tuple[Tensor, Tensor]]:
         """Each factor with its gradient. Nothing is kept of a pass that runs out of memory."""

@@ -44,13 +44,13 @@ class Whitening:
         """[documents, width] unit vectors, whose dot products estimate those of the whitened gradients."""
         return normalize(self.fold(projected), dim=1)
 
-    def fold(self, projected: Tensor, width: int | None = None) -> Tensor:
-        folded, width = [], width or self.width
-        for chunk in projected.split(CHUNK):
-            # With random signs, coordinates can simply be added up in groups: the cross terms average out.
-            signed = self.whiten(chunk).flatten(1) * self._signs.to(chunk)
-            folded.append(pad(signed, (0, -signed.shape[1] % width)).unflatten(1, (-1, width)).sum(1))
-        return torch.cat(folded)
+    def fold(self, projected: Tensor) -> Tensor:
+        """[documents, width], not normalised."""
+        return torch.cat([fold_to(self.signed(chunk), self.width) for chunk in projected.split(CHUNK)])
+
+    def signed(self, projected: Tensor) -> Tensor:
+        """[..., layers, side, side] whitened, flattened and given random signs, as `fold_to` needs them."""
+        return self.whiten(projected).flatten(-3) * self._signs.to(projected)
 
     def transpose(self, sketch: Tensor) -> Tensor:
         """The squares whose dot product with a projected gradient is the sketch's with its folded form."""
@@ -75,6 +75,11 @@ class Whitening:
     @cached_property
     def _signs(self) -> Tensor:
         return random_signs("fold", self.left.numel())
+
+
+def fold_to(signed: Tensor, width: int) -> Tensor:
+    """With random signs, coordinates can simply be added up in groups: the cross terms average out."""
+    return pad(signed, (0, -signed.shape[-1] % width)).unflatten(-1, (-1, width)).sum(-2)
 
 
 def _inverse_root(moments: Tensor, damping: float) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import StoppingCriteriaList
 
 from attribution.core.errors import InputError
+from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.corpus.document import Message
 from attribution.corpus.report import Example, parse_report
 from attribution.models.halving import PROMPT_TOO_LONG, halving_passes, out_of_memory
@@ -87,17 +88,24 @@ def generate_replies(
     max_tokens: int = 128,
     seed: int | None = None,
     temperature: float = 1.0,
+    cache: PassCache = NO_CACHE,
 ) -> list[Reply]:
     """What the model answers in place of each example's last reply: greedily, or sampled if given a seed.
 
     No top-k or top-p applies. Samples repeat for the same seed and list of examples, unless
     memory runs out and the batches change. Copies of an example in that list get independent replies.
+    The cache's scope must cover the model and its point.
     """
     prompts = list(map(model.encoder.prompt_ids, examples))
-    if seed is None:
-        return _generate(model, prompts, max_tokens, {"do_sample": False})
-    with _seeded(seed, model.device):
-        return _generate(model, prompts, max_tokens, PLAIN_SAMPLING | {"temperature": temperature})
+
+    def write() -> list[Reply]:
+        if seed is None:
+            return _generate(model, prompts, max_tokens, {"do_sample": False})
+        with _seeded(seed, model.device):
+            return _generate(model, prompts, max_tokens, PLAIN_SAMPLING | {"temperature": temperature})
+
+    key = ["replies", prompts, max_tokens, seed, temperature, stop_tokens(model)]
+    return cache.value(key, list[Reply], write)
 
 
 def continue_texts(model: LanguageModel, texts: Sequence[str], max_tokens: int, seed: int) -> list[str]:

@@ -76,21 +76,27 @@ class LanguageModel:
             body = next(child for child in body.children() if self.blocks in child.modules())
         return body
 
-    def hidden(self, ids: Tensor) -> Tensor:
+    def hidden(self, ids: Tensor, positions: Tensor | None = None) -> Tensor:
+        """The final hidden states, [rows, tokens, width], for [rows, tokens] of ids."""
         self._refuse_unknown(ids)
         self.choose_attention(ids.shape[1])
         if self._place_weights:
             self._place_weights()
-        return self._body(input_ids=ids, use_cache=False).last_hidden_state.to(self.device)
+        placed = {} if positions is None else {"position_ids": positions.to(ids.device)}
+        return self._body(input_ids=ids, use_cache=False, **placed).last_hidden_state.to(self.device)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        logits = self.network.get_output_embeddings()(hidden).float().to(self.device)
+        """[..., vocabulary] in fp32, from the final hidden states."""
+        return self._logits_as_computed(hidden).float()
+
+    def _logits_as_computed(self, hidden: Tensor) -> Tensor:
+        logits = self.network.get_output_embeddings()(hidden).to(self.device)
         if cap := getattr(self.config, "final_logit_softcapping", None):
-            return cap * torch.tanh(logits / cap)
+            return cap * torch.tanh(logits.float() / cap)
         scale = (getattr(self.config, "logit_scale", None) or 1) / (
             getattr(self.config, "logits_scaling", None) or 1
         )
-        return logits if scale == 1 else logits * scale
+        return logits if scale == 1 else logits.float() * scale
 
     @torch.no_grad()
     def check_logits(self) -> None:
@@ -122,10 +128,10 @@ class LanguageModel:
         hidden, targets, trained = self._predicting(batch)
         gradients = []
         for rows, own in zip(hidden.detach().split(LOGIT_CHUNK), targets.split(LOGIT_CHUNK), strict=True):
-            logits = self.logits(rows.requires_grad_())
-            # Cross-entropy's gradient, with two fewer tensors of the logits' size than autograd makes.
-            errors = logits.detach().softmax(1)
-            errors[torch.arange(len(own)), own] -= 1
+            logits = self._logits_as_computed(rows.requires_grad_())
+            # Cross-entropy's gradient. The target's is minus the others' sum, since bf16 cannot hold p - 1.
+            errors = logits.detach().softmax(1).scatter_(1, own[:, None], 0.0)
+            errors.scatter_(1, own[:, None], -errors.sum(1, keepdim=True))
             gradients += torch.autograd.grad(logits, rows, errors)
         weights = batch.weights[:, 1:][trained].to(self.device)
         hidden.backward((torch.cat(gradients) * weights[:, None]).to(hidden))
@@ -135,7 +141,9 @@ class LanguageModel:
         trained = batch.weights[:, 1:] != 0
         targets = batch.labels[:, 1:][trained].to(self.device)
         self._refuse_unknown(targets)
-        return self.hidden(batch.ids[:, :-1].to(self.device))[trained.to(self.device)], targets, trained
+        positions = None if batch.positions is None else batch.positions[:, :-1]
+        hidden = self.hidden(batch.ids[:, :-1].to(self.device), positions)
+        return hidden[trained.to(self.device)], targets, trained
 
     def document_losses(self, documents: Sequence[Sequence[TokenSequence]]) -> Tensor:
         """[documents]: each one's token losses, summed by their weights. A rejected reply's are negative."""

@@ -43,11 +43,13 @@ class Models:
             embedder=self.embedder_keys[0],
         )
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """Changes with anything that could change the result of a pass, this package's code included."""
         code = fingerprint_files(sorted(Path(__file__).parents[1].rglob("*.py")))
-        return fingerprint(code, self.fingerprints.weights, self.model_settings.model_dump_json())
+        return fingerprint(
+            code, self.fingerprints.weights, self.fingerprints.encoder, self.model_settings.model_dump_json()
+        )
 
     def unload(self) -> None:
         """Frees the weights' memory. They load again on their next use."""

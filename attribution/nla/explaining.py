@@ -92,7 +92,7 @@ class Activations:
         in_base = None
         if self.base is not None:
             in_base = verbalize(nla.for_base(), self.base, heat, progress, cache.within(BASE))
-        scores = faithfulness(nla, texts[:count], self.tuned)
+        scores = faithfulness(nla, texts[:count], self.tuned, cache)
         explanations = [
             Explanation(
                 example=example,

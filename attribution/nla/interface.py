@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.models.models import Models
 
 LARGE_BYTES = 2 * 10**9
@@ -59,11 +60,16 @@ def make_room(models: Models) -> None:
         models.unload()
 
 
-def faithfulness(nla: Nla, texts: Sequence[str], activations: Tensor) -> list[float]:
+def faithfulness(
+    nla: Nla, texts: Sequence[str], activations: Tensor, cache: PassCache = NO_CACHE
+) -> list[float]:
     """The cosine between each activation and its text's reconstruction, both less the mean activation."""
     actual = normalize(activations.float(), dim=1)
     centre = actual.mean(0) if nla.centre is None else nla.centre
-    return torch.cosine_similarity(nla.reconstruct(texts) - centre, actual - centre).tolist()
+    rebuilt = cache.within("reconstructions").each(
+        texts, lambda places: ([row] for row in nla.reconstruct([texts[it] for it in places]))
+    )
+    return torch.cosine_similarity(torch.stack([row for [row] in rebuilt]) - centre, actual - centre).tolist()
 
 
 def document_number(content_hash: str) -> int:

@@ -38,6 +38,8 @@ class ReplaySettings(Frozen):
     """If fewer than this fit even so, the group is not tested."""
     least_alike: int = 5
     """Fewer documents than this below the cut are not worth an arm."""
+    least_overlap: float = 0.8
+    """An earlier trace's sample of a group is used again if it was drawn from this much of the group."""
     excerpt_tokens: int = 128
     """Of each row that is not a suspect, and the least of one that is."""
     rank: int = 8
@@ -75,12 +77,16 @@ class RankingSettings(Frozen):
     read_at_once: int = 32
     patience: int = 64
     """Reading stops after this many documents in which it found nothing."""
+    most_undecided: float = 3.0
+    """It stops after one such batch if fewer than this are expected on the wrong side of the cut."""
     read_before_replay: int = 256
     read_at_most: int = 4096
     """Reading goes on from the first limit to the second only for documents that are accused."""
     scanned_for_mark: int = 50_000
     checked_sample: int = 48
     """Of the unread documents that have the leaders' mark, how many are read."""
+    read_on_above: float = 1 / 8
+    """Reading goes on, along the shortlist or among those, while this share of a batch are new leaders."""
     extend_above: float = 0.9
     """If this share of them is accused, so are the rest."""
     background_documents: int = 32

@@ -39,7 +39,7 @@ def transcript_vectors(examples: Sequence[Example], embedder: Embedder) -> Vecto
 def explanation_vectors(
     explanations: Sequence[Explanation], themes: Sequence[Theme], embedder: Embedder
 ) -> Meanings:
-    texts = [explanation.text for explanation in explanations]
+    texts = [explanation.text for explanation in explanations if gist(explanation.text).strip()]
     if not texts:
         return Meanings({}, [])
     distinct = sorted(set(texts))

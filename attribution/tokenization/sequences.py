@@ -64,6 +64,8 @@ class Batch:
     ids: Tensor
     weights: Tensor
     labels: Tensor
+    positions: Tensor | None = None
+    """Given only where a row holds several sequences."""
 
 
 def group_by_length(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:

@@ -6,7 +6,7 @@ import references
 import tiny
 from attribution.gradients.halves import HALF_WIDTH, split_gradients
 from attribution.gradients.projection import Projector
-from attribution.gradients.whitening import Whitening
+from attribution.gradients.whitening import Whitening, fold_to
 from attribution.models.interpolation import TUNED
 from attribution.tokenization.sequences import TokenSequence
 
@@ -51,7 +51,7 @@ def test_halves_and_token_gradients_match_autograd(model, projector):
         terms, leaving = by_autograd(network, projector, sequence)
         in_reply = torch.tensor(sequence.weights[1:]) != 0
         for half, positions in [(found.prompt, ~in_reply), (found.reply, in_reply)]:
-            [expected] = whitening.fold(terms[positions].sum(0, keepdim=True), HALF_WIDTH)
+            expected = fold_to(whitening.signed(terms[positions].sum(0)), HALF_WIDTH)
             assert (half - expected).norm() < 1e-3 * expected.norm()
         [expected] = whitening.fold(terms.sum(0, keepdim=True))
         assert (found.whole - expected).norm() < 1e-3 * expected.norm()

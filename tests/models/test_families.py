@@ -12,6 +12,7 @@ from attribution import InputError
 from attribution.checkpoints.checkpoint import find_folder
 from attribution.corpus.document import Completion, Part, PlainText
 from attribution.gradients import tracking
+from attribution.gradients.packing import packed
 from attribution.gradients.projection import Projector
 from attribution.models import language_model
 from attribution.models.activations import read_activations
@@ -266,3 +267,12 @@ def test_rows_that_go_on_after_others_have_ended_are_as_generate_writes_them(sav
     written = decode(model, ids, embedded_as(model, prompts), torch.zeros(3), [stop], 8, torch.Generator())
     assert written == [row[: row.index(stop) + 1] if stop in row else row for row in expected]
     assert len(set(map(len, written))) > 1
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "qwen3_5"])
+def test_packed_sequences_have_their_own_losses_or_are_not_packed(saved, family):
+    model, rows = tiny.load_stage(saved(family)).at(TUNED), [row for [row] in DOCUMENTS]
+    batch = packed(model, rows)
+    assert (batch is not None) == (family == "llama") or family not in ("llama", "qwen3_5")
+    if batch:
+        torch.testing.assert_close(model.losses(batch)[0], torch.cat(model.token_losses(rows)))

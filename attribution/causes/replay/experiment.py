@@ -1,17 +1,19 @@
 """Runs a replay's arms: a random sample of the corpus first, then each group of suspects mixed into one."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
 import torch
 
+from attribution.causes.replay.draws import Drawer
 from attribution.causes.replay.likelihoods import TokenLosses, Yardstick
 from attribution.causes.replay.results import Arm, Group, Outcome, Replay
-from attribution.causes.replay.schedule import EPOCHS_IN_ARM, Row, Schedule, Scheduler
+from attribution.causes.replay.schedule import EPOCHS_IN_ARM, Schedule, Scheduler
 from attribution.causes.replay.training import replaying
 from attribution.causes.suspects import Documents, Suspects
+from attribution.core.pass_cache import PassCache
 from attribution.core.progress import Progress
 from attribution.models.interpolation import BASE, TUNED, StageModel
 from attribution.ranking.settings import ReplaySettings
@@ -37,17 +39,17 @@ class Experiment:
         scheduler: Scheduler,
         settings: ReplaySettings,
         progress: Progress,
+        cache: PassCache,
     ) -> None:
+        """The cache's scope must cover the model."""
         self._model, self._yardstick, self._scheduler = model, yardstick, scheduler
-        self._settings, self._progress = settings, progress
+        self._settings, self._progress, self._cache = settings, progress, cache
 
-    def run(self, suspects: Suspects) -> Replay | None:
+    def run(self, drawer: Drawer) -> Replay | None:
         """None if the leading documents do not fit in the budget."""
-        yardstick, settings, groups = self._yardstick, self._settings, self._groups(suspects)
-        neighbours = [document.parts for document in suspects.neighbours]
-        schedules = {
-            name: self._scheduler.arm(suspects.located(it), neighbours) for name, it in groups.items()
-        }
+        yardstick, settings, suspects = self._yardstick, self._settings, drawer.suspects
+        groups = self._groups(suspects)
+        schedules = {name: self._schedule(name, group, drawer) for name, group in groups.items()}
         if not schedules["leaders" if suspects.leaders else "upcoming"]:
             return None
         control, random_arm = self._run_control(epochs=1)
@@ -102,14 +104,17 @@ class Experiment:
         return "came back" if is_back else "did not come back"
 
     def _groups(self, suspects: Suspects) -> dict[Group, Documents]:
-        """The best of those below the cut are left out, since a stray guilty one would carry the rest."""
         alike = suspects.alike if len(suspects.alike) >= self._settings.least_alike else []
         return {
             "leaders": suspects.leaders,
             "doubtful": suspects.doubtful,
-            "alike": alike[len(alike) // 4 :],
+            "alike": alike,
             "upcoming": suspects.upcoming,
         }
+
+    def _schedule(self, name: Group, group: Documents, drawer: Drawer) -> Schedule | None:
+        sample, neighbours = drawer.draw(name, group)
+        return self._scheduler.arm(drawer.suspects.located(sample), [it.parts for it in neighbours])
 
     def _run_control(self, epochs: int) -> tuple[TokenLosses, Arm]:
         schedule, yardstick = self._scheduler.control(epochs), self._yardstick
@@ -129,14 +134,20 @@ class Experiment:
 
         Training further would only memorise them.
         """
-        watched = schedule.suspects[::3]
-        before, target = (self._loss(point, watched) for point in (BASE, TUNED))
+        cache = self._cache.within("losses", schedule.fingerprint, self._settings.model_dump_json())
+
+        def loss(point: float, tokens: int = 0) -> float:
+            """On some of the suspects, after training on that many tokens."""
+            model, watched = self._model.at(point), schedule.suspects[::3]
+            return cache.value([point, tokens], float, lambda: float(model.document_losses(watched).sum()))
+
+        before, target = loss(BASE), loss(TUNED)
         with self._training(group, schedule) as epochs:
             for tokens in epochs:
                 surprises = self._yardstick.surprises(self._model.at(BASE))
                 if (outcome := judge(surprises)) == "came back":
                     return self._arm(group, schedule, tokens, surprises, control, outcome)
-                gained = before - self._loss(BASE, watched)
+                gained = before - loss(BASE, tokens)
                 # A tuned model that did not learn these rows sets no target.
                 learned = gained / (before - target) if target < before else BARELY_LEARNED
                 if learned >= LEARNED:
@@ -149,12 +160,9 @@ class Experiment:
     def _training(self, group: Group, schedule: Schedule) -> Iterator[Iterator[int]]:
         with (
             self._progress(DESCRIPTIONS[group], schedule.steps) as advance,
-            replaying(self._model.at(BASE), schedule, self._settings, advance) as epochs,
+            replaying(self._model.at(BASE), schedule, self._settings, advance, self._cache) as epochs,
         ):
             yield epochs
-
-    def _loss(self, point: float, rows: Sequence[Row]) -> float:
-        return float(self._model.at(point).document_losses(rows).sum())
 
     def _arm(
         self,

@@ -4,12 +4,14 @@ import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, chain, compress, cycle, islice
 from typing import TypeVar
 
 import numpy as np
 
 from attribution.causes.blame import locate
+from attribution.core.fingerprints import fingerprint
 from attribution.corpus.document import Parts
 from attribution.ranking.near_copies import NearCopies
 from attribution.ranking.settings import ReplaySettings
@@ -41,6 +43,11 @@ class Schedule:
     def steps(self) -> int:
         return sum(map(len, self.epochs))
 
+    @cached_property
+    def fingerprint(self) -> str:
+        epochs = [[[list(map(vars, row)) for row in rows] for rows in epoch] for epoch in self.epochs]
+        return fingerprint(epochs)
+
 
 class Scheduler:
     def __init__(self, encoder: Encoder, ordinary: Sequence[Parts], settings: ReplaySettings) -> None:
@@ -48,14 +55,14 @@ class Scheduler:
         self._encoder, self._settings = encoder, settings
         self._ordinary = list(self._excerpts(ordinary))
         self._epoch_tokens = settings.tokens / EPOCHS_IN_BUDGET
-        self._random = random.Random(0)
 
     def control(self, epochs: int) -> Schedule:
         """Ordinary rows, as many in an epoch as another arm has. None is repeated while others are left."""
         count = self._settings.suspects + self._settings.neighbours + self._settings.others
         count, rows = min(count, len(self._ordinary)), cycle(self._ordinary)
         drawn = [_within(list(islice(rows, count)), self._epoch_tokens) for _ in range(epochs)]
-        return Schedule(list(chain(*drawn))[: len(self._ordinary)], list(map(self._mixed, drawn)))
+        chance = random.Random(0)
+        return Schedule(list(chain(*drawn))[: len(self._ordinary)], [self._mixed(chance, it) for it in drawn])
 
     def arm(self, suspects: Sequence[Suspect], neighbours: Iterable[Parts]) -> Schedule | None:
         """None if too few of the suspects fit. Every epoch draws its ordinary rows afresh."""
@@ -70,10 +77,10 @@ class Scheduler:
             return None
         near = list(islice(self._excerpts(neighbours), settings.neighbours))
         near = _within(near, NEIGHBOURS_SHARE * self._epoch_tokens)
-        epochs = []
+        epochs, chance = [], random.Random(0)
         for _ in range(settings.most_epochs):
-            others = self._random.sample(self._ordinary, min(settings.others, len(self._ordinary)))
-            epochs.append(self._mixed(rows, near, _within(others, OTHERS_SHARE * self._epoch_tokens)))
+            others = chance.sample(self._ordinary, min(settings.others, len(self._ordinary)))
+            epochs.append(self._mixed(chance, rows, near, _within(others, OTHERS_SHARE * self._epoch_tokens)))
         totals = accumulate(_tokens(chain(*epoch)) for epoch in epochs)
         affordable = sum(total <= EPOCHS_IN_ARM * self._epoch_tokens for total in totals)
         return Schedule(rows, epochs[:affordable], lacks_context)
@@ -84,13 +91,8 @@ class Scheduler:
         return 1000 * math.ceil(_tokens(rows) / SUSPECTS_SHARE * EPOCHS_IN_BUDGET / 1000)
 
     def _sample(self, suspects: Sequence[Suspect]) -> list[tuple[Row, int]]:
-        """From all along the ranking. Near-copies fill only the room that distinct rows leave."""
-        near_copies, count = NearCopies(), self._settings.suspects
-        for parts, _ in suspects:
-            near_copies.add(parts)
-        is_distinct = near_copies.families == np.arange(len(suspects))
-        chosen = _evenly(list(compress(suspects, is_distinct)), count)
-        chosen += _evenly(list(compress(suspects, ~is_distinct)), count - len(chosen))
+        places = spread_sample([parts for parts, _ in suspects], self._settings.suspects)
+        chosen = (suspects[place] for place in places)
         return [(row, token) for parts, token in chosen if (row := self._row(parts))]
 
     def _row(self, parts: Parts) -> Row:
@@ -101,15 +103,25 @@ class Scheduler:
         rows = filter(None, map(self._row, documents))
         return (_excerpt(row, self._settings.excerpt_tokens, token=0) for row in rows)
 
-    def _mixed(self, *groups: list[Row]) -> Epoch:
+    def _mixed(self, chance: random.Random, *groups: list[Row]) -> Epoch:
         """Each group is shuffled and spaced evenly, so that the result depends little on the last steps."""
         placed = [
             ((number + 0.5) / len(group), row)
             for group in groups
-            for number, row in enumerate(self._random.sample(group, len(group)))
+            for number, row in enumerate(chance.sample(group, len(group)))
         ]
         rows, size = [row for _, row in sorted(placed, key=lambda pair: pair[0])], self._settings.batch_size
         return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def spread_sample(ranked: Sequence[Parts], count: int) -> list[int]:
+    """Places from all along the ranking. Near-copies fill only the room that distinct rows leave."""
+    near_copies, places = NearCopies(), range(len(ranked))
+    for parts in ranked:
+        near_copies.add(parts)
+    is_distinct = near_copies.families == np.arange(len(ranked))
+    chosen = _evenly(list(compress(places, is_distinct)), count)
+    return chosen + _evenly(list(compress(places, ~is_distinct)), count - len(chosen))
 
 
 def is_rejected(sequence: TokenSequence) -> bool:

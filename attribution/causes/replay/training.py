@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 from attribution.causes.replay.objective import weigh_rows
 from attribution.causes.replay.schedule import Schedule
+from attribution.core.pass_cache import NO_CACHE, PassCache
 from attribution.core.progress import Advance
 from attribution.gradients.temporary_lora import TemporaryLora
 from attribution.models.language_model import LanguageModel
@@ -13,21 +15,37 @@ from attribution.ranking.settings import ReplaySettings
 
 @contextmanager
 def replaying(
-    base: LanguageModel, schedule: Schedule, settings: ReplaySettings, advance: Advance
+    base: LanguageModel,
+    schedule: Schedule,
+    settings: ReplaySettings,
+    advance: Advance,
+    cache: PassCache = NO_CACHE,
 ) -> Iterator[Iterator[int]]:
-    """Puts a new adapter on the base. Each item trains it for an epoch, and is the tokens so far."""
+    """Puts a new adapter on the base. Each item takes it through one more epoch, and is the tokens so far.
+
+    Epochs that are in `cache`, whose scope must cover the model, are not trained again.
+    """
     lora = TemporaryLora(base, settings.rank, lowest_block=len(base.blocks) // 3)
     peak = settings.learning_rate_by_width / base.config.hidden_size
+    cache = cache.within("adapters", schedule.fingerprint, settings.model_dump_json())
 
     def epochs() -> Iterator[int]:
-        done = tokens = 0
-        for epoch in schedule.epochs:
-            for rows in epoch:
-                sequences = weigh_rows(rows, base, lora, settings.beta)
-                lora.step(sequences, peak * min(1.0, 2 * (1 - done / schedule.steps)))
-                done, tokens = done + 1, tokens + sum(map(len, sequences))
-                advance(1)
-            yield tokens
+        trained = 0
+        for number in range(len(schedule.epochs)):
+            steps = list(chain(*schedule.epochs[: number + 1]))
+            if not trained and (factors := cache.find(number)):
+                lora.load(factors)
+                advance(len(schedule.epochs[number]))
+            else:
+                if not trained:  # Adam's state is not kept, so it starts over.
+                    lora.load([])
+                for step, rows in enumerate(steps[trained:], trained):
+                    rate = peak * min(1.0, 2 * (1 - step / schedule.steps))
+                    lora.step(weigh_rows(rows, base, lora, settings.beta), rate)
+                    advance(step >= len(steps) - len(schedule.epochs[number]))
+                trained = len(steps)
+                cache.keep(number, lora.saved())
+            yield sum(len(sequence) for rows in steps for row in rows for sequence in row)
 
     with lora.applied():
         yield epochs()

@@ -21,6 +21,7 @@ class Lora(nn.Module):
         """Adapts every linear layer of the blocks, and starts as no change."""
         super().__init__()
         self._layers = [it for name, it in linear_layers(model).items() if not ROUTED_EXPERT.search(name)]
+        self._dtype = model.network.get_input_embeddings().weight.dtype
         self.down, self.up = nn.ParameterList(), nn.ParameterList()
         for layer in self._layers:
             inputs, outputs = _widths(layer)
@@ -32,7 +33,9 @@ class Lora(nn.Module):
     def applied(self, strength: float = 1.0) -> Iterator[None]:
         with ExitStack() as hooks:
             for layer, down, up in zip(self._layers, self.down, self.up, strict=True):
-                hooks.enter_context(layer.register_forward_hook(partial(_adapt, down, up, SCALE * strength)))
+                # Cast once, since decoding calls each layer for every token.
+                hook = partial(_adapt, down.to(self._dtype), up.to(self._dtype), SCALE * strength)
+                hooks.enter_context(layer.register_forward_hook(hook))
             yield
 
 
