@@ -1,10 +1,12 @@
 """`attribution` as a whole process, timed, with its memory watched."""
 
+import os
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from tempfile import TemporaryFile
 
 import psutil
@@ -21,11 +23,16 @@ class Measured:
         return f"{self.seconds:.2f} s, {self.peak_bytes / 1e9:.2f} GB"
 
 
-def run(*arguments: object) -> Measured:
+def run(*arguments: object, checkout: Path | None = None) -> Measured:
+    """`checkout` is another version of this repository, to run in place of the installed one."""
+    packages = [str(checkout / name) for name in ("", "flows", "kernels")] if checkout else []
+    environment = os.environ | ({"PYTHONPATH": os.pathsep.join(packages)} if checkout else {})
     with TemporaryFile("w+") as output:
         started, peak = time.monotonic(), 0
         process = psutil.Popen(
-            [sys.executable, "-m", "attribution_flows.cli", *map(str, arguments)], stdout=output
+            [sys.executable, "-P", "-m", "attribution_flows.cli", *map(str, arguments)],
+            stdout=output,
+            env=environment,
         )
         while True:
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
