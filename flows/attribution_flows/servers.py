@@ -105,7 +105,10 @@ def dedicated_server(folder: Path, host: str, port: int) -> Iterator["subprocess
         pages = {"PREFECT_UI_STATIC_DIRECTORY": str((cache_folder() or folder) / "ui")}
         settings = DEDICATED_DEFAULTS | pages | os.environ | {OWN_PASSWORD: password}
         with _started("dedicated", listener, folder, settings) as server:
-            yield server
+            try:
+                yield server
+            finally:
+                _flush_events()
 
 
 def join_server() -> bool:
@@ -170,10 +173,7 @@ def _started(
     url = f"http://[{host}]:{port}/api" if ":" in host else f"http://{host}:{port}/api"
     os.environ.update(CLIENT_SETTINGS, PREFECT_HOME=str(folder), PREFECT_API_URL=url, no_proxy=unproxied)
     with server:
-        try:
-            yield server
-        finally:
-            _flush_events()
+        yield server
 
 
 def _flush_events() -> None:

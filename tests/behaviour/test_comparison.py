@@ -36,7 +36,7 @@ def test_a_trait_has_risen_if_it_doubled_beyond_chance():
 def test_more_replies_are_drawn_only_while_a_rise_is_in_doubt(monkeypatch, base, tuned, rounds, risen):
     seeds = set()
 
-    def generate(point, asked, tokens, seed, temperature):
+    def generate(point, asked, tokens, seed, temperature, cache):
         seeds.add(seed)
         return [SimpleNamespace(text=text) for text in sampled(tuned if point else base, len(asked))]
 

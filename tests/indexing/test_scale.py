@@ -87,7 +87,9 @@ def test_the_embedder_halves_its_batch_when_memory_runs_out(case, monkeypatch):
 
 def test_batch_tokens_bound_every_pass_of_a_trace_until_they_are_reset(case, home, monkeypatch):
     sizes, hidden = [], LanguageModel.hidden
-    monkeypatch.setattr(LanguageModel, "hidden", lambda it, ids: sizes.append(ids.numel()) or hidden(it, ids))
+    monkeypatch.setattr(
+        LanguageModel, "hidden", lambda it, ids, *more: sizes.append(ids.numel()) or hidden(it, ids, *more)
+    )
     for tokens, is_bounded in [(100, True), (0, False)]:
         assert attribution.index(home=home, batch_tokens=tokens).sketched == 0
         attribution.trace(case.report, home=home, shortlist=20)
