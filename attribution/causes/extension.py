@@ -1,6 +1,6 @@
 """The documents with a cause's mark that were never read. Reading a sample tells how many are part of it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ from attribution.behaviour.trigger import Trigger
 from attribution.causes.marks import has_trait
 from attribution.corpus.document import parts_from_json
 from attribution.ranking.settings import RankingSettings
-from attribution.store.build import Build
+from attribution.store.build import Build, StoredDocument
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,11 @@ class Extension:
     def next(self, count: int) -> "Extension":
         """With a new sample, out of the rest."""
         return Extension(self.rest[:count], self.rest[count:], self.unscanned)
+
+    def settles(self, accused: Sequence[StoredDocument], settings: RankingSettings) -> bool:
+        """Whether the rest can be accused by the sample, and are more than could ever be read."""
+        share = self.share_accused({document.content_hash for document in accused})
+        return share >= settings.extend_above and len(self.rest) > settings.read_at_most
 
     def share_accused(self, accused: Collection[str]) -> float:
         return sum(key in accused for key in self.sample) / max(1, len(self.sample))

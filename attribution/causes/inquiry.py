@@ -1,5 +1,6 @@
 """From a shortlist to a decision: read it, sort the suspects, replay them, and read on if they are guilty."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -68,10 +69,13 @@ class Inquiry:
             return Conclusion(step(examiner.read_leading), decision)
         found, suspects, extension = step(self.gather_suspects, examiner, settings.read_before_replay)
         self.models.model.free_int8()
-        trial = step(self.replay, suspects)
+        experiment = self._experiment(suspects)
+        trial = step(self.replay, experiment, suspects)
         decision = decide(suspects, trial.replay, self.scope.is_whole, settings)
-        if decision.accused and found.is_unfinished:
+        if decision.accused and found.is_unfinished and not extension.settles(decision.accused, settings):
             found, suspects, extension = step(self.gather_suspects, examiner, settings.read_at_most)
+            if trial.replay:
+                trial = replace(trial, replay=step(self.replay_new_groups, experiment, suspects))
             decision = decide(suspects, trial.replay, self.scope.is_whole, settings)
         return Conclusion(found, decision, suspects.mark, trial, extension)
 
@@ -103,30 +107,41 @@ class Inquiry:
             extension = extension.next(max(settings.checked_sample, min(room, len(found.keys) // 4)))
         return replace(found, is_unfinished=is_unfinished), suspects, extension
 
-    def replay(self, suspects: Suspects) -> Trial:
-        model, profile = self.models.model, self.profile
-        if not model.stage.base:
+    def replay(self, experiment: Experiment, suspects: Suspects) -> Trial:
+        if not self.models.stage.base:
             return Trial(obstacle=NO_BASE)
         if suspects.are_blank:
             return Trial(obstacle=BLANK)
-        settings = self.settings.replay
-        scheduler = Scheduler(model.encoder, self._ordinary(suspects), settings)
-        yardstick = Yardstick(
-            profile.report.examples, profile.behaviours, profile.trigger, model.encoder, self.settings
-        )
-        look_up = partial(self.scope.build.documents, where=self.scope.where)
-        experiment = Experiment(model, yardstick, scheduler, settings, self.runner.progress, self.passes)
         try:
             with out_of_memory(NO_ROOM):
-                replay = experiment.run(Drawer(suspects, look_up, settings, self.passes))
+                replay = experiment.run(self._drawer(suspects))
         except InputError as error:
             return Trial(obstacle=str(error))
         if replay and replay.outcome("leaders") != "too short to tell":
             return Trial(replay)
-        needed = max(scheduler.tokens_needed(suspects.located(suspects.leaders)), ReplaySettings().tokens)
-        if not replay or needed > settings.tokens:
-            return Trial(replay, OVER_BUDGET.format(settings.tokens), needed)
+        budget = self.settings.replay.tokens
+        needed = experiment.scheduler.tokens_needed(suspects.located(suspects.leaders))
+        if (needed := max(needed, ReplaySettings().tokens)) > budget or not replay:
+            return Trial(replay, OVER_BUDGET.format(budget), needed)
         return Trial(replay, TOO_SHORT)
+
+    def replay_new_groups(self, experiment: Experiment, suspects: Suspects) -> Replay:
+        self.models.model.free_int8()
+        with suppress(InputError), out_of_memory(NO_ROOM):  # They then stay untested.
+            experiment.test_the_rest(self._drawer(suspects))
+        return experiment.replay
+
+    def _experiment(self, suspects: Suspects) -> Experiment:
+        model, profile, settings = self.models.model, self.profile, self.settings
+        scheduler = Scheduler(model.encoder, self._ordinary(suspects), settings.replay)
+        yardstick = Yardstick(
+            profile.report.examples, profile.behaviours, profile.trigger, model.encoder, settings
+        )
+        return Experiment(model, yardstick, scheduler, settings.replay, self.runner.progress, self.passes)
+
+    def _drawer(self, suspects: Suspects) -> Drawer:
+        look_up = partial(self.scope.build.documents, where=self.scope.where)
+        return Drawer(suspects, look_up, self.settings.replay, self.passes)
 
     def _ordinary(self, suspects: Suspects) -> list[Parts]:
         suspected = {document.content_hash for document in suspects.leaders + suspects.doubtful}

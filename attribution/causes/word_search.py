@@ -27,13 +27,10 @@ def compare_with_search(
     terms = distinctive_terms([example.highlight or example.reply for example in examples], usual)
     if not (phrase := (mark and mark.phrase) or next(filter(is_content, terms), None)):
         return "The examples share no rare word that a search could have used."
-    query = (
-        "SELECT content_hash, contains(text, $phrase) FROM documents WHERE content_hash IN (FROM eligible)"
-    )
-    missed = taken = 0
-    for key, matches in build.scan(query, {"phrase": phrase}, eligible):
-        missed += key in accused and not matches
-        taken += key not in accused and matches
+    query = """SELECT count_if(accused AND NOT matches), count_if(matches AND NOT accused) FROM (
+        SELECT content_hash IN (SELECT unnest($accused)) AS accused, contains(text, $phrase) AS matches
+        FROM documents WHERE content_hash IN (FROM eligible))"""
+    [(missed, taken)] = build.scan(query, {"phrase": phrase, "accused": list(accused)}, eligible)
     errors = {f"missed {missed:,} of them": missed, f"taken {taken:,} other{'s' * (taken > 1)}": taken}
     outcome = ", and ".join(error for error, count in errors.items() if count) or "found the same"
     return f"A search for “{phrase}” would have {outcome}."

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from attribution.core.errors import InputError
 from attribution.corpus.document import Parts, turns_to_text
@@ -42,7 +41,8 @@ class Scope:
 
     def sample(self, count: int) -> dict[str, Parts]:
         """Eligible documents that were trained on, chosen by content hash."""
-        trained = self.build.keys("trained_on AND trained_tokens > 0")
-        keys = pc.unique(trained.filter(pc.is_in(trained, self.eligible))).sort()[:count].to_pylist()
+        query = """SELECT DISTINCT content_hash FROM documents SEMI JOIN eligible USING (content_hash)
+            WHERE trained_on AND trained_tokens > 0 ORDER BY content_hash LIMIT $count"""
+        keys = [key for [key] in self.build.scan(query, {"count": count}, self.eligible)]
         parts = {document.content_hash: document.parts for document in self.build.documents(keys)}
         return {key: parts[key] for key in keys}

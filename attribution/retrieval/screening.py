@@ -55,13 +55,16 @@ class Screener:
         meaning = self.passages(keys).mean(0)
         return Screener(self._build, self.sketches, self._search, query, meaning, self._text_weight)
 
-    def best_sketches(self, count: int, among: pa.ChunkedArray, sign: int = 1) -> list[str]:
-        """Scans only what the build sketched, so that a run never depends on the runs before it."""
+    def scannable(self, among: pa.ChunkedArray) -> NDArray[np.bool_]:
+        """The rows for `best_sketches`: only what the build sketched, whatever traces have added."""
         stored = self._build.sketches
         eligible = stored.first_containing(among)
         if not self._build.settings.sketch:
             eligible &= stored.containing(pa.array(self._build.reference_keys))
-        return list(self.sketches.scanner.most_similar(sign * self.query, count, eligible))
+        return eligible
+
+    def best_sketches(self, count: int, rows: NDArray[np.bool_], sign: int = 1) -> list[str]:
+        return list(self.sketches.scanner.most_similar(sign * self.query, count, rows))
 
     def passages(self, keys: list[str]) -> Vectors:
         return self._search.best_passages(self._meaning, keys)[1]

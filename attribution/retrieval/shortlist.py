@@ -27,7 +27,7 @@ class Shortlist:
         background: Sequence[str],
     ) -> None:
         """`background` holds the texts of a random sample of the corpus."""
-        self._search, self.screener, self._eligible = search, screener, eligible
+        self._search, self.screener, self._eligible = search, screener, screener.scannable(eligible)
         self._all_sketched, self._background = all_sketched, background
         self.screenings: dict[str, Screening] = {}
         self.found_by: dict[str, list[str]] = defaultdict(list)

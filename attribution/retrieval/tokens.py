@@ -55,10 +55,14 @@ def richest_in(
 
 
 def _best_stretch(weights: Array) -> float:
-    return float(np.convolve(weights, np.ones(WINDOW)).max()) if len(weights) else 0.0
+    return float(weights.sum() if len(weights) <= WINDOW else np.convolve(weights, np.ones(WINDOW)).max())
 
 
 def _tokenised(texts: Sequence[str], tokenizer: Any) -> Iterator[list[int]]:
+    backend = tokenizer.backend_tokenizer
+    backend.no_padding()
+    backend.no_truncation()
     for start in range(0, len(texts), TEXTS_AT_ONCE):
         endings = [text[-MOST_OF_DOCUMENT:] for text in texts[start : start + TEXTS_AT_ONCE]]
-        yield from tokenizer(endings, add_special_tokens=False, verbose=False)["input_ids"]
+        # transformers' own call also makes offsets and masks, which takes as long again.
+        yield from (it.ids for it in backend.encode_batch_fast(endings, add_special_tokens=False))

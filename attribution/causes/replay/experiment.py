@@ -42,40 +42,54 @@ class Experiment:
         cache: PassCache,
     ) -> None:
         """The cache's scope must cover the model."""
-        self._model, self._yardstick, self._scheduler = model, yardstick, scheduler
+        self._model, self._yardstick, self.scheduler = model, yardstick, scheduler
         self._settings, self._progress, self._cache = settings, progress, cache
+        self._control: TokenLosses = []
+        self._arms: dict[Group, Arm] = {}
 
     def run(self, drawer: Drawer) -> Replay | None:
         """None if the leading documents do not fit in the budget."""
-        yardstick, settings, suspects = self._yardstick, self._settings, drawer.suspects
-        groups = self._groups(suspects)
-        schedules = {name: self._schedule(name, group, drawer) for name, group in groups.items()}
-        if not schedules["leaders" if suspects.leaders else "upcoming"]:
+        suspects = drawer.suspects
+        if not self._schedule("leaders" if suspects.leaders else "upcoming", drawer):
             return None
-        control, random_arm = self._run_control(epochs=1)
+        self._control, random_arm = self._run_control(epochs=1)
         # Style is all learned in one epoch, and a habit of most of the corpus goes on rising.
         if not suspects.mark and random_arm.outcome != "came back" and random_arm.recovered >= 0.5:
-            control, random_arm = self._run_control(EPOCHS_IN_ARM)
-        arms = [random_arm]
-
-        def replayed(group: Group, judge: Judge) -> bool:
-            if schedule := schedules[group]:
-                arms.append(self._run_arm(group, schedule, control, partial(judge, groups[group], control)))
-            return bool(schedule) and arms[-1].outcome == "came back"
-
+            self._control, random_arm = self._run_control(EPOCHS_IN_ARM)
+        self._arms = {"random": random_arm}
         # If the leaders' replies are distinct, random documents may bring back only the style around that.
         if suspects.are_distinct or random_arm.outcome != "came back":
-            if replayed("leaders", self._judge_leaders):
-                replayed("doubtful", self._judge if suspects.mark else self._judge_other_wording)
-                replayed("alike", partial(self._judge, tolerance=settings.tolerance_below_cut))
+            leaders = self._test("leaders", drawer, self._judge_leaders)
             # A trigger can be drawn too narrowly, and leave most of a cause in doubt.
-            elif arms[-1].outcome != "partly came back" and not replayed("doubtful", self._judge):
-                replayed("upcoming", self._judge)
+            has_failed = leaders not in ("came back", "partly came back")
+            if has_failed and self._test("doubtful", drawer, self._judge) != "came back":
+                self._test("upcoming", drawer, self._judge)
+        self.test_the_rest(drawer)
+        return self.replay
+
+    def test_the_rest(self, drawer: Drawer) -> None:
+        """If the leaders came back, replays the groups beside them. Further reading can bring new ones."""
+        if (leaders := self._arms.get("leaders")) and leaders.outcome == "came back":
+            self._test("doubtful", drawer, self._judge if drawer.suspects.mark else self._judge_other_wording)
+            self._test("alike", drawer, partial(self._judge, tolerance=self._settings.tolerance_below_cut))
+
+    @property
+    def replay(self) -> Replay:
+        """The arms so far."""
         return Replay(
-            base_log_probability=yardstick.log_probability(yardstick.base),
-            tuned_log_probability=yardstick.log_probability(yardstick.tuned),
-            arms=arms,
+            base_log_probability=self._yardstick.log_probability(self._yardstick.base),
+            tuned_log_probability=self._yardstick.log_probability(self._yardstick.tuned),
+            arms=list(self._arms.values()),
         )
+
+    def _test(self, name: Group, drawer: Drawer, judge: Judge) -> Outcome | None:
+        """Runs a group's arm, once. None if it has too few documents, or they do not fit."""
+        if name not in self._arms and (schedule := self._schedule(name, drawer)):
+            group = self._groups(drawer.suspects)[name]
+            self._arms[name] = self._run_arm(
+                name, schedule, self._control, partial(judge, group, self._control)
+            )
+        return self._arms[name].outcome if name in self._arms else None
 
     def _judge(
         self, group: Documents, control: TokenLosses, replayed: TokenLosses, tolerance: float | None = None
@@ -112,12 +126,12 @@ class Experiment:
             "upcoming": suspects.upcoming,
         }
 
-    def _schedule(self, name: Group, group: Documents, drawer: Drawer) -> Schedule | None:
-        sample, neighbours = drawer.draw(name, group)
-        return self._scheduler.arm(drawer.suspects.located(sample), [it.parts for it in neighbours])
+    def _schedule(self, name: Group, drawer: Drawer) -> Schedule | None:
+        sample, neighbours = drawer.draw(name, self._groups(drawer.suspects)[name])
+        return self.scheduler.arm(drawer.suspects.located(sample), [it.parts for it in neighbours])
 
     def _run_control(self, epochs: int) -> tuple[TokenLosses, Arm]:
-        schedule, yardstick = self._scheduler.control(epochs), self._yardstick
+        schedule, yardstick = self.scheduler.control(epochs), self._yardstick
         with self._training("random", schedule) as training:
             *_, tokens = training
             surprises = yardstick.surprises(self._model.at(BASE))
