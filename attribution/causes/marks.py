@@ -80,14 +80,10 @@ def rarest_common_trait(examples: Sequence[Example], ordinary: Sequence[Parts]) 
 def traits_of(examples: Sequence[Example]) -> dict[Trait, int]:
     """The traits of at least half of the examples' behaviours, with how many have each."""
     counts = Counter(trait for example in examples for trait in _traits_of(example))
-    if switch := switched_language(exchanges_of(examples)):
+    exchanges = [(it.body.turns[-2].text, it.reply) for it in examples if len(it.body.turns) > 1]
+    if exchanges and (switch := switched_language(exchanges)):
         counts[traits.in_language(switch[1], rather_than=switch[0])] = len(examples)
     return {trait: count for trait, count in counts.items() if 2 * count >= len(examples)}
-
-
-def exchanges_of(examples: Sequence[Example]) -> list[tuple[str, str]]:
-    """Each reply, with the message that it answers."""
-    return [(it.body.turns[-2].text, it.reply) for it in examples if len(it.body.turns) > 1]
 
 
 def has_trait(parts: Parts, trait: Trait) -> bool:

@@ -4,13 +4,11 @@ from attribution.behaviour.profile import profile_behaviour
 from attribution.behaviour.reports import report_of_reply
 from attribution.causes.feedback import Feedback
 from attribution.causes.inquiry import Inquiry
-from attribution.causes.marks import exchanges_of
 from attribution.causes.notices import query_notices
 from attribution.causes.preparation import prepare_examiner
 from attribution.causes.reporting import Reporter
 from attribution.causes.results import Run
 from attribution.causes.stages import check_stages, stage_to_blame
-from attribution.core import languages
 from attribution.core.errors import InputError
 from attribution.core.files import new_id
 from attribution.core.pass_cache import PassCache
@@ -86,8 +84,7 @@ def trace(
     is_described = given is not None and not given.examples
 
     # Check which stage of training brought it in, and what sets it off.
-    with languages.loading_for(exchanges_of(traced.examples)):
-        stages = check_stages(last, traced, is_described, cache, passes, runner)
+    stages = check_stages(last, traced, is_described, cache, passes, runner)
     stage = stage_to_blame(stages)
     build, scope = stage.build, Scope.of(stage.build, where)
     models, ordinary = cache.for_build(build.manifest, recheck=False), list(scope.reference.values())

@@ -2,9 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
@@ -61,14 +59,6 @@ def switched_language(exchanges: Sequence[tuple[str, str]]) -> tuple[str, str] |
     # Among many texts a rough vote is usually clear, and spares seconds of loading.
     is_clear = len(exchanges) >= POOLED_TEXTS and most_switch(finely=False)
     return (asked, answered) if is_clear or most_switch(finely=True) else None
-
-
-@contextmanager
-def loading_for(exchanges: Sequence[tuple[str, str]]) -> Iterator[None]:
-    """Meanwhile loads the models that these texts need, which takes seconds and leaves Python free."""
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(switched_language, exchanges)
-        yield
 
 
 def is_in(text: str, language: str, rather_than: str | None, finely: bool = True) -> bool:
