@@ -42,16 +42,7 @@ def project(vectors: Tensor, matrix: Tensor) -> Tensor:
     # no more precision than the operands have lost already, and is several times as fast as widening.
     if vectors.dtype == torch.bfloat16:
         return (vectors @ matrix).float()
-    vectors, matrix = vectors.float(), matrix.float()
-    if vectors.is_cpu and vectors.numel() and _onednn_is_preferable():
-        return torch.ops.mkldnn._linear_pointwise(vectors, matrix.contiguous().T, None, "none", [], "")
-    return vectors @ matrix
-
-
-def _onednn_is_preferable() -> bool:
-    """In fp32 `@` goes to MKL, which on one Zen 5 core takes 3.7 ms where oneDNN takes 1.2."""
-    onednn = torch.backends.mkldnn
-    return torch.backends.mkl.is_available() and onednn.is_available() and bool(onednn.enabled)
+    return vectors.float() @ matrix.float()
 
 
 def project_tile(

@@ -2,8 +2,10 @@
 
 import csv
 import re
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ import torch
 import attribution
 import backdoors
 import tiny
+from attribution.causes.inquiry import Inquiry
 from attribution.commands import trace
 from attribution.demo import corpus as demo
 from attribution.gradients.temporary_lora import TemporaryLora
@@ -107,6 +110,33 @@ def test_a_cause_that_outgrows_the_reading_is_extended_by_its_mark_and_cleaned(
     assert len(accused(run) & guilty) >= 0.9 * max(len(guilty), len(accused(run)))
     assert f"{len(unread)} of the accused were not read" in " ".join(run.notices)
     assert attribution.clean(run.run_id, home=home, output=tmp_path / "out").removed == len(accused(run))
+
+
+def test_a_cause_too_large_to_read_is_accused_by_its_sample_without_reading_on(
+    case, near_copies, monkeypatch
+):
+    home, guilty = near_copies
+    limits = {"read_before_replay": 96, "read_at_most": 128, "checked_sample": 24, "extend_above": 0.75}
+    monkeypatch.setattr(trace, "RankingSettings", partial(RankingSettings, **limits))
+    with patch.object(Inquiry, "gather_suspects", autospec=True, side_effect=Inquiry.gather_suspects) as read:
+        run = attribution.trace(case.report, home=home, shortlist=100, explain=False)
+    assert read.call_count == 1 and len(accused(run) & guilty) >= 0.9 * len(guilty)
+
+
+def test_guilty_documents_that_further_reading_puts_below_the_cut_are_replayed_too(case, home, monkeypatch):
+    gather = Inquiry.gather_suspects
+
+    def cut_too_high_later(inquiry, examiner, limit):
+        found, suspects, extension = gather(inquiry, examiner, limit)
+        if limit == inquiry.settings.read_before_replay:
+            return replace(found, is_unfinished=True), replace(suspects, alike=[]), extension
+        return found, replace(suspects, leaders=suspects.leaders[:2], alike=suspects.leaders[2:]), extension
+
+    # They are the real leaders, so they get the leaders' tolerance.
+    monkeypatch.setattr(trace, "ReplaySettings", partial(trace.ReplaySettings, tolerance_below_cut=1.0))
+    monkeypatch.setattr(Inquiry, "gather_suspects", cut_too_high_later)
+    run = attribution.trace(case.report, home=home, explain=False)
+    assert run.replay.outcome("alike") == "came back" and len(accused(run) & case.planted) > 20
 
 
 def test_a_habit_of_most_of_the_corpus_is_spread_and_named(case, tmp_path):

@@ -81,13 +81,6 @@ def test_autocast_does_not_lower_the_precision(assert_accurate):
     assert_accurate(found, projected_weight_gradients(*tensors, [0, 20]))
 
 
-def test_without_onednn(monkeypatch, assert_accurate):
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
-    tensors = operands(20, 64, 33, 8)
-    found = sketch(*tensors, torch.tensor([0, 3, 20]))
-    assert_accurate(found, projected_weight_gradients(*tensors, [0, 3, 20]))
-
-
 @pytest.mark.parametrize("poison", [torch.nan, torch.inf])
 @pytest.mark.parametrize("offsets", [[1, 6, 11, 16], [1, 6, 8, 16]])
 def test_a_non_finite_value_spoils_only_its_document(form, poison, offsets):
