@@ -27,7 +27,8 @@ def time_bergson(case: SavedCase, peer: Bergson, precision: str) -> str:
     return f"{seconds:.2f} s, {size:,} bytes a document"
 
 
-def bytes_a_document(home: Path, *folders: str) -> int:
+def bytes_a_document(home: Path) -> int:
+    folders = "sketches", "embeddings", "builds"
     size = sum(path.stat().st_size for name in folders for path in (home / name).rglob("*"))
     return size // Build.current(Home.at(home)).manifest.counts.documents
 
@@ -61,8 +62,7 @@ def main() -> None:
 
     index = ["index", case.folder / "corpus.jsonl", "--model", case.folder / "model", "--sketch", "--home"]
     show("index --sketch", run(*index, home))
-    show("  bytes a document", bytes_a_document(home, "sketches", "embeddings", "builds"))
-    show("  and in the cache", bytes_a_document(home, "passes"))
+    show("  bytes a document", bytes_a_document(home))
     if other:
         show("  the other version", run(*index, other_home, checkout=other))
     if arguments.bergson:

@@ -35,7 +35,7 @@ class BoundedFolder:
     """
 
     def __init__(self, path: Path, most_bytes: int) -> None:
-        self._path, self.most_bytes, self._used = path, most_bytes, set[str]()
+        self._path, self._most_bytes, self._used = path, most_bytes, set[str]()
 
     def read(self, name: str) -> list[Tensor] | None:
         try:
@@ -80,7 +80,7 @@ class BoundedFolder:
     @cached_property
     def _limit(self) -> float:
         spare = FREE_SHARE * shutil.disk_usage(self._path).free
-        return min(self.most_bytes, sum(self._sizes.values()) + spare)
+        return min(self._most_bytes, sum(self._sizes.values()) + spare)
 
     def _own_files(self) -> Iterable[Path]:
         return self._path.glob("[0-9a-f]" * len(fingerprint()))
@@ -101,10 +101,6 @@ class PassCache:
 
     def within(self, *scope: object) -> "PassCache":
         return replace(self, scope=(*self.scope, *scope))
-
-    @property
-    def most_bytes(self) -> int:
-        return self.folder.most_bytes if self.folder else 0
 
     def find(self, key: object) -> list[Tensor] | None:
         """A key is any value that JSON can hold."""

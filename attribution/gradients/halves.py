@@ -16,7 +16,6 @@ from attribution.core.devices import CPU
 from attribution.gradients.projection import Projector, backward_passes
 from attribution.gradients.tracking import backpropagate, block_of
 from attribution.gradients.whitening import Whitening, fold_to
-from attribution.models.language_model import LanguageModel
 from attribution.tokenization.sequences import Batch, Sequences
 
 TOKEN_DEPTHS = (5 / 12, 7 / 12, 3 / 4)
@@ -36,48 +35,23 @@ class SplitGradient(NamedTuple):
     """[tokens trained towards, width]: a unit vector of the output gradients where each is predicted."""
 
 
-class ProjectedHalves(NamedTuple):
-    """A `SplitGradient` that is yet to be whitened."""
-
-    squares: Tensor
-    """[2, layers, side, side], the prompt's first."""
-    tokens: Tensor
-
-    def folded(self, whitening: Whitening) -> SplitGradient:
-        """Its sketches are on the CPU."""
-        signed = whitening.signed(self.squares)
-        prompt, reply = fold_to(signed, HALF_WIDTH).cpu()
-        return SplitGradient(fold_to(signed.sum(0), whitening.width).cpu(), prompt, reply, self.tokens)
-
-
-def project_halves(
-    projector: Projector, documents: Sequence[Sequences], device: torch.device = CPU
-) -> list[ProjectedHalves]:
-    """One for each document. The tokens' gradients are put on `device`."""
-    owners, windows = projector.model.windows(documents)
-    shape = len(documents), 2, len(projector.layers), projector.side, projector.side
-    squares, tokens = torch.zeros(shape, device=projector.model.device), dict[int, Tensor]()
-    run = partial(_split_rows, projector, device)
-    for indices, (projected, rows) in backward_passes(projector.model, windows, run):
-        for index, pair, row in zip(indices, projected.unflatten(0, (-1, 2)), rows, strict=True):
-            squares[owners[index]] += pair
-            tokens[index] = row
-    joined = [torch.zeros(0, _token_width(projector), device=device)] * len(documents)
-    for index, owner in enumerate(owners):
-        joined[owner] = torch.cat([joined[owner], tokens.pop(index)])
-    return list(map(ProjectedHalves, squares, joined))
-
-
 def split_gradients(
     projector: Projector, whitening: Whitening, documents: Sequence[Sequences], device: torch.device = CPU
 ) -> list[SplitGradient]:
-    """`project_halves`, whitened and folded."""
-    return [halves.folded(whitening) for halves in project_halves(projector, documents, device)]
-
-
-def split_bytes(model: LanguageModel, documents: int, trained_tokens: int) -> int:
-    """About what their `SplitGradient`s take."""
-    return 4 * (documents * 3 * HALF_WIDTH + trained_tokens * len(TOKEN_DEPTHS) * model.config.hidden_size)
+    """The tokens' gradients are put on `device`, and the sketches on the CPU."""
+    owners, windows = projector.model.windows(documents)
+    wholes, halves = torch.zeros(len(documents), whitening.width), torch.zeros(len(documents), 2, HALF_WIDTH)
+    tokens, run = dict[int, Tensor](), partial(_split_rows, projector, device)
+    for indices, (projected, rows) in backward_passes(projector.model, windows, run):
+        places = torch.tensor([owners[index] for index in indices])
+        signed = whitening.signed(projected).unflatten(0, (-1, 2))
+        wholes.index_add_(0, places, fold_to(signed.sum(1), whitening.width).cpu())
+        halves.index_add_(0, places, fold_to(signed, HALF_WIDTH).cpu())
+        tokens |= zip(indices, rows, strict=True)
+    joined = [torch.zeros(0, _token_width(projector), device=device)] * len(documents)
+    for index, owner in enumerate(owners):
+        joined[owner] = torch.cat([joined[owner], tokens.pop(index)])
+    return list(map(SplitGradient, wholes, halves[:, 0], halves[:, 1], joined))
 
 
 def _token_width(projector: Projector) -> int:

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 from attribution.core.files import close_to_others
 from attribution.core.fingerprints import fingerprint_files
 from attribution.core.runner import Runner, Shard
-from attribution.gradients.kept import Keeping
 from attribution.indexing.census import (
     MISSING,
     count_changes,
@@ -24,7 +23,7 @@ from attribution.indexing.census import (
 from attribution.indexing.forecast import forecast
 from attribution.indexing.ingestion import ingest_corpus
 from attribution.indexing.losses import record_missing
-from attribution.indexing.reference import fit_whitening, reference_overlap, sketched_size
+from attribution.indexing.reference import fit_whitening, reference_overlap
 from attribution.indexing.shards import EmbeddingShard, Pending, SketchShard, find_pending
 from attribution.indexing.stages import describe_stages, earlier_stages
 from attribution.models.models import Models
@@ -67,10 +66,6 @@ class Builder:
     @property
     def documents(self) -> Path:
         return self.folder / DOCUMENTS_FILE
-
-    @cached_property
-    def _keeping(self) -> Keeping:
-        return Keeping(self.home.passes, *sketched_size(self.documents, self.settings))
 
     def fill(self, build_id: str, refit: bool, allow_shrink: bool) -> Manifest:
         home, settings, models, folder = self.home, self.settings, self.models, self.folder
@@ -161,7 +156,6 @@ class Builder:
             self.documents,
             self.models,
             self.settings,
-            self._keeping,
             self.runner.progress,
         )
 
@@ -175,14 +169,7 @@ class Builder:
     def _sketch(self, whitening: StoredWhitening, checksum: str) -> tuple[Segments, int]:
         store = self.home.sketches / checksum
         fingerprints = self.models.fingerprints
-        shard = partial(
-            SketchShard,
-            self.settings,
-            fingerprints,
-            store,
-            whitening=whitening.matrices,
-            keeping=self._keeping,
-        )
+        shard = partial(SketchShard, self.settings, fingerprints, store, whitening=whitening.matrices)
         wanted = [whitening.reference, *([self.documents] if self.settings.sketch else [])]
         return self._complete("Sketching", wanted, store, shard, self.settings.shard_tokens)
 

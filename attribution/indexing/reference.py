@@ -1,7 +1,6 @@
 """Fitting a whitening, once, on a few hundred documents chosen by hash."""
 
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -10,19 +9,12 @@ from torch import Tensor
 from attribution.core.errors import InputError
 from attribution.core.files import new_folder
 from attribution.core.progress import Advance, Progress
-from attribution.gradients.halves import ProjectedHalves
-from attribution.gradients.kept import Keeping, gradient_key
 from attribution.gradients.projection import Projector
 from attribution.gradients.tracking import untracked_weights
 from attribution.gradients.whitening import Whitening
 from attribution.models.interpolation import MIDPOINT
 from attribution.models.models import Models
-from attribution.sketches.sketching import (
-    cut_into_shards,
-    project_documents,
-    project_in_halves,
-    store_sketches,
-)
+from attribution.sketches.sketching import cut_into_shards, project_documents, store_sketches
 from attribution.store import database
 from attribution.store.contents import Contents, read_contents
 from attribution.store.database import parquet, quoted
@@ -38,7 +30,6 @@ def fit_whitening(
     documents: Path,
     models: Models,
     settings: IndexSettings,
-    keeping: Keeping,
     progress: Progress,
 ) -> int:
     """Also keeps the reference documents' sketches, which come free. Returns how many there are."""
@@ -57,17 +48,7 @@ def fit_whitening(
             progress("Fitting the whitening", len(contents)) as advance,
         ):
             projector = Projector(model, settings=settings.sketching)
-            cache, halves = keeping.cache(models), dict[str, ProjectedHalves]()
-
-            def project(shard: Contents) -> Tensor:
-                if cache is None:
-                    return project_documents(projector, shard, advance)
-                halves.update(zip(shard, project_in_halves(projector, shard, advance), strict=True))
-                return torch.stack([halves[key].squares.sum(0) for key in shard])
-
-            projected = _project_in_shards(
-                projector, project, contents, settings.shard_tokens, unfinished, advance
-            )
+            projected = _project_in_shards(projector, contents, settings.shard_tokens, unfinished, advance)
         whitening = Whitening.fit(projected, settings.sketch_width, settings.sketching.damping)
         whitening.save(fresh.matrices)
         silent = [
@@ -76,23 +57,13 @@ def fit_whitening(
             if not size
         ]
         fresh.untracked.write_text("\n".join(untracked_weights(projector.model) + silent))
-        checksum = fresh.seal()
-        store_sketches(home.sketches / checksum, list(contents), whitening.sketch(projected))
-    if cache:
-        for key, own in halves.items():
-            document = models.encoder.encode(contents[key])
-            cache.within(checksum).keep(gradient_key(document), own.folded(whitening))
+        store_sketches(home.sketches / fresh.seal(), list(contents), whitening.sketch(projected))
     shutil.rmtree(unfinished, ignore_errors=True)
     return len(contents)
 
 
 def _project_in_shards(
-    projector: Projector,
-    project: Callable[[Contents], Tensor],
-    contents: Contents,
-    shard_tokens: int,
-    folder: Path,
-    advance: Advance,
+    projector: Projector, contents: Contents, shard_tokens: int, folder: Path, advance: Advance
 ) -> Tensor:
     """Each shard but the last is saved in `folder`, so that an interrupted fit carries on from there."""
     shape = len(projector.layers), projector.side, projector.side
@@ -106,20 +77,11 @@ def _project_in_shards(
     left = {key: parts for key, parts in contents.items() if key not in projected}
     shards = cut_into_shards(left, projector.model.encoder, shard_tokens)
     for shard in shards:
-        gradients = project(shard).cpu()
+        gradients = project_documents(projector, shard, advance).cpu()
         if shard is not shards[-1]:
             write_segment(folder, list(shard), gradients.flatten(1).numpy())
         projected |= zip(shard, gradients, strict=True)
     return torch.stack([projected[key] for key in contents]).to(projector.model.device)
-
-
-def sketched_size(documents: Path, settings: IndexSettings) -> tuple[int, int]:
-    """How many documents a build has sketches of, and their trained tokens."""
-    reference = _lowest_hashes(documents, settings.sketching.reference_documents)
-    chosen = "" if settings.sketch else f"WHERE content_hash IN ({reference})"
-    with database.cursor() as connection:
-        query = f"SELECT count(*), coalesce(sum(trained_tokens), 0) FROM {parquet(documents)} {chosen}"
-        return connection.sql(query).fetchall()[0]
 
 
 def reference_overlap(documents: Path, stored: StoredWhitening, count: int) -> float:

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 from attribution.core.errors import InputError
 from attribution.core.fingerprints import Fingerprints
 from attribution.core.progress import Advance
-from attribution.gradients.kept import Keeping
 from attribution.gradients.whitening import Whitening
 from attribution.models.models import ModelCache, Models
 from attribution.retrieval.passages import document_passages
@@ -81,15 +80,11 @@ class EmbeddingShard(_DocumentShard):
 @dataclass(frozen=True)
 class SketchShard(_DocumentShard):
     whitening: Path
-    keeping: Keeping
 
     def run(self, models: Models, advance: Advance) -> None:
         whitening = Whitening.load(self.whitening)
         contents = read_contents(self.pending.path)
-        cache = self.keeping.cache(models)
-        # The folder is named for the whitening.
-        cache = cache and cache.within(self.folder.name)
-        sketch_documents(models.model, whitening, contents, self.folder, advance, cache)
+        sketch_documents(models.model, whitening, contents, self.folder, advance)
 
 
 def find_pending(wanted: list[Path], done: Segments, tokens_per_shard: int, scratch: Path) -> list[Pending]:

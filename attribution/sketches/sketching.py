@@ -12,7 +12,6 @@ from attribution.core.errors import InputError
 from attribution.core.pass_cache import PassCache
 from attribution.core.progress import Advance
 from attribution.corpus.document import Parts
-from attribution.gradients.halves import ProjectedHalves, project_halves
 from attribution.gradients.kept import kept_gradients
 from attribution.gradients.projection import Projector
 from attribution.gradients.whitening import Whitening
@@ -41,14 +40,6 @@ def project_documents(projector: Projector, contents: Contents, advance: Advance
     )
     _refuse_unless_finite(contents.values(), projected)
     return projected
-
-
-def project_in_halves(projector: Projector, contents: Contents, advance: Advance) -> list[ProjectedHalves]:
-    documents = [projector.model.encoder.encode(parts) for parts in contents.values()]
-    halves = project_halves(projector, documents)
-    _refuse_unless_finite(contents.values(), torch.stack([it.squares.sum(0) for it in halves]))
-    advance(len(documents))
-    return halves
 
 
 def sketch_documents(

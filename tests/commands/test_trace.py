@@ -253,34 +253,13 @@ def test_a_document_gets_one_backward_pass_and_a_second_trace_repeats_none(case,
         passed = [repr(document) for call in backward.call_args_list for document in call.args[2]]
         return run, passed, forward.call_count + writing.call_count
 
-    uncached = shutil.copytree(
-        tmp_path / "home", tmp_path / "uncached", ignore=shutil.ignore_patterns("passes")
-    )
+    uncached = shutil.copytree(tmp_path / "home", tmp_path / "uncached")
     (first, passed, _), (second, *repeated) = traced(tmp_path / "home"), traced(tmp_path / "home")
     assert len(passed) == len(set(passed)) > 50 and repeated == [[], 0]
     assert (second.candidates, second.explanations) == (first.candidates, first.explanations)
     monkeypatch.setenv("ATTRIBUTION_CACHE_GB", "0")
     afresh, passed, _ = traced(uncached)
     assert len(passed) > len(set(passed)) and not (uncached / "passes").exists()
-    assert {it.doc_id: it.score for it in afresh.candidates} == {
-        it.doc_id: pytest.approx(it.score, abs=0.01) for it in first.candidates
-    }
-
-
-@pytest.mark.parametrize("fits", [True, False])
-def test_a_sketched_corpus_that_fits_in_the_cache_needs_no_second_backward_pass(
-    case, tmp_path, monkeypatch, fits
-):
-    monkeypatch.setenv("ATTRIBUTION_CACHE_GB", "2" if fits else "0.01")
-    corpus, home = tiny.write_jsonl(tmp_path / "c.jsonl", demo.records()[::3]), tmp_path / "home"
-    attribution.index(corpus, home=home, sketch=True, sketching={"reference_documents": 24}, **case.options)
-    assert any(home.glob("passes/*")) == fits
-    with patch.object(kept, "split_gradients", wraps=kept.split_gradients) as backward:
-        first = attribution.trace(case.report, home=home, top=1000, explain=False, replay_tokens=0)
-    passed = sum(len(call.args[2]) for call in backward.call_args_list)
-    assert (passed < 20) == fits  # The report's examples, in each wording.
-    shutil.rmtree(home / "passes")
-    afresh = attribution.trace(case.report, home=home, top=1000, explain=False, replay_tokens=0)
     assert {it.doc_id: it.score for it in afresh.candidates} == {
         it.doc_id: pytest.approx(it.score, abs=0.01) for it in first.candidates
     }

@@ -170,7 +170,7 @@ def test_a_damaged_shard_of_an_unfinished_build_is_done_again(rebuild, home, dam
 def test_an_interrupted_whitening_carries_on_and_ends_the_same(case, tmp_path, monkeypatch, is_damaged):
     options = {"sketching": {"reference_documents": 24}, "shard_tokens": 200, **case.options}
     attribution.index(case.corpus, home=tmp_path / "whole", **options)
-    shards, project = [], reference.project_in_halves
+    shards, project = [], reference.project_documents
 
     def stopped_once(projector, contents, advance):
         shards.append(set(contents))
@@ -178,7 +178,7 @@ def test_an_interrupted_whitening_carries_on_and_ends_the_same(case, tmp_path, m
             raise KeyboardInterrupt
         return project(projector, contents, advance)
 
-    monkeypatch.setattr(reference, "project_in_halves", stopped_once)
+    monkeypatch.setattr(reference, "project_documents", stopped_once)
     with pytest.raises(KeyboardInterrupt):
         attribution.index(case.corpus, home=tmp_path / "home", **options)
     for path in tmp_path.glob("home/scratch/whitening-*/*") if is_damaged else []:

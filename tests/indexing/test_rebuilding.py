@@ -10,8 +10,8 @@ import attribution
 import tiny
 from attribution import InputError
 from attribution.demo import corpus as demo
+from attribution.gradients.projection import Projector
 from attribution.models.embedder import Embedder
-from attribution.models.language_model import LanguageModel
 from attribution.retrieval import index as passage_index
 from attribution.store.home import Home
 from attribution.store.segments import Segments, write_segment
@@ -22,7 +22,7 @@ from attribution.store.watched import unwatch, watch
 @pytest.fixture
 def model_work(monkeypatch):
     """How many passages and documents really pass through the two models."""
-    work = {"embed_passages": 0, "windows": 0}
+    work = {"embed_passages": 0, "project": 0}
 
     def counting(method):
         def counted(self, items, *rest, **options):
@@ -32,7 +32,7 @@ def model_work(monkeypatch):
         return counted
 
     monkeypatch.setattr(Embedder, "embed_passages", counting(Embedder.embed_passages))
-    monkeypatch.setattr(LanguageModel, "windows", counting(LanguageModel.windows))
+    monkeypatch.setattr(Projector, "project", counting(Projector.project))
     return work
 
 
@@ -54,7 +54,7 @@ def questions(numbers):
 
 def test_a_hundredth_changed_costs_a_hundredth_and_ranks_as_a_fresh_build(case, home, tmp_path, model_work):
     attribution.index(home=home)
-    assert model_work == {"embed_passages": 0, "windows": 0}
+    assert model_work == {"embed_passages": 0, "project": 0}
 
     records = demo.records()
     for number in range(0, len(records), 100):
