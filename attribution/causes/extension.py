@@ -23,9 +23,9 @@ class Extension:
     unscanned: float = 0.0
     """How many more would be expected in the part of the corpus that was not scanned."""
 
-    def next(self, count: int) -> "Extension":
-        """With a new sample, out of the rest."""
-        return Extension(self.rest[:count], self.rest[count:], self.unscanned)
+    def enlarged(self, count: int) -> "Extension":
+        """With more in its sample. Judging each batch alone would let a lucky one accuse the rest."""
+        return Extension(self.sample + self.rest[:count], self.rest[count:], self.unscanned)
 
     def settles(self, accused: Sequence[StoredDocument], settings: RankingSettings) -> bool:
         """Whether the rest can be accused by the sample, and are more than could ever be read."""

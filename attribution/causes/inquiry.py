@@ -104,7 +104,7 @@ class Inquiry:
             if (room := limit - len(found.keys)) <= 0:
                 is_unfinished = True
                 break
-            extension = extension.next(max(settings.checked_sample, min(room, len(found.keys) // 4)))
+            extension = extension.enlarged(max(settings.checked_sample, min(room, len(found.keys) // 4)))
         return replace(found, is_unfinished=is_unfinished), suspects, extension
 
     def replay(self, experiment: Experiment, suspects: Suspects) -> Trial:

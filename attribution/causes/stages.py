@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from attribution.behaviour.setup_faults import Fault, find_faults
+from attribution.behaviour.setup_faults import find_faults
 from attribution.behaviour.tokens import Behaviour, find_behaviours
 from attribution.behaviour.verdict import Check, compare_if_unclear, reach_verdict
 from attribution.causes.results import StageVerdict
@@ -94,10 +94,6 @@ def _check(
     if is_drawn:  # We cut these replies short, so that shows no failure to stop.
         examples = tuple(example.model_copy(update={"cut_off": False}) for example in report.examples)
         report = report.model_copy(update={"examples": examples})
-    faults = passes.value(
-        ["faults", build.manifest.whitening_checksum],
-        list[Fault],
-        lambda: find_faults(model.at(TUNED), list(read_contents(build.whitening.reference).values())),
-    )
+    faults = find_faults(model.at(TUNED), list(read_contents(build.whitening.reference).values()))
     given = report, behaviours, comparison, faults, (), model.nothing_trained
     return StageCheck(build, behaviours, runner.step(reach_verdict, *given))

@@ -104,7 +104,14 @@ def generate_replies(
         with _seeded(seed, model.device):
             return _generate(model, prompts, max_tokens, PLAIN_SAMPLING | {"temperature": temperature})
 
-    key = ["replies", prompts, max_tokens, seed, temperature, stop_tokens(model)]
+    key = [
+        "replies",
+        prompts,
+        max_tokens,
+        seed,
+        temperature,
+        model.network.generation_config.to_json_string(),
+    ]
     return cache.value(key, list[Reply], write)
 
 

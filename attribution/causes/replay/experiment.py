@@ -153,7 +153,8 @@ class Experiment:
         def loss(point: float, tokens: int = 0) -> float:
             """On some of the suspects, after training on that many tokens."""
             model, watched = self._model.at(point), schedule.suspects[::3]
-            return cache.value([point, tokens], float, lambda: float(model.document_losses(watched).sum()))
+            [[losses]] = cache.each([[point, tokens]], lambda _: [[model.document_losses(watched)]])
+            return float(losses.sum())
 
         before, target = loss(BASE), loss(TUNED)
         with self._training(group, schedule) as epochs:
