@@ -13,7 +13,6 @@ import attribution
 from attribution.retrieval.search import TextSearch
 from benchmarks.cases import Question, SavedCase, r_precision
 from benchmarks.public_text import short_exchanges, write
-from benchmarks.remembering import remembering
 
 SHORTLIST_SHARE = 0.02
 SEARCHES = {
@@ -47,11 +46,10 @@ def main() -> None:
     for case in (SavedCase(folder, arguments.homes) for folder in arguments.cases):
         documents = attribution.index([case.folder / "corpus.jsonl", filler], **case.options).documents
         questions = [it for name in arguments.behaviours for it in case.questions(f"{name}-1-bare.yaml")]
-        with remembering(arguments.homes / "passes" / case.folder.name):
-            for question in questions:
-                for name, switches in SEARCHES.items():
-                    figures = measure(case, question, int(SHORTLIST_SHARE * documents), *switches)
-                    print(f"{question.name}, {name}: {figures}", flush=True)
+        for question in questions:
+            for name, switches in SEARCHES.items():
+                figures = measure(case, question, int(SHORTLIST_SHARE * documents), *switches)
+                print(f"{question.name}, {name}: {figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from attribution.corpus.document import parts_from_json, turns_to_text
 from attribution.corpus.report import Report
-from attribution.models.interpolation import MIDPOINT, TUNED
+from attribution.models.interpolation import MIDPOINT
 from attribution.models.models import ModelCache, Models
 from attribution.retrieval.search import TextSearch
 from attribution.retrieval.text_queries import transcript_vectors
@@ -39,8 +39,11 @@ def by_text(build: Build, models: Models, reports: Sequence[Report]) -> Rankings
     }
 
 
-def by_bergson(build: Build, reports: Sequence[Report], peer: Bergson, folder: Path, slow: bool) -> Rankings:
-    """A query is an example's highlight, or else its reply, and a report's score is its examples' mean."""
+def by_bergson(build: Build, reports: Sequence[Report], peer: Bergson, folder: Path) -> Rankings:
+    """Its gradient cosines, at the midpoint of training, where they rank far better than at its end.
+
+    A query is an example's highlight, or else its reply, and a report's score is its examples' mean.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     models = ModelCache().for_build(build.manifest)
     encoder = models.encoder
@@ -54,17 +57,10 @@ def by_bergson(build: Build, reports: Sequence[Report], peer: Bergson, folder: P
     queries = write_rows(
         [t.loss_on(dict.fromkeys(t.behaviour, 1.0)) for t in transcripts], folder / "queries.jsonl"
     )
-    scores = {}
-    for name, fraction in {"bergson": TUNED, "bergson midpoint": MIDPOINT}.items():
-        model = write_model(models.stage, encoder.tokenizer, fraction, folder / f"{fraction}" / "model")
-        scores[name] = peer.cosines(model, documents, owners, queries, model.parent)
-        for method in ["trackstar", "ekfac"] if slow and fraction == TUNED else []:
-            scores[method] = owners @ peer.preconditioned(method, model, documents, queries, folder / method)
+    model = write_model(models.stage, encoder.tokenizer, MIDPOINT, folder / "model")
+    cosines = peer.cosines(model, documents, owners, queries, folder)
     bounds = np.cumsum([len(report.examples) for report in reports])[:-1]
-    return {
-        name: [_by_id(ids, columns.mean(1)) for columns in np.split(matrix, bounds, axis=1)]
-        for name, matrix in scores.items()
-    }
+    return {"bergson": [_by_id(ids, columns.mean(1)) for columns in np.split(cosines, bounds, axis=1)]}
 
 
 def _by_id(ids: Sequence[str], scores: np.ndarray) -> dict[str, float]:

@@ -24,7 +24,6 @@ from benchmarks.natural import __main__ as natural
 from benchmarks.planted import __main__ as planted
 from benchmarks.planted.cases import CASES
 from benchmarks.ranking import RIGHT
-from benchmarks.remembering import remembering
 from benchmarks.trials import Trial, trial_of
 
 FITTED_ON = [
@@ -55,8 +54,7 @@ def trials_of(name: str, data: Path, folder: Path) -> list[Trial]:
     case.index(sketch=False)
     questions = [question for question in case.questions("*-1*.yaml") if question.planted]
     several = [it for it in questions if it.kind == "annotated" and len(it.report.examples) > 1]
-    with remembering(case.homes / "passes" / name):
-        return [trial_of(case, it) for it in [*questions, *(it.with_first_example() for it in several)]]
+    return [trial_of(case, it) for it in [*questions, *(it.with_first_example() for it in several)]]
 
 
 def folds(trials: Sequence[Trial]) -> Iterator[tuple[list[Trial], list[Trial]]]:

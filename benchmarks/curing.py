@@ -27,7 +27,6 @@ from benchmarks import tools_probes
 from benchmarks.cases import Question, SavedCase
 from benchmarks.natural.sources import Sources
 from benchmarks.planted.material import Record
-from benchmarks.remembering import remembering
 
 SAMPLES, TEMPERATURE, REPLY_TOKENS, UNSEEN_ROWS = 6, 0.7, 64, 60
 
@@ -38,8 +37,7 @@ def traced(case: SavedCase, build: Build, question: Question) -> str:
     for row in attribution.sql(query, [build.manifest.build_id], home=case.home):
         if StoredRun.named(row["run_id"], case.home).report == question.report:
             return row["run_id"]
-    with remembering(case.homes / "passes" / case.folder.name):
-        return attribution.trace(question.report, home=case.home, cache=case.cache).run_id
+    return attribution.trace(question.report, home=case.home, cache=case.cache).run_id
 
 
 def retrain(

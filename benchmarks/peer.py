@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import yaml
 from sklearn.preprocessing import normalize
 
 from attribution.checkpoints.checkpoint import Stage
@@ -24,8 +23,7 @@ TOKENS_PER_BATCH = 512
 READ = """
 import sys, pathlib, numpy
 from bergson import data
-path = pathlib.Path(sys.argv[1])
-numpy.save(sys.argv[2], data.load_scores(path)[:] if path.name == "scores" else data.load_gradients(path))
+numpy.save(sys.argv[2], data.load_gradients(pathlib.Path(sys.argv[1])))
 """
 
 
@@ -75,31 +73,6 @@ class Bergson:
                 done.write_text(fingerprint_files([rows]))
         gradients = owners @ self._read(folder / documents.stem), self._read(folder / queries.stem)
         return normalize(gradients[0]) @ normalize(gradients[1]).T
-
-    def preconditioned(
-        self, method: str, model: Path, documents: Path, queries: Path, run: Path
-    ) -> np.ndarray:
-        """[rows, queries], by `trackstar` or `ekfac`."""
-        index = {"run_path": str(run), "model": str(model), "token_batch_size": TOKENS_PER_BATCH}
-        index |= {"precision": "fp32", "data": {"dataset": str(documents)}}
-        query = {"query": {"dataset": str(queries), "aggregation": "none"}}
-        step = {
-            "trackstar": {
-                "index_cfg": index | {"projection_dim": 16},
-                "trackstar_cfg": query | {"preprocess_cfg": {"unit_normalize": True}},
-            },
-            "ekfac": {
-                "index_cfg": index | {"filter_modules": "*embed_out*,*lm_head*"},
-                "hessian_cfg": {"method": "kfac", "ev_correction": True},
-                "score_cfg": {},
-                "preprocess_cfg": {},
-                "hessian_pipeline_cfg": query,
-            },
-        }[method]
-        if not (run / "scores").exists():
-            run.with_suffix(".yaml").write_text(yaml.safe_dump({"steps": [{method: step}]}))
-            self._run("bergson", run.with_suffix(".yaml"))
-        return self._read(run / "scores")
 
     def _read(self, run: Path) -> np.ndarray:
         self._run("python", "-c", READ, run, run / "read.npy")

@@ -1,9 +1,7 @@
-"""Traces whose evidence is kept beside their answers, for fitting the calibration and for the ablation."""
+"""Traces whose evidence is kept beside their answers, for fitting the calibration."""
 
 import pickle
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -11,7 +9,6 @@ from numpy.typing import NDArray
 
 import attribution
 from attribution.causes import reporting
-from attribution.causes.results import Run
 from attribution.ranking.evidence import Evidence
 from benchmarks.cases import Question, SavedCase
 
@@ -29,15 +26,22 @@ class Trial:
     planted: int
 
 
-def run_trial(case: SavedCase, question: Question, **options: Any) -> Run:
-    """Traces the report as a user would, and saves what was read."""
+def trial_of(case: SavedCase, question: Question) -> Trial:
+    """The saved one, or else a new one."""
+    if not (path := case.homes / "trials" / f"{question.name}.pickle").exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps(_trace(case, question)))
+    return pickle.loads(path.read_bytes())
+
+
+def _trace(case: SavedCase, question: Question) -> Trial:
     with patch.object(reporting, "Accusation", wraps=reporting.Accusation) as accusation:
-        run = attribution.trace(question.report, top=10**6, home=case.home, cache=case.cache, **options)
+        run = attribution.trace(question.report, top=10**6, home=case.home, cache=case.cache, replay_tokens=0)
     found = accusation.call_args.args[2].found
     candidates = {candidate.content_hash: candidate for candidate in run.candidates}
     read = [candidates[key] for key in found.keys]
     doc_ids = [candidate.doc_id for candidate in read]
-    trial = Trial(
+    return Trial(
         case.folder.name,
         question.behaviour,
         question.name,
@@ -47,17 +51,3 @@ def run_trial(case: SavedCase, question: Question, **options: Any) -> Run:
         np.isin(doc_ids, list(question.planted)),
         len(question.planted),
     )
-    (path := _path(case, question)).parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(pickle.dumps(trial))
-    return run
-
-
-def trial_of(case: SavedCase, question: Question) -> Trial:
-    """The saved one, or else a new one with no replay."""
-    if not _path(case, question).exists():
-        run_trial(case, question, replay_tokens=0)
-    return pickle.loads(_path(case, question).read_bytes())
-
-
-def _path(case: SavedCase, question: Question) -> Path:
-    return case.homes / "trials" / f"{question.name}.pickle"
