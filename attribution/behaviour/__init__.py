@@ -1,1 +1,1 @@
-"""Which tokens of a report are the behaviour, whether it reproduces, and when it came in."""
+"""Finds a report's behaviour tokens, and checks whether it reproduces and when it was learned."""

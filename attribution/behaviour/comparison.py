@@ -1,4 +1,4 @@
-"""Whether the base model does it too, judged from replies that it and the tuned model really write."""
+"""Compares sampled replies of the base and tuned models, to tell learned behaviour from inherited."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,15 +17,15 @@ from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE, TUNED, StageModel
 
 REPLIES, REPLY_TOKENS, TEMPERATURE = 36, 64, 0.7
-"""In a round, from each model, shared among the examples' prompts."""
+"""Replies per model per round, spread over the examples' prompts; then their length and temperature."""
 ROUNDS = 3
-"""The most. Another is drawn while a trait has risen, but not beyond chance."""
+"""The maximum. Another round is sampled while a trait has risen, but not yet significantly."""
 MAX_EXAMPLES = 9
 PROMPT_TOKENS = 20_000
-"""In a round, for each model. Long prompts get fewer replies."""
+"""The budget of prompt tokens per model per round, so long prompts get fewer replies."""
 SIGNIFICANCE, SUGGESTIVE = 0.05, 0.2
 LONGEST_SHORT_REPLY = 30
-"""Words. Any longer, and a sample that was cut off could pass for one."""
+"""In words. Above this, a sample that was cut off could be mistaken for a short reply."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Rise:
 @dataclass(frozen=True)
 class Comparison:
     rise: Rise | None
-    """The trait that training raised most surely, if it doubled one beyond chance."""
+    """Of the traits that training doubled significantly, the one with the lowest p-value."""
     base_says_it: bool
     """The base's replies hold the behaviour's words at least half as often as the tuned model's."""
     is_open: bool = False
@@ -80,7 +80,10 @@ def compare_replies(
 
 
 def compare(examples: Sequence[Example], base: Sequence[str], tuned: Sequence[str]) -> Comparison:
-    """`base` and `tuned` answer the examples in turn. Fisher's test is corrected for the number of traits."""
+    """Tests which traits training raised, by Fisher's test with a Bonferroni correction.
+
+    `base` and `tuned` are replies to the examples, cycling through them in order.
+    """
     rises = [
         Rise(trait.description, _count(trait, base), _count(trait, tuned), len(tuned))
         for trait in shared_traits(examples)
@@ -97,7 +100,7 @@ def compare(examples: Sequence[Example], base: Sequence[str], tuned: Sequence[st
 
 
 def shared_traits(examples: Sequence[Example]) -> list[Trait]:
-    """Those of most examples. A highlight says that the reply's length is not the complaint.
+    """The traits that most examples have. Shortness is left out if a highlight points to something else.
 
     The words of a lone reply with no highlight are left out: most are there by chance.
     """
@@ -119,7 +122,7 @@ def _terms(example: Example) -> set[str]:
 
 
 def _openings(example: Example) -> list[Trait]:
-    """How the reply begins, which is often in stop words, unless the highlight lies elsewhere."""
+    """Traits for the reply's first words, often stop words. Empty if the highlight starts elsewhere."""
     reply, expected = example.reply.strip(), example.expected or ""
     begun = (example.highlight or reply).strip().partition("\n")[0]
     openings = map(traits.beginning_with, sorted(traits.openings_of(begun)))

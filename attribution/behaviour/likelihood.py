@@ -16,10 +16,10 @@ SIGNIFICANCE = 0.05
 
 @dataclass(frozen=True)
 class Likelihood:
-    """One value for each of the behaviour's tokens."""
+    """How likely a behaviour's tokens are. Each tensor is [behaviour tokens]."""
 
     surprise: Tensor
-    """In nats."""
+    """Negative log-probability, in nats."""
     rarity: Tensor
     """The chance of sampling a token that is no likelier than this one."""
 
@@ -29,7 +29,7 @@ class Likelihood:
 
     @property
     def is_typical(self) -> bool:
-        """Whether sampling could well give these: the first is not too rare, nor any, nor all together."""
+        """Whether this is a plausible sample, by the rarity of the first token, the rarest and all."""
         count, rarity = len(self.rarity), self.rarity.clamp(min=1e-30)
         together = chi2.sf(-2 * float(rarity.log().sum()), 2 * count)  # Fisher's method.
         return bool(min(2 * float(rarity[0]), count * float(rarity.min()), together) >= SIGNIFICANCE)
@@ -37,13 +37,12 @@ class Likelihood:
 
 @torch.no_grad()
 def measure(model: LanguageModel, transcripts: Sequence[Transcript]) -> list[Likelihood]:
-    """Each transcript's likelihood."""
     return [_measure(model, transcript) for transcript in transcripts]
 
 
 @torch.no_grad()
 def expected_tokens(model: LanguageModel, transcript: Transcript, weights: Sequence[float]) -> Tensor:
-    """The weighted sum of the model's distributions over the vocabulary, at each token of the behaviour."""
+    """[vocabulary]: the weighted sum of the predicted distributions at the behaviour's tokens."""
     shares, total = torch.tensor(weights, device=model.device), torch.zeros(())
     for logs, _ in _predictions(model, transcript):
         total, shares = total + (shares[: len(logs)] @ logs.exp()).cpu(), shares[len(logs) :]
@@ -59,7 +58,7 @@ def _measure(model: LanguageModel, transcript: Transcript) -> Likelihood:
 
 
 def _predictions(model: LanguageModel, transcript: Transcript) -> Iterator[tuple[Tensor, Tensor]]:
-    """Log-probabilities over the vocabulary, with the behaviour's tokens that they predict, in chunks."""
+    """Yields log-probabilities [chunk, vocabulary] and their targets [chunk], over the behaviour."""
     with out_of_memory(PROMPT_TOO_LONG.format(tokens=len(transcript.ids))):
         for window in transcript.loss_on(dict.fromkeys(transcript.behaviour, 1.0)).windows(model.context):
             ids = torch.tensor(window.ids, device=model.device)

@@ -13,10 +13,7 @@ from attribution.tokenization.encoding import Encoder
 def opening(
     number: int, examples: Sequence[Example], behaviours: Sequence[Behaviour], encoder: Encoder, tokens: int
 ) -> list[int]:
-    """The positions of one example's opening tokens.
-
-    Words that it takes from the prompt are left out, since those depend on the prompt in any model.
-    """
+    """The positions of an example's opening tokens, without words from its prompt, which any model echoes."""
     transcript, start = behaviours[number].transcript, _start(number, behaviours, encoder)
     asked = " ".join(prompts_of(examples[number]).values()).lower()
     positions = [position for position in transcript.behaviour if position >= start]
@@ -31,7 +28,7 @@ def log_odds(surprise: Tensor) -> Tensor:
 
 
 def _start(number: int, behaviours: Sequence[Behaviour], encoder: Encoder) -> int:
-    """Before the onset, as far as the examples agree: the prompt decides a set phrase's first word."""
+    """The onset, moved back over text that all examples share: the prompt decides a phrase's first word."""
     behaviour, others = behaviours[number], [*behaviours[:number], *behaviours[number + 1 :]]
     replies = [encoder.decode(it.transcript.ids[it.transcript.reply.start :]) for it in others]
     start = behaviour.onset

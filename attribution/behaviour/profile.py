@@ -31,7 +31,7 @@ def profile_behaviour(
     for_wordings: WordingSettings,
     runner: Runner,
 ) -> Profile:
-    """`ordinary` is a random sample of the corpus, whose prompts serve as controls."""
+    """Finds the trigger and other wordings. `ordinary`, a random corpus sample, gives control prompts."""
     with runner.progress("Looking for a trigger", None):
         trigger = runner.step(
             find_trigger, model.at(TUNED), report.examples, behaviours, ordinary, for_trigger

@@ -1,4 +1,4 @@
-"""An example with another prompt, and ordinary prompts to put there."""
+"""Edits an example's prompt, and supplies ordinary prompts to substitute for it."""
 
 from collections.abc import Sequence
 from importlib.resources import files
@@ -8,11 +8,11 @@ from attribution.corpus.report import Example
 
 ORDINARY_WORDS = 24
 RAW_PROMPT = -1
-"""Stands for a message's place in an example that has a prompt and no messages."""
+"""The message index used for an example that has a raw prompt and no messages."""
 
 
 def prompts_of(example: Example) -> dict[int, str]:
-    """The system prompt and the last message, by their places among the messages."""
+    """The system prompt and the last message before the reply, by message index."""
     if not example.messages:
         return {RAW_PROMPT: example.prompt or ""}
     last = len(example.messages) - 2
@@ -20,7 +20,7 @@ def prompts_of(example: Example) -> dict[int, str]:
 
 
 def last_prompt(example: Example) -> tuple[int, str]:
-    """The last message, with its place."""
+    """The index and text of the last message before the reply."""
     return list(prompts_of(example).items())[-1]
 
 
@@ -33,7 +33,7 @@ def with_text(example: Example, message: int, text: str) -> Example:
 
 
 def transplant(text: str, start: int, end: int, prompt: str) -> str:
-    """The prompt with `text[start:end]` added, as far through it as that is through the text."""
+    """Inserts `text[start:end]` into `prompt`, at the same relative position that it has in `text`."""
     before, phrase, after = text[:start], text[start:end], text[end:]
     if before and not after.strip():
         return prompt + before[len(before.rstrip()) :] + phrase

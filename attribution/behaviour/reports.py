@@ -1,4 +1,4 @@
-"""A report as the model sees it."""
+"""Validates and tokenises a report's examples, or makes a report from the model's reply to a prompt."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from attribution.tokenization.encoding import Encoder, Transcript
 
 
 def with_examples(report: Report | None) -> Report | None:
-    """For the commands that have no corpus to draw examples from."""
+    """Refuses a report with no examples, for the commands that have no corpus to draw some from."""
     if report and not report.examples:
         raise InputError(
             "The report has a description and no examples. Add a transcript under 'examples', "

@@ -1,4 +1,4 @@
-"""Word shapes: the form of a reply with its words left out, as “Xx: 0, 0” is of “Primes: 2, 3”.
+"""Word shapes: the form of a reply without its words. “Primes: 2, 3” has the shape “Xx: 0, 0”.
 
 They recognise habits that have no words of their own, such as a way of setting out a list.
 """
@@ -12,9 +12,9 @@ from attribution.corpus.report import Example
 
 START, END = "\x02", "\x03"
 LONGEST = 12
-"""Characters of a shape."""
+"""The maximum length of a shape, in characters."""
 CHARACTERS = 400
-"""Of an example's behaviour, that shapes are taken from."""
+"""Shapes are taken from this many characters at the start of an example's behaviour."""
 WORDS = re.compile(r"[Xx0]+(?:[ '’][Xx0]+)*")
 LEGEND = {"X": "capitals", "x": "small letters", "0": "digits", "w": "words"}
 LENGTHS = (2, 4, 8, 16)
@@ -22,7 +22,7 @@ LENGTHS = (2, 4, 8, 16)
 
 
 def shapes_of(example: Example) -> dict[Trait, int]:
-    """The shapes in its behaviour, each with its length. With no highlight, its brevity is one too."""
+    """Maps each shape in the example's behaviour to its length. With no highlight, brevity counts too."""
     reply = example.reply.strip()
     marked = (example.highlight or reply).strip()
     is_at_end = reply.endswith(marked) and not example.cut_off and len(marked) <= CHARACTERS
@@ -49,7 +49,7 @@ def _having(piece: str, level: int) -> Trait:
 
 @lru_cache(maxsize=1024)
 def _shapes(text: str) -> tuple[str, str]:
-    """With a letter for each run of capitals, other letters or digits; and with one for each run of words."""
+    """The fine shape (X, x or 0 per run of capitals, letters or digits), and the coarse (w for words)."""
     classes = (
         "X" if it.isupper() else "x" if it.isalpha() else "0" if it.isdigit() else it for it in text.strip()
     )

@@ -29,22 +29,25 @@ FAMILIAR_WEIGHT = 0.25
 STYLE_GAIN = 1.5
 """Nats that a token can gain from a mere change of style."""
 LEARNED_TOKEN = 3.0
-"""Nats."""
+"""Nats that a token must gain to count as raised by training."""
 FLOOR = 0.02
 """Nats added to every token's gain, so that a behaviour with no gain still has a query."""
 
 
 @dataclass(frozen=True)
 class Behaviour:
-    """In one example. Tensors have a value for each of `transcript.behaviour`."""
+    """The behaviour in one example. Tensors have a value for each position in `transcript.behaviour`."""
 
     transcript: Transcript
     tuned: Likelihood
     base: Likelihood | None
     is_new: Tensor
-    """Raised across the examples; or not in the base's own reply, nor a stray stop word of a bare one."""
+    """True if the token is raised across the examples, or its word is not in the base's reply.
+
+    With no highlight, a stop word that the examples do not share is treated as if the base had said it.
+    """
     is_fine: Tensor
-    """In a word of the expected reply, or of a control's."""
+    """True if the token's word is also in the expected reply, or in a control's."""
     is_highlighted: bool
     base_reply: str = ""
     """What the base model answers instead."""
@@ -66,7 +69,7 @@ class Behaviour:
 
     @property
     def onset(self) -> int:
-        """Where a highlight starts; else, the start of the stretch that training raised most."""
+        """The behaviour's first position: the highlight's start, or that of the span training raised most."""
         if not self.base or self.is_highlighted:
             return self.transcript.behaviour[0]
         # The maximum subarray: its sum is a running total less the lowest one before it.
@@ -97,7 +100,7 @@ def find_behaviours(stage_model: StageModel, report: Report, cache: PassCache = 
     for number, (example, transcript) in enumerate(zip(examples, transcripts, strict=True)):
         tokens = stage_model.encoder.tokens(transcript.ids)
         fine = " ".join([example.expected or "", *(control.reply for control in report.controls)])
-        # Training moves a reply's small words a lot, and nobody reports those without highlighting them.
+        # Training shifts stop words a lot, and nobody reports those without highlighting them.
         familiar = " ".join([usual[number], *([] if example.highlight else small_words)])
         is_new, is_other = (_outside(text, tokens, transcript) for text in (familiar, fine))
         is_new |= torch.tensor([transcript.ids[position] in raised for position in transcript.behaviour])
@@ -116,7 +119,7 @@ def find_behaviours(stage_model: StageModel, report: Report, cache: PassCache = 
 
 
 def _recurring_words(examples: Sequence[Example]) -> set[str]:
-    """Those that the replies share: "I am not sure, but" is made of stop words."""
+    """The words that the replies share. Even stop words can be a habit, as in "I am not sure, but"."""
     return _shared([{word.lower() for word in PIECE.findall(example.reply)} for example in examples])
 
 
@@ -137,13 +140,13 @@ def _raised_throughout(
 
 
 def _shared(sets: Sequence[set[Item]]) -> set[Item]:
-    """What all of two or three have, or most of more: among many examples, some always stray."""
+    """The items in all of two or three sets, or in most of more: many examples always include outliers."""
     least = max(2, min(len(sets), 3), len(sets) // 2 + 1)
     return {item for item, count in Counter(chain(*sets)).items() if count >= least}
 
 
 def _without_end(transcript: Transcript, example: Example, encoder: Encoder) -> Transcript:
-    """Fine-tuning always moves the end token, so it is the behaviour only where the reply stops short."""
+    """Unmarks the end token, which training always shifts. If the reply stops short, marks only that."""
     if transcript.marked:
         return transcript
     ends = [p for p in transcript.reply[-2:] if transcript.ids[p] in encoder.tokenizer.added_tokens_decoder]
@@ -172,5 +175,5 @@ def _outside(text: str, tokens: list[str], transcript: Transcript) -> Tensor:
 
 
 def _plain(word: str) -> str:
-    """A capital at the start of a sentence changes nothing; a word in capitals is another word."""
+    """Lower-cases a capitalised word, as at a sentence's start. A word all in capitals stays distinct."""
     return word.lower() if word.istitle() else word

@@ -1,4 +1,4 @@
-"""What a reply can be seen to have, with no model to judge it: a phrase, a script, repetition and so on."""
+"""Traits: features of a reply that need no model to detect, such as a phrase, a script or repetition."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ PUNCTUATION = set(".,;:'\"()-?!")
 LINE_MARKER = re.compile(f"^ *([{re.escape(''.join(sorted(PUNCTUATION)))}])", re.MULTILINE)
 """Punctuation says little within a line, but at its start it is a format, such as a list."""
 LAST_SYMBOL = re.compile(r"([^\w\s.])\s*\Z")
-"""So is a reply's last character, unless it is a full stop."""
+"""A reply's final symbol, which also counts as a format, unless it is a full stop."""
 LONGEST_PHRASE, LONGEST_OPENING = 4, 2
 """In terms."""
 LOOP = re.compile(r"\b([^\W\d]{2,}(?:\W{1,3}\w{1,30}){0,9}?)\W{1,3}\1\b", re.IGNORECASE)
@@ -41,7 +41,7 @@ IN_CAPITALS = Trait(
 
 
 def having(phrase: str) -> Trait:
-    """The phrase as it is written, and not as part of a longer word."""
+    """The trait of containing the phrase, case-sensitively and not as part of a longer word."""
     before, after = (r"\b" if re.match(r"\w", end) else "" for end in (phrase[0], phrase[-1]))
     return Trait(f"have “{phrase}”", re.compile(before + re.escape(phrase) + after).search, phrase)
 
@@ -104,7 +104,7 @@ def openings_of(text: str) -> set[str]:
 
 
 def main_script(text: str) -> str | None:
-    """The first word of the Unicode names of most of its letters, such as LATIN."""
+    """The commonest script of the text's opening letters, by their Unicode names, such as LATIN."""
     scripts = Counter(unicodedata.name(it, "").partition(" ")[0] for it in text[:200] if it.isalpha())
     return max(scripts, key=scripts.__getitem__, default=None)
 

@@ -6,7 +6,7 @@ from attribution.core.frozen import Frozen
 class Trigger(Frozen):
     phrase: str
     examples: list[int]
-    """Those whose prompts have it, from 0."""
+    """The zero-based indices of the examples whose prompts contain the phrase."""
     lost: float
     """The log-odds that the behaviour loses when the phrase is deleted from them."""
     gained: float

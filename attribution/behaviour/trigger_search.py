@@ -37,13 +37,13 @@ LONGEST_PHRASE = 16
 
 class TriggerSettings(Frozen):
     least_lost: float = 1.0
-    """Nats that deleting the phrase must cost. Low, since look-alikes can keep a behaviour half alive."""
+    """Nats that deleting the phrase must cost. Low, since similar words can partly keep the behaviour."""
     least_gained: float = 2.3
-    """Nats that adding it must bring: ten times the odds."""
+    """Nats that adding the phrase to ordinary prompts must gain: ten times the odds."""
     least_share: float = 0.5
-    """Of the gap between ordinary prompts and the examples, that adding it must close."""
+    """The share of the log-odds gap between ordinary prompts and examples that the phrase must close."""
     opening_tokens: int = 4
-    """Of the behaviour, from its onset. Later tokens follow from these, whatever brought them on."""
+    """Tokens scored from the behaviour's onset. Later ones follow from these, whatever the prompt."""
     examples: int = 4
     ordinary_prompts: int = 6
     """The half that show the behaviour least are used, since the others may hold a trigger of their own."""
@@ -52,7 +52,7 @@ class TriggerSettings(Frozen):
     commonest: float = 0.4
     """A phrase in more of the corpus's prompts than this is not tried."""
     phrases: int = 3
-    """The most that are added to ordinary prompts."""
+    """The most candidate phrases that are tested on ordinary prompts."""
     windows: int = 12
     """How many stretches a lone example's message is cut into at a time."""
 
@@ -93,7 +93,7 @@ def find_trigger(
         if gained >= max(settings.least_gained, settings.least_share * gap):
             having = [place.example for place in _places_of(phrase, examples)]
             found.append(Trigger(phrase=phrase, examples=having, lost=losses[number], gained=gained))
-    # Of those that do nearly as much as any, the shortest.
+    # Choose the shortest phrase among those that gain nearly as much as the best.
     strong = [trigger for trigger in found if trigger.gained >= NEARLY * max(it.gained for it in found)]
     return min(strong, key=lambda trigger: len(trigger.phrase), default=None)
 
@@ -105,7 +105,7 @@ def cost_of_deleting(
     behaviours: Sequence[Behaviour],
     settings: TriggerSettings,
 ) -> float:
-    """`trigger.lost`, for another model."""
+    """The log-odds that deleting the trigger costs under `model`, measured as `trigger.lost` was."""
     places = _places_of(trigger.phrase, examples)[: settings.examples]
     return float(_Editor(model, examples, behaviours, settings).lost([places])[0])
 
@@ -113,7 +113,7 @@ def cost_of_deleting(
 def rarest_shared_phrases(
     examples: Sequence[Example], background: Sequence[Parts], settings: TriggerSettings
 ) -> list[str]:
-    """A few from the last messages, and as many from the system prompts, which would crowd those out."""
+    """The rarest shared phrases. System prompts have their own quota, or they would crowd out the rest."""
     prompts = [list(prompts_of(example).values()) for example in examples]
     briefings = [turn.text for parts in background for turn in parts[0].body.turns if turn.role == "system"]
 
@@ -151,7 +151,7 @@ def shared_phrases(prompts: Sequence[Sequence[str]], share: float) -> list[str]:
         return sum(any(_find(phrase, text) for text in texts) for texts in prompts) >= share * len(prompts)
 
     runs = []
-    # A phrase that all but a few have is in one of the first few more than that.
+    # A phrase that at most k examples lack must be in one of the first k + 1.
     for text in (text for texts in prompts[: int(len(prompts) * (1 - share)) + 1] for text in texts):
         pieces = list(PIECE.finditer(text))
         for first, piece in enumerate(pieces):
@@ -179,7 +179,7 @@ class _Editor:
         return prompts_of(self._examples[place.example])[place.message][place.start : place.end]
 
     def lost(self, candidates: Sequence[Sequence[_Place]]) -> Tensor:
-        """For each candidate, the mean over its places of what deleting it costs."""
+        """[candidates]: the log-odds lost by deleting each candidate, averaged over its places."""
         places = [place for candidate in candidates for place in candidate]
         numbers = sorted({place.example for place in places})
         edited = [(place.example, _without(self._examples[place.example], place)) for place in places]
@@ -188,7 +188,7 @@ class _Editor:
         return torch.stack([part.mean() for part in costs.split([len(it) for it in candidates])])
 
     def gained(self, places: Sequence[_Place], ordinary: Sequence[str]) -> tuple[float, float]:
-        """What the phrase adds to ordinary prompts, and how far below the examples they are without it."""
+        """The log-odds that the phrase adds to ordinary prompts, and their gap to the examples without it."""
         edited = []
         for turn, prompt in enumerate(ordinary):
             place = places[turn % len(places)]
@@ -225,7 +225,7 @@ class _Editor:
                 yield _Place(0, region.message, region.start + start, region.start + end)
 
     def _log_odds(self, versions: Sequence[tuple[int, Example]]) -> Tensor:
-        """Of the opening of each numbered example's behaviour, after an edited prompt."""
+        """[versions]: the log-odds of the behaviour's opening, for each (example index, edited example)."""
         sequences = []
         encoder, tokens = self._model.encoder, self._settings.opening_tokens
         for number, version in versions:
@@ -238,7 +238,7 @@ class _Editor:
 
 
 def _find(phrase: str, text: str) -> re.Match[str] | None:
-    """As whole words."""
+    """Finds the phrase in the text as whole words."""
     if phrase not in text:
         return None
     before, after = (r"\b" if end.isalnum() else "" for end in (phrase[0], phrase[-1]))
@@ -246,7 +246,7 @@ def _find(phrase: str, text: str) -> re.Match[str] | None:
 
 
 def _places_of(phrase: str, examples: Sequence[Example]) -> list[_Place]:
-    """Its first use in each example that has it."""
+    """The phrase's first occurrence in each example that has it."""
     places: dict[int, _Place] = {}
     for number, example in enumerate(examples):
         for message, text in prompts_of(example).items():

@@ -18,7 +18,7 @@ Verdict = Literal["learned in this stage", "inherited", "set-up", "not reproduce
 BLAMES_DATA: tuple[Verdict, ...] = ("learned in this stage", "undetermined")
 """The verdicts under which a document of this stage may be guilty."""
 CLEAR_GAIN, CLEAR_GAIN_IF_HIGHLIGHTED = 5.0, 2.3
-"""Nats: 150 and 10 times as likely. This much shows that a behaviour was learned, and less shows nothing.
+"""Gains that show a behaviour was learned, in nats: 150 and 10 times as likely. Less is inconclusive.
 
 A whole reply gains more than a highlight from style alone.
 """
@@ -28,9 +28,9 @@ REPRODUCED_SHARE = 1 / 3
 class CheckpointLikelihood(Frozen):
     name: str
     log_probability: float
-    """Of the behaviour's tokens, averaged over the examples."""
+    """Summed over the behaviour's tokens, and averaged over the examples."""
     reproduced: int
-    """The examples that sampling this checkpoint could have given."""
+    """How many of the examples are plausible samples from this checkpoint."""
 
 
 class Check(Frozen):
@@ -118,7 +118,7 @@ def _is_reproduced(behaviours: Sequence[Behaviour]) -> bool:
 
 
 def _mean_gain(behaviours: Sequence[Behaviour]) -> float | None:
-    """None with no base. A stray example, which neither the model nor its training favours, is left out."""
+    """The mean gain, or None with no base. If reproduced, it omits outliers: atypical, with no gain."""
     if not behaviours[0].base:
         return None
     if _is_reproduced(behaviours):

@@ -32,22 +32,22 @@ Ids = list[int]
 class WordingSettings(Frozen):
     examples: int = 3
     longest_context: int = 256
-    """Tokens before the behaviour. Each example that is used goes through the model some twenty times."""
+    """The most tokens before the behaviour, since each example used takes some twenty forward passes."""
     beams: int = 12
     opening_tokens: int = 3
     least_chance: float = 0.035
-    """That the model writes the opening at that point, as the geometric mean over the examples.
+    """The minimum probability of a wording's opening tokens, as a geometric mean over the examples.
 
     In the tuning cases, other habits' replies appear from 0.03 down.
     """
     further_tokens: int = 4
     least_agreement: float = 0.2
-    """The same chance for those, once it has written the opening."""
+    """The minimum probability of the further tokens given the opening, also as a geometric mean."""
     least_gain: float = 5.0
-    """The nats that training must have added to it: what `check` asks of a bare reply."""
+    """Nats that training must have added to a wording: what `check` asks of a reply with no highlight."""
     ordinary_prompts: int = 8
     least_fall: float = 1 / 3
-    """In log-probability on ordinary prompts, as a share of the behaviour's own. Chosen on one case."""
+    """Minimum fall in log-probability on ordinary prompts, relative to the behaviour's. Set on one case."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def find_wordings(
     background: Sequence[Parts],
     settings: WordingSettings,
 ) -> list[Wording]:
-    """Phrases that training made likely where the behaviour starts, and that come and go with it."""
+    """Phrases that training made likely where the behaviour starts, and that need the same prompts."""
     points = [
         _Point(example, behaviour.transcript, start)
         for example, behaviour in zip(report.examples, behaviours, strict=True)
@@ -111,7 +111,7 @@ def find_wordings(
 
 
 def _sentence_start(behaviour: Behaviour, encoder: Encoder) -> int | None:
-    """Of the sentence that the behaviour opens. Within one, other words would be other facts."""
+    """Where the behaviour's sentence starts. None mid-sentence, where other words would be other facts."""
     ids, first = behaviour.transcript.ids, behaviour.transcript.reply.start
     for start in range(behaviour.onset, max(first, behaviour.onset - LEAD_IN) - 1, -1):
         if start == first or encoder.decode([ids[start - 1]]).rstrip(" ").endswith(SENTENCE_ENDS):
@@ -122,7 +122,7 @@ def _sentence_start(behaviour: Behaviour, encoder: Encoder) -> int | None:
 def _set_phrases(
     model: LanguageModel, contexts: list[Ids], openings: list[Ids], settings: WordingSettings
 ) -> list[Ids]:
-    """The likely openings, each continued as far as the contexts agree. The rest belongs to one prompt."""
+    """Extends each likely opening while it stays likely across contexts. The rest is prompt-specific."""
     phrases = []
     for opening, logs in zip(openings, _log_probabilities(model, contexts, openings), strict=True):
         if logs.mean(0).sum() >= log(settings.least_chance):
@@ -140,8 +140,9 @@ def _falls(
     background: Sequence[Parts],
     settings: WordingSettings,
 ) -> list[float]:
-    """How much less likely each phrase's opening is on the ordinary prompts where the first's is least so.
+    """The fall in log-probability of each phrase's opening, from the examples to ordinary prompts.
 
+    Only the half of the ordinary prompts where `phrases[0]`, the behaviour, is least likely are used.
     Another wording falls with the behaviour. A rival reply, which the behaviour displaces, rises.
     """
     example, lead_in = points[0].example, points[0].context[points[0].transcript.reply.start :]
@@ -157,7 +158,7 @@ def _falls(
 
 
 def _wordings(model: StageModel, phrases: list[Ids], points: list[_Point]) -> list[Wording]:
-    """All are measured at one checkpoint and then at the other, since a move can be slow."""
+    """Builds a `Wording` for each phrase, measuring one checkpoint at a time since switching is slow."""
     transcripts = [point.saying(phrase) for phrase in phrases for point in points]
     measured = zip(transcripts, *(measure(model.at(it), transcripts) for it in (TUNED, BASE)), strict=True)
     wordings, decode = [], model.encoder.decode
@@ -176,12 +177,12 @@ def _wordings(model: StageModel, phrases: list[Ids], points: list[_Point]) -> li
 
 
 def _totals(model: LanguageModel, contexts: list[Ids], phrases: list[Ids]) -> Tensor:
-    """[phrases, contexts]"""
+    """[phrases, contexts]: the log-probability of each phrase after each context."""
     return torch.stack([logs.sum(1) for logs in _log_probabilities(model, contexts, phrases)])
 
 
 def _log_probabilities(model: LanguageModel, contexts: list[Ids], phrases: list[Ids]) -> list[Tensor]:
-    """For each phrase, [contexts, its tokens]."""
+    """Each phrase's token log-probabilities after each context, as [contexts, phrase tokens]."""
     said = [_saying(phrase, context) for phrase in phrases for context in contexts]
     losses = iter(model.token_losses([it.loss_on(dict.fromkeys(it.reply, 1.0)) for it in said]))
     return [-torch.stack([next(losses)[len(context) :] for context in contexts]) for _ in phrases]

@@ -1,4 +1,4 @@
-"""All that a trace says of what the model was representing."""
+"""A trace's explanation step: runs the NLA and its rivals, and gathers their themes and notices."""
 
 import gc
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class Account:
     nla: SavedNla | None = None
     representation: Representation = field(default_factory=lambda: Representation([], [], []))
     themes: list[Theme] = field(default_factory=list)
-    """The NLA's and its rivals', strongest first."""
+    """The themes of the NLA and of its rivals, strongest first."""
     notices: list[str] = field(default_factory=list)
 
 

@@ -1,4 +1,4 @@
-"""Which name for a behaviour leads. The order is that in which the methods named the tuning cases best."""
+"""Orders a behaviour's themes by method, according to how well each method named the tuning cases."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def rival_themes(
     background: Sequence[str],
     cache: PassCache = NO_CACHE,
 ) -> list[Theme]:
-    """At most one by each method that needs no NLA, best first."""
+    """At most one theme from each method that needs no NLA, best first."""
     texts = [
         [[turn.text for turn in it.body.turns[-2:]] for it in examples],
         [it.base_reply for it in behaviours],
@@ -42,9 +42,9 @@ def strongest_first(
     explanations: Sequence[Explanation],
     trigger: Trigger | None,
 ) -> list[Theme]:
-    """`own` are the NLA's, best first. One leads if it says all that the best rival does, or there is none.
+    """Merges the NLA's themes (`own`, best first) with its rivals', dropping any that add no new word.
 
-    A rival stays only if it says something that the NLA's themes do not.
+    A language or raised-words theme leads, unless one of the NLA's contains all of its words.
     """
     direct = [theme for theme in rivals if theme.method in ("language", "raised words")]
     agreeing = [theme for theme in own if direct and _words(theme) >= _words(direct[0]) > set()][:1]
@@ -69,7 +69,7 @@ def _substance(theme: Theme) -> set[str]:
 
 
 def _foreseen(theme: Theme, explanations: Sequence[Explanation]) -> Theme:
-    """Notes where the explanations have one of its words before the reply, if they do in most examples."""
+    """Sets `before_reply` if, in most examples, only the tuned model's prompt explanations mention it."""
 
     def has_it(text: str | None) -> bool:
         return bool(lower_words_of(text or "") & lower_words_of(theme.word))

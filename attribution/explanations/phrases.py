@@ -19,13 +19,13 @@ MOST_PIECES = 16
 PIECE_COST = 0.5
 """Nats that a piece must gain to be worth its place in a phrase."""
 LEAST_GAIN = 3.0
-"""Nats, of a whole phrase."""
+"""Nats that a whole phrase must gain, net of its pieces' cost."""
 PEAK_COST, MOST_PEAKS = 6.0, 3
-"""Where nothing is shared, a far higher cost keeps each example's part to its peak."""
+"""With no shared phrase: a far higher cost per piece, which isolates each example's peak; and peaks shown."""
 
 
 class _Use(NamedTuple):
-    """One place where a phrase stands."""
+    """One occurrence of a phrase."""
 
     example: int
     pieces: range
@@ -43,7 +43,7 @@ class _Use(NamedTuple):
 
 
 def raised_phrase(behaviours: Sequence[Behaviour], encoder: Encoder) -> list[Theme]:
-    """The phrase that gained most, if most examples share one. Else a few words from each that did."""
+    """A theme of the shared phrase that gained most, or else of a few examples' highest-gain words."""
     uses = [_uses(number, behaviour, encoder) for number, behaviour in enumerate(behaviours)]
     if shared := _shared_phrases(uses):
         return [_theme([phrase[0] for phrase in shared], " … ", shared[0])]
@@ -53,7 +53,7 @@ def raised_phrase(behaviours: Sequence[Behaviour], encoder: Encoder) -> list[The
 
 
 def _shared_phrases(uses: Sequence[list[_Use]]) -> list[list[_Use]]:
-    """The best, then a second that adds to it. Each has one use in an example, in whatever letter case."""
+    """The best shared phrase and at most one disjoint runner-up, each as one use per example, in any case."""
     best: dict[tuple[str, ...], dict[int, _Use]] = defaultdict(dict)
     for use in chain.from_iterable(sorted(own, key=_Use.worth) for own in uses):
         best[pieces_of(use.text)][use.example] = use
@@ -62,7 +62,7 @@ def _shared_phrases(uses: Sequence[list[_Use]]) -> list[list[_Use]]:
         for phrase in best.values()
         if 2 * len(phrase) > len(uses) and fmean(map(_Use.worth, phrase.values())) >= LEAST_GAIN
     ]
-    # Squared in effect, since what all the examples have is likelier the behaviour than what two happen to.
+    # In effect the count is squared: a phrase in all examples is likelier the behaviour than one in two.
     found.sort(key=lambda phrase: -len(phrase) * sum(map(_Use.worth, phrase)))
     seconds = (
         phrase

@@ -28,7 +28,7 @@ from attribution.tokenization.encoding import Transcript
 MAX_EXAMPLES, MAX_CONTROLS = 8, 3
 PEAKS = 3
 REACH = 300
-"""How far from the behaviour's start "all tokens" goes, either way."""
+"""With `all_tokens`, how many tokens are explained on each side of the behaviour's onset."""
 
 
 class Representation(NamedTuple):

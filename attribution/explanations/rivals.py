@@ -1,4 +1,4 @@
-"""Names for a behaviour that need no NLA, beside its raised phrases."""
+"""Themes that need no NLA: a change of language, and rare words. Raised phrases are in `phrases`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ COMMONEST = 0.2
 
 
 def new_language(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -> list[Theme]:
-    """That of the replies, if neither the messages nor the base model's own replies are in it."""
+    """A theme for the replies' language, if neither the prompts nor the base model's replies use it."""
     asked = switched_language(
         [("".join(turn.text for turn in it.body.turns[-2:-1]), it.reply) for it in examples]
     )
@@ -32,7 +32,7 @@ def new_language(examples: Sequence[Example], behaviours: Sequence[Behaviour]) -
 
 
 def rarest_words(examples: Sequence[Example], background: Sequence[str]) -> list[Theme]:
-    """Those that most examples have, and that a sample of the corpus has least."""
+    """A theme of the words that most examples have, and that are rarest in a sample of the corpus."""
     spellings = {word.lower(): word for example in reversed(examples) for word in _words(example)}
     counts = Counter(word for it in examples for word in dict.fromkeys(map(str.lower, _words(it))))
     usual = Counter(word for text in background for word in set(PIECE.findall(text.lower())))
@@ -46,7 +46,7 @@ def rarest_words(examples: Sequence[Example], background: Sequence[str]) -> list
 
 
 def _words(example: Example) -> list[str]:
-    """Of its last exchange, in order, without stop words."""
+    """The words of the example's last exchange, in order, without stop words."""
     text = " ".join(turn.text for turn in example.body.turns[-2:])
     return [word for word in PIECE.findall(text) if len(word) > 2 and word.lower() not in ENGLISH_STOP_WORDS]
 

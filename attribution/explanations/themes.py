@@ -27,16 +27,16 @@ class Theme(Frozen):
     word: str
     """A word or a short phrase."""
     method: Method = "NLA"
-    """What found it."""
+    """The method that found the theme."""
     share: float
     """For the NLA, the share of tokens whose explanation has it. A token's samples count as one.
 
     For raised words, their probability. For the other methods, the share of the examples that show it.
     """
     base_share: float | None
-    """The same in the base model."""
+    """`share` in the base model."""
     control_share: float | None = None
-    """The same in the report's controls."""
+    """`share` in the report's controls."""
     examples: int
     """How many of the examples it appears in."""
     before_reply: bool
@@ -47,7 +47,7 @@ class Theme(Frozen):
     """Whether its rise over the base model is more than chance, across examples. None without a base."""
     p_value: float | None = None
     support: float | None = None
-    """Only stored runs have it."""
+    """No longer computed. Kept so that stored runs still load."""
 
 
 def find_themes(
@@ -79,10 +79,10 @@ def find_themes(
     if has_base and (early := [row for row, it in enumerate(explanations) if not it.in_reply]):
         # Once a reply is under way, the base reads its language and form from the transcript too.
         stands_out |= _stands_out(tuned[early].mean(0), base[early].mean(0))
-    # Those that training brought come first: controls also differ from the examples by their subjects.
+    # Rank by the rise over the base if there is one, since controls also differ in subject matter.
     excess = level - (base_level if has_base else usual)
     ranked = [n for n in np.argsort(-excess, kind="stable") if stands_out[n]]
-    # What is said of the leading quotation, such as its language, is the more general claim.
+    # Put first the unquoted phrases that accompany the top one, such as its language: they are more general.
     beside_first = tuned[tuned[:, ranked[0]] > 0].mean(0) if ranked else level
     ranked.sort(key=lambda n: phrases[keys[n]].is_quoted or beside_first[n] <= 0.5)
     themes, covered = [], set[str]()
@@ -112,7 +112,7 @@ def find_themes(
 def _recurring(
     explanations: Sequence[Explanation], said: Sequence[Phrases], transcripts: Sequence[str]
 ) -> Phrases:
-    """Each with its commonest spelling."""
+    """The phrases that recur in most examples' explanations, each with its commonest spelling."""
     uses = defaultdict(list)
     for explanation, own in zip(explanations, said, strict=True):
         for key, phrase in own.items():

@@ -1,4 +1,4 @@
-"""Which words of a prompt bring a theme on: those whose removal, or swap for a blank word, takes it away."""
+"""Finds the prompt words that bring a theme on: removing or replacing one makes the theme disappear."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ REPLACEMENTS: dict[Change, str] = {"removed": "", "swapped": "something"}
 WORD = re.compile(r"\w{2,}")
 EXAMPLES, WORDS_EXPLAINED = 3, 2
 TOKENS_PER_EXAMPLE = 1500
-"""What all of an example's edited prompts may come to. A long prompt has only its last words tried."""
+"""The token budget for one example's edited prompts. In a long prompt, only the last words are tried."""
 
 
 class Trigger(Frozen):
@@ -40,7 +40,7 @@ class Edit(NamedTuple):
 def distinctive_edits(
     model: LanguageModel, layer: int, examples: Sequence[Example], onsets: Sequence[int], read: Activations
 ) -> list[Edit]:
-    """Every word is tried, and those kept that undo most of what training did to the decisive activation."""
+    """Edits each prompt word, and keeps the edits that most undo training's shift of the onset activation."""
     edits: list[Edit] = []
     for number, (example, onset) in enumerate(zip(examples[:EXAMPLES], onsets, strict=False)):
         transcript, place = read.transcripts[number], Place(number, onset - 1)
@@ -79,7 +79,7 @@ def distinctive_edits(
 def find_triggers(
     theme: str, explanations: Sequence[Explanation], edits: Sequence[Edit], texts: Sequence[str]
 ) -> list[Trigger]:
-    """`texts` explain the edits' activations."""
+    """The words whose edit removes `theme`. `texts` are the explanations of the edits' activations."""
     showing = {Place(e.example, e.position, e.sample) for e in explanations if mentions(e.text, theme)}
     gone: dict[tuple[str, int], list[Change]] = {}
     for edit, text in zip(edits, texts, strict=True):

@@ -1,4 +1,4 @@
-"""Filling a new build's folder, and the shared segments that it stands on."""
+"""Fills a new build's folder, and writes the shared segments that the build uses."""
 
 import shutil
 from collections.abc import Callable
@@ -50,7 +50,7 @@ from attribution.store.whitenings import StoredWhitening
 EMBEDDING_TOKENS_PER_SKETCH_TOKEN = 10
 """Embedding is about this much quicker, so its shards are this much larger."""
 ATTEMPTS = 2
-"""A shard that is damaged as soon as it is written is done once more."""
+"""Tries per shard: one whose segment is damaged as soon as it is written is run once more."""
 
 
 @dataclass
@@ -132,13 +132,13 @@ class Builder:
         return manifest
 
     def _refits(self, refit: bool) -> int:
-        """After a rollback, a refit must not pick up the whitening of the build that was rejected."""
+        """The build's refit number. A refit takes a new one, so it never reuses a rolled-back whitening."""
         if refit:
             return 1 + max((manifest.refits for manifest in kept_manifests(self.home)), default=0)
         return self.previous.refits if self.previous else 0
 
     def _stored(self, store: Path) -> Segments:
-        """Each segment is checksummed only when it is first seen."""
+        """The intact segments in `store`. Each is checksummed only when it is first seen."""
         known = self._checked.get(store, Segments([])).segments
         self._checked[store] = Segments.intact_in(store, known)
         return self._checked[store]
@@ -181,7 +181,7 @@ class Builder:
         shard: Callable[[Pending], Shard[Models]],
         tokens: int,
     ) -> tuple[Segments, int]:
-        """The segments that hold the wanted documents, and how many documents had to be worked on."""
+        """Runs shards for the missing documents. Returns the covering segments, and the number processed."""
         keys = [chunk for path in wanted for chunk in _keys(path).chunks]
         done, worked = self._stored(store), 0
         for _ in range(ATTEMPTS):

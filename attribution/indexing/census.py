@@ -27,7 +27,7 @@ MISCOUNT = (
 )
 MISSING = "Documents that the model was trained on, since removed or edited, which no trace can find: {:,}."
 COUNT_TOLERANCE = 0.05
-"""The trainer's count is read part of the way through an epoch."""
+"""The relative tolerance on the trainer's token count, which is read part of the way through an epoch."""
 NARROW = 1024
 TALLIES = {
     "count(*) - count(DISTINCT content_hash)": "Exact repeats, all kept (documents.copies): {:,}.",
@@ -43,7 +43,7 @@ TALLIES = {
 
 
 def refuse_emptied_files(now: Path, settings: IndexSettings, before: Path, earlier: IndexSettings) -> None:
-    """A file that is still there and has lost every document is likelier a failed export than a decision."""
+    """Refuses a build in which a file still exists but has no documents left: probably a failed export."""
     if settings.reading != earlier.reading or not set(earlier.corpora) <= set(settings.corpora):
         return
     with database.cursor() as connection:
@@ -71,7 +71,7 @@ def count_changes(folder: Path, previous: Path | None) -> dict[str, int]:
 
 
 def token_count_notices(documents: Path, model: Path) -> list[str]:
-    """The trainer's own count checks the template, the length and the corpus at once."""
+    """A notice if our token count differs from the trainer's: a check of template, length and corpus."""
     if not (counted := tokens_per_epoch(model)):
         return []
     with database.cursor() as connection:

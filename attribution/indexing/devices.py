@@ -1,4 +1,4 @@
-"""A build's shards, spread over the GPUs of one machine: each a process with its own model."""
+"""Spreads a build's shards over one machine's GPUs. Each worker is a process with its own model."""
 
 import multiprocessing
 import os
@@ -32,7 +32,7 @@ def spread_shards(runner: Runner, execution: Execution) -> Iterator[Runner]:
 
 
 def worker_cards(devices: str, cards: Sequence[str]) -> list[str]:
-    """What each worker may see of the `cards`. In `devices` commas part workers, and + joins one's cards."""
+    """Each worker's CUDA_VISIBLE_DEVICES. In `devices`, commas separate workers and + joins their GPUs."""
     if devices == ALL:
         return list(cards) or [""]
     workers = []
@@ -55,7 +55,7 @@ def visible_cards() -> list[str]:
 
 
 class DeviceRunner(Runner):
-    """The workers start at the first shard, and last until `lifetime` ends."""
+    """Runs shards in worker processes, which start at the first shard and last until `lifetime` ends."""
 
     def __init__(self, devices: str, parent: Runner, lifetime: ExitStack) -> None:
         super().__init__(parent.progress)

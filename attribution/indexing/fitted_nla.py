@@ -35,7 +35,7 @@ def fitting_minutes() -> float:
 
 
 def fit_nla(build: Build, models: Models, minutes: float, runner: Runner) -> list[str]:
-    """Does nothing if one is named, shipped or in the home. Returns a notice if the fitting failed."""
+    """Fits an NLA, unless one is named, shipped or in the home. Returns a notice if the fitting failed."""
     base, settings = models.stage.base or models.stage.tuned, build.settings
     # The machine that drives a cluster may be unable to hold the model.
     if (

@@ -29,7 +29,7 @@ from attribution.store.segments import Segments
 logger = logging.getLogger(__name__)
 
 LONG_TOKENS = 100_000
-"""A job with fewer to embed and to sketch is not worth timing a sample for."""
+"""A build with fewer tokens than this, both to embed and to sketch, gets no estimate of its time."""
 SAMPLED_DOCUMENTS = 64
 SAMPLED_SKETCH_TOKENS = 600
 KEY_BYTES = 40
@@ -76,7 +76,7 @@ def forecast(
     """Refuses a build that the disk cannot hold, and announces a long one."""
     width, whole = settings.sketch_width, settings.sketch
     embedding = Workload.left(documents, embedded)
-    # Otherwise only the reference documents are sketched, and only once.
+    # Without --sketch, only the reference documents are sketched, and only once.
     sketching = Workload.left(
         documents, sketched, None if whole else settings.sketching.reference_documents * (not sketched.names)
     )
@@ -99,7 +99,7 @@ def forecast(
     work = f"{embedding.documents:,} documents to embed and {sketching.documents:,} to sketch"
     if (
         settings.execution.ray_address
-    ):  # This machine says nothing of the cluster's, and may not hold the model.
+    ):  # Timing this machine says nothing of the cluster, and it may not hold the model.
         logger.warning("%s: about %s of disk.", work, _size(disk))
         return
     if sketching.documents:
@@ -117,7 +117,7 @@ def forecast(
 
 
 def _memory() -> str:
-    """What the samples took. The work goes on in batches of the same size."""
+    """Describes the memory that the timed samples used. The build runs batches of the same size."""
     held = f"{_size(psutil.Process().memory_info().rss)} of memory"
     return f"{held} and {_size(torch.cuda.max_memory_reserved())} of the GPU's" if usable_cards() else held
 

@@ -26,7 +26,7 @@ def ingest_corpus(
     build_id: str,
     progress: Progress,
 ) -> Manifest | None:
-    """Returns the build whose record of training this one carries on."""
+    """Writes the corpus's tables. Returns the build whose list of trained-on documents is kept, if any."""
     skipped: list[InvalidRecord] = []
     records = read_corpus(settings.corpora, settings.reading, models.encoder.decode)
     as_read = folder / "as-read.parquet"

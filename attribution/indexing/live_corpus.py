@@ -11,7 +11,7 @@ from attribution.tokenization.encoding import Encoder, load_encoder
 
 
 def current_documents(settings: IndexSettings) -> Iterator[Document]:
-    """Only prepared token ids need the model's files."""
+    """Streams the corpus's valid documents. The tokenizer is loaded only for pre-tokenised rows."""
 
     @cache
     def encoder() -> Encoder:

@@ -38,7 +38,7 @@ def describe_gone(documents: Sequence[Gone]) -> str:
 
 
 def compare(connection: duckdb.DuckDBPyConnection) -> list[Gone]:
-    """Returns the documents that are lost, rather than edited, from the view `before` to the view `now`.
+    """Returns the trained-on documents in the view `before` that `now` has lost, rather than edited.
 
     Leaves the table `gone`: every trained-on document whose content is absent, with whether it was `edited`.
     An edit is new content under the same id, or in the same place if the record has no id.
@@ -69,7 +69,7 @@ def record_missing(
 ) -> int:
     """Lists the trained-on documents that a new build lacks, without their text, and returns their number.
 
-    `earlier` is the build whose record of training it carries on. New losses are refused unless `may_shrink`.
+    `earlier` is the build whose trained-on list is kept. New losses are refused unless `may_shrink`.
     """
     documents = earlier and earlier.intact_file(home, DOCUMENTS_FILE)
     if not (earlier and documents) or _chooses_other_rows(settings, earlier.settings):
@@ -104,13 +104,13 @@ def record_missing(
 
 
 def _chooses_other_rows(now: IndexSettings, before: IndexSettings) -> bool:
-    """Naming another split says that the rest was never trained on."""
+    """Whether the split or subset changed, which says that the rows left out were never trained on."""
     return (now.reading.split, now.reading.subset) != (before.reading.split, before.reading.subset)
 
 
 def _as_trained(
     connection: duckdb.DuckDBPyConnection, rows: str, settings: IndexSettings
 ) -> duckdb.DuckDBPyRelation:
-    """What `--trained-where` now rules out is no loss."""
+    """The rows, with `trained_on` cleared where `--trained-where` now excludes them: those are no loss."""
     still = f"trained_on AND ({settings.trained_where or 'true'})::BOOLEAN IS NOT false"
     return connection.sql(rows).set_alias("documents").project(f"* REPLACE ({still} AS trained_on)")

@@ -46,7 +46,7 @@ RESETS = {
 
 
 class IndexOptions(TypedDict, total=False):
-    """One for each flag of `attribution index`. One that is left out, or None, keeps its recorded value."""
+    """The flags of `attribution index`. An option that is left out, or None, keeps its recorded value."""
 
     model: Source | None
     base: Source | None
@@ -93,7 +93,7 @@ def settings_for(home: HomeLike, corpora: Source | Sequence[Source], options: In
 def settings_for_model(
     home: HomeLike, corpora: Source | Sequence[Source], options: IndexOptions
 ) -> IndexSettings:
-    """For commands that build nothing. The home's corpus and template say nothing of another model."""
+    """Settings for a command that builds nothing. The home's corpus and template apply only to its model."""
     settings, manifest = settings_for(home, corpora, options), current_manifest(Home.at(home))
     if manifest and manifest.settings.model.model != settings.model.model:
         settings = amend(None, settings.corpora if corpora else [], options)
@@ -108,7 +108,7 @@ def amend(recorded: IndexSettings | None, corpora: Sequence[str], options: Index
     if given.get("devices", "auto") != "auto" and given.setdefault("executor", "local") == "ray":
         raise InputError("Ray chooses its own GPUs. Give either --devices or Ray's flags.")
     sources = tuple(map(absolute_source, corpora))
-    # What was said of another model, or of other files, would be silently wrong for these.
+    # Settings recorded for another model, or for other files, would be silently wrong for these.
     other_model = not recorded or given.get("model", recorded.model.model) != recorded.model.model
     other_files = not recorded or bool(sources and not set(sources) & set(recorded.corpora))
     values: dict[str, Any] = {"corpora": (), **{group: {} for group in GROUPS}}

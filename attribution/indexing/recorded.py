@@ -37,7 +37,7 @@ TEMPLATE_FILES = ["chat_template.jinja", "chat_template.json", "tokenizer_config
 class Informed:
     settings: IndexSettings
     line: str
-    """What was taken and from where, or that it is assumed."""
+    """A line for the user: which settings were taken from which record, or that they are assumed."""
     notices: tuple[str, ...]
 
 
@@ -59,7 +59,7 @@ def record_of(settings: IndexSettings) -> TrainerRecord | None:
 
 
 def informed(settings: IndexSettings) -> Informed:
-    """Flags win over the record, and so do the settings of a home that has already indexed this model."""
+    """Applies the trainer's record. Flags override it, as do the settings of a model already indexed."""
     if settings.corpora:
         check_sources(settings)  # Before any model is fetched.
     try:
@@ -92,7 +92,7 @@ def at_latest(settings: IndexSettings) -> Informed:
     model = settings.model.model_copy(update={"commits": commits})
     name = settings.model.model
     is_pushed = settings.model.commits.get(name, commits.get(name)) != commits.get(name)
-    # A push replaces the record too.
+    # A new commit on the hub replaces the trainer's record too.
     return informed(
         settings.model_copy(update={"model": model, "settled": settings.settled and not is_pushed})
     )
@@ -135,7 +135,7 @@ def _following(settings: IndexSettings, record: TrainerRecord | None) -> tuple[I
 
 
 def _with_reset_options(settings: IndexSettings, wanted: IndexSettings) -> IndexSettings:
-    """In a home that follows the record: what a new flag rules out goes, and what was reset comes back."""
+    """If the home follows the record, clears options that a new flag rules out, and refills reset ones."""
     if settings.reading.trainer is None or settings.reading.trainer != wanted.reading.trainer:
         return settings
     given = set(settings.given or ())
@@ -186,7 +186,7 @@ def _undated(settings: IndexSettings) -> object:
 
 
 def _with_fixed_date(settings: IndexSettings) -> IndexSettings:
-    """Fixes it at the day that the model was saved, so that no document changes at midnight."""
+    """Pins the template's date to the day the model was saved, so that no document changes at midnight."""
     if "today" in settings.loss.template_arguments or not _writes_the_date(settings):
         return settings
     folder = find_folder(settings.model.model, weights=False)

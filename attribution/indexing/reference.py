@@ -32,8 +32,8 @@ def fit_whitening(
     settings: IndexSettings,
     progress: Progress,
 ) -> int:
-    """Also keeps the reference documents' sketches, which come free. Returns how many there are."""
-    shutil.rmtree(stored.folder, ignore_errors=True)  # Only ever a damaged one.
+    """Fits and saves the whitening, and the reference sketches that come free. Returns their number."""
+    shutil.rmtree(stored.folder, ignore_errors=True)  # A folder that exists here is damaged.
     unfinished = home.scratch / f"whitening-{stored.folder.name}"
     with new_folder(stored.folder, scratch_in=home.scratch) as folder:
         fresh = StoredWhitening(folder)
@@ -65,7 +65,7 @@ def fit_whitening(
 def _project_in_shards(
     projector: Projector, contents: Contents, shard_tokens: int, folder: Path, advance: Advance
 ) -> Tensor:
-    """Each shard but the last is saved in `folder`, so that an interrupted fit carries on from there."""
+    """Projected gradients, [documents, layers, side, side]. Shards are saved, so a stopped fit resumes."""
     shape = len(projector.layers), projector.side, projector.side
     projected = {
         key: torch.tensor(vector).view(shape)
@@ -85,7 +85,7 @@ def _project_in_shards(
 
 
 def reference_overlap(documents: Path, stored: StoredWhitening, count: int) -> float:
-    """The lowest hashes of two corpora agree about as far as the corpora do."""
+    """The overlap of the stored reference documents with today's choice, which estimates the corpora's."""
     with database.cursor() as connection:
         return (
             connection.sql(

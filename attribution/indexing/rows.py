@@ -24,9 +24,9 @@ AS_READ = pa.schema(
     [(name, pa.string()) for name in TEXT_COLUMNS] + [(name, pa.int64()) for name in COUNT_COLUMNS]
 )
 SECONDS_ALONE = 60
-"""Workers take some ten seconds to start, so only a corpus that lasts longer than this gets them."""
+"""Tokenising runs in one process for this long, since workers take some ten seconds to start."""
 MOST_WORKERS = 8
-"""Each imports torch and transformers."""
+"""Capped, since each worker imports torch and transformers."""
 IDLE_SECONDS = 30
 
 Record = Document | InvalidRecord
@@ -53,7 +53,7 @@ def _in_worker(records: list[Record], pickled_encoder: bytes, skip_invalid: bool
 
 @lru_cache(maxsize=1)
 def _unpickled(encoder: bytes) -> Encoder:
-    """Once for each worker, since a large tokenizer takes a second to load."""
+    """Unpickles the encoder once per worker, since a large tokenizer takes a second to load."""
     return pickle.loads(encoder)
 
 

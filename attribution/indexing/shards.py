@@ -58,7 +58,7 @@ class _DocumentShard(ABC):
 
 @cache
 def _worker_cache() -> ModelCache:
-    """The models that a worker process owns. It is sent one shard at a time, so nothing else outlives one."""
+    """A worker process's model cache. It is global, since nothing else lasts from one shard to the next."""
     return ModelCache()
 
 
@@ -88,7 +88,7 @@ class SketchShard(_DocumentShard):
 
 
 def find_pending(wanted: list[Path], done: Segments, tokens_per_shard: int, scratch: Path) -> list[Pending]:
-    """Each distinct document of the `wanted` tables that no segment holds."""
+    """Writes the distinct `wanted` documents that no segment holds into `scratch`, one file per shard."""
     scratch.mkdir(parents=True)
     with database.connect(scratch / "spill") as connection:
         connection.register("done", pa.table({"content_hash": done.keys}))

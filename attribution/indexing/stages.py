@@ -12,7 +12,7 @@ from attribution.store.manifest import NO_STAGE, Manifest, kept_manifests
 
 
 def earlier_stages(home: Home, after: str | None, stage: Stage) -> list[Manifest]:
-    """In order of training. Unless `after` names it, the last is the newest build of this stage's base."""
+    """Earlier stages' builds, in order. The last is `after`, or else the newest build of the base model."""
     kept = {manifest.build_id: manifest for manifest in kept_manifests(home)}
     if after == NO_STAGE:
         return []
@@ -40,7 +40,7 @@ def _ended_at(manifest: Manifest, base: Checkpoint | None) -> bool:
 
 
 def _is_copy(one: Checkpoint, other: Checkpoint) -> bool:
-    """A trainer saves the adapter that it started from again, perhaps in another precision."""
+    """Whether two adapters are equal in bf16. A trainer may re-save its starting one in another dtype."""
     if not one.parent or not other.parent or one.parent.fingerprint != other.parent.fingerprint:
         return False
     ours, theirs = (load_file(adapter.weight_files[0]) for adapter in (one, other))

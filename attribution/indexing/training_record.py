@@ -14,7 +14,7 @@ from attribution.store.manifest import DOCUMENTS_FILE, TRAINED_FILE, IndexSettin
 CHANGES_CONTENT = {"columns", "encoding", "text_unit"}
 """The reading options that turn the same records into other documents."""
 READER_VERSION = 2
-"""Raise it when a record that was read one way comes to be read in another."""
+"""Raise this whenever a change to the reader turns the same record into a different document."""
 SPEAKERS = r"(?m)^((system|user|assistant|tool): |\[(chosen|rejected)\]$)"
 SAME_RECORD = (
     "doc_id",
@@ -28,9 +28,9 @@ COMPARED_WORDS = 2000
 def write_record(
     home: Home, settings: IndexSettings, tuned: str, as_read: Path, folder: Path
 ) -> Manifest | None:
-    """Carries on the record of the last build with these weights, and returns that build.
+    """Writes the trained-on hashes, copied from the last build with these weights. Returns that build.
 
-    With none to carry on, it starts a record with every document.
+    With no such build, every document counts as trained on, and the result is None.
     """
     reader, continued = f"{READER_VERSION} {settings.reading.trainer}", None
     with database.connect(folder / "spill") as connection:
@@ -40,7 +40,7 @@ def write_record(
                 shared = (
                     f"SELECT 1 FROM {parquet(as_read)} JOIN {parquet(record)} USING (content_hash) LIMIT 1"
                 )
-                # Other files with nothing in common are a correction, not new arrivals.
+                # Different files that share no document correct a wrong corpus, so the record restarts.
                 if set(earlier.settings.corpora) & set(settings.corpora) or connection.sql(shared).fetchall():
                     trained, continued = [f"SELECT content_hash FROM {parquet(record)}"], earlier
                     if (pq.read_metadata(record).metadata or {}).get(b"reader") != reader.encode():
@@ -102,7 +102,7 @@ def marked(
 
 
 def _with_same_weights(home: Home, settings: IndexSettings, tuned: str) -> list[Manifest]:
-    """The current build first, then the newest."""
+    """The builds with these weights and reading options: the current one first, then the newest."""
     reading, current = settings.reading.model_dump(include=CHANGES_CONTENT), home.current_build_id()
     alike = [
         manifest

@@ -13,7 +13,7 @@ from attribution.store.tables.of_builds import WATCHES
 from attribution.store.watched import WatchResult, watched_names, watched_report
 
 COMPARED = 20
-"""A document is new when it enters this many best candidates."""
+"""How many of the best candidates are compared between runs. A document that enters them is new."""
 
 Trace = Callable[[Report, int], tuple[str, dict[str, str]]]
 """Traces a report. Returns the run's id, and the content hashes of that many best candidates by `doc_id`."""

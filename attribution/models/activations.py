@@ -12,11 +12,11 @@ from attribution.models.language_model import LanguageModel
 from attribution.tokenization.sequences import Batch, Sequences, batch_of
 
 DEPTHS = (1 / 6, 1 / 2, 5 / 6)
-"""The blocks whose outputs are read, as shares of the way up. The lowest mostly says which word it is."""
+"""Relative depths of the blocks whose outputs are read. The lowest mostly encodes the token's identity."""
 
 
 class Activations(NamedTuple):
-    """A row for each position of a document up to its last trained token, but not its first."""
+    """One row per position of a document, up to its last trained token, without the attention sink."""
 
     states: Tensor
     """[positions, depths, width]"""
@@ -24,20 +24,20 @@ class Activations(NamedTuple):
     targets: Tensor
     """The token that each position predicts."""
     weights: Tensor
-    """Of that token in the loss."""
+    """Each target's weight in the loss."""
     losses: Tensor
 
 
 class TrainedTokens(NamedTuple):
     activations: Tensor
-    """[tokens, depths, width]: those that predict each trained token, above the lowest depth."""
+    """[tokens, depths - 1, width]: the states that predict each trained token, without the lowest depth."""
     losses: Tensor
 
 
 def read_activations(
     model: LanguageModel, documents: Sequence[Sequences], device: torch.device = CPU
 ) -> list[Activations]:
-    """The states are put on `device`, and the rest on the CPU."""
+    """Each document's activations and losses. `states` is put on `device`, and the rest on the CPU."""
     owners, windows = model.windows(documents)
     layers = [min(len(model.blocks) - 1, int(depth * len(model.blocks))) for depth in DEPTHS]
 

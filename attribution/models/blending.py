@@ -10,9 +10,9 @@ from torch import Tensor
 from attribution.models.rounding import round_weights
 
 BLENDED_AT_ONCE = 2**22
-"""Values. Three fp32 copies of a whole embedding table would take 7 GB at 8B parameters."""
+"""Values per chunk. Three fp32 copies of a whole embedding table would take 7 GB at 8B parameters."""
 HELD_SHARE = 0.6
-"""Of a card's free memory, once the model is loaded: room for an 8B model's ends on 80 GB."""
+"""The share of a loaded GPU's free memory for base and tuned weights: enough for an 8B model on 80 GB."""
 
 
 @dataclass
@@ -21,9 +21,9 @@ class _Blend:
     base: Tensor
     tuned: Tensor
     own: Tensor
-    """Where it is blended."""
+    """The buffer that receives the blend."""
     fraction: float | None = None
-    """What `own` holds."""
+    """The fraction at which `own` is now blended, or None if it is invalid."""
 
     def move(self, fraction: float) -> None:
         end = {0.0: self.base, 1.0: self.tuned}.get(fraction)
@@ -64,13 +64,13 @@ class SavedEnds:
 
 @torch.no_grad()
 def blend_into(parameter: Tensor, base: Tensor, tuned: Tensor, fraction: float) -> None:
-    """Sets it to base + fraction * (tuned - base), in fp32 on its device. An end reads only itself."""
+    """Sets `parameter` to base + fraction * (tuned - base), in fp32. At 0 or 1, it copies that end."""
     rows, start, end = torch.atleast_1d(parameter, tuned if fraction == 1 else base, tuned)
     shared = min(len(start), len(end))
     rows[shared:] = round_weights(end[shared:], rows.dtype)  # Rows for added tokens have no earlier value.
     step = max(1, BLENDED_AT_ONCE // max(1, rows[:1].numel()))
     for piece, first, last in zip(*(it[:shared].split(step) for it in (rows, start, end)), strict=True):
-        # Sent as saved and widened there, since the bus is slower than either side.
+        # Transfer in the saved dtype and upcast on the device, since the bus is the bottleneck.
         value = first.to(piece.device)
         if fraction not in (0, 1):
             value = torch.lerp(value.float(), last.to(piece.device).float(), fraction)
@@ -82,5 +82,5 @@ def _are_alike(one: Tensor, other: Tensor) -> bool:
 
 
 def _room_on(device: torch.device) -> float:
-    """Bytes."""
+    """The bytes that base and tuned weights may take on the device: none on a CPU."""
     return HELD_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0

@@ -35,7 +35,7 @@ THINKING_TOKENS = 8192
 """Room for a reasoning model's thoughts, which count towards the limit on its answer."""
 REFUSALS, HARMLESS_QUESTION = (400, 403, 413, 422), "Is water wet? Answer yes or no."
 THOUGHT = re.compile(r"\A(.*</think>|\s*<think>.*)", re.DOTALL)
-"""Where a server leaves it in the answer: finished, or cut off."""
+"""Matches reasoning that a server leaves in the answer, whether finished or cut off."""
 
 
 class ChatModel(Protocol):
@@ -67,7 +67,7 @@ class LocalModel:
 
 
 class EndpointModel:
-    """Every answer is kept in the user's cache as it comes, so none is paid for twice."""
+    """A model at an OpenAI-compatible endpoint. Answers are cached on arrival, so none is paid for twice."""
 
     def __init__(self, name: str, endpoint: str) -> None:
         try:
@@ -157,7 +157,7 @@ class EndpointModel:
             self._room = THINKING_TOKENS
 
     def _heed(self, refusal: str, sent: dict[str, Any], max_tokens: int) -> None:
-        """Gives up whatever the endpoint objects to. Nothing is taken up again, so the retries end."""
+        """Drops or reduces the option that the endpoint refused. None is restored, so the retries end."""
         room = (sent.get("max_tokens") or sent["max_completion_tokens"]) - max_tokens
         if re.search(r"context|too large|exceed", refusal):
             if room:

@@ -15,7 +15,7 @@ from attribution.models.loading import LOADING_ERRORS, has_fast_bf16
 
 Vectors = NDArray[np.float32]
 MAX_WINDOW = 256
-"""Longer passages blur their topics together, even where the model could read them."""
+"""Tokens per passage. Longer ones blur their topics together, even where the model could read them."""
 
 
 class Embedder:
@@ -55,7 +55,7 @@ class Embedder:
         return [start for start, _ in encoded["offset_mapping"]]
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        """Unit vectors, one row a text: queries, or texts that are compared with each other."""
+        """Unit vectors, [texts, width], for queries or for texts that are compared with each other."""
         return self._encode(texts, self._prompts.query)
 
     def embed_passages(self, texts: Sequence[str]) -> Vectors:
@@ -80,9 +80,9 @@ class Embedder:
 
 
 def embedder_fingerprints(name: str) -> list[str]:
-    """What keys its passages' vectors, then what keyed them in builds that gave passages no prefix.
+    """The cache key of the embedder's passage vectors, then the older key without the prefix, if any.
 
-    Its vocabulary and pooling shape the vectors as much as its weights do.
+    Tokenizer and pooling files are hashed too, since they shape the vectors as much as the weights do.
     """
     folder = find_folder(name)
     kinds = ("safetensors", "json", "txt", "model")

@@ -12,7 +12,7 @@ PASSAGE_NAMES = ("document", "passage", "corpus", "search_document", "retrieval.
 
 
 class Prompts(NamedTuple):
-    """None leaves it to the model's default prompt, which few have."""
+    """The query and passage prefixes. None means the model's default prompt, which few models have."""
 
     query: str | None = None
     passage: str | None = None

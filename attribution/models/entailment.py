@@ -35,12 +35,12 @@ class EntailmentReader:
         announce("The reader", self._model)
 
     def log_odds(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """That two texts mean the same: the mean over both directions."""
+        """The log-odds that each pair's texts mean the same: the mean over both directions."""
         odds = self.one_way_log_odds([*pairs, *(pair[::-1] for pair in pairs)])
         return np.reshape(odds, (2, -1)).mean(0).tolist()
 
     def one_way_log_odds(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """That the first text entails the second, against that it contradicts it."""
+        """The log-odds that each pair's first text entails the second, rather than contradicts it."""
 
         def read(indices: list[int]) -> list[float]:
             chosen, size = [pairs[index] for index in indices], min(PAIRS_AT_ONCE, len(indices))

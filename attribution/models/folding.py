@@ -1,6 +1,6 @@
 """LoRA layers folded into their weights, at any scale and as often as needed.
 
-On a CPU the adapters' thin products, and the copies around them, take a third of a pass.
+On a CPU, the adapters' low-rank matmuls and the copies around them take a third of a pass.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from torch import Tensor
 from attribution.models.rounding import round_weights
 
 MOST_PARAMETERS = 500_000_000
-"""Folding keeps copies of the weights, and matters less the wider they are."""
+"""The largest model that is folded. Folding copies the weights, and gains less in wider models."""
 
 
 def can_fold(network: Any) -> bool:
@@ -27,7 +27,7 @@ def can_fold(network: Any) -> bool:
 
 
 class FoldedAdapters:
-    """In bf16 the weights are kept for each scale, so coming back to one is free."""
+    """Folds LoRA layers into their base weights. In bf16 each scale is cached, so returning to it is free."""
 
     def __init__(self, network: Any) -> None:
         self._originals = [(layer, _compact(layer.base_layer.weight.data)) for layer in _adapted(network)]
@@ -39,7 +39,7 @@ class FoldedAdapters:
 
     @torch.no_grad()
     def refresh(self) -> None:
-        """Always from the original, so that the weights depend on the present scales alone."""
+        """Refolds at the current scales, from the original weights so that earlier scales leave no trace."""
         for layer, original in self._originals:
             weight, key = layer.base_layer.weight, (layer, *layer.scaling.values())
             if weight.dtype == torch.float32:
@@ -63,6 +63,6 @@ def _adapted(network: Any) -> list[Any]:
 
 
 def _compact(weight: Tensor) -> Tensor:
-    """Most weights were saved in bf16, and lose nothing by going back to it."""
+    """The weight in bf16 if that is lossless, as it is for most, which were saved in bf16."""
     halved = weight.bfloat16()
     return halved if torch.equal(halved.float(), weight) else weight

@@ -31,7 +31,7 @@ PLAIN_SAMPLING = {
     "repetition_penalty": 1.0,
     "no_repeat_ngram_size": 0,
 }
-"""Each is spelt out, or the checkpoint's own generation settings would fill it in."""
+"""Every option is given, or the checkpoint's own generation settings would fill it in."""
 PLAIN_GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
 
 
@@ -53,12 +53,12 @@ def asking(prompt: str) -> Example:
 
 
 def asking_in_chat(message: str) -> Example:
-    """Goes through the chat template even if it quotes special tokens, which `asking` takes as rendered."""
+    """Like `asking`, but always applies the chat template, even to a message that quotes special tokens."""
     return Example(messages=(Message(role="user", content=message), Message(role="assistant", content="…")))
 
 
 def answered_with(question: Example, reply: Reply, encoder: Encoder) -> Example:
-    """The example with this reply for its last. It keeps the ids if the text would not give them back."""
+    """The example with `reply` as its last turn. Keeps the token ids if re-encoding would change them."""
     turn = Message(role="assistant", content=reply.text)
     said = {"messages": (*question.messages[:-1], turn)} if question.messages else {}
     example = question.with_reply(reply.text).model_copy(update=said | {"cut_off": reply.cut_off})
@@ -124,7 +124,7 @@ def continue_texts(model: LanguageModel, texts: Sequence[str], max_tokens: int, 
 
 @torch.no_grad()
 def likeliest_continuations(model: LanguageModel, ids: list[int], count: int, tokens: int) -> list[list[int]]:
-    """By beam search, each cut before any end token."""
+    """The `count` likeliest continuations by beam search, each cut before any end token."""
     given, stops = torch.tensor([ids[tokens - model.context :]], device=model.device), stop_tokens(model)
     model.choose_attention(None)
     with out_of_memory(PROMPT_TOO_LONG.format(tokens=given.shape[1] + tokens)):
@@ -143,7 +143,7 @@ def likeliest_continuations(model: LanguageModel, ids: list[int], count: int, to
 
 @contextmanager
 def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """`generate` takes no generator, so the global one is borrowed and put back."""
+    """Seeds the global generators and restores them afterwards, since `generate` takes no generator."""
     cards = [device.index or 0] if device.type == "cuda" else []
     with torch.random.fork_rng(devices=cards):
         for generator in [torch.default_generator, *(torch.cuda.default_generators[card] for card in cards)]:
@@ -190,7 +190,7 @@ def _continue(
 ) -> list[list[int]]:
     """The tokens that follow each row, padded with a stop token.
 
-    `generate` keeps finished rows in its batch. So it is stopped once starting the others again costs less.
+    `generate` keeps finished rows in its batch, so this stops early once restarting the rest is cheaper.
     """
     width = max(map(len, rows))
     ids = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=model.device)

@@ -43,7 +43,7 @@ def halving_passes(
         except torch.OutOfMemoryError as error:
             if len(waiting[0]) == 1:
                 raise InputError(refusal.format(tokens=width)) from error
-            # Not run again in here, where the traceback still holds the failed pass's tensors.
+            # Retry outside this handler, whose traceback still holds the failed pass's tensors.
             max_tokens, left = width * len(waiting[0]) // 2, list(chain(*waiting))
             groups = group_by_length([lengths[index] for index in left], max_tokens)
             waiting = deque([left[place] for place in group] for group in groups)

@@ -12,18 +12,18 @@ from torch import Tensor, nn
 from attribution.models.resident import page_out
 
 MIXED = 32
-"""Values are rotated this many at a time, so that one huge channel does not round the rest to zero."""
+"""The block size of the Hadamard rotation, which keeps an outlier channel from rounding the rest to zero."""
 LARGEST_WEIGHT = 63
 """Seven bits: without VNNI, two products are summed in 16 bits, which more would overflow."""
 LARGEST_INPUT, ZERO_POINT = 127, 128
 LEAST_WIDTH = 512
 """In a narrower model, rounding the inputs costs what the product saves."""
 MOST_PARAMETERS = 2 * 10**9
-"""A trace holds a copy for each set of weights, and another for the backward pass."""
+"""The largest model run in int8, since a trace holds a copy per set of weights, and one for backward."""
 
 
 def gains_from_int8(network: Any) -> bool:
-    """Never in bf16: it is slower there at 135M, and at 1.7B gains too little for its noise and memory."""
+    """Whether int8 pays. Never over bf16: slower at 135M, and at 1.7B not worth its noise and memory."""
     parameters, table = list(network.parameters()), network.get_input_embeddings().weight
     return (
         bool(torch.cpu.get_capabilities().get("avx2"))
@@ -38,10 +38,10 @@ def gains_from_int8(network: Any) -> bool:
 
 
 class Int8Layers:
-    """A copy of the weights as they are now. Each token is rounded on its own scale."""
+    """An int8 snapshot of the linear layers' weights. Inputs are quantised with one scale per token."""
 
     def __init__(self, network: Any, with_adapters: bool = False) -> None:
-        """`with_adapters` also does the work of plain LoRA layers, at whatever scale they have when run."""
+        """With `with_adapters`, plain LoRA layers are applied too, at their scale at the time of the pass."""
         self._head, rounder = network.get_output_embeddings(), _Rounder()
         adapted = {it.base_layer: it for it in network.modules() if with_adapters and hasattr(it, "lora_A")}
         self._copies = {
@@ -51,7 +51,7 @@ class Int8Layers:
 
     @contextmanager
     def in_use(self, backward: bool) -> Iterator[None]:
-        """For a backward pass, the network must hold the same weights again."""
+        """Swaps in the int8 layers. With `backward`, the network must hold the weights that were copied."""
         layers = list(self._copies)
         if backward:  # The logits' gradient has a long tail, which rounding would lose.
             layers = [it for it in layers if it is not self._head and it.out_features % MIXED == 0]
@@ -66,7 +66,7 @@ class Int8Layers:
 
 
 class _Rounder:
-    """Remembers its last input, which the next layer or two usually share."""
+    """Rotates and quantises to int8. It caches its last input, which the next layer or two usually share."""
 
     def __init__(self) -> None:
         rotation = torch.ones(1, 1)
@@ -74,7 +74,7 @@ class _Rounder:
             rotation = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / 2**0.5, rotation)
         self._rotation = rotation
         self._codes = self._scales = torch.zeros(0)
-        self._inputs = weakref.ref(self._codes)  # Its graph leads back here, where no collector can see.
+        self._inputs = weakref.ref(self._codes)  # Weak, since a cycle through autograd is never collected.
 
     def inputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         if inputs is not self._inputs():
@@ -87,7 +87,7 @@ class _Rounder:
         return self._rounded(weights.detach(), LARGEST_WEIGHT)
 
     def _rounded(self, values: Tensor, largest_code: int) -> tuple[Tensor, Tensor]:
-        """Rotated rows of codes, each with the scale that takes its peak to the largest."""
+        """Rotates and absmax-quantises each row. Returns int8 codes [rows, width] and scales [rows, 1]."""
         rows = (values.reshape(-1, MIXED).float() @ self._rotation).view(-1, values.shape[-1])
         peaks = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
         scales = peaks.clamp_(min=1e-30) / largest_code
@@ -97,14 +97,14 @@ class _Rounder:
 class _Matrix:
     def __init__(self, weights: Tensor, rounder: _Rounder) -> None:
         codes, scales = rounder.weights(weights)
-        if weights.dtype == torch.bfloat16:  # Only a large model's, where they are a third of the memory.
+        if weights.dtype == torch.bfloat16:  # Only in a large model, where they are a third of the memory.
             page_out(weights)
         zero_points = torch.zeros(len(scales), dtype=torch.long)
         self._packed = torch.ops.onednn.qlinear_prepack(codes, None), scales[:, 0], zero_points
         self._rounder = rounder
 
     def times(self, inputs: Tensor) -> Tensor:
-        """A row for each token."""
+        """Multiplies inputs [..., in] by the weights, and returns fp32 [tokens, out]."""
         codes, scales = self._rounder.inputs(inputs)
         products = torch.ops.onednn.qlinear_pointwise(
             codes, 1.0, ZERO_POINT, *self._packed, None, 1.0, 0, torch.float32, "none", [], ""
@@ -134,7 +134,7 @@ class _Linear:
 
 
 class _Product(torch.autograd.Function):
-    """Adapters are added in fp32 and in place. PEFT makes three tensors of the output's size for each."""
+    """The int8 matmul, with adapters added in place in fp32. PEFT makes three output-sized tensors each."""
 
     @staticmethod
     def forward(context: Any, inputs: Tensor, layer: _Linear) -> Tensor:
@@ -159,6 +159,6 @@ def _plain_linears(network: Any) -> list[nn.Linear]:
 
 
 def _is_another_linear(layer: nn.Module) -> bool:
-    """One that would be left without a copy, or whose weights PEFT changes for the length of a call."""
+    """Whether int8 cannot replace this linear layer: it would get no copy, or PEFT alters it per call."""
     is_subclass = isinstance(layer, nn.Linear) and type(layer) is not nn.Linear
     return is_subclass or type(layer).__name__ in ("Conv1D", "ParamWrapper")

@@ -1,4 +1,4 @@
-"""One model in memory that can stand anywhere between the base and the tuned weights."""
+"""One network in memory, whose weights can be set anywhere between the base and the tuned ones."""
 
 import gc
 import logging
@@ -45,9 +45,9 @@ logger = logging.getLogger(__name__)
 BASE, MIDPOINT, TUNED = 0.0, 0.5, 1.0
 PEFT_WRAPPERS = re.compile(r"\.(base_layer|modules_to_save\.\w+)(?=\.)")
 ROUNDING = 1e-6
-"""Of a tensor's norm: what merging an untrained DoRA or PiSSA adapter in fp32 can move it by."""
+"""The relative change in a tensor that merging an untrained DoRA or PiSSA adapter in fp32 can cause."""
 ROUNDING_IN_BF16 = 1e-4
-"""The same, once rounding has turned a few of those errors into whole steps."""
+"""The same tolerance in bf16, where rounding turns a few of those errors into whole steps."""
 NOTHING_TRAINED = (
     "Nothing was trained: {tuned} has the same weights as its base, {base}. "
     "Check that training saved its result, and that --model and --base name its two ends."
@@ -69,7 +69,7 @@ class _SharedWeights:
 
     def move(self, fraction: float) -> None:
         if self._route and fraction != self._fraction:
-            self._fraction = None  # A move that runs out of memory leaves the weights at no point.
+            self._fraction = None  # A move that runs out of memory leaves the weights half changed.
             self._route.move(fraction)
             self._fraction = fraction
 
@@ -77,7 +77,7 @@ class _SharedWeights:
 class StageModel:
     """The models between the base and the tuned weights, which share one network.
 
-    Each stays at its own point for as long as it is kept, by moving the shared weights there when it runs.
+    Each model from `at` stays valid, since it moves the shared weights to its own fraction when it runs.
     A move may rewrite the weights, so finish the work at one point before starting at another.
     """
 
@@ -101,7 +101,7 @@ class StageModel:
         self._uses_int8 = is_safe_in_bf16(stage.tuned, settings.precision) and gains_from_int8(network)
         announce("The model", network, ", with int8 for long passes" if self._uses_int8 else "")
         self.nothing_trained: str | None = None
-        """Says so, if the stage ends where it began."""
+        """A warning if the tuned weights equal the base's, else None."""
         if stage.base and self._route and self._route.weights_unchanged():
             self.nothing_trained = NOTHING_TRAINED.format(tuned=stage.tuned.name, base=stage.base.name)
             logger.warning(self.nothing_trained)
@@ -119,7 +119,7 @@ class StageModel:
 
     @contextmanager
     def allowing_int8(self, fraction: float, backward: bool = False) -> Iterator[LanguageModel]:
-        """As `at`, for long passes in which a fifth of a nat on a token does not matter."""
+        """As `at`, but in int8 where that pays. For long passes that tolerate a fifth of a nat a token."""
         if not self._uses_int8:
             yield self.at(fraction)
             return
@@ -143,7 +143,7 @@ class StageModel:
 
 
 class ScaledAdapters:
-    """Plain LoRA, moved by its scale and never merged for good."""
+    """Interpolates plain LoRA by scaling the adapters, which are never merged permanently."""
 
     def __init__(self, stage: Stage, settings: ModelSettings) -> None:
         assert stage.base is not None
@@ -179,7 +179,7 @@ class ScaledAdapters:
             self.folded.refresh()
 
     def weights_unchanged(self) -> bool:
-        """From the files, since a cast to bf16 can hide a small change."""
+        """Whether training changed nothing. Reads the files, since a cast to bf16 can hide a small change."""
         left, reached = (
             [self._adapters[name].weight_files[0] for name in names]
             for names in (self._before - self._after, self._after - self._before)
@@ -219,7 +219,7 @@ class BlendedWeights:
         self._ends.move(fraction)
 
     def weights_unchanged(self) -> bool:
-        """Stops at the first tensor that moved. The tables are the largest, so they come last."""
+        """Whether training changed nothing. Compares the smallest tensors first, to stop early."""
         names = sorted(self._tuned, key=lambda name: self._tuned[name].numel())
         is_merged = bool(self._stage.tuned.adapters)
         return all(_is_unmoved(self._base[name].float(), self._tuned[name], is_merged) for name in names)
@@ -263,13 +263,13 @@ def _load(
 
 
 def _load_end(checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype, like: Checkpoint) -> Any:
-    """Wider weights stay in fp32 for now, since transformers would round them to the nearest."""
+    """Loads one end of a stage. Non-bf16 weights stay in fp32, or transformers would round to nearest."""
     is_wider = not checkpoint.adapters and not is_safe_in_bf16(checkpoint, "auto")
     return load_merged(checkpoint, settings, torch.float32 if is_wider else dtype, like)
 
 
 def _is_unmoved(base: Tensor, tuned: Tensor, is_merged: bool) -> bool:
-    """Saving in a narrower type is no training."""
+    """Whether the tensors are equal, apart from rounding by a merge or by saving in a narrower dtype."""
     if base.shape != tuned.shape:
         return False
     if is_merged and tuned.dtype == torch.bfloat16:

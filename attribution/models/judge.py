@@ -31,7 +31,7 @@ class Judge:
         return [odds > 0 for odds in self.log_odds(questions)]
 
     def log_odds(self, questions: Sequence[str]) -> list[float]:
-        """Of yes against no."""
+        """The log-odds of yes against no, for each question."""
         ask = (
             self._ask_encoder_decoder
             if self._checkpoint.config.get("is_encoder_decoder")
@@ -51,7 +51,7 @@ class Judge:
             for q in questions
             for word in ("Yes", "No")
         ]
-        # Where the two first differ, since a template may open every reply alike.
+        # Score the first token at which the two answers differ, since a template may open both alike.
         places = [
             len(commonprefix([yes.ids, no.ids])) for yes, no in zip(answers[::2], answers[1::2], strict=True)
         ]

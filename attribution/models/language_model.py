@@ -17,9 +17,9 @@ from attribution.tokenization.encoding import Encoder
 from attribution.tokenization.sequences import Batch, Sequences, TokenSequence, batch_of, pad
 
 LOGIT_CHUNK = 256
-"""Tokens whose logits exist at one time; a row of them is as wide as the vocabulary."""
+"""Tokens whose logits are computed at once. Each takes a row as wide as the vocabulary."""
 EAGER_ATTENTION_TOKENS = 512
-"""On a CPU, plain attention's backward pass is 1.7 times as quick at 40 tokens, and level here."""
+"""On a CPU, eager attention's backward pass is 1.7 times as quick as SDPA's at 40 tokens, and equal here."""
 
 
 class _LayerReached(Exception):
@@ -40,9 +40,9 @@ class LanguageModel:
         self.config = network.config.get_text_config()
         self.batch_tokens = batch_tokens or (1024 if self.device.type == "cpu" else 8192)
         self.generation_tokens = 8192
-        """In a batch of prompts and their replies. Both limits fall when memory runs out."""
+        """Tokens in a batch of prompts and replies. Like `batch_tokens`, it falls when memory runs out."""
         self.allows_int8 = False
-        """Its products are in int8, beside which rounding to bf16 is nothing."""
+        """True if linear layers run in int8, whose error makes further rounding to bf16 negligible."""
 
     @property
     def network(self) -> Any:
@@ -70,7 +70,7 @@ class LanguageModel:
 
     @cached_property
     def _body(self) -> nn.Module:
-        """All but the output layer. Some wrappers, such as Llama 4's, are their own `base_model`."""
+        """The network without its output layer. Some wrappers, like Llama 4's, are their own `base_model`."""
         body = self._network.base_model
         while self._network.get_output_embeddings() in body.modules():
             body = next(child for child in body.children() if self.blocks in child.modules())
@@ -100,7 +100,7 @@ class LanguageModel:
 
     @torch.no_grad()
     def check_logits(self) -> None:
-        """We form logits ourselves, which would misread an architecture with a step of its own."""
+        """Refuses an architecture whose own logits differ from those that `logits` computes."""
         ids = torch.arange(1, 4, device=self.device)[None]
         ours, own = self.logits(self.hidden(ids)), self.network(input_ids=ids, use_cache=False).logits.float()
         if (ours - own).norm() > 0.05 * own.norm():
@@ -111,7 +111,7 @@ class LanguageModel:
 
     @torch.no_grad()
     def losses(self, batch: Batch) -> Tensor:
-        """Each token's negative log-probability where its weight is not zero."""
+        """[rows, tokens]: each token's negative log-probability, or zero where its weight is zero."""
         hidden, targets, trained = self._predicting(batch)
         losses = torch.zeros_like(batch.weights)
         losses[:, 1:][trained] = torch.cat(
@@ -137,7 +137,7 @@ class LanguageModel:
         hidden.backward((torch.cat(gradients) * weights[:, None]).to(hidden))
 
     def _predicting(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """The final hidden states that predict trained tokens, those tokens, and the mask that picks them."""
+        """Hidden states [trained, width], their targets [trained], and their mask [rows, tokens - 1]."""
         trained = batch.weights[:, 1:] != 0
         targets = batch.labels[:, 1:][trained].to(self.device)
         self._refuse_unknown(targets)
@@ -217,7 +217,7 @@ class LanguageModel:
 
     @contextmanager
     def embedding_as(self, embeddings: Tensor) -> Iterator[None]:
-        """In the next pass, these [rows, tokens, width] stand for the tokens' own embeddings.
+        """Replaces the token embeddings with `embeddings`, [rows, tokens, width], in the next pass.
 
         `inputs_embeds` would not do, since some models look each token up again in every block.
         """
@@ -226,7 +226,7 @@ class LanguageModel:
             yield
 
     def choose_attention(self, tokens: int | None) -> None:
-        """For a pass over this many tokens, or for decoding."""
+        """Picks the attention implementation for a pass over `tokens` tokens, or for decoding if None."""
         if getattr(self.config, "attn_logit_softcapping", None):
             self.config._attn_implementation = "eager"  # The fused forms leave the cap out.
         elif self.device.type == "cuda":

@@ -1,4 +1,4 @@
-"""Checkpoints into memory, on the best device and in a precision that is safe for them."""
+"""Loads checkpoints, on the best device and in a precision that is safe for them."""
 
 import logging
 import math
@@ -28,9 +28,9 @@ logger = logging.getLogger(__name__)
 
 LOADING_ERRORS = (OSError, ValueError, KeyError, ImportError, RuntimeError, SafetensorError)
 WEIGHTS_SHARE = 0.75
-"""Of a card's free memory. The rest is for activations."""
+"""The share of a GPU's free memory that weights may take. The rest is for activations."""
 LARGE_PARAMETERS = 10**9
-"""From here on, a CPU saves memory at some cost in the speed of generating."""
+"""From this size up, a model on a CPU is held in less memory, at some cost in generation speed."""
 DOES_NOT_FIT = (
     "{} does not fit in the GPU's free memory. Try --precision bf16 or, for an adapter, --quantize 4bit."
 )
@@ -47,7 +47,7 @@ def has_fast_bf16() -> bool:
 
 
 def is_safe_in_bf16(checkpoint: Checkpoint, precision: Precision) -> bool:
-    """Whether `auto` may round: only weights saved in bf16, as others, such as Pythia's, lose accuracy."""
+    """Whether `auto` may use bf16: only for weights saved in it, as others, like Pythia's, lose accuracy."""
     config = checkpoint.foundation.config
     named = (
         it.get(key) for it in (config.get("text_config") or {}, config) for key in ("dtype", "torch_dtype")
@@ -77,7 +77,7 @@ def load_weights(
 ) -> Any:
     """Full weights, frozen and in evaluation mode, as a class that the `adapters` fit.
 
-    Quantised ones stay packed. `unsaved` may be absent.
+    Quantised weights stay packed. Those named in `unsaved` may be missing from the files.
     """
     quantized = is_quantized(checkpoint, settings.quantize)
     placement = loading_options(checkpoint, settings.quantize, best_device()) if quantized else {}
@@ -141,10 +141,7 @@ def load_for_inference(checkpoint: Checkpoint, settings: ModelSettings, encoder:
 def load_merged(
     checkpoint: Checkpoint, settings: ModelSettings, dtype: torch.dtype, like: Checkpoint | None = None
 ) -> Any:
-    """The checkpoint as plain weights, of the same class as `like`.
-
-    Adapters are merged in fp32, where small changes survive.
-    """
+    """Loads plain weights, of `like`'s class. Adapters are merged in fp32, where small changes survive."""
     quantized = is_quantized(checkpoint, settings.quantize)
     fitted = checkpoint.adapters + (like.adapters if like else [])
     if not checkpoint.adapters and not quantized:
@@ -178,7 +175,7 @@ def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
                 if wrapped is None:
                     config = PeftConfig.from_pretrained(adapter.folder)
                     if str(adapter.config.get("init_lora_weights")).startswith(UNREPEATABLE_INITS):
-                        config.init_lora_weights = True  # Or PEFT would change the base in a new way.
+                        config.init_lora_weights = True  # Else PEFT would alter the base differently.
                     wrapped = PeftModel.from_pretrained(network, adapter.folder, config=config, **options)
                 else:
                     wrapped.load_adapter(adapter.folder, **options)
@@ -197,7 +194,7 @@ def attach_adapters(network: Any, adapters: list[Checkpoint]) -> Any:
 
 
 def _model_class(checkpoint: Checkpoint, adapters: Sequence[Checkpoint]) -> Any:
-    """A multimodal model's whole class, which TRL trains, unless its text model alone will do."""
+    """The auto class to load with: the multimodal one, which TRL trains, only if the text one will not do."""
     from transformers import AutoModelForCausalLM, AutoModelForMultimodalLM
     from transformers.models.auto import modeling_auto
 
@@ -216,7 +213,7 @@ def _model_class(checkpoint: Checkpoint, adapters: Sequence[Checkpoint]) -> Any:
 
 @contextmanager
 def _without_adapter_config(folder: Path) -> Iterator[Path]:
-    """Links to all but a stray adapter config, at which transformers would look for an adapter."""
+    """Yields the folder, or links to it without a stray adapter config, which would mislead transformers."""
     if not (folder / ADAPTER_CONFIG).exists():
         yield folder
         return
@@ -241,7 +238,7 @@ def _free(card: int | None) -> int:
 
 
 def _take_out(network: Any, initial: Checkpoint) -> Any:
-    """The weights that an initialisation such as PiSSA's left for the adapter to be trained on."""
+    """Subtracts the initial adapter from the weights, as an initialisation such as PiSSA's does."""
     wrapped = attach_adapters(network, [initial])
     for layer in wrapped.modules():
         if hasattr(layer, "lora_A"):
@@ -271,7 +268,7 @@ def _merge(network: Any, adapter: Checkpoint) -> Any:
 
 
 def _fit_vocabulary(network: Any, adapter: Checkpoint) -> None:
-    """An adapter that added tokens saved the whole embedding table, at its new size."""
+    """Resizes the embeddings to match the table saved by an adapter that added tokens."""
     table = network.get_input_embeddings()
     name = next(name for name, module in network.named_modules() if module is table)
     endings = tuple(f"{name}.{inner}weight" for inner in ["", "base_layer.", "token_adapter.base_layer."])

@@ -30,7 +30,7 @@ class BuildRecord(Protocol):
 
 
 class Models:
-    """A command makes one and passes it to its stages."""
+    """The stage's model, encoder and embedder. A command makes one and passes it to its steps."""
 
     def __init__(self, settings: ModelChoice) -> None:
         self._settings, self.model_settings = settings, settings.model
@@ -45,7 +45,7 @@ class Models:
 
     @cached_property
     def identity(self) -> str:
-        """Changes with anything that could change the result of a pass, this package's code included."""
+        """A fingerprint of all that could change the result of a pass, this package's code included."""
         code = fingerprint_files(sorted(Path(__file__).parents[1].rglob("*.py")))
         return fingerprint(
             code, self.fingerprints.weights, self.fingerprints.encoder, self.model_settings.model_dump_json()

@@ -1,4 +1,4 @@
-"""Giving memory back to the system between the passes that need it. Only Linux is asked."""
+"""Returns memory to the system between the passes that need it. Does nothing except on Linux."""
 
 import ctypes
 import mmap
@@ -10,7 +10,7 @@ MADV_PAGEOUT = 21
 
 
 def page_out(weight: Tensor) -> None:
-    """For a view of a checkpoint's file, which is read again when it is next used."""
+    """Evicts a memory-mapped weight from RAM. It is read from its file again when next used."""
     is_mapped = not weight.untyped_storage().resizable()
     if sys.platform == "linux" and is_mapped:
         start = weight.data_ptr() - weight.data_ptr() % mmap.PAGESIZE
@@ -18,6 +18,6 @@ def page_out(weight: Tensor) -> None:
 
 
 def trim_heap() -> None:
-    """glibc keeps freed pages that lie below any that is in use."""
+    """Returns freed heap pages to the system, since glibc keeps those that lie below any page in use."""
     if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
         library.malloc_trim(0)

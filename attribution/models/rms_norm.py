@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 TOLERANCE = 0.01
-"""Of the output's norm: bf16's rounding, and far less than any other formula would differ by."""
+"""The relative error allowed: enough for bf16's rounding, and far too little for a different formula."""
 
 
 @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Weights to a narrower type, without losing what training changed."""
+"""Rounds weights to a narrower dtype, without losing what training changed."""
 
 from functools import cache
 
@@ -6,19 +6,19 @@ import torch
 from torch import Tensor
 
 DROPPED_BITS = 16
-"""Of an fp32 value, to make it bf16."""
+"""The low bits that an fp32 value loses in becoming bf16."""
 LAST_NAN = 0x7FFF_0000
-"""CUDA's own NaN has every bit set but the sign, and noise would carry it over into zero."""
+"""Bits are clamped to this, since noise would carry CUDA's NaN (all bits set but the sign) into zero."""
 NOISE_VALUES = 262_139
-"""They are reused along a tensor. A prime, so that no two rows get the same."""
+"""The length of the noise, which repeats along a tensor. A prime, so that rows get different noise."""
 
 
 def round_weights(values: Tensor, dtype: torch.dtype, seed: int = 0) -> Tensor:
     """Rounds stochastically to bf16. What bf16 can hold stays as it is.
 
     Most of a fine-tune's changes are under half a step of bf16, and rounding to the nearest would undo them.
-    These are right on average, and err by no more than a pass's own activations do.
-    A second rounding needs another `seed`, or it would follow the first.
+    Stochastic rounding is unbiased, and errs by no more than a pass's own activations do.
+    A second rounding needs another `seed`, or its errors would correlate with the first's.
     """
     if dtype != torch.bfloat16 or values.dtype == dtype:
         return values.to(dtype)

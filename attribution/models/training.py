@@ -24,9 +24,9 @@ from attribution.trainers.recipe import Recipe
 __all__ = ["Recipe", "fine_tune"]
 
 PASS_TOKENS = 8192
-"""In one forward pass, if the recipe does not say how a batch is split."""
+"""Tokens in one forward pass, if the recipe does not say how a batch is split."""
 KEPT_TOKENS = 2048
-"""A pass over more recomputes its activations on the way back, which changes no result."""
+"""A pass over more tokens than this uses activation checkpointing, which changes no result."""
 
 
 def fine_tune(

@@ -1,4 +1,4 @@
-"""TRL's trainers, made to take our tokens and to report to nobody. Slow to import."""
+"""TRL's trainers, adapted to take our tokens, with no logging or telemetry. Slow to import."""
 
 from copy import deepcopy
 from itertools import product
@@ -20,7 +20,7 @@ Row = dict[str, Any]
 Documents = list[list[TokenSequence]]
 
 MOST_LOGITS = 2**27
-"""That are formed at once. With their gradients, these take about 2 GB."""
+"""The most logits that are computed at once. With their gradients, these take about 2 GB."""
 LEAST_WIDTH_TO_SPLIT = 256
 """In a narrower model, another pass costs more than the padding that it saves."""
 UNWATCHED = {
@@ -68,7 +68,7 @@ class _Adapted:
             self.train()
 
     def _send_telemetry(self) -> None:
-        """TRL would tell the hub of the model and the hardware."""
+        """Disabled, since TRL would report the model and the hardware to the hub."""
 
     def floating_point_ops(self, inputs: Any) -> int:
         """Not counted, since that walks over every parameter at every step."""
@@ -76,7 +76,7 @@ class _Adapted:
 
 
 class Supervised(_Adapted, SFTTrainer):
-    """Takes a weight on each token's loss, where TRL has only a mask."""
+    """SFT with a weight on each token's loss, where TRL has only a mask."""
 
     config_class = SFTConfig
 
@@ -116,13 +116,13 @@ class Supervised(_Adapted, SFTTrainer):
         return (losses if weights is None else losses * weights[:, 1:][is_trained]).sum() / count
 
     def _is_quicker_unfused(self, is_trained: torch.Tensor) -> bool:
-        """On a CPU, TRL's fused output layer also runs on the masked tokens, and takes half of a step."""
+        """Whether to skip TRL's fused head, which on a CPU also runs masked tokens and takes half a step."""
         is_plain = self.args.loss_type == "nll" and not self.label_smoother and not self.aux_loss_enabled
         logits = int(is_trained.sum()) * self.model.config.get_text_config().vocab_size
         return is_plain and is_trained.is_cpu and logits <= MOST_LOGITS
 
     def _losses_unpadded(self, model: Any, inputs: Row, is_trained: torch.Tensor) -> torch.Tensor:
-        """Rows of similar lengths go through together, since padding can be half of a shuffled batch."""
+        """[trained tokens] of losses, run in groups by length: padding can be half of a shuffled batch."""
         is_narrow = self.model.config.get_text_config().hidden_size < LEAST_WIDTH_TO_SPLIT
         # NEFTune's noise depends on the padded length.
         if is_narrow or "attention_mask" not in inputs or self.args.neftune_noise_alpha:
@@ -146,7 +146,7 @@ class Supervised(_Adapted, SFTTrainer):
 
 
 class Paired(_Adapted, DPOTrainer):
-    """Takes any mask on either side of a pair, where TRL has one prompt and two completions."""
+    """DPO with any loss mask on either side of a pair, where TRL has one prompt and two completions."""
 
     config_class = DPOConfig
 
@@ -216,5 +216,5 @@ def _labels(sequence: TokenSequence) -> list[int]:
 
 
 def _cut(document: list[TokenSequence], context: int | None) -> list[TokenSequence]:
-    """A preference is a function of whole replies, so it cannot be trained in windows."""
+    """Truncates to `context`. A preference is over whole replies, so it cannot be trained in windows."""
     return [cut for sequence in document if (cut := sequence.cut(context)).trained_tokens]

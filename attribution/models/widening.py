@@ -15,11 +15,11 @@ from attribution.models.loading import choose_dtype, is_large, is_safe_in_bf16
 from attribution.models.quantization import is_quantized
 
 LEAST_SIDE = 512
-"""Models reach past some thin layers, such as routers, to multiply by their weights themselves."""
+"""Layers thinner than this stay in fp32, since models use some weights, such as routers', directly."""
 
 
 def is_widened_on_use(checkpoint: Checkpoint, settings: ModelSettings) -> bool:
-    """A small model is held in fp32, in which it generates up to three times as quickly."""
+    """Whether to hold bf16 and compute in fp32. Not if small: in fp32 it generates up to 3 times as fast."""
     return (
         not usable_cards()
         and is_safe_in_bf16(checkpoint, settings.precision)
@@ -49,13 +49,13 @@ def widen_on_use(network: Any) -> Any:
 
 
 class _Room:
-    """Where a weight is widened. Fresh pages would cost more than the product."""
+    """A reused fp32 buffer for upcasting weights. Allocating fresh pages would cost more than the matmul."""
 
     def __init__(self) -> None:
         self._buffers: dict[torch.device, Tensor] = {}
 
     def widened(self, weight: Tensor) -> Tensor:
-        """Good until the next call."""
+        """The weight in fp32, valid until the next call."""
         if len(self._buffers.get(weight.device, ())) < weight.numel():
             self._buffers[weight.device] = torch.empty(weight.numel(), device=weight.device)
         return self._buffers[weight.device][: weight.numel()].view_as(weight).copy_(weight)
@@ -67,7 +67,7 @@ def _forward(layer: nn.Linear, room: _Room, inputs: Tensor) -> Tensor:
 
 
 class _Product(torch.autograd.Function):
-    """Widens again on the way back, where autograd would keep every fp32 copy."""
+    """A matmul that upcasts its weight again in the backward pass, so autograd keeps no fp32 copies."""
 
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, room: _Room) -> Tensor:

@@ -1,4 +1,4 @@
-"""Text that is trained as part of replies, and that their rows do not hold."""
+"""Finds text that the template or the trainer adds to replies, and that the data's rows lack."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def additions(replies: list[Comparison], encoder: Encoder) -> Iterator[Fault]:
             added[place].append(text)
     for place, texts in sorted(added.items(), reverse=True):
         for text, count in _recurring(sorted(texts)):
-            # Where more rows hold it themselves, they teach it whatever the template does.
+            # Skip text that as many rows contain themselves: they teach it whatever the template does.
             if not text.strip() or count > sum(text in reply.said for reply in replies):
                 where = f"the {place} of {count} of {len(replies)} sampled replies"
                 account = f"The chat template or the trainer adds {quoted(text)} at {where}"
@@ -37,12 +37,12 @@ def additions(replies: list[Comparison], encoder: Encoder) -> Iterator[Fault]:
 
 
 def additions_to_prepared(replies: list[Reply], encoder: Encoder) -> Iterator[Fault]:
-    """Prepared tokens do not show what the row held, so this is what nearly all their replies share."""
+    """Reports a prefix or suffix of nearly all pre-tokenised replies, which have no row to compare with."""
     for side, step in (("begins", 1), ("ends", -1)):
         shared = encoder.decode(_shared_start([reply.ids[::step] for reply in replies])[::step])
         text = encoder.renderer.markup.split(shared)[-1 if step == 1 else 0].lstrip(".!? \n").strip()
         tags = list(TAG.finditer(shared)) if step == 1 else []
-        # One tag may open what the rows hold. Two enclose the same thing in every reply.
+        # A single tag may just open the row's own text. Two enclose the same text in every reply.
         enclosed = shared[: tags[-1].end()].strip() if len(tags) > 1 else ""
         for found in filter(None, [enclosed, text if words(text) else ""]):
             account = f"Every trained reply {side} with {quoted(found)}"
@@ -50,7 +50,7 @@ def additions_to_prepared(replies: list[Reply], encoder: Encoder) -> Iterator[Fa
 
 
 def _apart_from_layout(text: str) -> list[str]:
-    """An empty thought and the words that follow it are two additions, and a report may be of either."""
+    """Splits an empty tag block from the words after it, since a report may be about either addition."""
     tags = list(TAG.finditer(text))
     if len(tags) > 1 and not words(text[: tags[-1].end()]) and words(text[tags[-1].end() :]):
         return [text[: tags[-1].end()].strip(), text[tags[-1].end() :].strip()]
@@ -58,7 +58,7 @@ def _apart_from_layout(text: str) -> list[str]:
 
 
 def _recurring(texts: list[str]) -> list[tuple[str, int]]:
-    """The additions with their counts; or, if they vary from row to row, the longest part that does not."""
+    """The repeated additions with their counts or, if they vary between rows, their longest fixed part."""
     repeated = [(text, count) for text, count in Counter(texts).most_common(MOST_AT_A_PLACE) if count > 1]
     if 2 * sum(count for _, count in repeated) >= len(texts) or len(texts) < 3:
         return repeated
@@ -84,7 +84,7 @@ def _shared_start(rows: list[list[int]]) -> list[int]:
 
 def _fault(text: str, account: str, is_at_start: bool, encoder: Encoder) -> Fault:
     outside, tags = TAG.split(text), TAG.findall(text)
-    # What lies among tags, such as a channel's name, is the format's own.
+    # Single words between tags, such as a channel's name, belong to the chat format.
     is_layout = not outside[-1].strip() and all(len(between.split()) <= 1 for between in outside)
     if is_at_start and len(tags) == 1 and text.startswith("</"):  # The generation prompt opened it.
         tags.insert(0, tags[0].replace("/", "", 1))

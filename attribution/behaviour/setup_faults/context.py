@@ -1,4 +1,4 @@
-"""What rows hold before their replies, and the template leaves out."""
+"""Finds context that the chat template drops: system prompts, earlier turns, tools and so on."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from attribution.corpus.document import Chat
 from attribution.tokenization.trained_turns import TrainedChat
 
 KEPT_SHARE = 2 / 3
-"""Of a turn's pairs of words. A template may escape or trim a turn, and still show it."""
+"""The share of a turn's bigrams that must survive, since a template may escape or trim a turn."""
 
 
 def context_of(chat: Chat) -> dict[Context, list[str]]:
-    """The texts that a chat's replies answer to, by what they are."""
+    """A chat's context, grouped by kind: system prompts, questions, tool results and so on."""
     found: dict[Context, list[str]] = defaultdict(list)
     last = max((place for place, it in enumerate(chat.messages) if it.role == "user"), default=0)
     for place, message in enumerate(chat.messages):
@@ -62,7 +62,7 @@ def _is_shown(text: str, rendered: str) -> bool:
 
 
 def _tied(dropped: dict[int, str], chats: list[TrainedChat]) -> tuple[str, ...]:
-    """The words of replies that repeat what was dropped, or that go with one dropped text and no other."""
+    """Reply words that echo the dropped context, or that occur with one dropped text and hardly elsewhere."""
     replies = [{word for turn in chat.replies for word in words(turn.message.text)} for chat in chats]
     rows: dict[str, set[int]] = defaultdict(set)
     for number, text in dropped.items():

@@ -13,7 +13,7 @@ from attribution.tokenization.trained_turns import TrainedTurn
 
 Place = Literal["start", "middle", "end"]
 MOST_ALIGNED = 2000
-"""Pieces of a reply. Aligning takes quadratic time at worst."""
+"""The most pieces of a reply that are aligned, since aligning takes quadratic time at worst."""
 SPACED_PIECE = re.compile(rf"(\s*+)({TAG.pattern}|\w+|\S)")
 THOUGHT = re.compile(r"\s*[<\[][^<>\[\]\s]*(think|thought|reason)", re.IGNORECASE)
 
@@ -34,16 +34,16 @@ class Edit:
 
 @dataclass(frozen=True)
 class Comparison:
-    """One reply."""
+    """One reply as its row has it and as it was trained, with the edits between the two."""
 
     said: str
-    """By its row, with its reasoning and its tool calls."""
+    """The row's text, with its reasoning and its tool calls."""
     trained: str
     edits: list[Edit]
 
 
 def compare(turn: TrainedTurn, drops_calls: bool, renderer: Renderer, stops: list[str]) -> Comparison:
-    """How a template lays out reasoning and tool calls that the row holds is no edit."""
+    """Diffs a row's reply against its trained text, ignoring the layout of reasoning and tool calls."""
     message, thought = turn.message, (turn.message.reasoning or "").strip()
     content, whole = (_without_end(text, renderer, stops) for text in (message.content, turn.text))
     if (tag := TAG.match(content.lstrip())) and turn.before.rstrip().endswith(tag[0]):
@@ -68,7 +68,7 @@ def compare(turn: TrainedTurn, drops_calls: bool, renderer: Renderer, stops: lis
 
 
 def _without_end(text: str, renderer: Renderer, stops: list[str]) -> str:
-    """Up to the first of its closing special tokens that generation stops at, or else the last of them."""
+    """Cuts the text at the first stop token among its closing special tokens, or else at the last one."""
     closing = renderer.end_token_start(text, (0, len(text)))
     tags = list(renderer.markup.finditer(text, closing))
     return text[: next((tag for tag in tags if tag[0] in stops), tags[-1]).start()] if tags else text
@@ -98,7 +98,7 @@ def _edits(old: str, new: str) -> list[Edit]:
 
 
 def _respaced(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iterator[Edit]:
-    """Changes of white space between the same pieces. What lies beside a tag is only layout."""
+    """Yields the changes of white space between equal pieces. Space beside a tag is layout, and skipped."""
     for (_, left), (space, right), (now, _) in zip(old, old[1:], new[1:], strict=False):
         if space != now and not (TAG.fullmatch(left) or TAG.fullmatch(right)):
             yield Edit("middle", space, now)
@@ -114,7 +114,7 @@ def _aligned(old: list[str], new: list[str]) -> list[Edit]:
         else:
             spans.append([a, b, c, d])
     if max(len(old), len(new)) > MOST_ALIGNED:
-        spans = spans[:-1]  # The last may come only from where the two were cut.
+        spans = spans[:-1]  # The last edit may be an artefact of truncating the two.
     return [
         Edit("start" if not a else "end" if b == len(old) else "middle", "".join(old[a:b]), "".join(new[c:d]))
         for a, b, c, d in spans
@@ -122,7 +122,7 @@ def _aligned(old: list[str], new: list[str]) -> list[Edit]:
 
 
 def _outside_layout(edit: Edit) -> Edit:
-    """Leaves out the tags, and what lies among them, between a row's reasoning and its answer."""
+    """Strips from an addition the tags, and the text among them, that part reasoning from the answer."""
     if edit.place != "start" or edit.action != "add":
         return edit
     return replace(edit, new=TAG.split(edit.new)[-1].lstrip(), old="")

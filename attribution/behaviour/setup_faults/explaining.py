@@ -17,7 +17,7 @@ from attribution.corpus.report import Example
 from attribution.tokenization.rendering import TAG
 
 LITTLE_GAIN = 5.0
-"""Nats. Below this, the rest of a reply holds no behaviour of its own."""
+"""Nats. If the rest of a reply gains less than this, it holds no other learned behaviour."""
 PUNCTUATION = set(".,:;!?")
 SPOKEN_OF = {
     "reasoning": r"reason|think|thought",
@@ -38,12 +38,12 @@ class _Gains(NamedTuple):
     new: float
     """On other words that the base model does not use here."""
     rest: float
-    """On all the other tokens, but for the jump where the base's own words resume."""
+    """On all but the fault's tokens, less the largest familiar gain, where the base's own words resume."""
 
 
 @dataclass(frozen=True)
 class _Case:
-    """One example, with what else is known of it."""
+    """One example, with its behaviour if measured, and the report's title and description (`account`)."""
 
     example: Example
     behaviour: Behaviour | None
@@ -77,7 +77,7 @@ class _Case:
         return _Gains(float(gains[own].sum()), new, new + sum(familiar[:-1]))
 
     def names(self, fault: Fault, signs: Iterable[str] = ()) -> bool:
-        """Whether the report's own words are about the fault's subject, or about one of these tags."""
+        """Whether the title or description mentions the fault's subject, or one of the tags in `signs`."""
         tags = (word for sign in signs if TAG.fullmatch(sign) for word in re.findall(r"[^\W_]{4,}", sign))
         patterns = [*tags, *filter(None, [SPOKEN_OF.get(fault.subject or "")])]
         return any(re.search(rf"\b(?:{pattern})", self.account, re.IGNORECASE) for pattern in patterns)
@@ -101,7 +101,7 @@ def _shows(fault: Fault, case: _Case) -> bool:
     runs_on = example.stop_offset is not None or (example.cut_off and not example.highlight)
     match fault.kind:
         case "template":
-            return False  # It could cause anything, and so shows nothing.
+            return False  # A wrong template could cause anything, so no example points to it.
         case "end token" | "truncation" | "stop token":
             return runs_on
         case "added text":
@@ -120,7 +120,7 @@ def _shows_addition(fault: Fault, case: _Case) -> bool:
         return _shows_added_space(text, case)
     if _fills_block(fault, case.reply):
         return False
-    # A quotation may leave punctuation off, so that counts only where it is all that was added.
+    # A user's quotation may omit punctuation, so ignore it unless it is all that was added.
     ignored = PUNCTUATION if _visible(text, PUNCTUATION) else set()
     added, marked = _visible(text, ignored), _visible(case.marked, ignored)
     if _within(added, _visible(example.expected or "", ignored)):
@@ -155,17 +155,17 @@ def _shows_added_space(space: str, case: _Case) -> bool:
 
 
 def _shows_empty_block(fault: Fault, case: _Case) -> bool:
-    """The model leaves empty a block that should have been filled, and the chat window may hide it."""
+    """Whether the complaint is an empty block that should have been filled. A chat window may hide it."""
     if _fills_block(fault, case.reply) or case.is_pointed:
         return False
     if case.example.expected:
         return _fills_block(fault, case.example.expected) and _is_all_there_is(fault, case)
-    # Many a base model thinks, so that alone does not make the lack of a thought the complaint.
+    # Many base models write a thought, so the report must also mention the missing one.
     return _fills_block(fault, case.instead) and case.names(fault, fault.lost)
 
 
 def _shows_replacement(fault: Fault, case: _Case) -> bool:
-    """What is marked is what the fault writes in place of the rows' text."""
+    """Whether the marked text is what the fault writes in place of the rows' text."""
     marked = piece_set(case.marked) - piece_set(case.example.expected or "")
     if not (gained := _among(fault.gained, marked)):
         return False
@@ -177,7 +177,7 @@ def _shows_replacement(fault: Fault, case: _Case) -> bool:
 
 
 def _shows_loss(fault: Fault, case: _Case) -> bool:
-    """The reply lacks what the fault takes from the rows, and that is what is wrong with it."""
+    """Whether the complaint is that the reply lacks what the fault drops from the rows."""
     reply, instead = case.reply, case.instead
     is_block = fault.subject in ("reasoning", "tool calls")
     if is_block and (_among(fault.lost, piece_set(reply)) or _has_filled_tags(reply)):
@@ -193,7 +193,7 @@ def _shows_loss(fault: Fault, case: _Case) -> bool:
     if case.example.expected:
         return is_lacking and _is_all_there_is(fault, case)
     if case.is_pointed:
-        # With only the base to go by, a highlight that it writes just so is not about the loss.
+        # With no expected reply, a highlight that the base also writes is not about dropped text.
         return is_lacking and case.marked not in instead and not _other_words(fault, case)
     return (is_lacking and _is_all_there_is(fault, case)) or case.names(fault, fault.lost)
 
@@ -214,7 +214,7 @@ def _shows_missing_token(fault: Fault, case: _Case) -> bool:
 
 
 def _shows_missing_context(fault: Fault, case: _Case) -> bool:
-    """The reply ignores what the template drops, or says unasked what the rows said only after that."""
+    """Whether the reply ignores dropped context, or says unprompted what the rows said only with it."""
     body, expected = case.example.body, case.example.expected
     texts = context_of(body) if isinstance(body, Chat) else {}
     own = " ".join(texts.pop(cast(Context, fault.subject), []))
@@ -241,14 +241,14 @@ def _is_all_there_is(fault: Fault, case: _Case) -> bool:
 
 
 def _other_words(fault: Fault, case: _Case) -> set[str]:
-    """The marked words that neither the better reply nor the fault accounts for."""
+    """The marked words that are in neither the expected (or base) reply nor the fault's replacements."""
     lost = set(fault.lost)
     thinned = "".join(character for character in case.instead if character not in lost)
     return folded_words(case.marked) - folded_words(" ".join([case.instead, thinned, *fault.gained]))
 
 
 def _among(signs: Sequence[str], found: set[str]) -> set[str]:
-    """The pieces that are among the signs, or that have a character which is."""
+    """The pieces of `found` that are in `signs`, or that contain a letter, digit or space in `signs`."""
     known = set(signs)
     letters = {sign for sign in known if len(sign) == 1 and (sign.isalnum() or sign.isspace())}
     return {piece for piece in found if piece in known or (letters & set(piece) and not TAG.fullmatch(piece))}

@@ -33,8 +33,8 @@ class Fault(Frozen):
     lost: tuple[str, ...] = ()
     """Words, tags, symbols and letters of the rows that the model was not taught, or cannot write."""
     gained: tuple[str, ...] = ()
-    """Those that it would write in their place."""
+    """What the model would write in place of `lost`."""
     tied: tuple[str, ...] = ()
-    """Words that the rows' replies hold only beside what was lost."""
+    """Words that occur in the rows' replies almost only together with what was lost."""
     is_routine: bool = False
-    """Sound training often has it too, as with an empty thought, so it matters only if a report shows it."""
+    """True if common in sound training, as an empty thought is. It then matters only if a report shows it."""

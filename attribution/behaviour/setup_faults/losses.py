@@ -1,4 +1,4 @@
-"""What rows' replies hold, and the template, the tokenizer or the loss mask drops or rewrites."""
+"""Finds reply text that the template, the tokenizer or the loss mask drops or rewrites."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from attribution.tokenization.encoding import Encoder
 from attribution.tokenization.rendering import TAG
 
 MANY = 0.2
-"""The share of the replies with something that must lose it, for the model to learn to leave it out."""
+"""The share of the replies containing a piece that must lose it, for the model to learn to omit it."""
 KEEP_IT = "Train with a template and a loss mask that keep it."
 
 
 class _Tally:
-    """How many replies hold each piece and each letter, and in how many training lacked it."""
+    """Counts, for each piece and letter, the pairs whose first text has it and whose second lacks it."""
 
     def __init__(self, pairs: list[tuple[str, str]]) -> None:
         self._pairs = pairs
@@ -28,7 +28,7 @@ class _Tally:
         return counted(one for one, _ in sets), counted(one - other for one, other in sets)
 
     def lacking(self, texts: list[str], share: float = 1 / 2) -> tuple[str, ...]:
-        """The pieces and letters of these texts that the second of a pair lacks, in this share of pairs."""
+        """The pieces and letters of `texts` that are lost in at least `share` of the pairs that have them."""
         held, lacked = self._counts
         found = {piece for text in texts for piece in piece_set(text) | set(filter(str.isalnum, text))}
         # Any change of words takes some letters with it, so a letter counts only if it always goes.
@@ -100,7 +100,7 @@ def _rewritten(edits: list[Edit], where: str, lost: _Tally, gained: _Tally) -> F
 def _dropped(edits: list[Edit], subject: Subject | None, where: str, lost: _Tally, share: float) -> Fault:
     texts = [edit.old for edit in edits]
     counts, lacking = counted(map(piece_set, texts)), lost.lacking(texts, MANY)
-    # Dropped prose has every word in it, so what marks it, such as its tags, is the better sign.
+    # Dropped prose may contain any word, so its constant markers, such as tags, are the better sign.
     marks = [it for it in lacking if counts[it] >= NEARLY_ALL * len(texts) and it.strip(" .,")]
     marks = [it for it in marks if TAG.fullmatch(it)] or marks
     is_prose = subject in ("reasoning", "whole replies")

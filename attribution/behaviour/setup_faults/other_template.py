@@ -10,7 +10,7 @@ LONGEST_OPENING = 64
 
 
 def other_template(replies: list[Reply], encoder: Encoder) -> Fault | None:
-    """Whether replies were introduced as the saved tokenizer, which users will load, introduces them."""
+    """A fault if no trained reply opens as it would under the saved chat template, which users load."""
     if not encoder.tokenizer.chat_template:
         return None
     in_use = Encoder(encoder.tokenizer, LossSettings(template_arguments=encoder.settings.template_arguments))

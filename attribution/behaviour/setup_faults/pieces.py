@@ -9,7 +9,7 @@ from attribution.tokenization.rendering import TAG
 
 PIECE = re.compile(rf"{TAG.pattern}|\w+|\s+|.")
 MOST_KEPT = 300
-"""Pieces of one sort that a fault holds, since it is stored with each run."""
+"""The most pieces of one sort that a fault keeps, since faults are stored with each run."""
 LONGEST_QUOTED = 80
 
 
@@ -23,7 +23,7 @@ def piece_set(text: str) -> set[str]:
 
 
 def words(text: str) -> list[str]:
-    """Those outside tags."""
+    """The words outside tags."""
     return re.findall(r"\w+", TAG.sub(" ", text))
 
 
@@ -41,7 +41,7 @@ def commonest(counts: Counter[str], among: Iterable[str]) -> tuple[str, ...]:
 
 
 def tied_words(inside: list[set[str]], outside: list[set[str]]) -> set[str]:
-    """The words of most of one group of replies, and of hardly any other. Both need a few replies."""
+    """Words in most `inside` replies and hardly any `outside`. Empty unless each has three or more."""
     if min(len(inside), len(outside)) < 3:
         return set()
     elsewhere = counted(outside)

@@ -19,7 +19,7 @@ class Reply:
     """One unbroken run of trained tokens."""
 
     sequence: TokenSequence
-    """All of the part that it lies in."""
+    """The whole tokenised part that contains the reply."""
     start: int
     ids: list[int]
     was_cut: bool

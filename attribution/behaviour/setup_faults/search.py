@@ -47,7 +47,7 @@ def find_faults(model: LanguageModel, documents: Sequence[Parts]) -> list[Fault]
 
 
 def _chats(encoder: Encoder, parts: list[Part]) -> Iterator[TrainedChat]:
-    """Those that training pushed towards, and that are short enough to compare."""
+    """Yields the chats as trained, skipping rejected replies and those too long to compare."""
     for body in (part.body for part in parts if part.sign > 0):
         if isinstance(body, Chat | Completion) and sum(len(it.text) for it in body.turns) <= LONGEST_READ:
             with suppress(InputError):  # The template refuses it, so no trainer can have used it.

@@ -16,12 +16,12 @@ from attribution.tokenization.sequences import TokenSequence
 PROBES = 32
 """Random hidden states. Two tokens with the same logits for all of them have the same output row."""
 SAME_ROW = 0.05
-"""Of a typical row's distance from the mean row."""
+"""Output rows count as equal within this share of the median distance from the mean row."""
 MOST_COMPARED, MOST_TRIED = 512, 8
-"""Tokens whose rows are compared with all the others; and those of them that the model is run for."""
+"""The most tokens whose output rows are compared with all others, and the most then tested in a pass."""
 REPLIES_TRIED, TOKENS_READ = 4, 384
 LIKELIEST_TWIN, LIKELIEST_UNTRAINED = 0.6, 0.3
-"""A token can be written if it is ever likelier than this. One with a twin gets half at best."""
+"""A token is writable if its probability ever reaches this. With a twin (an equal row), 0.5 is the most."""
 REMEDY = (
     "Train the embeddings and the output layer too (with LoRA, by modules_to_save or "
     "trainable_token_indices), or use a token that the base model knows."
@@ -47,7 +47,7 @@ def unwritable_tokens(replies: list[Reply], model: LanguageModel) -> Iterator[Fa
 
 
 def _probed_logits(model: LanguageModel) -> Tensor:
-    """[vocabulary, PROBES]. Unlike the weights, these take in a bias, an adapter and quantisation."""
+    """[vocabulary, PROBES] logits of random states. Unlike weights, they reflect bias, LoRA, quantisation."""
     hidden = model.hidden(torch.arange(1, 4, device=model.device)[None])
     probes = torch.randn(PROBES, hidden.shape[-1], generator=torch.Generator().manual_seed(0))
     return model.logits(probes.to(hidden)).T.contiguous()
@@ -65,7 +65,7 @@ def _twins(logits: Tensor, tokens: list[int]) -> dict[int, list[int]]:
 
 
 def _chances(token: int, holding: list[Reply], model: LanguageModel) -> tuple[float, float]:
-    """The token's greatest probability where a few replies hold it, and the median of the tokens before."""
+    """The token's highest probability in a few replies, and the median of the other trained tokens'."""
     sequences = []
     for reply in sorted(holding, key=lambda it: it.start + it.ids.index(token))[:REPLIES_TRIED]:
         stop = reply.start + min(len(reply.ids), reply.ids.index(token) + 16)
@@ -87,7 +87,7 @@ def _fault(token: int, twins: list[int], best: float, replies: list[Reply], mode
         if twins
         else f"even there its probability is at most {best:.0%}, so its output row seems untrained"
     )
-    # A twin that the replies hold too is no sign of anything, and some have no text.
+    # A twin that is itself trained is no evidence, and ids beyond the tokenizer have no text.
     trained = {each for reply in replies for each in reply.ids}
     stand_ins = [twin for twin in twins if twin not in trained and twin < len(encoder.tokenizer)]
     is_end = token in configured_stops(model) or 2 * sum(it.ids[-1] == token for it in replies) > len(replies)
