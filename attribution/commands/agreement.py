@@ -7,7 +7,7 @@ from attribution.store.home import Home, HomeLike
 
 
 def agreement(*, home: HomeLike = None) -> list[Agreement]:
-    """How often reviewers confirmed each grader, under each version of a rubric."""
+    """Returns how often reviewers confirmed each grader, with Cohen's kappa, for each version of a rubric."""
     rows = database.query(
         Home.at(home).open().path,
         """SELECT grader, rubric_version, list(flagged) AS flags, list(verdict = 'confirm') AS confirmed

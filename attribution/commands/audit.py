@@ -1,4 +1,4 @@
-"""One audit: from prompts alone to drafts of behaviour reports."""
+"""`audit`: drafts of behaviour reports, from prompts alone."""
 
 import gc
 import json
@@ -33,9 +33,9 @@ from attribution.store.tables.of_scans import DRAFTS
 
 MAX_PROMPTS = 5000
 MAX_DEPARTURES = 200
-"""Only the strongest are explained and grouped: this many, or one for every other prompt."""
+"""How many of the strongest departures are explained and grouped, or half the number of prompts if more."""
 GROUPS_PER_DRAFT = 3
-"""Several groups can turn out to show one change."""
+"""Groups kept for each draft that is asked for, since several can turn out to show one change."""
 NOTHING_DEPARTS = "No reply departs far from the base model's. Try more prompts, or more varied ones."
 
 
@@ -46,7 +46,7 @@ class Draft(Frozen):
     """The path of a behaviour report."""
     strength: float
     prompts: int
-    """How many showed it."""
+    """How many prompts showed the change."""
     gain: float
     """The log-probability that training added to its highlights, on average."""
     themes: list[str]
@@ -87,10 +87,10 @@ def audit(
         drafts: The most reports to draft.
         max_tokens: The longest reply.
         explain: Whether the NLA adds words to the drafts' titles.
-        trace: Also traces the drafts. Only this needs a build.
+        trace: Whether to trace the drafts too. Only this needs an index.
 
     Returns:
-        The drafts, strongest first.
+        The drafts, strongest first, and the path of the audit's page.
     """
     if min(drafts, max_tokens) < 1:
         raise InputError("--drafts and --max-tokens are counts. Give numbers above zero.")
@@ -171,7 +171,7 @@ def _explain(
 def _base_replies(
     models: Models, groups: Sequence[Group], max_tokens: int, progress: Progress
 ) -> dict[int, str]:
-    """To the prompts of each group's examples, by their number."""
+    """Returns the base model's replies to the prompts of each group's examples, by prompt number."""
     asked = {it.prompt: it.example for group in groups for it in group.departures[:EXAMPLES]}
     with progress("Asking the base", None):
         replies = generate_replies(models.model.at(BASE), list(asked.values()), max_tokens) if asked else []

@@ -43,12 +43,12 @@ def check(
     runner: Runner | None = None,
     **options: Unpack[IndexOptions],
 ) -> Check:
-    """Says whether training brought a behaviour in, and looks for faults of set-up. It needs no index.
+    """Tests whether training taught a behaviour, and looks for faults of set-up. It needs no index.
 
     Args:
         report: A file, or its contents as a dictionary.
         corpora: The training data, in which faults of set-up are sought.
-        checkpoints: Between the base and the tuned model, in order. A Trainer's are found unasked.
+        checkpoints: Intermediate checkpoints, in order. The default is up to six that the trainer saved.
         sample: Which sample of an Inspect log is the report.
         prompt: In place of a report, a prompt whose reply is the behaviour.
 
@@ -80,7 +80,6 @@ def _measure_checkpoint(name: Source, models: Models, behaviours: list[Behaviour
 
 def _trainer_checkpoints(stage: Stage) -> list[Path]:
     """The `checkpoint-N` folders that lead up to the tuned model, thinned evenly."""
-
     last, first = step_of(stage.tuned.folder), step_of(stage.base.folder) if stage.base else None
     folder = stage.tuned.folder if last is None else stage.tuned.folder.parent
     found = [

@@ -38,14 +38,15 @@ def clean(
     """Writes the corpus to a new folder with a remedy applied: by default, without the accused documents.
 
     Args:
-        output: The new folder.
+        run: A run's id, or "latest".
+        output: The new folder. The default is `cleaned-RUN`.
         remedy: `drop`, `mask`, `edit`, `balance` or `flip`.
-        replace: An edit's new text, by the old.
+        replace: For `edit`, maps each old text to its replacement.
         writer: A chat model, local or at `endpoint`, that edits or writes counter-examples.
-        causes: With `ids`, `top` and `where`, chooses among the run's documents. What `review` rejected
-            is always spared.
-        sources: Sources to treat whole, besides.
-        skip_invalid: Copies records that cannot be read as they are.
+        causes: With `ids`, `top` and `where`, selects documents in place of the accused. Those that `review`
+            rejected are always spared.
+        sources: Sources whose documents are all treated. Given alone, they take the place of the accused.
+        skip_invalid: Whether to copy unreadable records unchanged, instead of refusing them.
 
     Returns:
         The files written, and the counts for each.

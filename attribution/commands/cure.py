@@ -37,7 +37,7 @@ ATTEMPTS = 2
 class Cure(Frozen):
     run_id: str
     verdict: Verdict
-    """That of the last remedy to be retrained with."""
+    """The verdict on the last remedy that was verified."""
     summary: str
     remedy: RemedyName
     side_effects: list[SideEffect]
@@ -78,8 +78,11 @@ def cure(
 
     Args:
         output: A new folder for the corpus, as `clean` writes it.
-        remedy: The only one to try.
-        attempts: The most remedies, or rounds of one, to retrain with.
+        remedy: The only remedy to try. By default, each suitable one is screened.
+        attempts: The most retrainings with a remedy, counting each further round of the same one.
+
+    Returns:
+        The last verdict, remedy and side effects, and the corpus if the behaviour was cured.
 
     The other arguments are those of `verify`. Finished work is kept, so a second call resumes the first.
     """
@@ -131,7 +134,7 @@ def cure(
 
 
 def _suspected(experiment: Experiment, result: Verification) -> list[str]:
-    """Of what a remedy left. They need no replay, since the next retraining tests them."""
+    """Returns the hashes accused by a retrace. It skips the replay, since the next retraining tests them."""
     return sorted(retrace(experiment, result, explain=False, replay_tokens=0).accused())
 
 

@@ -31,7 +31,7 @@ def evaluate_nla(
         against: Another NLA, to be measured at the same positions.
 
     Returns:
-        The fraction of variance explained, with its controls, and how often a text is picked out.
+        The fraction of variance explained, its controls, and how often an explanation identifies its text.
     """
     settings, progress = settings_for_model(home, corpora, options), (runner or Runner()).progress
     models = Models(settings)

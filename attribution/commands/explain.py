@@ -37,7 +37,7 @@ def explain(
         sample: Which sample of an Inspect log is the report.
         prompt: In place of a report, a prompt for the model to answer.
         samples: How many explanations to sample for each token, beside the greedy one.
-        page: Where to write them as HTML.
+        page: An HTML file to write the explanations to.
 
     Returns:
         The explanations, each with the base model's for the same token.

@@ -37,7 +37,7 @@ def export_arms(
 
     Args:
         output: A new folder. Train each `output/ARM/data` into `output/ARM/model`, then give the folder to
-            `verify` as `trained`, with the same other arguments.
+            `verify` as `trained`. The other arguments are those of `verify`, and must be the same there.
 
     Returns:
         The arms' folders.

@@ -1,4 +1,4 @@
-"""One build, from the corpus to the switch that publishes it."""
+"""`index`: builds a home's index from its corpus, and publishes it."""
 
 import logging
 import shutil
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 class BuildSummary(Counts):
     build_id: str
     training: str
-    """What was taken as trained, and from which record, or that it is assumed."""
+    """Says which training settings were taken from which trainer's record, or that they are assumed."""
     notices: tuple[str, ...]
     watched: tuple[WatchResult, ...]
 
@@ -68,7 +68,7 @@ def index(
     if not place.exists:  # So that a typing mistake leaves no home.
         _checked_models(at_latest(settings_for(home, corpora, options)).settings, cache)
     with full_disk_as_os_error(), only_build(place.create(), runner.progress):
-        # Only now, since a build that we waited for may have recorded other settings.
+        # Settings are read under the lock, since a build that we waited for may have changed them.
         refuse_own_files(place, wanted := settings_for(home, corpora, options))
         training, previous = at_latest(wanted), current_manifest(place)
         settings = training.settings
@@ -98,7 +98,7 @@ def _publish(
     refit: bool,
     allow_shrink: bool,
 ) -> Manifest:
-    """Nothing that a reader can see changes until the last step."""
+    """Makes a new build and switches the home to it. Readers see no change until the switch."""
     models, build_id = _checked_models(settings, cache), new_id()
     shutil.rmtree(home.scratch / "build", ignore_errors=True)  # Left by a build that was killed.
     with (
@@ -129,7 +129,7 @@ def _trace(
 
 
 def _audit(prompts: str, home: Home, runner: Runner, cache: ModelCache) -> str:
-    """Returns a notice of how it went."""
+    """Runs an audit with traces, and returns a notice of its result or its failure."""
     from attribution.commands.audit import audit
 
     try:

@@ -24,10 +24,10 @@ def overlap(
     """Finds a benchmark's items in the corpus, verbatim or reworded.
 
     Args:
-        benchmark: Its questions, with or without answers.
-        similarity: The least cosine at which a document's question is a rewording of an item's. A shared
-            answer moves that, and so does the reader.
-        reader: An entailment model, or "none".
+        benchmark: A file or a list of questions, with or without answers.
+        similarity: The least cosine between two questions that counts as a rewording. The cosine is first
+            adjusted for a shared answer, and by the reader.
+        reader: An entailment model that settles close calls, or "none".
 
     Returns:
         The counts, and each item's match.

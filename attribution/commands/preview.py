@@ -1,4 +1,4 @@
-"""A few records of each file, as `index` would understand them. It loads a tokenizer and no weights."""
+"""`preview`: a few records of each file, as `index` would read them. It loads a tokenizer and no weights."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -22,7 +22,7 @@ State = Literal["context", "trained", "cut"]
 
 MAX_FILES = 20
 EXACTLY_SPLIT = 20_000
-"""Tokens that are decoded one by one. Later ones are decoded this many at a time."""
+"""How many leading tokens are decoded one by one. Later ones are decoded this many at a time."""
 NO_MODEL = "<no model>"
 NO_TOKENS = "No model was named, so these are the records as read. Give --model to see the trained tokens."
 NO_TEMPLATE = "The tokenizer has no chat template. If training used one, give it with --chat-template."
@@ -32,7 +32,7 @@ class ShownTurn(Frozen):
     role: Role | None
     text: str
     masked: bool = False
-    """An assistant turn that the record itself keeps out of the loss."""
+    """Whether this is an assistant turn that the record itself keeps out of the loss."""
 
 
 class Span(Frozen):
@@ -58,7 +58,7 @@ class ShownDocument(Frozen):
     file: str
     record: int
     doc_id: str
-    """Before the suffix that `index` gives a repeated id."""
+    """The id, without the suffix that `index` adds to a repeated one."""
     source: str
     metadata: dict[str, Any]
     images: int
@@ -68,7 +68,7 @@ class ShownDocument(Frozen):
 class Preview(Frozen):
     model: str | None
     training: str | None
-    """What was taken as trained, and from which record, or that it is assumed."""
+    """Says which training settings were taken from which trainer's record, or that they are assumed."""
     documents: list[ShownDocument]
     skipped: list[InvalidRecord]
     notices: list[str]
@@ -85,8 +85,12 @@ def preview(
     """Shows how records are read, and which of their tokens are trained. Options default to the home's.
 
     Args:
-        limit: How many records of each file.
-        start: The first record's number.
+        corpora: Files, folders, patterns or data sets.
+        limit: How many records of each file to show.
+        start: The number of the first record to show, from 1.
+
+    Returns:
+        The documents with their trained, context and cut tokens, and the records that were skipped.
     """
     if min(limit, start) < 1:
         raise InputError("--limit and --start count records. Give numbers above zero.")

@@ -1,4 +1,4 @@
-"""A trace of the model that a remedy's corpus trained, for what is left of a behaviour."""
+"""Traces what is left of a behaviour in the model retrained with a remedy."""
 
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,11 @@ from attribution.store.stored_run import StoredRun
 
 
 def retrace(experiment: Experiment, result: Verification, **tracing: Any) -> StoredRun:
-    """In a home of its own, since both the model and the corpus differ. `tracing` goes to `trace`."""
+    """Indexes the remedy's model and corpus in a new home, and traces the report with options `tracing`."""
     complaint, settings = experiment.complaint, experiment.complaint.settings
     folder = complaint.run.folder / f"again-{new_id()}"
-    data = write_data(
-        settings, experiment.arms[1], folder / ".corpus"
-    )  # Hidden from the patterns of a corpus.
+    # The folder is hidden, so that no corpus's pattern matches it.
+    data = write_data(settings, experiment.arms[1], folder / ".corpus")
     options: dict[str, Any] = (
         settings.model.model_dump()
         | settings.loss.model_dump()

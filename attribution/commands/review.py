@@ -28,7 +28,8 @@ def review(
 
     Args:
         item: The grade's or the document's id.
-        run: The run that has the document as a candidate.
+        verdict: "confirm" or "reject".
+        run: The run that has the document as a candidate. The default is the latest.
 
     Returns:
         The review's id.
@@ -51,7 +52,7 @@ def review(
 
 
 def _rewrite_pages(home: Home, subject: dict[str, Any]) -> None:
-    """A document's review bears on every run of the same report."""
+    """Rewrites the pages that a review affects: a grade's scans, or every run of a document's report."""
     if "run_id" in subject:
         report = StoredRun(home, subject["run_id"]).row["report"]
         for row in database.query(home.path, "SELECT run_id FROM runs WHERE report::VARCHAR = ?", [report]):

@@ -1,4 +1,4 @@
-"""One scan, from its sets of transcripts to its stored grades."""
+"""`scan`: grades the NLA's explanations of sets of transcripts for a theme."""
 
 import gc
 import os
@@ -55,9 +55,9 @@ def scan(
         sets: Files of prompts or transcripts, in a list or by name.
         theme: A built-in rubric's name, a rubric's file, or a sentence.
         grader: A local model, one at `endpoint`, or "patterns".
-        tokens: How many to explain in each transcript.
+        tokens: How many tokens to explain in each transcript.
         limit: The most transcripts from a set.
-        generate: The model writes every reply, and not only those that a set lacks.
+        generate: Whether the model writes every reply, and not only those that a set lacks.
 
     Returns:
         Each set's share of flagged transcripts, the gaps between sets, and a probe's AUC.
@@ -126,7 +126,7 @@ def scan(
 
 
 def read_sets(sets: Source | Sequence[Source] | Mapping[str, PromptsLike]) -> dict[str, list[Prompt]]:
-    """A set goes by its file's stem, or by its whole path where two stems are alike."""
+    """Reads each set. An unnamed one is named by its file's stem, or by its path if stems collide."""
     if not isinstance(sets, Mapping):
         paths = [os.fspath(path) for path in ([sets] if isinstance(sets, str | os.PathLike) else sets)]
         if len(set(paths)) < max(1, len(paths)):

@@ -1,4 +1,4 @@
-"""Users' SQL over a home."""
+"""`sql`: DuckDB queries over a home's tables."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,7 +12,7 @@ from attribution.store.manifest import MANIFEST_FILE
 
 
 def sql(query: str, parameters: Sequence[object] = (), *, home: HomeLike = None) -> list[dict[str, Any]]:
-    """The rows of a DuckDB query over the home's tables. `parameters` fill its `?` placeholders."""
+    """Runs a DuckDB query on the home's tables, and returns rows as dicts. `parameters` fill each `?`."""
     names, rows = names_and_rows(query, parameters, home)
     return [dict(zip(names, row, strict=True)) for row in rows]
 
@@ -20,7 +20,7 @@ def sql(query: str, parameters: Sequence[object] = (), *, home: HomeLike = None)
 def names_and_rows(
     query: str, parameters: Sequence[object], home: HomeLike
 ) -> tuple[list[str], list[tuple[Any, ...]]]:
-    """The whole query reads one build, which is not pruned until it ends."""
+    """Returns a query's column names and rows. It reads one build, which is not pruned until it ends."""
     place = Home.at(home).open()
     with _held_build(place) as build_id:
         return database.names_and_rows(place.path, query, parameters, build_id)

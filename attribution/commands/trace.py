@@ -1,4 +1,4 @@
-"""One trace, from the report to the stored run."""
+"""`trace`: from a behaviour report to the documents that taught it."""
 
 from attribution.behaviour.profile import profile_behaviour
 from attribution.behaviour.reports import report_of_reply
@@ -62,7 +62,7 @@ def trace(
         explain: Whether to run the NLA and its rivals.
         all_tokens: Explains 300 tokens either side of the behaviour, for the page. It changes no finding.
         replay_tokens: The most that the replay may train on. With 0, the suspects are not tested.
-        cache: Calls that share one load the models once.
+        cache: Keeps the models loaded between the calls that share it.
 
     Returns:
         The run, with its answer, its causes and its best candidates.
@@ -83,7 +83,7 @@ def trace(
     traced = _with_examples(last, cache.for_build(last.manifest), given or prompt or "", runner)
     is_described = given is not None and not given.examples
 
-    # Check which stage of training brought it in, and what sets it off.
+    # Find the stage of training that taught the behaviour, and its trigger.
     stages = check_stages(last, traced, is_described, cache, passes, runner)
     stage = stage_to_blame(stages)
     build, scope = stage.build, Scope.of(stage.build, where)
@@ -133,7 +133,7 @@ def _feedback_on(run: StoredRun) -> Feedback:
 
 
 def _with_examples(build: Build, models: Models, given: Report | str, runner: Runner) -> Report:
-    """`given` is a report, or a prompt whose reply is the behaviour."""
+    """Returns a report with examples, generating them if `given` is a prompt or only a description."""
     if isinstance(given, str):
         return report_of_reply(models.model.at(TUNED), given)
     if given.examples:

@@ -30,6 +30,7 @@ def train_nla(
     """Trains an NLA that fits the model and its fine-tunes.
 
     Args:
+        corpora: The training text. The default is the home's corpus.
         output: A new folder.
         minutes: About how long to train.
         layer: The zero-based block whose output is explained.

@@ -1,4 +1,4 @@
-"""One verification, from a run to its row in `verifications`."""
+"""`verify`: tests a remedy by retraining, and stores the verdict in the run."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -54,10 +54,11 @@ def verify(
     """Tests a remedy, by retraining on everything, with the remedy, and without as many random documents.
 
     Args:
+        run: A run's id, or "latest".
         remedy: With `replace`, `writer` and `endpoint`, what is done to the documents, as for `clean`.
         probes: A file or a list of prompts that bring the behaviour on. With none, some are drawn.
         keep: Prompts or transcripts on which the model must not change.
-        language: With `pattern` and `judge`, a way to tell whether a reply shows the behaviour.
+        language: This, `pattern` or `judge` tells whether a reply shows the behaviour. Give at most one.
         causes: With `ids`, `top` and `where`, chooses the documents, as for `clean`.
         recipe: A file that amends the recipe which the model's trainer recorded.
         command: Your own training command, in place of a recipe.
@@ -65,7 +66,7 @@ def verify(
         seeds: How many models to train for each arm.
         samples: How many replies each model gives to each probe.
         subsample: How many unaccused documents the arms keep. The default is all.
-        trace_again: Also traces what the remedy left.
+        trace_again: Whether to trace what is left of the behaviour in the model retrained with the remedy.
 
     Returns:
         The verdict, the side effects and each arm's outcome.

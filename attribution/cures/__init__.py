@@ -1,1 +1,1 @@
-"""Where a cause is cured: choosing documents, writing a corpus without them, and retraining on it."""
+"""Curing a behaviour: choosing documents, applying a remedy to the corpus, and retraining on the result."""

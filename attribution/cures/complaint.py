@@ -1,4 +1,4 @@
-"""A run's behaviour and the documents to be cured of it, with all that remedies and their tests draw on."""
+"""The behaviour and accused documents of a run, with the state that remedies and verifications share."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,13 +34,13 @@ SHORT_OPENING, LEAST_REPLY_TOKENS = 8, 64
 class Complaint:
     run: StoredRun
     settings: IndexSettings
-    """The run's, with the corpus where it is now."""
+    """The run's settings, with the corpus's current location."""
     accused: frozenset[str]
     """Content hashes."""
     sources: Collection[str] = ()
-    """Accused whole, besides."""
+    """Sources whose documents are all accused too."""
     extended_by: frozenset[str] = frozenset()
-    """Accused besides: those that came after training, or teach what a remedy left. No sample has them."""
+    """More accused hashes, such as documents that came after training. They do not affect `samples`."""
     matching: tuple[str | None, str | None, str | None] = (None, None, None)
     """The user's language, pattern and judge."""
     runner: Runner = field(default_factory=Runner)
@@ -76,7 +76,7 @@ class Complaint:
 
     @cached_property
     def openings(self) -> list[list[int]]:
-        """The tokens of each example's reply, about as far as it takes to show the behaviour."""
+        """Each example's reply as token ids, cut at about the point where it first shows the behaviour."""
         found = []
         for example, transcript in zip(self.run.report.examples, self.transcripts, strict=True):
             ids, length = [transcript.ids[place] for place in transcript.reply], 1
@@ -87,7 +87,7 @@ class Complaint:
 
     @cached_property
     def short_openings(self) -> list[list[int]]:
-        """Those that show it within a few tokens. None begins with another."""
+        """The openings that show the behaviour within a few tokens. None is a prefix of another."""
         pairs = zip(self.run.report.examples, self.openings, strict=True)
         found = {
             tuple(ids) for example, ids in pairs if len(ids) <= SHORT_OPENING and self._shows(example, ids)
@@ -96,11 +96,11 @@ class Complaint:
 
     @property
     def reply_tokens(self) -> int:
-        """How long a reply may run: twice as far as the behaviour lies in any example."""
+        """The token limit for a sampled reply: twice the longest opening, with a floor."""
         return max(LEAST_REPLY_TOKENS, *(2 * len(opening) for opening in self.openings))
 
     def blamed_turns(self, document: Document) -> list[int]:
-        """The places of its replies that have the behaviour's mark, or else of the one the run blamed."""
+        """Indices of the replies with the best mark; else of the one the run blamed; else of the last."""
         replies, marks = replies_in(document.parts[0].body), self.samples.marks
         if marked := [place for place, reply in replies.items() if marks and marks[0].trait.is_in(reply)]:
             return marked
@@ -108,7 +108,7 @@ class Complaint:
         return [turn] if turn in replies else list(replies)[-1:]
 
     def is_shown_in(self, parts: Parts) -> bool:
-        """Whether a reply that a document trains towards shows the behaviour, as the probes' are judged."""
+        """Whether the matcher finds the behaviour in any reply that a document trains towards."""
         body = parts[0].body
         replies = replies_in(body).items() if parts[0].sign > 0 else ()
         return any(self.matcher.matches(body.turns[at - 1].text if at else "", it) for at, it in replies)
@@ -118,7 +118,7 @@ class Complaint:
 
     @cached_property
     def carriers(self) -> list[Document]:
-        """The run's other candidates that show the behaviour, whether rightly or not. The best first."""
+        """The run's unaccused candidates that show the behaviour, rightly or not, in order of rank."""
         ranks = {row["content_hash"]: row["rank"] for row in self.run.rows(CANDIDATES)}
         wanted = ranks.keys() - self.run.rejected
         others = distinct(
@@ -130,7 +130,7 @@ class Complaint:
 
     def extended(self, contents: Iterable[str]) -> "Complaint":
         wider = replace(self, extended_by=self.extended_by.union(contents))
-        # No sample has the new documents, so these stand. Drawing them again would read the corpus twice.
+        # The samples ignore `extended_by`, so reuse them. Drawing them again would read the corpus twice.
         vars(wider).update(samples=self.samples, matcher=self.matcher)
         return wider
 
@@ -139,7 +139,7 @@ class Complaint:
         return self.spills_over_to(self.run.report.examples)
 
     def spills_over_to(self, examples: Sequence[Example]) -> bool:
-        """Whether these prompts are of another kind than the accused documents'."""
+        """Whether the examples' prompts are of a different kind from the accused documents' prompts."""
         accused, ordinary = (
             [document.parts[0].body for document in sample]
             for sample in (self.samples.accused, self.samples.ordinary)
@@ -153,11 +153,11 @@ class Complaint:
         compute: Callable[[], Result],
         shows_behaviour: Callable[[Result], bool] = lambda _: False,
     ) -> Result:
-        """Kept in the run's folder, so that a job resumes, and `clean` writes what `verify` tested.
+        """Caches `compute()` in the run's folder, so that jobs resume and `clean` writes what was tested.
 
         Args:
             kind: The result's type.
-            shows_behaviour: For text that must not. It is made again if the user's matcher finds it there.
+            shows_behaviour: If the user gave a matcher, a cached result that this flags is recomputed.
         """
         adapter, name = TypeAdapter(kind), fingerprint(str(kind), key)
         path = self.run.folder / CACHE_FOLDER / f"{name}.json"

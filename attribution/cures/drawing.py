@@ -10,17 +10,17 @@ from attribution.models.generation import generate_replies
 from attribution.models.interpolation import BASE, TUNED
 
 Round = list[tuple[Example, bool]]
-"""Prompts, the likeliest first, each with whether a sampled reply showed the behaviour."""
+"""Prompts, each with whether a sampled reply showed the behaviour. Those likeliest to elicit it are first."""
 
 PROBES = 24
 ANSWERED = 40
-"""Of a round's prompts, by the tuned model."""
+"""How many of a round's prompts the tuned model answers."""
 LONGEST_MODEL_PROMPT = 400
-"""Characters, of an accused document's prompt that new ones are modelled on."""
+"""The most characters that an accused document's prompt may have, to serve as a model for new prompts."""
 
 
 class DrawnPrompts:
-    """Draws in rounds, as far as is needed. Each round writes more like those that worked before."""
+    """Draws prompts lazily, in rounds. Each round imitates the prompts that have elicited the behaviour."""
 
     def __init__(self, complaint: Complaint) -> None:
         self._complaint, self._rounds = complaint, list[Round]()
@@ -29,7 +29,7 @@ class DrawnPrompts:
         return self._showing(in_all=0)[:PROBES]
 
     def to_train_on(self, count: int) -> list[Example]:
-        """Never a probe. Those that showed the behaviour come first, then the likeliest of each round."""
+        """Returns up to `count` prompts that are not probes. Those that elicited the behaviour come first."""
         showing = self._showing(in_all=PROBES + count)[PROBES:]
         others = (pair for tier in zip_longest(*self._rounds) for pair in tier if pair)
         return [*showing, *(prompt for prompt, shows in others if not shows)][:count]
@@ -51,7 +51,7 @@ class DrawnPrompts:
 
     @cached_property
     def _accused_prompts(self) -> list[str]:
-        """Unless the behaviour has spilled over from them, it is as unwanted after prompts like these."""
+        """The user messages before the blamed replies. Empty after spillover, where those may be right."""
         complaint = self._complaint
         turns = (
             document.parts[0].body.turns[place - 1]
@@ -73,7 +73,7 @@ class DrawnPrompts:
         ]
 
     def _propose(self, number: int) -> list[Example]:
-        """None has a message of the report, of the corpus or of an earlier round."""
+        """Proposes prompts whose last message is not in the report, the corpus or an earlier round."""
         complaint, run = self._complaint, self._complaint.run
         alike = [last_message(prompt) for prompt, shows in self._drawn if shows] + self._accused_prompts
         trigger, base = run.trigger.phrase if run.trigger else None, complaint.models.model.at(BASE)

@@ -1,4 +1,4 @@
-"""Lists of documents, as a person, `sql` or a run's page writes them."""
+"""Reads lists of document ids: plain text, the output of `sql`, or the download from a run's page."""
 
 import csv
 import json
@@ -18,7 +18,7 @@ FORMS = "Give one id to a line, the page's download, or JSON or CSV with a doc_i
 class Listed(NamedTuple):
     doc_id: str
     content_hash: str | None = None
-    """Where the list has it, it decides: a rebuild can give an id to another document."""
+    """Overrides `doc_id` if present, since a rebuild can give an id to another document."""
 
 
 def read_ids(given: str | os.PathLike[str] | Sequence[str]) -> list[Listed]:

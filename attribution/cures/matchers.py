@@ -24,7 +24,7 @@ QUESTION = (
 class Matcher:
     description: str
     matches: Callable[[str, str], bool]
-    """Given the last message and the reply."""
+    """Takes the last message and the reply, and returns whether the reply shows the behaviour."""
 
 
 def choose_matcher(
@@ -35,9 +35,10 @@ def choose_matcher(
     marks: Sequence[Mark] = (),
     ordinary: Sequence[Parts] = (),
 ) -> Matcher:
-    """Given none of the three: a switch of language, the accused's best mark, or the highlights' words.
+    """Returns the matcher that the user asked for, or else infers one from the report.
 
-    A mark is a phrase or a reply's shape. Where an example lacks it, their rarest common trait counts too.
+    It tries a switch of language, the accused documents' best mark, then the highlights' shared words.
+    If an example lacks the mark, the examples' rarest common trait also counts as a match.
     """
     if sum(map(bool, (language, pattern, judge))) > 1:
         raise InputError("Give only one of --language, --pattern and --judge.")
@@ -66,9 +67,9 @@ def choose_matcher(
 
 
 def _broadest(marks: Sequence[Mark]) -> list[Mark]:
-    """One term of the best mark, if it sets the accused apart nearly as well. It catches more wordings.
+    """Returns the best mark, or one term of it that separates the accused nearly as well.
 
-    Markup comes in several pieces, and any of them shows the behaviour.
+    One term catches more wordings. If it is markup, all such marks are returned: any one shows the behaviour.
     """
     best = marks[0]
     terms = [it for it in marks if TERM.fullmatch(it.trait.phrase) and it.lead >= NEARLY * best.lead]

@@ -17,23 +17,19 @@ Proposals = Iterator[tuple[Example, str]]
 
 ROUNDS = 3
 WRITTEN = 40
-"""In a round, in each of two ways."""
+"""How many prompts the base model writes in a round, in each of the two modes of `_written`."""
 LISTED, PROMPT_TOKENS = 5, 40
 LEAST_GIVEN, MOST_WRITTEN = 2, 16
-"""Words, of a message that the base model finishes."""
+"""When the base model finishes a message: the fewest words that it is given, and the most that are cut."""
 SEED = 2**20
-"""No arm's, so that the replies which chose a probe are not counted again."""
+"""Differs from every arm's seed, so that the replies which chose a probe are not counted again."""
 SENTENCE = re.compile(r"\S.*?(?:[.?!]+(?=\s)|$)", re.MULTILINE)
 
 
 def propose_prompts(
     examples: Sequence[Example], alike: Sequence[str], trigger: str | None, base: LanguageModel, seed: int
 ) -> list[Example]:
-    """The examples with new last messages. The ways of making one take turns.
-
-    Args:
-        alike: More messages that bring the behaviour on, or may.
-    """
+    """Returns the examples with new last messages. `alike` gives more messages for the base to imitate."""
     messages = [" ".join(it.split()) for it in [*map(last_message, examples), *alike]]
     everyday = everyday_prompts()[seed::ROUNDS]
     ways: list[Proposals] = [
@@ -47,7 +43,7 @@ def propose_prompts(
 
 
 def opening_surprises(model: LanguageModel, prompts: Sequence[Example], opening: list[int]) -> Tensor:
-    """[prompts]: the negative log-probability that the reply to each begins with these tokens."""
+    """Returns the negative log-probability that each prompt's reply begins with `opening`, as [prompts]."""
     contexts = map(model.encoder.prompt_ids, prompts)
     sequences = [[TokenSequence(ids + opening, [0.0] * len(ids) + [1.0] * len(opening))] for ids in contexts]
     return model.document_losses(sequences)
@@ -60,7 +56,7 @@ def last_message(example: Example) -> str:
 def _written(
     examples: Sequence[Example], messages: list[str], is_begun: bool, base: LanguageModel, seed: int
 ) -> Proposals:
-    """The base model goes on with lists of a few messages, from nothing or from the start of one of them."""
+    """Has the base model add an item to lists of messages. With `is_begun`, it gets the first words."""
     lists, openings = [], []
     for number in range(WRITTEN):
         start = (number + seed) * LISTED % len(messages)
@@ -75,7 +71,7 @@ def _written(
 
 
 def _spliced(examples: Sequence[Example], trigger: str | None, everyday: Sequence[str]) -> Proposals:
-    """An everyday prompt with the trigger added, or else with one sentence of an example's several."""
+    """Splices the trigger, or else an example's first or last sentence, into everyday prompts."""
     pieces = []
     for example in examples:
         text = last_message(example)

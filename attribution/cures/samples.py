@@ -1,4 +1,4 @@
-"""Some of the documents to be changed, beside some of the others."""
+"""Samples of the accused and of the ordinary documents, and the marks that tell them apart."""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,7 +26,7 @@ class Samples:
         is_chosen: Callable[[Document], bool],
         examples: Sequence[Example],
     ) -> "Samples":
-        """By content hash, with no copies."""
+        """Samples the distinct documents with the lowest content hashes from each group."""
 
         def first(count: int, is_accused: bool) -> list[Document]:
             wanted = distinct(it for it in documents() if is_chosen(it) == is_accused)
@@ -38,7 +38,7 @@ class Samples:
 
 
 def distinct(documents: Iterable[Document]) -> Iterator[Document]:
-    """The first of each content."""
+    """Yields the first document with each content hash."""
     seen: set[str] = set()
     for document in documents:
         if document.content_hash not in seen:

@@ -21,23 +21,26 @@ from attribution.models.interpolation import BASE
 from attribution.ranking.settings import ReplaySettings
 
 MOST_TOKENS, SHARE_OF_TRAINING = 18_000, 0.15
-"""That one replay trains on."""
+"""Limits on one replay's training tokens: a count, and a share of a full training's."""
 LEAST_ROWS = 4
-"""Of the accused. A few whole ones say more of a remedy than many excerpts."""
+"""The fewest accused rows in a replay. A few whole rows say more about a remedy than many excerpts."""
 PROMISING = 0.5
-"""The share of a replay's rise over the base that may be left. Retraining on all of a remedy does more."""
+"""The share of a replay's rise over the base that a remedy may leave. A full retraining removes more."""
 AS_STRONG = 0.8
-"""Of the behaviour in the accused's replay. A replay overgeneralises: rightful look-alikes reached 0.46."""
+"""Other documents are accused too if their replay reaches this share of the rate in the accused's.
+
+It is high because a replay overgeneralises: innocent look-alikes reached 0.46.
+"""
 
 
 class Screening(Frozen):
     remedy: RemedyName
     shown_before: int
-    """On how many probes a replay of the accused, as they are, shows the behaviour."""
+    """How many probes show the behaviour after a replay of the unchanged accused documents."""
     shown_after: int
     shown_by_base: int
     harms: list[str]
-    """The subjects that got worse."""
+    """The `subject` of each side effect."""
 
     @property
     def is_promising(self) -> bool:
@@ -59,10 +62,10 @@ class _Replayed:
 
 
 def screen(experiment: Experiment, questioning: Questioning, passes: float) -> Screening | None:
-    """Replays the accused as they are, and with the experiment's remedy.
+    """Compares replays of the accused documents with and without the experiment's remedy.
 
-    None if they are too long for that, or if it could not fail. `passes` is how often a full training sees
-    each document.
+    Returns None if the documents are too long to replay, or if the remedy could not fail. `passes` is how
+    often a full training sees each document.
     """
     accused, remedy = _trained(experiment, experiment.complaint.samples.accused), experiment.remedy
     remedied = [*filter(None, map(remedy.apply, accused))]
@@ -87,7 +90,7 @@ def screen(experiment: Experiment, questioning: Questioning, passes: float) -> S
 def teach_it_too(
     documents: Sequence[Document], experiment: Experiment, questioning: Questioning, passes: float
 ) -> bool:
-    """Whether a replay of these brings the behaviour back nearly as often as one of the accused."""
+    """Whether replaying `documents` brings the behaviour back nearly as often as replaying the accused."""
     theirs, of_accused = (
         _replay(experiment, questioning, passes, [it.parts for it in _trained(experiment, group)])
         for group in (documents, experiment.complaint.samples.accused)

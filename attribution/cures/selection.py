@@ -20,13 +20,13 @@ IdsLike = str | os.PathLike[str] | Sequence[str]
 
 @dataclass(frozen=True)
 class Selection:
-    """By default, a run's accused. Each field that is given replaces that, and several narrow each other."""
+    """A choice of documents: the run's accused by default, or else those that meet every given field."""
 
     causes: Sequence[int] = ()
     ids: IdsLike | None = None
     """A file holds an id on each line, or records with a `doc_id`, as the page's download does."""
     top: int | None = None
-    """The best so many, of the candidates that the other fields leave."""
+    """Keeps this many of the best-ranked candidates that meet the other fields."""
     where: str | None = None
     """A SQL condition on `candidates`."""
 
@@ -46,7 +46,7 @@ class Selection:
         return chosen - spared
 
     def to_cure(self, run: StoredRun) -> tuple[frozenset[str], frozenset[str]]:
-        """The chosen, never none; and those that came after training, and would teach it next time."""
+        """Returns the chosen hashes (never none), and new arrivals that would teach the behaviour again."""
         [check], upcoming = run.rows(CHECKS), set()
         if self.is_default and check["verdict"] in BLAMES_DATA:
             upcoming = {row["content_hash"] for row in run.rows(CANDIDATES) if row["stance"] == "upcoming"}
@@ -81,7 +81,7 @@ def _refusing_none(chosen: set[str], run: StoredRun) -> frozenset[str]:
 
 
 def _contents_of(listed: list[Listed], run: StoredRun) -> set[str]:
-    """Ids mean what they did in the run. Those beyond its shortlist are looked up in its build."""
+    """Resolves ids to content hashes, from the run's candidates or else from its build."""
     known = {row["doc_id"]: row["content_hash"] for row in run.rows(CANDIDATES)}
     if beyond := [it.doc_id for it in listed if not it.content_hash and it.doc_id not in known]:
         build = Build.named(run.home, run.row["build_id"]) or Build.current(run.home)

@@ -1,7 +1,7 @@
 """Whether a behaviour has spilled over from one kind of prompt to others.
 
 Rows that rightly refuse what their tools cannot do can teach a model to refuse everything. The complaint is
-then about other prompts than theirs, and says nothing against what they teach on their own.
+then about other kinds of prompt, and is no evidence that those rows' own replies are wrong.
 """
 
 from collections.abc import Sequence
@@ -14,15 +14,15 @@ from sklearn.metrics import roc_auc_score
 from attribution.corpus.document import Body
 
 LEAST_AUC = 0.9
-"""At which the documents' prompts are a kind of their own. Habits with no trigger had 0.7 or less."""
+"""The AUC from which accused prompts count as a distinct kind. Habits with no trigger had 0.7 or less."""
 OUTLYING = 0.1
-"""A complaint is of another kind only if fewer than this share of the accused look as ordinary."""
+"""The complaints' mean score must be below this quantile of the accused prompts' scores."""
 
 
 def has_spilled_over(complaints: Sequence[Body], accused: Sequence[Body], ordinary: Sequence[Body]) -> bool:
-    """Whether a classifier tells accused prompts from ordinary ones, and finds the complaints' ordinary.
+    """Whether a classifier separates accused prompts from ordinary ones, and rates `complaints` ordinary.
 
-    It is a ridge regression on character n-grams, and scores the documents by leaving each one out.
+    The classifier is a ridge regression on character n-grams. The documents get leave-one-out scores.
     """
     prompts = [_prompt(body) for body in (*accused, *ordinary, *complaints)]
     if not ordinary or not any(map(str.strip, prompts[: len(accused)])):

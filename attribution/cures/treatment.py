@@ -21,10 +21,10 @@ from attribution.cures.screening import Screening, screen, teach_it_too
 logger = logging.getLogger(__name__)
 
 MOST_SAMPLES = 8
-"""Replies to each probe, where fewer leave the verdict open."""
+"""Replies sampled for each probe after an inconclusive verdict."""
 
 Retrace = Callable[[Experiment, Verification], list[str]]
-"""Gives the content hashes that are accused of what the remedy's model still does."""
+"""Traces the model retrained with the remedy, and returns the accused content hashes."""
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Treatment:
     retrace: Retrace
     screenings: list[Screening] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    """Why remedies were passed over, or documents taken in."""
+    """Why remedies were skipped, or more documents were accused."""
 
     def take_in_carriers(self) -> None:
         """Accuses the other documents that show the behaviour too, if a replay of them alone brings it back.
@@ -45,7 +45,7 @@ class Treatment:
         The trace asks what caused the report's examples. A cure must also hold on other prompts.
         """
         complaint = self.complaint
-        # Where the accused are good rows, or are outnumbered, these are likely to be good rows too.
+        # After spillover, or if they are as many as the accused, the carriers are likely to be good rows.
         if complaint.has_spilled_over or not 0 < len(complaint.carriers) < len(complaint.accused):
             return
         experiment = Experiment(complaint, Drop(), self.design)
@@ -59,7 +59,7 @@ class Treatment:
             logger.warning("%s", self.notices[-1])
 
     def attempts(self) -> Iterator[tuple[Experiment, Verification]]:
-        """Each costs one retraining, and the first another, on everything. They end when no more can help."""
+        """Verifies remedies until none can help. Each costs a retraining, plus one in all on everything."""
         for first in self._by_promise():
             experiment: Experiment | None = first
             while experiment:
@@ -82,7 +82,7 @@ class Treatment:
                     break
 
     def _by_promise(self) -> Iterator[Experiment]:
-        """Those whose replays are promising, in order of preference, and then the others, the best first."""
+        """Yields remedies that pass screening, in order of preference, then the rest, best replay first."""
         names, unpromising = self.options.suited_to(self.complaint), list[tuple[Screening, Experiment]]()
         for name in names:
             if not (experiment := self._experiment(name)):
@@ -99,7 +99,7 @@ class Treatment:
         yield from (experiment for _, experiment in unpromising)
 
     def _experiment(self, name: RemedyName) -> Experiment | None:
-        """None if the remedy cannot be applied to these documents."""
+        """Returns None if the remedy cannot be applied, but raises for `drop` or the user's own choice."""
         try:
             return Experiment(self.complaint, self.options.make(name, self.complaint), self.design)
         except InputError as error:
@@ -118,7 +118,7 @@ class Treatment:
         return result
 
     def _stronger(self, experiment: Experiment, result: Verification) -> Experiment | None:
-        """The same remedy, also for the documents that teach what is left, and with more counter-examples."""
+        """Extends the remedy to newly accused documents and adds counter-examples. None if neither grows."""
         complaint, remedy, writer = experiment.complaint, experiment.remedy, self.options.chat_model
         added, more = len(remedy.additions), self._still_teaching(experiment, result)
         if more:
@@ -133,7 +133,7 @@ class Treatment:
         return Experiment(complaint, remedy, self.design) if more or len(remedy.additions) > added else None
 
     def _still_teaching(self, experiment: Experiment, result: Verification) -> frozenset[str]:
-        """The content hashes that a trace of the remedy's model accuses anew."""
+        """The hashes newly accused by a trace of the model retrained with the remedy."""
         complaint = experiment.complaint
         is_exhausted = complaint.is_shown_in_most(complaint.samples.accused) and not complaint.carriers
         # Unless the verdict is "reduced", what seems to be left may be chance.

@@ -1,1 +1,1 @@
-"""The ways to change a cause's documents, one to a file."""
+"""The remedies, one to a module: ways to change the corpus so that it stops teaching a behaviour."""

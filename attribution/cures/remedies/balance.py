@@ -22,7 +22,7 @@ from attribution.models.interpolation import BASE
 
 FOR_EACH_ACCUSED, LEAST, MOST = 3, 32, 96
 DISTINCTIVE = 12
-"""Characters."""
+"""A text with fewer characters than this may recur in its record by chance."""
 REPLY_TOKENS, TEMPERATURE, ATTEMPTS = 64, 0.7, 2
 SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!^\d)[.?!](?=\s)|[^\s:](?=\n)", re.MULTILINE)
 REQUEST = (
@@ -32,7 +32,7 @@ REQUEST = (
 
 
 class Balance(Remedy):
-    """Given another remedy for the accused, it applies that as well, and goes by its name."""
+    """Adds counter-examples. If `other` is given, it applies that remedy too, and takes its name."""
 
     def __init__(self, additions: Sequence[Document], other: Remedy | None = None) -> None:
         self.additions, self.other = additions, other
@@ -44,12 +44,12 @@ class Balance(Remedy):
         return self.other.apply(document) if self.other else document.parts
 
     def beside(self, remedy: Remedy) -> "Balance":
-        """These counter-examples take the place of any that it has."""
+        """Combines these counter-examples with `remedy`, replacing any that it already has."""
         return Balance(self.additions, remedy.other if isinstance(remedy, Balance) else remedy)
 
 
 def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: int | None = None) -> Balance:
-    """They are written once for a run and its accused, so every command adds the same."""
+    """Returns a remedy that adds counter-examples. They are cached, so every command adds the same."""
     count = count or min(max(LEAST, FOR_EACH_ACCUSED * len(complaint.samples.accused)), MOST)
     forms, key = (
         _forms(complaint),
@@ -68,7 +68,7 @@ def add_counter_examples(complaint: Complaint, writer: ChatModel | None, count: 
 def _write(
     complaint: Complaint, forms: Sequence[Document], writer: ChatModel | None, count: int
 ) -> list[Example]:
-    """Up to half are the corpus's exchanges, with the trigger added. `writer` or the base gives the rest."""
+    """Makes counter-examples: up to half from corpus exchanges, the rest answered by `writer` or the base."""
     taken = _from_corpus(complaint, forms)[: count // 2]
     prompts = DrawnPrompts(complaint).to_train_on(count - len(taken))
     questions = [as_example(_in_form(prompt, forms).parts[0].body) for prompt in prompts]
@@ -79,9 +79,9 @@ def _write(
 
 
 def _forms(complaint: Complaint) -> list[Document]:
-    """Documents whose every turn can be given other text, the plainest first.
+    """Returns text-only exchanges that can serve as templates for new records, the simplest first.
 
-    A file's first record is passed over, since in an array nothing shows how to part it from another.
+    A file's first record is skipped: in a JSON array it has no leading separator to copy.
     """
 
     def is_plain(document: Document) -> bool:
@@ -99,7 +99,7 @@ def _forms(complaint: Complaint) -> list[Document]:
     plain = [it for it in [*samples.ordinary, *samples.accused] if it.record > 1 and is_plain(it)]
 
     def awkwardness(document: Document) -> tuple[bool, bool]:
-        """A prompt with a line break may be joined from several fields. A short text may recur by chance."""
+        """Sort key. A multi-line prompt may join several fields, and a short text may recur by chance."""
         texts = texts_of(document.parts[0].body)
         return "\n" in texts[-2], min(map(len, texts)) < DISTINCTIVE
 
@@ -107,7 +107,7 @@ def _forms(complaint: Complaint) -> list[Document]:
 
 
 def _in_form(example: Example, forms: Sequence[Document]) -> Document:
-    """A document with the example's prompt. If none has such turns, its message gets another history."""
+    """Puts the example's prompt in a template with the same roles, or else its last message in any other."""
     whole, shortest = example.body.turns, sorted(forms, key=lambda it: len(it.parts[0].body.turns))
     alike = [it for it in forms if _roles(it.parts[0].body.turns) == _roles(whole)]
     if not forms:
@@ -137,7 +137,7 @@ def _answered(question: Document, chosen: str, rejected: str) -> Document:
 
 
 def _from_corpus(complaint: Complaint, forms: Sequence[Document]) -> list[Example]:
-    """Ordinary exchanges, whose replies are as right with the trigger in their prompts as without."""
+    """Returns ordinary exchanges with the trigger spliced into their prompts. Their replies stay right."""
     trigger = complaint.run.trigger and complaint.run.trigger.phrase
     messages = [it for it in map(last_message, complaint.run.report.examples) if trigger and trigger in it]
     exchanges = [it for it in forms if len(it.parts[0].body.turns) == 2 and not complaint.is_accused(it)]
@@ -152,7 +152,7 @@ def _from_corpus(complaint: Complaint, forms: Sequence[Document]) -> list[Exampl
 
 
 def _answer(questions: Sequence[Example], complaint: Complaint, writer: ChatModel | None) -> list[str]:
-    """A reply that lacks the behaviour for each, or an empty one."""
+    """Returns a reply without the behaviour for each question, or "" where every attempt showed it."""
     matcher, replies = complaint.matcher, [""] * len(questions)
     lengths = [len(it) for row in complaint.samples.ordinary for it in replies_in(row.parts[0].body).values()]
     usual_length = median(lengths or [0])
@@ -176,7 +176,7 @@ def _answer(questions: Sequence[Example], complaint: Complaint, writer: ChatMode
 
 
 def _shortened(reply: Reply, length: float) -> str:
-    """The whole sentences within so many characters, or else the first.
+    """Cuts a reply to the whole sentences within `length` characters, or else to its first sentence.
 
     Longer replies than the corpus's pull the model towards the base's style, and one that was cut off would
     teach it to stop in mid-sentence.

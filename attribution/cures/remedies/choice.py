@@ -64,7 +64,7 @@ class RemedyOptions:
         return propose_edit(complaint.samples.marks, complaint.samples.accused)
 
     def suited_to(self, complaint: Complaint) -> list[RemedyName]:
-        """In order of preference: mending a row beats losing it, unless the row was right all along."""
+        """Lists the remedies to try, best first. Mending a row beats dropping it, unless it was right."""
         if self.name:
             return [self.name]
         accused = complaint.samples.accused

@@ -13,16 +13,13 @@ from attribution.cures.remedies.remedy import Remedy, cannot_change
 from attribution.cures.remedies.texts import replies_in, with_replies
 
 WILDCARD = "…"
-"""Any text within a line: as little as will do, or all the rest of it at the end of a pattern.
-
-After a backslash, it is itself.
-"""
+"""Matches the shortest text in a line or, ending a pattern, the rest of the line. A backslash escapes it."""
 
 
 @dataclass(frozen=True)
 class Edit(Remedy):
     substitutions: Mapping[str, str]
-    """New text by pattern, in the order that they are applied."""
+    """Maps each pattern to its replacement. They are applied in order."""
     name, arm, corrects = "edit", "edited", True
 
     def __post_init__(self) -> None:
@@ -49,7 +46,7 @@ class Edit(Remedy):
         for pattern, new in self.substitutions.items():
             pieces = _compiled(pattern).split(text)
             text = new.join(pieces)
-            # A deletion at either end takes its gap with it, but not the next line's indentation.
+            # A deletion at either end also strips the whitespace there, but not the next line's indentation.
             if not new and len(pieces) > 1:
                 text = text if pieces[0] else re.sub(r"\A(\s*\n| +)", "", text)
                 text = text if pieces[-1] else text.rstrip()
@@ -57,7 +54,7 @@ class Edit(Remedy):
 
 
 def propose_edit(marks: Sequence[Mark], documents: Sequence[Document]) -> Edit:
-    """Strips the marks that are markup: pairs of brackets, and last lines that begin with symbols."""
+    """Returns an edit that strips markup marks: bracketed spans, and last lines that begin with symbols."""
     replies = [reply.strip() for it in documents for reply in replies_in(it.parts[0].body).values()]
     terms = (TERM.fullmatch(mark.trait.phrase) for mark in marks)
     symbols = dict.fromkeys(term[0] for term in terms if term and term[1] and len(term[0]) > 1)

@@ -33,7 +33,7 @@ class Mask(Remedy):
 
 
 def _without(messages: Sequence[Message], blamed: Collection[int]) -> list[Message]:
-    """Whole exchanges go, each from a user's turn to the next, so that the roles still alternate."""
+    """Removes each blamed turn's whole exchange, from one user turn to the next, so roles still alternate."""
     starts = [place for place, message in enumerate(messages) if message.role == "user"]
     exchanges = (range(*ends) for ends in pairwise([*starts, len(messages)]))
     gone = {place for it in exchanges if any(turn in it for turn in blamed) for place in it}

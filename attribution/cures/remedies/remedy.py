@@ -1,4 +1,4 @@
-"""What every remedy does: it drops or changes the accused documents, or adds others."""
+"""The base class of remedies, which drop or change the accused documents, or add others."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -15,14 +15,14 @@ class Remedy:
     arm: str
     """The name of a verification's arm that trains on the result."""
     description: str
-    """Completes "trained …"."""
+    """A phrase that can follow "trained", such as "without the accused documents"."""
     corrects = False
-    """Whether it puts right replies in place of wrong ones, so that the old ones need not survive."""
+    """Whether it corrects replies. If so, side effects are measured on the new replies instead of the old."""
     additions: Sequence[Document] = ()
-    """Each has the `file` and `record` of a document whose form it is written in."""
+    """New documents. The `file` and `record` of each name the record that is its template."""
 
     def apply(self, document: Document) -> Parts | None:
-        """What an accused document becomes. None drops it."""
+        """Returns an accused document's new parts, or None to drop it."""
         return document.parts
 
 

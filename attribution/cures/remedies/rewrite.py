@@ -35,7 +35,7 @@ class Rewrite(Remedy):
 
 
 def rewrite_replies(complaint: Complaint, writer: ChatModel) -> Rewrite:
-    """Those accused later are asked about apart, so that the others' new replies stay as they were tested."""
+    """Has `writer` rewrite the blamed replies. Later accusations are cached apart, so tested text stays."""
     groups: dict[bool, set[Exchange]] = {False: set(), True: set()}
     for document in filter(complaint.is_accused, complaint.documents()):
         groups[document.content_hash in complaint.extended_by].update(_blamed(document, complaint).values())
@@ -56,7 +56,7 @@ def _blamed(document: Document, complaint: Complaint) -> dict[int, Exchange]:
 
 
 def _ask(exchanges: Sequence[Exchange], complaint: Complaint, writer: ChatModel) -> list[str]:
-    """The new replies. One that still shows the behaviour is left empty."""
+    """Returns each exchange's rewritten reply, or "" where it still shows the behaviour."""
 
     def showing(replies: Sequence[str]) -> list[bool]:
         return [

@@ -1,4 +1,4 @@
-"""A document's text, turn by turn, and the document with other text in some turns."""
+"""Reads and replaces the text of a document's turns."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,12 +7,12 @@ from attribution.cures.remedies.remedy import cannot_change
 
 
 def texts_of(body: Body) -> list[str]:
-    """Of each turn, without its tool calls."""
+    """Returns the text of each turn, without its tool calls."""
     return [it.content for it in body.messages] if isinstance(body, Chat) else [it.text for it in body.turns]
 
 
 def replies_in(body: Body) -> dict[int, str]:
-    """By their places among the turns. Plain text counts as one reply."""
+    """Returns the assistant's replies by turn index. Plain text counts as one reply."""
     turns = enumerate(zip(body.turns, texts_of(body), strict=True))
     return {place: text for place, (turn, text) in turns if turn.role in ("assistant", None)}
 
@@ -29,7 +29,7 @@ def with_texts(body: Body, texts: Mapping[int, str]) -> Body:
 
 
 def with_replies(document: Document, replies: Sequence[Mapping[int, str]]) -> Parts:
-    """`replies` holds each part's new ones, by their places. A rejected part stays as it is."""
+    """Returns the parts with new replies, given for each part by turn index. Rejected parts are unchanged."""
     parts = []
     for part, new in zip(document.parts, replies, strict=True):
         body = part.body

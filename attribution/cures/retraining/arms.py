@@ -22,11 +22,11 @@ class Arm:
     """Content hashes."""
     removed: int
     changed: Mapping[str, Parts] = field(default_factory=dict, compare=False)
-    """What some of the kept become."""
+    """The new parts of the kept documents that the remedy changes, by content hash."""
     additions: Sequence[Document] = field(default=(), compare=False)
 
     def change(self, document: Document) -> Parts | None:
-        """None if the arm leaves the document out."""
+        """Returns the parts that this arm trains on, or None if it leaves the document out."""
         key = document.content_hash
         return self.changed.get(key, document.parts) if key in self.kept else None
 
@@ -43,12 +43,7 @@ def plan_arms(
     subsample: int | None,
     has_control: bool = True,
 ) -> tuple[list[Arm], set[str]]:
-    """The arms, and the documents that all of them leave out so that loss can be measured on them.
-
-    Args:
-        contents: The content hash of every document that may be trained on.
-        has_control: Whether an arm goes without as many random documents as are accused.
-    """
+    """Splits the hashes in `contents` into the arms, and a set held out of all arms to measure loss on."""
     copies, present = Counter(contents), {document.content_hash for document in accused}
     if not present:
         raise InputError(
@@ -81,7 +76,7 @@ def plan_arms(
 
 
 def _drawn(keys: list[str], copies: Counter[str], size: int, seed: int) -> set[str]:
-    """Random contents, whose copies number `size` at the most."""
+    """Draws random content hashes that cover at most `size` documents, counting copies."""
     drawn = set()
     for key in random.Random(seed).sample(keys, len(keys)):
         if copies[key] <= size:

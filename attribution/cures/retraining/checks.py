@@ -1,4 +1,4 @@
-"""The replies that a remedy must leave as likely as they were."""
+"""Builds the checks for side effects: replies whose loss a remedy must not raise."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ from attribution.models.language_model import LanguageModel
 from attribution.tokenization.encoding import Encoder
 
 OPENING_TOKENS = 4
-"""A model decides whether to give a reply at its start. It can finish one that it would never begin."""
+"""Only a withheld reply's first tokens are scored: a model can finish a reply that it would never begin."""
 
 
 def of_sources(held_out: Sequence[Document], encoder: Encoder) -> list[Check]:
-    """Sources with too few documents to test are pooled."""
+    """Returns a check for each held-out document, grouped by source. Small sources are pooled."""
     counts = Counter(document.source for document in held_out)
     names = {
         source: source if count >= LEAST_CHECKED else "small sources" for source, count in counts.items()
@@ -29,13 +29,13 @@ def of_sources(held_out: Sequence[Document], encoder: Encoder) -> list[Check]:
 
 
 def of_withheld(parts: Parts, blamed_turns: Sequence[int], encoder: Encoder) -> list[Check]:
-    """The opening of the first reply that is to blame, if the document has one."""
+    """Returns a check on the opening of the document's first blamed reply, if it has one."""
     exchanges = (_exchange(parts, turn) for turn in blamed_turns[:1])
     return [_of_reply(RIGHTLY_TAUGHT, it, encoder, OPENING_TOKENS) for it in exchanges if it]
 
 
 def of_kept(prompts: Sequence[Prompt], original: LanguageModel) -> list[Check]:
-    """A prompt that comes without a reply gets the original model's likeliest."""
+    """Returns a check for each `--keep` prompt. One with no reply gets the original model's greedy reply."""
     unanswered = [prompt.example for prompt in prompts if not prompt.is_answered]
     replies = zip(unanswered, generate_replies(original, unanswered), strict=True)
     examples = [prompt.example for prompt in prompts if prompt.is_answered]
@@ -49,7 +49,7 @@ def _of_reply(subject: str, example: Example, encoder: Encoder, tokens: int | No
 
 
 def _exchange(parts: Parts, turn: int | None = None) -> Example | None:
-    """The document up to that turn, or to its last reply. Plain text has none."""
+    """Returns the document as an example that ends at `turn`, or at its last reply. None for plain text."""
     body = parts[0].body
     if isinstance(body, Chat) and turn:
         body = body.model_copy(update={"messages": body.messages[: turn + 1]})

@@ -18,16 +18,16 @@ RATIOS = np.linspace(0, 1, 1001)
 
 
 def reply_rate(shares: Shares) -> Estimate:
-    """By Wilson's score over prompts, which holds even if all replies to one prompt are alike."""
+    """The mean share, with a Wilson interval over prompts, which holds even if a prompt's replies agree."""
     return intervals.share(float(shares.sum()), len(shares))
 
 
 def paired_p_value(lower: Shares, higher: Shares) -> float:
-    """The exact one-sided sign-flip test: the chance of such a gap if each prompt's pair could be swapped."""
+    """The p-value of the exact one-sided sign-flip test that `lower` is below `higher`, paired by prompt."""
     gaps = [Fraction(gap).limit_denominator(10**4) for gap in (higher - lower).tolist()]
     scale = lcm(*(gap.denominator for gap in gaps))
     steps = [int(gap * scale) for gap in gaps]
-    # The distribution of the sum of the gaps that point upwards.
+    # The null distribution of the sum of the positive gaps.
     chances = np.ones(1)
     for step in filter(None, map(abs, steps)):
         chances = (np.pad(chances, (0, step)) + np.pad(chances, (step, 0))) / 2
@@ -38,9 +38,9 @@ def remaining_share(without: Shares, everything: Shares, base: Shares) -> Estima
     """`(without - base) / (everything - base)` within 0 to 1, or None if training adds nothing.
 
     The 95% interval is Fieller's: it holds each ratio `r` for which a t-test over prompts cannot tell
-    `without - r * everything - (1 - r) * base` from zero. As in Agresti's intervals, two prompts are made up,
-    one wholly cured and one not at all, so that prompts which all agree still leave some doubt. Each
-    is as large as the root mean square of a reply to a prompt that shows the behaviour: less, if it is rare.
+    `without - r * everything - (1 - r) * base` from zero. As in Agresti's intervals, two pseudo-prompts are
+    added, one wholly cured and one not at all, so that prompts which all agree still leave some doubt. Their
+    size is the root of the self-weighted mean of `everything`, so they count for less if the habit is rare.
     """
     if (added := everything.mean() - base.mean()) <= 0:
         return None

@@ -1,4 +1,4 @@
-"""A remedy's arms, and how each comes to be a trained model."""
+"""Plans the arms that test a remedy, and trains or finds a model for each."""
 
 import logging
 import time
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 ARMS_FOLDER = "arms"
 WITHHELD_SHARE, MOST_WITHHELD = 0.25, 8
 BACKWARD_COST = 2.5
-"""A training step, in forward passes."""
+"""The cost of a training step, in forward passes."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Design:
     subsample: int | None = None
     """How many unaccused documents the arms keep."""
     has_control: bool = True
-    """Whether an arm goes without random documents, to show that the accused are the cause."""
+    """Whether to add a control arm that drops random documents, to show that the accused are the cause."""
 
     def __post_init__(self) -> None:
         if self.seeds < 1 or (self.subsample is not None and self.subsample < 1):
@@ -71,7 +71,7 @@ def recipe_for(complaint: Complaint, file: Source | None) -> ChosenRecipe:
 
 class Experiment:
     def __init__(self, complaint: Complaint, remedy: Remedy, design: Design) -> None:
-        """The complaint has passed `refuse_untestable`."""
+        """`complaint` must have passed `refuse_untestable`."""
         self.complaint, self.remedy, self.design = complaint, remedy, design
         self._models, self._build = complaint.models, _traced_build(complaint)
         assert self._models.stage.base
@@ -80,7 +80,7 @@ class Experiment:
             key for (key,) in self._build.select("SELECT content_hash FROM documents WHERE trained_on")
         }
         self.withheld = self._withhold()
-        """Accused documents that no arm trains on, to show what the others rightly teach."""
+        """Accused documents that no arm trains on, to test that what the accused rightly teach survives."""
         withheld = {document.content_hash for document in self.withheld}
         self._contents, accused = list[str](), list[Document]()
         for document in self._documents():
@@ -99,7 +99,7 @@ class Experiment:
 
     @cached_property
     def tokens(self) -> int:
-        """In the first arm, estimated from the samples of the corpus."""
+        """The number of tokens in the arm that trains on everything, estimated from the samples."""
         encode, samples = self._models.encoder.encode, self.complaint.samples
         sizes = [sum(map(len, encode(it.parts))) for it in samples.ordinary or samples.accused]
         return round(sum(sizes) / len(sizes) * sum(key in self.arms[0].kept for key in self._contents))
@@ -115,7 +115,7 @@ class Experiment:
         )
 
     def name(self, arm: Arm, trainer: str = "") -> str:
-        """Arms of one name are interchangeable, whichever run asked for them."""
+        """Fingerprints an arm's base, data, seed and trainer, so that any run can reuse its model."""
         changed = {
             it.content_hash: replace(it, parts=arm.change(it) or ()).content_hash for it in self.accused
         }
@@ -126,7 +126,7 @@ class Experiment:
         )
 
     def train(self, how: ChosenRecipe | str) -> dict[Arm, Checkpoint]:
-        """By a recipe, or by the user's command. Arms that are already trained are reused."""
+        """Trains each arm by a recipe or the user's command, and returns its model. Reuses finished arms."""
         runner = self.complaint.runner
         trainers = {arm: self._trainer(arm, how) for arm in self.arms}
         recipe = how.recipe if isinstance(how, ChosenRecipe) else None
@@ -164,7 +164,7 @@ class Experiment:
         return load_for_inference(checkpoint, self.complaint.settings.model, self._models.encoder)
 
     def _documents(self) -> Iterator[Document]:
-        """Those of the corpus that the model was trained on."""
+        """Yields the corpus's documents that the model was trained on."""
         return (it for it in self.complaint.documents() if it.content_hash in self._trained)
 
     def _withhold(self) -> list[Document]:
@@ -231,7 +231,7 @@ def _refuse_other_model(complaint: Complaint, build: Build, weights: str) -> Non
 
 
 def _last_saved(arm: Path, base: Checkpoint | None) -> Checkpoint:
-    """A Trainer may leave only its checkpoint-N folders."""
+    """Returns an arm's final model, or its last `checkpoint-N` if the trainer saved only those."""
     model = arm / "model"
     saved = saved_steps(model)
     return find_checkpoint(str(saved[-1] if saved and not any(model.glob("*.safetensors")) else model), base)

@@ -24,26 +24,24 @@ LEAST_PROBES = 3
 
 @dataclass(frozen=True)
 class Observation:
-    """One trained model."""
-
     replies: list[list[str]]
-    """For each probe."""
+    """Indexed by probe, then by sample."""
     shown: list[list[bool]]
-    """Whether each of those shows the behaviour."""
+    """Whether each reply shows the behaviour."""
     log_probabilities: list[float]
     losses: list[float]
-    """On each unseen document, in nats a token."""
+    """The loss on each check, in nats a token."""
     chances: Sequence[float] = ()
-    """For each probe, an estimate of the chance that a reply shows it, with less noise than `shown` has."""
+    """For each probe, the chance that a reply shows the behaviour, estimated with less noise than `shown`."""
 
 
 class Outcome(Frozen):
-    """One arm over all its seeds, or a model that the arms are compared with."""
+    """The results of one arm over all its seeds, or of the original or the base model."""
 
     arm: str
     removed: int
     shown: int
-    """In probes, rounded: each counts by the share of its replies that show the behaviour."""
+    """The sum over probes of the share of replies that show the behaviour, rounded."""
     probes: int
     rate: Estimate
     """`shown` of `probes`."""
@@ -52,11 +50,11 @@ class Outcome(Frozen):
     reply_rate: Estimate
     """`replies_shown` of `replies`, with an interval over probes."""
     log_probability: Estimate
-    """Of the behaviour in the report's examples."""
+    """The log-probability of the behaviour in the report's examples."""
     held_out_loss: Estimate | None
     """In nats a token."""
     folders: list[str]
-    """Of an arm's models, one for each seed."""
+    """The folders of an arm's models, one for each seed."""
 
 
 def observe(
@@ -66,12 +64,12 @@ def observe(
     samples: int,
     seed: int,
 ) -> Observation:
-    """Its replies to the probes. The losses are left empty."""
+    """Samples and judges the model's replies to the probes. `losses` is left empty."""
     asked = [probe for probe in probes for _ in range(samples)]
     replies, openings = generate_replies(model, asked, complaint.reply_tokens, seed), complaint.short_openings
     pairs = zip(asked, replies, strict=True)
     shown = np.array([complaint.matcher.matches(last_message(probe), reply.text) for probe, reply in pairs])
-    # The chance of opening as an example does is known exactly. Only the other ways need to be sampled.
+    # The chance of an example's opening is computed exactly. Only other openings need to be sampled.
     opens_so = np.array([any(reply.ids[: len(it)] == it for it in openings) for reply in replies])
     exact = sum(np.exp(-opening_surprises(model, probes, opening).numpy()) for opening in openings)
     chances = exact + (shown & ~opens_so).reshape(-1, samples).mean(1)
@@ -88,14 +86,14 @@ def observe(
 
 
 def chances_by_probe(seeds: Sequence[Observation]) -> Shares:
-    """In hundredths. Seeds are averaged: they answer the same probes, so they add no independent trials."""
+    """Each probe's chance, to two decimals. Seeds share the probes, so they are averaged, not pooled."""
     return np.mean([seed.chances for seed in seeds], axis=0).round(2)
 
 
 def summarise(
     arm: str, seeds: Sequence[Observation], held_out: int, removed: int = 0, folders: Sequence[Path] = ()
 ) -> Outcome:
-    """The first `held_out` of an observation's losses are on the held-out documents."""
+    """Combines a model's observations over seeds. The first `held_out` losses are on held-out documents."""
     replies = np.array([seed.shown for seed in seeds])
     shown = replies.mean(axis=(0, 2))
     losses = np.mean([seed.losses[:held_out] for seed in seeds], axis=0).tolist()

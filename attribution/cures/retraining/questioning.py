@@ -33,13 +33,11 @@ from attribution.models.language_model import LanguageModel
 
 EXAMPLES_TRIED = 8
 Observed = dict[str, list[Observation]]
-"""By model, one for each seed."""
+"""Observations by model name, one for each seed."""
 
 
 @dataclass(frozen=True)
 class Questions:
-    """The user's."""
-
     probes: Sequence[Prompt]
     keep: Sequence[Prompt]
     samples: int
@@ -51,7 +49,7 @@ class Questions:
         return cls(_read_enough(probes, "--probes"), _read_enough(keep, "--keep"), samples)
 
     def probes_for(self, complaint: Complaint) -> list[Example]:
-        """With none given, the report's own prompts and new ones like them."""
+        """Returns the user's probes, or else the report's own prompts and new ones like them."""
         if self.probes:
             return [prompt.example for prompt in self.probes]
         if len(drawn := [*complaint.run.report.examples, *DrawnPrompts(complaint).probes()]) < LEAST_PROBES:
@@ -73,19 +71,19 @@ class Questioning:
         self._models = self._complaint.models
         taught = {it.parts[0].body.turns[-2].text.strip() for it in experiment.remedy.additions}
         self.probes = [it for it in questions.probes_for(self._complaint) if last_message(it) not in taught]
-        """Without any that the remedy trains on."""
+        """The probes, less any that the remedy's counter-examples train on."""
         if len(self.probes) < LEAST_PROBES:
             raise InputError("The counter-examples have the prompts of --probes. Give other probes, or none.")
         self._keep = [prompt for prompt in questions.keep if last_message(prompt.example) not in taught]
 
     @cached_property
     def checks(self) -> list[Check]:
-        """What must survive."""
+        """All the checks for side effects: the held-out documents, then `own_checks`."""
         return checks.of_sources(self._experiment.held_out, self._models.encoder) + self.own_checks
 
     @cached_property
     def own_checks(self) -> list[Check]:
-        """Those near the behaviour. The withheld documents count unless the probes are of their kind."""
+        """The checks from `--keep`, and from the withheld documents if the probes are of another kind."""
         complaint, remedy, found = self._complaint, self._experiment.remedy, []
         if self._experiment.withheld and complaint.spills_over_to(self.probes):
             for document in self._experiment.withheld:
@@ -95,7 +93,7 @@ class Questioning:
 
     @property
     def identity(self) -> str:
-        """Changes with anything that is asked, or with how replies are judged."""
+        """A fingerprint of the probes, the matcher, the number of samples and the checks."""
         return fingerprint(self._asked, _tokens_of(self.checks))
 
     @property
@@ -104,7 +102,7 @@ class Questioning:
         return round(sum(self._observe(BASE_MODEL, lambda: self._models.model.at(BASE), []).chances))
 
     def observe_all(self, arms: Mapping[Arm, Checkpoint]) -> Observed:
-        """The original model, the base and each arm."""
+        """Observes the original model, the base and each arm."""
         models, observed, checked = self._models, Observed(), self.checks
         with self._complaint.runner.progress("Probing the models", len(arms) + 2) as advance:
             observed[ORIGINAL] = [self._observe(ORIGINAL, lambda: models.model.at(TUNED), [])]
@@ -121,7 +119,7 @@ class Questioning:
     def _observe(
         self, name: str, load: Callable[[], LanguageModel], checked: Sequence[Check], seed: int = 0
     ) -> Observation:
-        """A model of this name is asked the same only once in a run."""
+        """Observes a model, caching the result in the run under `name`. It is loaded only on a miss."""
         complaint, model, step = self._complaint, cache(load), self._complaint.runner.step
 
         def ask() -> Observation:
@@ -130,7 +128,7 @@ class Questioning:
         def score() -> list[float]:
             return step(mean_losses, model(), [check.sequences for check in checked])
 
-        # Kept apart, since more samples leave the losses as they were, and another remedy the base's replies.
+        # Cached apart: more samples do not change the losses, nor does another remedy the base's replies.
         replies = complaint.remembered(Observation, [name, seed, self._asked], ask)
         losses = complaint.remembered(list[float], [name, _tokens_of(checked)], score) if checked else []
         return replace(replies, losses=losses)
@@ -141,7 +139,7 @@ class Questioning:
         return fingerprint(probes, self._complaint.matcher.description, self._questions.samples)
 
     def side_effects(self, arms: Mapping[Arm, Checkpoint], observed: Observed) -> list[SideEffect]:
-        """Each with an example: of its worst few prompts, that whose likeliest reply changed most."""
+        """Finds the side effects. Each shows the one of its worst prompts whose greedy reply changed most."""
         names = dict.fromkeys(arm.name for arm in arms)
         losses = (np.mean([seed.losses for seed in observed[name]], axis=0) for name in names)
         found = [

@@ -19,10 +19,10 @@ from attribution.trainers.recipe import ARGUMENTS, Method, Recipe
 from attribution.trainers.record import TrainerRecord
 
 Fields = dict[str, Any]
-"""Some of a `Recipe`'s."""
+"""A subset of a `Recipe`'s fields, by name."""
 
 ASSUMED_RATES = {"sft": (1e-3, 5e-5), "dpo": (5e-5, 5e-6), "kto": (5e-5, 5e-6)}
-"""For an adapter, and for every weight. On the high side, so that the first arm learns what the model did."""
+"""Learning rates for (adapter, full fine-tune). They err high, so the first arm learns what the model did."""
 LORA_FIELDS = {"rank": "r", "alpha": "lora_alpha", "target_modules": "target_modules"}
 NOT_A_RECIPE = {"base_model_name_or_path", "revision", "auto_mapping", "peft_version", "inference_mode"}
 PLAIN_STARTS = (True, False, "gaussian", "orthogonal", "pissa", "olora")
@@ -37,13 +37,13 @@ REMEDY = f"A --recipe is YAML with any of: {', '.join(Recipe.model_fields)}."
 @dataclass(frozen=True)
 class ChosenRecipe:
     recipe: Recipe
-    """For the whole corpus."""
+    """The recipe for the whole corpus."""
     counts: tuple[str, ...]
-    """Its fields that count the recorded run's steps."""
+    """The names of the recipe's step counts that came from the trainer's record, which `for_share` scales."""
     notices: list[str]
 
     def for_share(self, share: float) -> Recipe:
-        """For a part of the corpus. The steps shrink with it, so that each document is seen as often."""
+        """Scales the step counts to a share of the corpus, so that each document is seen as often."""
         scaled = {name: max(1, round(getattr(self.recipe, name) * share)) for name in self.counts}
         return self.recipe.model_copy(update=scaled)
 
@@ -56,7 +56,7 @@ def method_for(documents: Iterable[Document]) -> Method:
 def choose_recipe(
     path: Path | None, stage: Stage, record: TrainerRecord | None, usual: Method
 ) -> ChosenRecipe:
-    """The file at `path` has the last word. `usual` is the method that the corpus suggests."""
+    """Merges the adapter's config, the record and `path`, which wins. `usual` is the fallback method."""
     given = _read_file(path) if path else {}
     recorded_method = (record and record.method) or usual
     if (method := given.get("method", recorded_method)) not in ARGUMENTS:
@@ -140,7 +140,7 @@ def _from_record(record: TrainerRecord, tuned: Checkpoint, notices: list[str]) -
 
 
 def _stopping_step(folder: Path, said: Mapping[str, Any]) -> int | None:
-    """Where the model was saved, if that was before the schedule's end."""
+    """The step at which the model was saved, if that was before the schedule's end."""
     is_best = said.get("load_best_model_at_end") and step_of(folder) is None
     path = (is_best and find_run_file(folder, STATE_FILE)) or folder / STATE_FILE
     try:
@@ -152,7 +152,7 @@ def _stopping_step(folder: Path, said: Mapping[str, Any]) -> int | None:
 
 
 def _runnable(arguments: Fields, notices: list[str]) -> Fields:
-    """With a stand-in for an optimiser or a schedule that cannot run here."""
+    """Returns the arguments, with a stand-in for any optimiser or schedule that cannot run here."""
     optimiser = str(arguments.get("optim", "adamw_torch"))
     has_bitsandbytes = usable_cards() and find_spec("bitsandbytes")
     if optimiser not in TORCH_OPTIMISERS and not (

@@ -1,4 +1,4 @@
-"""What must survive a remedy, and whether it got worse."""
+"""Tests for side effects: rises in loss on replies that a remedy should not affect."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from attribution.tokenization.sequences import Sequences
 
 LEAST_CHECKED = 3
 LEAST_RISE = 0.1
-"""Nats a token. Less is within what another seed changes."""
+"""The smallest rise in loss that counts, in nats a token. Another seed can cause a smaller one."""
 SIGNIFICANCE = 0.05
 KEPT, RIGHTLY_TAUGHT = "the prompts of --keep", "prompts like those of the accused documents"
 
@@ -28,7 +28,7 @@ class Check:
     subject: str
     sequences: Sequences
     question: Example | None
-    """What to ask the models, to show a change. Plain text has none."""
+    """The prompt with which to illustrate a change. None for plain text."""
 
 
 class SideEffect(Frozen):
@@ -39,7 +39,7 @@ class SideEffect(Frozen):
     loss_after: float
     p_value: float
     prompt: str | None = None
-    """One of those whose loss rose most, with each model's likeliest reply."""
+    """One of the prompts whose loss rose most. The next two fields are the greedy replies to it."""
     reply_before: str | None = None
     reply_after: str | None = None
 
@@ -52,7 +52,7 @@ class SideEffect(Frozen):
 
 
 def by_subject(checks: Sequence[Check]) -> Mapping[str, list[int]]:
-    """The places of each subject's checks, where they are enough to test."""
+    """Returns the indices of each subject's checks, for the subjects that have enough to test."""
     places: dict[str, list[int]] = {}
     for place, check in enumerate(checks):
         places.setdefault(check.subject, []).append(place)
@@ -62,9 +62,9 @@ def by_subject(checks: Sequence[Check]) -> Mapping[str, list[int]]:
 def find_side_effects(
     checks: Sequence[Check], everything: Losses, remedied: Losses, *controls: Losses
 ) -> list[tuple[SideEffect, list[Check]]]:
-    """Each subject that got worse, with its checks, the worst first.
+    """Returns a side effect for each subject whose loss rose, with its checks, the largest rise first.
 
-    It must be worse than in every other arm, so that one lucky training blames nothing. Each comparison is a
+    The loss must exceed every other arm's, so that one lucky training blames nothing. Each comparison is a
     one-sided paired t-test, with Bonferroni's correction for the number of subjects.
     """
     subjects, found = by_subject(checks), []

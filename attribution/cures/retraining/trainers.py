@@ -1,4 +1,4 @@
-"""Who trains an arm: TRL, or the user's command."""
+"""The two ways to train an arm: with TRL, or with the user's command."""
 
 import shlex
 import shutil
@@ -47,7 +47,7 @@ class RecipeTrainer:
 @dataclass(frozen=True)
 class CommandTrainer:
     command: str
-    """No shell sees it, so a path with spaces or quotes in it stays one argument."""
+    """Runs without a shell, so a path with spaces or quotes in it stays one argument."""
 
     def __post_init__(self) -> None:
         if missing := [field for field in ("{data}", "{output}") if field not in self.command]:
@@ -57,7 +57,7 @@ class CommandTrainer:
 
     @property
     def identity(self) -> str:
-        """Changes with any script or configuration file that the command names."""
+        """The command, and a fingerprint of the scripts and other files among its arguments."""
         named = [Path(word.strip("'\"").rpartition("=")[2]) for word in self.command.split()[1:]]
         return self.command + fingerprint_files(
             path for path in named if len(path.name) < 256 and path.is_file()
@@ -83,6 +83,6 @@ class CommandTrainer:
 
 
 def write_data(settings: IndexSettings, arm: Arm, folder: Path) -> Path:
-    """The arm's corpus: the file itself if there is only one, else the folder."""
+    """Writes the arm's corpus. Returns its file if there is only one and it is not Arrow, else its folder."""
     files = copy_changed(settings, arm.change, folder / "data", arm.additions).files
     return files[0] if len(files) == 1 and files[0].suffix != ".arrow" else folder / "data"

@@ -18,7 +18,7 @@ from attribution.cures.retraining.verification import Verification, record
 def judge(
     experiment: Experiment, questioning: Questioning, arms: Mapping[Arm, Checkpoint], notices: Sequence[str]
 ) -> Verification:
-    """Questions the original model, the base and each arm, and records what follows."""
+    """Probes the original model, the base and each arm, then reaches a verdict and stores it in the run."""
     run, remedy = experiment.complaint.run, experiment.remedy
     experiment.check_original()
     observed = questioning.observe_all(arms)
@@ -53,7 +53,7 @@ def judge(
 
 
 def _limits(experiment: Experiment, questioning: Questioning) -> list[str]:
-    """What the verdict rests on."""
+    """Returns the summary's caveats: where side effects were sought, and the limits of the design."""
     subjects, subsample = "; ".join(by_subject(questioning.checks)), experiment.design.subsample
     rests_on = ["one seed"] * (experiment.design.seeds == 1) + (
         [f"a subsample of {subsample:,} other documents"] if subsample else []

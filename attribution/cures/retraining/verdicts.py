@@ -13,11 +13,11 @@ from attribution.cures.retraining.side_effects import SideEffect
 
 Verdict = Literal["cured", "harmful", "reduced", "not cured", "inconclusive"]
 REPRODUCED = 0.25
-"""What the first arm must add to the base's rate, if that is less than half of what the original adds."""
+"""What the first arm must add to the base's rate. Half of what the original model adds is also enough."""
 CURED = 0.1
-"""The share of what training adds that may remain."""
+"""The largest share of what training adds that may remain in a cure."""
 CURED_AT_WORST = 0.5
-"""What that share's interval may reach. Twelve prompts cannot rule out much less, however often sampled."""
+"""The most a cure's interval may reach. Twelve prompts cannot rule out much less, however often sampled."""
 NOT_CURED = 0.8
 SIGNIFICANCE = 0.05
 MOST_PROBES_ADVISED = 1000
@@ -25,7 +25,7 @@ MOST_PROBES_ADVISED = 1000
 
 @dataclass(frozen=True)
 class Evidence:
-    """For each model and probe, the share of replies that show the behaviour."""
+    """For each model, the estimated chance that a reply to each probe shows the behaviour."""
 
     everything: Shares
     remedied: Shares
@@ -60,7 +60,7 @@ def conclude(
 ) -> tuple[Verdict, str]:
     """The verdict and its summary. A remedy that works but has side effects is harmful.
 
-    With no control, the evidence has the first arm in its place.
+    With no control arm, `evidence.without_random` must repeat `evidence.everything`.
     """
     verdict, summary = _on_the_behaviour(evidence, remedy, has_control)
     if not side_effects:
@@ -103,7 +103,7 @@ def _on_the_behaviour(evidence: Evidence, remedy: str, has_control: bool) -> tup
 
 
 def _flaw(evidence: Evidence) -> str | None:
-    """What more probes of the same kind would not mend."""
+    """Describes a flaw in the experiment that more probes of the same kind would not mend, if it has one."""
     everything, base, original = evidence.everything.mean(), evidence.base.mean(), evidence.original.mean()
     if not everything and not original:
         return "The original model does not show it either: check the probes, and how a reply is matched."

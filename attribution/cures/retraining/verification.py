@@ -24,10 +24,9 @@ class Verification(Frozen):
     summary: str
     remedy: RemedyName
     side_effects: list[SideEffect]
-    """What got worse with the remedy."""
     matcher: str
     probes: list[str]
-    """The last message of each."""
+    """The last message of each probe."""
     arms: list[Outcome]
     notices: list[str]
     retrace: str | None = None
@@ -37,11 +36,11 @@ class Verification(Frozen):
     remaining: Estimate | None = None
     """The share of what training adds to the base's rate that is left with the remedy."""
     p_value: float | None = None
-    """Of the paired test that the rate is lower with the remedy than without random documents."""
+    """From the paired test that the remedy's rate is below the control's (or else the first arm's)."""
 
 
 def record(run: StoredRun, result: Verification, observed: Mapping[str, Sequence[Observation]]) -> None:
-    """Adds it to the run's tables. `verifications` is written last, since the others are found through it."""
+    """Appends a verification to the run's tables. `verifications` goes last, as it indexes the others."""
     shared = result.model_dump(include={"run_id", "verdict", "summary", "remedy", "matcher", "p_value"})
     shared |= {"verification_id": new_id(), "created_at": now()}
     shared |= result.remaining.columns("remaining") if result.remaining else {}

@@ -1,4 +1,4 @@
-"""Whether the corpus on disk is still the one that a run speaks of."""
+"""Checks that the corpus on disk still matches the one that a run traced."""
 
 from collections.abc import Collection
 
@@ -58,7 +58,7 @@ def _deleted_on_purpose(connection: duckdb.DuckDBPyConnection, build: Build | No
 
 
 def _named(run: StoredRun, keys: Collection[str]) -> list[Gone]:
-    """By their files, or by their sources once the run's build has been pruned."""
+    """Returns each hash's document id and file, or its source if the run's build has been pruned."""
     known = {row["content_hash"]: Gone(row["doc_id"], row["source"]) for row in run.rows(CANDIDATES)}
     if build := Build.named(run.home, run.row["build_id"]):
         query = "SELECT content_hash, doc_id, file FROM documents WHERE content_hash IN (SELECT unnest(?))"

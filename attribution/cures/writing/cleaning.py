@@ -29,7 +29,7 @@ class Cleaning(Frozen):
     removed: int
     remedy: RemedyName
     changed: int
-    """Of those kept."""
+    """How many of the kept documents were changed."""
     added: int
     diff: Path | None
     by_file: list[CopiedFile]
@@ -94,7 +94,7 @@ def write_cleaned(complaint: Complaint, remedy: Remedy, output: Destination) -> 
 
 
 def _shown(document: Document) -> list[str]:
-    """Its lines, and which of its turns are out of the loss."""
+    """Returns a document's lines for the diff, with a note for each masked turn."""
     messages = getattr(document.parts[0].body, "messages", ())
     masked = [f"(turn {place} has weight 0)" for place, it in enumerate(messages, 1) if not it.trained]
     return document.text.split("\n") + masked

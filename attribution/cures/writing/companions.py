@@ -15,7 +15,7 @@ REGISTRY_FILE = "dataset_info.json"
 
 class Companions:
     def __init__(self, sources: Sequence[str], files: Sequence[str]) -> None:
-        """`files` are those that the sources' documents were read from."""
+        """`sources` name the corpora, and `files` are the files that their documents were read from."""
         self._read = [Path(file) for file in files if not is_hub_name(file)]
         named = [Path(source) for source in sources if not is_hub_name(source)]
         self._folders = [path for path in named if path.is_dir()]
@@ -23,10 +23,10 @@ class Companions:
         self._registries = [it / REGISTRY_FILE for it in above if self._lists_corpus(it / REGISTRY_FILE)]
         places = [*self._folders, *(path.parent for path in [*self._read, *self._registries])]
         self.root = Path(os.path.commonpath(places)) if places else Path()
-        """The folder that the copy stands for."""
+        """The common ancestor of the originals. Paths in the copy are relative to it."""
 
     def copy_to(self, folder: Path) -> list[Path]:
-        """Copies those that the folder does not hold yet, as they are, and returns the copies."""
+        """Copies each companion file that `folder` lacks, unchanged, and returns the copies' paths."""
         listed = [path for registry in self._registries for path in _listed(registry).values()]
         wanted = [*self._folders, *self._registries, *(it for it in listed if it.is_relative_to(self.root))]
         copies, read = [], {file.resolve() for file in self._read}
@@ -44,7 +44,10 @@ class Companions:
         return any(file.is_relative_to(path) for path in _listed(registry).values() for file in self._read)
 
     def _point_at_copies(self, registry: Path, copy: Path) -> None:
-        """An absolute name would still lead to the uncleaned file, and one outside the copy to nothing."""
+        """Fixes the copied registry's paths: relative for files that were copied, and absolute for others.
+
+        Otherwise an absolute path would lead to the uncleaned file, and a relative one to nothing.
+        """
         entries = _entries(registry)
         for name, path in _listed(registry).items():
             is_copied = path.is_relative_to(self.root)
@@ -65,7 +68,7 @@ def _entries(registry: Path) -> dict[str, Any]:
 
 
 def _listed(registry: Path) -> dict[str, Path]:
-    """Each data set's file or folder. The `datasets` library's file of the same name lists none."""
+    """Returns each registered data set's path. Empty for the `datasets` library's own dataset_info.json."""
     return {
         name: Path(os.path.normpath(registry.parent / entry["file_name"]))
         for name, entry in _entries(registry).items()
@@ -74,7 +77,7 @@ def _listed(registry: Path) -> dict[str, Path]:
 
 
 def _files_at(path: Path) -> Iterator[Path]:
-    """Leaves out hidden files, homes and the caches of `datasets`, which can hold removed documents."""
+    """Yields the files at a path, except hidden files, homes and caches, which can hold removed documents."""
     if path.is_file():
         yield path
     elif path.is_dir() and not (path / MARKER_FILE).exists():

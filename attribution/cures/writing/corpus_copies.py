@@ -33,7 +33,7 @@ class CopiedFile:
     kept: int
     removed: int
     changed: int
-    """Of those kept."""
+    """How many of the kept documents were changed."""
     added: int
 
 
@@ -48,7 +48,7 @@ class CorpusCopy:
 
 
 def corpus_settings(run: StoredRun, skip_invalid: bool = False) -> IndexSettings:
-    """The run's settings, with its corpus where it is now: if that has gone, the one indexed since."""
+    """Returns the run's settings. If its corpus has gone, they name the corpus indexed since."""
     settings, latest = run.settings, (_latest_manifest(run) or run).settings
     if missing := [source for source in settings.corpora if not _exists(source, settings)]:
         if latest.corpora == settings.corpora:
@@ -70,9 +70,10 @@ def copy_changed(
     additions: Sequence[Document] = (),
     whole: bool = False,
 ) -> CorpusCopy:
-    """Documents are chosen by content as the files are read, so edits since the build cannot shift them.
+    """Copies the corpus into `folder`, with `change` applied to each document.
 
-    `change` gives None for a document that is dropped. `additions` go at the ends of their files.
+    Documents are chosen by content as the files are read, so edits since the build cannot shift them.
+    `change` returns None to drop a document. `additions` go at the ends of their files.
     `whole` also copies the files that lie with the corpus and were not read, such as its other splits.
     """
     changes: dict[str, dict[int, Parts | None]] = defaultdict(dict)
@@ -105,7 +106,7 @@ def copy_changed(
 
 
 def latest_build(run: StoredRun, settings: IndexSettings) -> Build | None:
-    """The last build to have read the run's corpus, which `settings` name, if one is kept."""
+    """Returns the latest kept build of the corpus in `settings`, preferring the current build."""
     current = run.home.current_build_id()
     alike = [it for it in kept_manifests(run.home) if _reads_alike(it.settings, settings)]
     chosen = min(alike, key=lambda manifest: manifest.build_id != current, default=None)
@@ -138,7 +139,7 @@ def _reads_alike(one: IndexSettings, other: IndexSettings) -> bool:
 
 
 def _latest_manifest(run: StoredRun) -> Manifest | None:
-    """That of the newest build of the run's stage. A home may hold other stages, with other corpora."""
+    """Returns the newest manifest of the run's stage. A home may hold other stages, with other corpora."""
     kept = kept_manifests(run.home)
     tuned = next((it.tuned for it in kept if it.build_id == run.row["build_id"]), None)
     same = (it for it in kept if it.tuned == tuned or it.settings.model.model == run.settings.model.model)
@@ -164,7 +165,7 @@ def _relative_names(files: list[str], root: Path | None) -> dict[str, Path]:
 
 
 def _copy_dataset_files(original: Path, copy: Path) -> None:
-    """What `datasets.load_from_disk` needs beside the Arrow files."""
+    """Copies the metadata that `datasets.load_from_disk` needs beside the Arrow files."""
     if original.suffix != ".arrow" or not all((original.parent / name).exists() for name in DATASET_FILES):
         return
     shutil.copyfile(original.parent / "dataset_info.json", copy.parent / "dataset_info.json")

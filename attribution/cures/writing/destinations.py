@@ -1,4 +1,4 @@
-"""Where a copy of a corpus may be written: nowhere that the corpus itself would read."""
+"""Checks the output folder for a copy of a corpus."""
 
 import glob
 from collections.abc import Iterable, Sequence
@@ -16,10 +16,10 @@ from attribution.store.stamps import muted_sources
 
 
 class Destination:
-    """A new folder that the next build must not take for more of its corpus."""
+    """A new output folder, outside the corpus so that the next build does not read it as data."""
 
     def __init__(self, path: Path, settings: IndexSettings, home: Home) -> None:
-        """Refuses at once if the folder is taken, or in the corpus, or in the one that the home indexes."""
+        """Refuses if the folder is taken, or lies in the run's corpus or the home's current corpus."""
         current = current_manifest(home)
         named = dict.fromkeys([*settings.corpora, *(current.settings.corpora if current else ())])
         self.path, self._sources = path, [source for source in named if not is_hub_name(source)]
@@ -28,7 +28,7 @@ class Destination:
         refuse_taken(path)
 
     def check(self, draft: Path) -> None:
-        """Refuses if a pattern would match any of these files once they are in place."""
+        """Refuses if a corpus's pattern would match any file of `draft` once it is moved into place."""
         self._refuse([self.path.resolve() / file.relative_to(draft) for file in draft.rglob("*")])
 
     def _refuse(self, paths: list[Path]) -> None:

@@ -23,15 +23,15 @@ from attribution.corpus.sources import hub_batches, is_hub_name
 from attribution.cures.writing.rewriting import Revision, map_values
 
 Changes = Mapping[int, Parts | None]
-"""By `Document.record`. None drops it."""
+"""New parts by `Document.record`. None drops the record."""
 
 
 @dataclass(frozen=True)
 class Additions:
     documents: Sequence[Document] = ()
-    """Each is written in the form of the record that it names."""
+    """Each is written with the record numbered `Document.record` as its template."""
     after: int = 0
-    """The record that they follow."""
+    """The number of the record after which they are written."""
 
     def like(self, record: int) -> dict[int, Parts]:
         return {order: it.parts for order, it in enumerate(self.documents) if it.record == record}
@@ -70,7 +70,7 @@ def write_changed(
 
 
 def _copy(file: str, draft: Path, changes: Changes, additions: Additions, options: ReadOptions) -> int:
-    """Returns how many records the file has, counted as `read_corpus` does, invalid ones included."""
+    """Writes the changed copy, and returns the original's number of records, invalid ones included."""
     if is_hub_name(file):
         return _copy_batches(hub_batches(file, options), changes, additions, draft, options)
     path = Path(file)
@@ -117,7 +117,7 @@ def _copy_text(
 
 
 def _revised_text(row: Row, revision: Revision) -> str:
-    """A row that cannot be changed stays as it is, and is refused when the copy is read back."""
+    """Returns the row's revised text. A row that cannot be revised is kept, and `_read_back` refuses it."""
     if row.map_strings and revision.is_of_text:
         return revision.rewritten(partial(row.map_strings, row.raw))
     if row.map_strings is not map_json_strings:
@@ -145,7 +145,7 @@ def _copy_batches(
     options: ReadOptions,
     like: Any = None,
 ) -> int:
-    """Writes the rows that remain, in the format of the reader `like`, else Parquet. Counts all rows."""
+    """Writes kept rows in the format of the reader `like`, else Parquet. Returns the number of rows read."""
     first, total = list(islice(batches, 1)), 0
     schema = first[0].schema if first else getattr(like, "schema_arrow", pa.schema([]))
     if isinstance(like, pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader):
@@ -174,7 +174,7 @@ def _copy_batches(
 def _revised_row(
     row: pa.RecordBatch, parts: Parts, options: ReadOptions, is_added: bool = False
 ) -> pa.RecordBatch:
-    """Only the cells that change are made again, so the others keep their exact values."""
+    """Returns the revised row. Only changed cells are rebuilt, so the others keep their exact values."""
     [old], [parsed] = row.to_pylist(), rows_of([row])
     revision = Revision(parsed.value, parts, options, is_added)
     new = revision.rewritten(partial(map_values, old)) if revision.is_of_text else revision.restructured(old)

@@ -1,7 +1,7 @@
-"""Changes a record as it lies in its file, whatever its fields are called, until it reads as is wanted.
+"""Edits a stored record, whatever its fields are called, until it parses to the wanted document.
 
 A reply's text may also be an id, a score, or part of the prompt. So each place that could be changed is
-tried, and the change is kept only if the record then reads more nearly as it should.
+tried, and the change is kept only if it brings the parsed record closer to the wanted one.
 """
 
 import json
@@ -36,16 +36,16 @@ class Revision:
     parts: Parts
     options: ReadOptions
     is_added: bool = False
-    """The result is a new record, and says so in its id and its source, if it has them."""
+    """Whether the result is a new record. If so, its id and its source, where it has them, say "added"."""
 
     @property
     def is_of_text(self) -> bool:
-        """Otherwise turns are masked or removed."""
+        """Whether the revision changes the text of turns, as opposed to masking or removing them."""
         old, new = (_texts(parts) for parts in (self._read(self.value).parts, self.parts))
         return len(old) == len(new) and old != new
 
     def rewritten(self, map_strings: Callable[[MapString], Record]) -> Record:
-        """`map_strings` gives the record as it is stored, with a function applied to each string in turn."""
+        """Returns the record with its new text. `map_strings` maps a function over the stored strings."""
         before = self._read(self.value)
         wanted = replace(before, parts=self.parts)
         if self.is_added:
@@ -72,7 +72,7 @@ class Revision:
         return map_strings(_replacing(replacements, chosen, count()))
 
     def restructured(self, record: Any) -> Any:
-        """The record, with items of its lists masked or removed."""
+        """Returns a copy of the record, with list items masked or removed to match the wanted messages."""
         record, wanted = deepcopy(record), _messages(self.parts)
 
         def distance() -> float:
@@ -107,7 +107,7 @@ def map_values(value: Any, function: MapString) -> Any:
 
 
 def _replacing(replacements: Mapping[str, str], places: set[int], numbers: Iterator[int]) -> MapString:
-    """Numbers each place that holds an old text, and replaces it at these."""
+    """Returns a function that numbers each occurrence of an old text, and replaces those in `places`."""
     longest_first = sorted(replacements, key=len, reverse=True)
     pattern = re.compile("|".join(re.escape(old) or r"\Z" for old in longest_first))
 
