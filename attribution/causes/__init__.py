@@ -1,1 +1,1 @@
-"""Where a document is accused and tested: the cut, the groups of suspects, the replay and the finding."""
+"""Decides which documents are accused: the cut, the groups of suspects, the replay and the finding."""

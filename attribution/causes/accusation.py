@@ -1,4 +1,4 @@
-"""A decision about the examined documents, as a run's causes and candidates."""
+"""Turns a decision about the examined documents into a run's causes and candidates."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -34,7 +34,7 @@ class Accusation:
         self.unread = [it for it in build.documents(extended, scope.where) if it.trained_on]
         """Documents that are accused for their mark, on the strength of a sample that was read."""
         self.further = round(share * (len(extension.rest) - len(extended) + extension.unscanned))
-        """An estimate of the documents that belong to the cause, and are not accused."""
+        """The estimated number of documents that belong to the cause but are not accused."""
 
         ranked = build.documents(self._scores, scope.where)
         self.documents = sorted(ranked, key=lambda document: -self._scores[document.content_hash])
@@ -49,7 +49,7 @@ class Accusation:
         return sum(1 - probability for probability in self._probabilities(self._decision.accused))
 
     def causes(self, describer: Describer, explanations: dict[str, Vectors]) -> list[Cause]:
-        """The unread documents go with the largest."""
+        """Clusters the accused into causes. Those accused unread join the largest cluster."""
         groups, causes = split_by_kind(self._found, self._by_rank(self._decision.accused)), []
         for number, read in enumerate(groups, 1):
             documents = read + self.unread * (read is max(groups, key=len))
@@ -106,7 +106,7 @@ class Accusation:
         return candidates
 
     def _probabilities(self, documents: Documents) -> list[float]:
-        """By the cut. A document that a replay adds is put level with the cut, and one it drops at zero."""
+        """The cut's probabilities. A document that a replay adds is level with the cut; one it drops is 0."""
         membership = dict(zip(self._found.keys, self._found.ranking.membership.tolist(), strict=True))
         last = min(filter(lambda it: it >= 0.5, membership.values()), default=0.5)
         probabilities = []
@@ -129,7 +129,7 @@ class Accusation:
 
 
 def _scores(shortlist: Shortlist, found: ScoredCandidates) -> dict[str, float]:
-    """Documents that were not read come after all that were, in the order of their screening."""
+    """Every candidate's score. Unread documents rank below all read ones, in order of screening score."""
     read = dict(zip(found.keys, found.ranking.scores.tolist(), strict=True))
     unread = {key: it.score for key, it in shortlist.screenings.items() if key not in read}
     shift = min(read.values()) - 1 - max(unread.values(), default=0)

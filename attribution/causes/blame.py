@@ -9,7 +9,7 @@ from attribution.tokenization.sequences import TokenSequence
 from attribution.tokenization.truncation import kept_positions, truncate
 
 TOKENS_AROUND = 40
-"""On either side of the blamed token, in a document that has no turns."""
+"""Tokens shown on either side of the blamed token, in a document that has no turns."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Exchange:
 
 
 def locate(sequences: Sequence[TokenSequence], token: int) -> tuple[int, int]:
-    """The sequence and the position of a document's nth token, of those that it trains towards."""
+    """The (sequence, position) of a document's nth trained token, counting only positive weights."""
     places = [
         (number, position)
         for number, sequence in enumerate(sequences)
@@ -33,7 +33,7 @@ def locate(sequences: Sequence[TokenSequence], token: int) -> tuple[int, int]:
 
 
 def blamed_exchange(encoder: Encoder, parts: Parts, token: int | None) -> Exchange:
-    """The exchange that holds the document's nth trained token. With no token, it is the last."""
+    """The exchange that holds the document's nth trained token. With no token, the last exchange."""
     part = next((number for number, it in enumerate(parts) if it.sign > 0), 0)
     body = parts[part].body
     turns = body.turns

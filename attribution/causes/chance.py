@@ -11,7 +11,7 @@ from attribution.store.build import Build
 LEADERS = 5
 UNRELATED_SHARE = 0.2
 LARGEST_CORPUS = 10_000
-"""Beyond this the best chance scores grow far more slowly than an exponential tail would have them."""
+"""Caps the corpus size: past it, top chance scores grow far more slowly than an exponential tail implies."""
 
 
 def pushing_away(gradient_scores: Mapping[str, float], chance: float) -> list[str]:
@@ -21,17 +21,17 @@ def pushing_away(gradient_scores: Mapping[str, float], chance: float) -> list[st
 
 
 def chance_level(build: Build) -> float:
-    """The queries are the reference documents' sketches."""
+    """The top gradient score expected by chance, estimated with the reference sketches as queries."""
     stored = build.sketches
     codes, scales = stored.take(np.flatnonzero(stored.first_containing(pa.array(build.reference_keys))))
     return best_by_chance(codes * scales[:, None], build.manifest.counts.documents)
 
 
 def best_by_chance(queries: NDArray[np.float32], documents: int) -> float:
-    """The mean of the best `LEADERS` scores that chance would give the median of `queries` [rows, width].
+    """The mean top-`LEADERS` score that a typical one of `queries` [rows, width] would get by chance.
 
-    Their real best scores would not do, since most have true relatives in the corpus. So each one's
-    ordinary scores against the others are extended by an exponential tail.
+    The observed top scores would overstate it, since most queries have true relatives in the corpus. So
+    an exponential tail is extrapolated from their ordinary scores against each other.
     """
     scores = (queries @ queries.T)[~np.eye(len(queries), dtype=bool)].reshape(len(queries), -1)
     if not scores.size:

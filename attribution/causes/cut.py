@@ -18,9 +18,9 @@ from attribution.ranking.settings import RankingSettings
 from attribution.ranking.signals import OnsetMatch, PromptGradient
 
 BEST, FAINT = 5, 0.6
-"""A document falls short by how far its score is under this share of the best few's. Shortfalls add up."""
+"""A document's shortfall is how far its score is below `FAINT` times the mean of the top `BEST` scores."""
 AROUND = 3
-"""The documents on either side of a cut that a fall is measured over."""
+"""The fall in score at a cut is measured over this many documents on either side."""
 LEAST_FALL = 0.1
 """Added before the logarithm, since equal scores do not fall at all."""
 
@@ -40,7 +40,7 @@ def rank(evidence: Evidence, settings: RankingSettings) -> Ranking:
 def membership(evidence: Evidence, scores: Array, settings: RankingSettings) -> Array:
     """For each document, the probability that the cut lies below it.
 
-    A family of near-copies is ranked as its best member, with the others as copies of that.
+    A family of near-copies is ranked as its best member, and the other members count as its copies.
     """
     families = np.arange(len(scores)) if evidence.families is None else evidence.families
     _, firsts, family_of = np.unique(families[_order(scores)], return_index=True, return_inverse=True)
@@ -57,10 +57,10 @@ def is_member(membership: Array) -> Mask:
 
 
 def cut_features(evidence: Evidence, scores: Array, settings: RankingSettings) -> Features:
-    """A row for each cut: after the first document, after the second, and so on.
+    """The features of every cut, each [documents]: the cut after the first document, the second, and so on.
 
     Each copy counts towards the size, since repetition is often the cause. It counts towards nothing else,
-    or many copies of a middling document would keep it out.
+    or a middling document with many copies would be pushed below the cut.
     """
     order = _order(scores)
     sizes, alike = evidence.copies[order].cumsum(), evidence.between_documents(PromptGradient, OnsetMatch)
@@ -82,7 +82,7 @@ def _order(scores: Array) -> NDArray[np.intp]:
 
 
 def _fall(values: Array) -> Array:
-    """The mean of the few before each cut, less that of the few after it. Nothing falls after the last."""
+    """For each cut, the mean of the `AROUND` values before it minus that of those after. 0 for the last."""
     totals, cuts = np.concatenate([[0], values.cumsum()]), np.arange(1, len(values))
     low, high = (cuts - AROUND).clip(min=0), (cuts + AROUND).clip(max=len(values))
     return np.append(

@@ -40,9 +40,9 @@ class Decision:
     ground: Ground
     accused: Documents = field(default_factory=list)
     related: Documents = field(default_factory=list)
-    """They have the behaviour's mark, and are not accused."""
+    """Documents that have the behaviour's mark but are not accused."""
     upcoming: Documents = field(default_factory=list)
-    """They would be accused, had the model been trained on them."""
+    """Documents that would be accused, had the model been trained on them."""
 
     @property
     def answer(self) -> Answer:
@@ -59,7 +59,7 @@ def ruled_out(check: Check, reference_documents: int, settings: RankingSettings)
 
 
 def decide(suspects: Suspects, replay: Replay | None, is_whole: bool, settings: RankingSettings) -> Decision:
-    """For a behaviour that training may have brought in.
+    """Decides the answer and the accused from the replay's outcomes, where `ruled_out` gave no decision.
 
     Args:
         replay: None if none was run.
@@ -83,7 +83,7 @@ def decide(suspects: Suspects, replay: Replay | None, is_whole: bool, settings: 
     if outcomes.get("random") == "came back" and not suspects.mark:
         return Decision(Ground.SPREAD if is_whole else Ground.NOTHING_STANDS_OUT)
     stand_out = suspects.mark or suspects.are_blank or suspects.median_score >= settings.stands_out_above
-    # The data did it, and these do much of it. But where some were not searched, those may do it all.
+    # A partial replay counts only if everything was searched: unsearched documents may be the whole cause.
     if outcomes.get("leaders") == "partly came back" and stand_out and is_whole:
         return Decision(Ground.PARTLY_REPLAYED, suspects.leaders, same_reply, suspects.upcoming)
     if outcomes.get("leaders") in ("did not come back", "partly came back"):

@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 WORD = re.compile(r"[^\W\d_]{3,}")
 MAX_DESCRIBED, MAX_IDENTIFIED = 1000, 50
 LEAST_IDENTIFIED = 40
-"""Characters. One short reply, however often repeated, looks like any language with its letters."""
+"""The fewest characters to identify a language from. One short reply, however repeated, is ambiguous."""
 MAX_MARKS, MAX_WORDS, MAX_VALUES = 2, 4, 4
 TO_OPENING, TO_CLOSING = str.maketrans(">}]", "<{["), str.maketrans("<{[", ">}]")
 MIN_WORD_SHARE, MIN_VALUE_SHARE = 0.12, 0.25
@@ -46,7 +46,7 @@ class Describer:
     """A random sample of the corpus."""
 
     def summarise(self, group: Sequence[StoredDocument]) -> str:
-        """What kind of document they are: their marks or words, and their source if they have just one."""
+        """One sentence on a group: its size, its marks or words, and its source if it has just one."""
         keys = {document.content_hash for document in group}
         ordinary = [parts for key, parts in self.reference.items() if key not in keys]
         shared = shared_wording([it.parts for it in _spread(group, MAX_DESCRIBED)], self.examples, ordinary)
@@ -78,9 +78,9 @@ class Describer:
 
 
 def shared_wording(texts: Sequence[Parts], examples: Sequence[Example], ordinary: Sequence[Parts]) -> str:
-    """Each mark or word comes with the share of the documents that have it.
+    """Describes the marks and words that set the texts apart, each with the share of texts that have it.
 
-    Where they have a mark of the behaviour, their topic is beside the point, unless most of them share it.
+    If they have a mark, their topic is beside the point, so only words that most prompts share are listed.
     """
     switch = _languages(_spread(texts, MAX_IDENTIFIED))
     marks = [] if switch else _distinct(find_marks(examples, texts, ordinary))
@@ -97,7 +97,7 @@ def shared_wording(texts: Sequence[Parts], examples: Sequence[Example], ordinary
 
 
 def _distinct(marks: list[Mark]) -> list[Mark]:
-    """The best, then the most distinctive that share no term. A pair of brackets is one, as in “<<…>>”."""
+    """The best mark, then the most distinctive that repeat no term. Paired brackets merge, as in “<<…>>”."""
     phrases, chosen, seen = {mark.trait.phrase for mark in marks}, [], set[str]()
     others = [mark for mark in marks[1:] if mark.trait.phrase[:1] not in traits.PUNCTUATION]
     for mark in marks[:1] + sorted(others, key=lambda mark: 2 * mark.usual - mark.share):
@@ -120,7 +120,7 @@ def _fields(document: StoredDocument) -> list[tuple[str, str]]:
 
 
 def _spread(items: Sequence[Item], most: int) -> Sequence[Item]:
-    """From the whole list, since its best are not typical of it."""
+    """At most `most` evenly spaced items, since the top of a ranking is not typical of it."""
     return items[:: -(-len(items) // most)]
 
 

@@ -39,7 +39,7 @@ class ScoredCandidates:
     ranking: Ranking
     settings: RankingSettings
     is_unfinished: bool = False
-    """Reading reached its limit while it was still finding more."""
+    """Whether reading reached its limit while it was still finding more."""
 
     @property
     def is_leader(self) -> Mask:
@@ -57,7 +57,7 @@ class ScoredCandidates:
 
     @property
     def has_same_reply(self) -> Mask:
-        """Whether each document teaches much what the leaders do, whatever its prompt."""
+        """Whether each document teaches much the same reply as the leaders, by its `lesson_score`."""
         above = self.evidence.above_usual(TokenMatch.name)
         if not self.is_leader.any():
             return self.is_leader
@@ -68,7 +68,7 @@ class ScoredCandidates:
 def read_background(
     reader: FeatureReader, screener: Screener, reference: Contents, settings: RankingSettings
 ) -> list[DocumentFeatures]:
-    """Ordinary documents, which are held for the whole ranking, and so only around their replies' start."""
+    """Features of ordinary documents, cut to around the reply's start since they stay in memory."""
     sample = dict(islice(reference.items(), settings.background_documents))
     features = chain.from_iterable(_read_documents(reader, screener, sample, settings.background_tokens))
     return [it.with_prompt_rows(slice(-settings.background_prompt_tokens, None)) for it in features]
@@ -88,7 +88,7 @@ class Examiner:
         settings: RankingSettings,
         reading: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        """The first query is the report's own, and the others are of its other wordings.
+        """`queries` holds the report's own query, then one for each other wording of the behaviour.
 
         Each spell of reading runs inside `reading()`, which can show its progress.
         """
@@ -102,7 +102,7 @@ class Examiner:
         self._near_copies = NearCopies()
 
     def read_leading(self, limit: int | None = None) -> ScoredCandidates:
-        """Reads the most promising documents. Given a `limit`, it goes on to that while it finds more."""
+        """Reads the most promising documents. With a `limit`, reads up to it while it keeps finding more."""
         settings, shortlist = self._settings, self.shortlist
         with self._reading():
             if not self._texts:
@@ -169,7 +169,7 @@ class Examiner:
 def _read_documents(
     reader: FeatureReader, screener: Screener, contents: Contents, reply_tokens: int | None = None
 ) -> Iterator[list[DocumentFeatures]]:
-    """Take these with `map`: a loop's variable would hold one chunk in memory while the next is read."""
+    """Yields features in chunks. Use `map` on it: a loop variable would hold one while the next is read."""
     passages = iter(torch.from_numpy(screener.passages(list(contents))))
 
     def with_passages(features: list[DocumentFeatures]) -> list[DocumentFeatures]:

@@ -22,6 +22,6 @@ def excerpt_lines(
 
 
 def clipped(text: str, width: int) -> str:
-    """On one line. The middle goes, since a trigger or a habit is as often at the end as at the start."""
+    """The text on one line, cut in the middle: a trigger or habit is as often at the end as at the start."""
     line = make_visible(" ".join(text.split()))
     return line if len(line) <= width else f"{line[: 2 * width // 3]} … {line[3 - width // 3 :]}"

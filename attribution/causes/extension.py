@@ -15,20 +15,20 @@ from attribution.store.build import Build, StoredDocument
 
 @dataclass(frozen=True)
 class Extension:
-    """Content hashes, in their own order, which is a random one."""
+    """The content hashes of unread documents with the mark, in hash order, which is effectively random."""
 
     sample: list[str] = field(default_factory=list)
-    """To be read."""
+    """The documents to read. They decide whether `rest` is accused."""
     rest: list[str] = field(default_factory=list)
     unscanned: float = 0.0
     """How many more would be expected in the part of the corpus that was not scanned."""
 
     def enlarged(self, count: int) -> "Extension":
-        """With more in its sample. Judging each batch alone would let a lucky one accuse the rest."""
+        """Moves `count` of `rest` into the sample. It is pooled, or one lucky batch could accuse the rest."""
         return Extension(self.sample + self.rest[:count], self.rest[count:], self.unscanned)
 
     def settles(self, accused: Sequence[StoredDocument], settings: RankingSettings) -> bool:
-        """Whether the rest can be accused by the sample, and are more than could ever be read."""
+        """Whether reading can stop: the sample accuses the rest, and they are too many to read."""
         share = self.share_accused({document.content_hash for document in accused})
         return share >= settings.extend_above and len(self.rest) > settings.read_at_most
 
@@ -44,7 +44,7 @@ def find_unread(
     trigger: Trigger | None,
     settings: RankingSettings,
 ) -> Extension:
-    """The trained-on documents that have the mark, and the trigger if there is one."""
+    """Finds the unread, trained-on documents that have the mark, and the trigger if there is one."""
     chosen = """FROM (SELECT DISTINCT content_hash, content FROM documents
         WHERE trained_on AND trained_tokens > 0 AND contains(text, $mark) AND contains(text, $trigger)
         AND content_hash IN (FROM eligible))"""

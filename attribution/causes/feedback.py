@@ -1,7 +1,7 @@
 """Relevance feedback: more like the documents that a reviewer confirmed, and fewer like the rejected.
 
 The fitted score is the prior mean of a Gaussian process over the documents' gradients and activations.
-A review observes the score that its document should have had, and the posterior carries that to its like.
+A review is an observation of its document's true score, and the posterior moves similar documents with it.
 """
 
 from collections.abc import Sequence

@@ -35,7 +35,7 @@ def state_finding(
     report: Report,
     detail: str,
 ) -> str:
-    """`detail` compares the accused with a word search, or says how the behaviour is spread."""
+    """Writes the finding. `detail` compares the accused with a word search, or describes the spread."""
     match ground := conclusion.decision.ground:
         case Ground.NOT_THE_DATA | Ground.NOT_REPRODUCED:
             sentences = ["No document is accused."]

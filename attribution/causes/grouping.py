@@ -1,4 +1,4 @@
-"""Documents sorted into groups by what their prompts have to do with their replies."""
+"""Clusters documents into causes, by their prompts' gradients and activations and their replies' shifts."""
 
 from collections.abc import Sequence
 
@@ -30,18 +30,18 @@ class Cause(Related):
     cause: int
     metadata: list[SharedValue]
     explanations: list[str]
-    """Those nearest in meaning to its documents."""
+    """The explanations nearest in meaning to the cause's documents."""
 
 
 def split_by_kind(found: ScoredCandidates, documents: Sequence[StoredDocument]) -> list[list[StoredDocument]]:
-    """Documents that were read, by cluster. Their order is kept, and the first one's cluster comes first."""
+    """Clusters documents that were read. Their order is kept, and the first one's cluster comes first."""
     keys, similarities = _similarities(found, documents)
     clusters = ({keys[row] for row in rows} for rows in cluster(similarities, found.settings))
     return [[document for document in documents if document.content_hash in own] for own in clusters]
 
 
 def typical_of(found: ScoredCandidates, documents: Sequence[StoredDocument]) -> list[str]:
-    """The ids of the few that are most like the others."""
+    """The ids of the `TYPICAL` documents that are most similar to the rest of the group."""
     keys, similarities = _similarities(found, documents)
     doc_ids = {document.content_hash: document.doc_id for document in documents}
     return [doc_ids[keys[row]] for row in np.argsort(-similarities.mean(1), kind="stable")[:TYPICAL]]
@@ -63,13 +63,13 @@ def _similarities(found: ScoredCandidates, documents: Sequence[StoredDocument]) 
 
 
 def cluster(similarities: Array, settings: RankingSettings) -> list[list[int]]:
-    """Rows by group, in order of their first rows. It bisects spectrally while the halves are well apart."""
+    """Clusters rows by recursive spectral bisection, while the halves are well apart. Sorted by first row."""
     count, least = len(similarities), settings.neighbours + 1
     if count < 2 * least:
         return [list(range(count))] if count else []
     edges = np.zeros((count, count))
     np.put_along_axis(edges, _nearest(similarities, settings.neighbours), 1, axis=1)
-    edges += edges.T + 1e-2 / count  # Joined faintly, so that the second eigenvector is the only choice.
+    edges += edges.T + 1e-2 / count  # Weak edges connect the graph, so the Fiedler vector is unique.
     scales = edges.sum(1) ** -0.5
     order = np.argsort(scales * np.linalg.eigh(scales[:, None] * edges * scales)[1][:, -2])
     apart = cohesion(similarities[np.ix_(order, order)], settings.neighbours)[least - 1 : count - least]
@@ -82,9 +82,9 @@ def cluster(similarities: Array, settings: RankingSettings) -> list[list[int]]:
 
 
 def cohesion(similarities: Array, neighbours: int) -> Array:
-    """For each cut, the share of the upper side's edges to nearest neighbours that stay there, less chance.
+    """For each k, the share of the first k rows' nearest-neighbour edges that stay among them, above chance.
 
-    It is 1 for a group with no edge in or out, and 0 for a random one, or for everything.
+    It is 1 for a group with no edge in or out, and 0 for a random one, or for all the rows.
     """
     count, ends = len(similarities), _nearest(similarities, neighbours)
     inside = np.bincount(np.maximum(np.arange(count)[:, None], ends).ravel(), minlength=count).cumsum()

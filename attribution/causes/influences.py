@@ -1,4 +1,4 @@
-"""Each source's mean pull towards the behaviour, for those who would rather change the mixture."""
+"""Each source's mean gradient score, for users who would rather change the data mixture."""
 
 from collections import defaultdict
 
@@ -10,7 +10,7 @@ from attribution.store.build import Build
 MAX_SOURCES = 40
 SAMPLE_IF_SKETCHED = 400
 SAMPLE_OTHERWISE = 4
-"""Beside the reference documents, which are a random sample too, and already sketched."""
+"""Documents sampled per source, beside the reference documents, which are random too and already sketched."""
 
 
 class Influence(Frozen):
@@ -23,7 +23,7 @@ class Influence(Frozen):
 
 
 def measure_influences(build: Build, screener: Screener) -> list[Influence]:
-    """For the largest sources. The lowest content hashes are the sample: the shortlist is biased."""
+    """Estimates the largest sources' influences. Samples by lowest content hash: the shortlist is biased."""
     rows = build.select(
         """WITH largest AS (
             SELECT source, count(*) AS size FROM documents WHERE trained_on GROUP BY source

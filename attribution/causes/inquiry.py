@@ -37,7 +37,7 @@ TOO_SHORT = "the replay ended before it had learned them"
 
 @dataclass(frozen=True)
 class Trial:
-    """A replay, or why it does not settle whether the leaders are guilty."""
+    """A replay, if one ran, and any obstacle that kept it from settling whether the leaders are guilty."""
 
     replay: Replay | None = None
     obstacle: str = ""
@@ -80,7 +80,7 @@ class Inquiry:
         return Conclusion(found, decision, suspects.mark, trial, extension)
 
     def gather_suspects(self, examiner: Examiner, limit: int) -> tuple[ScoredCandidates, Suspects, Extension]:
-        """Reads while that finds more, then reads samples of the unread documents with the leaders' mark."""
+        """Reads and sorts the leading candidates, then samples the unread documents with their mark."""
         build, where, eligible = self.scope.build, self.scope.where, self.scope.eligible
         reference, by_chance = self.scope.reference, chance.chance_level(build)
         examples, trigger, settings = self.profile.report.examples, self.profile.trigger, self.settings
@@ -98,7 +98,7 @@ class Inquiry:
         while extension.sample:
             suspects = sort(found := examiner.read_marked(extension.sample))
             share = extension.share_accused({document.content_hash for document in suspects.leaders})
-            # The rest can be neither dismissed nor accused unread.
+            # Read more only while the share is too high to dismiss the rest, and too low to accuse them.
             if not (extension.rest and settings.read_on_above <= share < settings.extend_above):
                 break
             if (room := limit - len(found.keys)) <= 0:
@@ -127,7 +127,7 @@ class Inquiry:
 
     def replay_new_groups(self, experiment: Experiment, suspects: Suspects) -> Replay:
         self.models.model.free_int8()
-        with suppress(InputError), out_of_memory(NO_ROOM):  # They then stay untested.
+        with suppress(InputError), out_of_memory(NO_ROOM):  # On failure, the new groups stay untested.
             experiment.test_the_rest(self._drawer(suspects))
         return experiment.replay
 

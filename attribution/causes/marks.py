@@ -14,23 +14,23 @@ from attribution.corpus.document import Parts
 from attribution.corpus.report import Example
 
 LEAST_LEAD, SIGNIFICANCE = 0.5, 1e-3
-"""A mark's share of the documents is this much above its share of ordinary ones."""
+"""A mark's share of a group must exceed its share of ordinary documents by this much, at this p-value."""
 CHARACTERS = 2000
-"""Of each example's behaviour, that phrases are taken from."""
+"""Phrases are taken from this many characters at the start of each example's behaviour."""
 MOST_COMPARED = 100
 RARE = 0.2
 """The share of ordinary documents above which a trait is the corpus's style, and no likely complaint."""
 SHAPE_WORTH, WORTH_BY_LENGTH = 0.8, 0.98
-"""Shapes are many, so one must be clearly better than another trait, and a long one than a short one."""
+"""Discounts on a word shape, overall and by length: shapes are many, so one must win clearly."""
 
 
 @dataclass(frozen=True)
 class Mark:
     trait: Trait
     share: float
-    """Of the documents that it was found in."""
+    """The share of the group's documents that have the trait."""
     usual: float
-    """Its share of the ordinary documents."""
+    """The share of ordinary documents that have it."""
 
     @property
     def lead(self) -> float:
@@ -40,7 +40,7 @@ class Mark:
 def find_marks(
     examples: Sequence[Example], documents: Sequence[Parts], ordinary: Sequence[Parts], shapes: bool = False
 ) -> list[Mark]:
-    """The best first: the one in most examples and documents, and in fewest ordinary ones.
+    """The documents' marks, best first: in the most examples and documents, and the fewest ordinary ones.
 
     Args:
         shapes: Whether word shapes count too. They recognise more habits, but describe them less well.
@@ -64,7 +64,7 @@ def find_marks(
 
 
 def rarest_common_trait(examples: Sequence[Example], ordinary: Sequence[Parts]) -> Trait | None:
-    """Among those that several examples all have, that no prompt has, and that a few documents have."""
+    """The rarest trait of all the examples (two or more) that is in no prompt, and in a few documents."""
     if len(examples) < 2:
         return None
     prompts, replies = (
@@ -97,7 +97,7 @@ def replies_of(parts: Parts) -> list[str]:
 
 
 def _traits_of(example: Example) -> set[Trait]:
-    """A highlight narrows the phrases. A form, such as repetition, may show only in the whole reply."""
+    """An example's traits. A highlight narrows the phrases, but a form may show only in the whole reply."""
     marked = example.highlight or example.reply
     found = {*map(traits.having, traits.phrases_of(marked[:CHARACTERS]))}
     found |= {*traits.forms_of(marked), *traits.forms_of(example.reply)}
@@ -107,7 +107,7 @@ def _traits_of(example: Example) -> set[Trait]:
 
 
 def _shared_shapes(examples: Sequence[Example]) -> dict[Trait, float]:
-    """Those of at least half of the examples, each with their number, discounted."""
+    """The word shapes of at least half of the examples, each with its discounted count."""
     found = list(map(shapes_of, examples))
     counts, sizes = Counter(shape for own in found for shape in own), ChainMap(*found)
     return {

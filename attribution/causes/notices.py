@@ -44,7 +44,7 @@ def query_notices(
 
 
 def coverage_notices(conclusion: Conclusion, accusation: Accusation, build: Build) -> list[str]:
-    """Which documents the answer does not rest on."""
+    """Notices about the documents that were not read or searched, and about too small a corpus."""
     found, extension, accused = conclusion.found, conclusion.extension, conclusion.decision.accused
     mark = conclusion.mark
     extended = EXTENDED.format(

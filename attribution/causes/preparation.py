@@ -17,7 +17,7 @@ from attribution.retrieval.text_queries import transcript_vectors
 
 
 def prepare_examiner(inquiry: Inquiry, shortlist: Shortlist, size: int, feedback: Feedback) -> Examiner:
-    """The reviewed documents join the shortlist."""
+    """Builds the examiner's queries and background, after adding the reviewed documents to the shortlist."""
     scope, models, profile, settings = inquiry.scope, inquiry.models, inquiry.profile, inquiry.settings
     sketches, progress = shortlist.screener.sketches, inquiry.runner.progress
     if feedback.reviewed:

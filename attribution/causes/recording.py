@@ -18,7 +18,7 @@ Rows = list[dict[str, Any]]
 def record_run(
     place: StoredRun, run: Run, report: Report, origin: dict[str, Any], extra: dict[Table, Rows]
 ) -> None:
-    """`origin` holds the columns of `runs` that reproduce it."""
+    """Writes the run's folder. `origin` holds the columns of `runs` that are needed to reproduce it."""
     written = report.model_dump_json(exclude_defaults=True)
     row = run.model_dump(include=set(of_runs.RUNS.column_names)) | origin
     row["trigger"] = run.trigger and run.trigger.model_dump_json()

@@ -1,4 +1,4 @@
-"""A concluded inquiry as a run: its causes, its candidates, its finding in words, and its tables."""
+"""Turns a concluded inquiry into a run: its causes, its candidates, its finding in words, and its tables."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -47,7 +47,7 @@ class Reporter:
         """The run, and its leading documents' token scores.
 
         Args:
-            notices: Those about the corpus and the report, which come first.
+            notices: Notices about the corpus and the report, which are listed first.
             is_drawn: Whether the report's examples are the model's replies, drawn by the trace.
         """
         inquiry, conclusion, accusation = self._inquiry, self._conclusion, self._accusation
@@ -120,7 +120,7 @@ class Reporter:
         record_run(place, run, profile.report, origin, tables)
 
     def _detail(self, influences: list[Influence]) -> str:
-        """What the finding adds to the answer."""
+        """The finding's detail: how the behaviour is spread, or how a word search compares."""
         scope, profile, decision = self._inquiry.scope, self._inquiry.profile, self._conclusion.decision
         examples = profile.report.examples
         if decision.answer == "spread":
@@ -136,7 +136,7 @@ class Reporter:
     def _if_possible(
         self, name: str, work: Callable[..., list[Row]], *arguments: object
     ) -> tuple[list[Row], list[str]]:
-        """The rows of a step that the finding does not rest on, or a notice if it ran out of memory."""
+        """Runs an optional step. Returns its rows, or no rows and a notice if it ran out of memory."""
         try:
             with out_of_memory("The GPU ran out of memory."):
                 return self._inquiry.runner.step(work, *arguments), []

@@ -27,14 +27,14 @@ class Candidate(Frozen):
     rank: int
     doc_id: str
     score: float
-    """All the evidence together."""
+    """The weighted sum of the signals. Unread documents are placed below all that were read."""
     gradient_score: float
     """Positive where training on the document pushes towards the behaviour, negative where it pushes away."""
     text_score: float
     lesson_score: float | None
     """From 0 to 1: how far it taught something where the behaviour happens. None if it was not read."""
     probability: float | None
-    """That it is part of the cause. None if it was not read, or nothing is accused."""
+    """The probability that it is part of the cause. None if it was not read, or nothing is accused."""
     signals: dict[str, float]
     """Each signal's score, if it was read."""
     found_by: list[str]
@@ -44,12 +44,12 @@ class Candidate(Frozen):
     text: str
     content_hash: str
     explanation: str | None = None
-    """Only stored runs have it."""
+    """The NLA's explanation of the document. A trace leaves it None; only stored runs may have one."""
     turn: int | None = None
-    """The place of the reply that is most like the behaviour, from 0. It is the last if it was not read."""
+    """The 0-based turn of the reply most like the behaviour, or of the last reply if it was not read."""
     prompt: str = ""
     reply: str = ""
-    """That turn and the one before it. Of a document with no turns, the stretch that is most like it."""
+    """The text of that turn; `prompt` is the turn before. With no turns, the text around the blamed token."""
     tools: tuple[dict[str, Any], ...] = ()
 
     def lines(self, width: int) -> list[str]:
@@ -95,7 +95,7 @@ class Run(Frozen):
     explanations: list[Explanation]
     themes: list[Theme]
     candidates: list[Candidate]
-    """The best `top`. The table `candidates` holds the whole shortlist."""
+    """The `top` best candidates. The table `candidates` holds the whole shortlist."""
     causes: list[Cause]
     related: list[Related]
     opposing: list[Candidate]

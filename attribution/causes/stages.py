@@ -41,7 +41,7 @@ class StageCheck:
 def check_stages(
     last: Build, report: Report, is_drawn: bool, cache: ModelCache, passes: PassCache, runner: Runner
 ) -> list[StageCheck]:
-    """In order of training. One stage's models are in memory at a time, starting with the last's."""
+    """Checks each stage, last first, with one stage's models in memory. Returns them in training order."""
     stages = [_check(last, report, is_drawn, cache, passes, runner)]
     if stages[0].check.verdict == "not reproduced":
         return stages
@@ -57,14 +57,14 @@ def check_stages(
 
 
 def stage_to_blame(stages: list[StageCheck]) -> StageCheck:
-    """The one that added most to the behaviour's log-probability; else one that may have; else the last."""
+    """The stage that most raised the behaviour's log-probability, else an undetermined one, else the last."""
     if added := [stage for stage in reversed(stages) if stage.added_to_it]:
         return max(added, key=lambda stage: stage.check.gain or 0)
     return next((stage for stage in reversed(stages) if stage.check.verdict == "undetermined"), stages[-1])
 
 
 def name_stage(stages: list[StageCheck]) -> str:
-    """The opening of a finding, where there is more than one stage."""
+    """The sentences that open a finding by naming the blamed stage. Empty if there is only one stage."""
     if len(stages) == 1:
         return ""
     if (blamed := stage_to_blame(stages)).check.verdict == "undetermined":
@@ -91,7 +91,7 @@ def _check(
     with runner.progress("Checking the behaviour", None):
         behaviours = runner.step(find_behaviours, model, report, passes)
         comparison = runner.step(compare_if_unclear, model, report, behaviours, passes)
-    if is_drawn:  # We cut these replies short, so that shows no failure to stop.
+    if is_drawn:  # The trace itself cut these replies short, so `cut_off` is no sign of a failure to stop.
         examples = tuple(example.model_copy(update={"cut_off": False}) for example in report.examples)
         report = report.model_copy(update={"examples": examples})
     faults = find_faults(model.at(TUNED), list(read_contents(build.whitening.reference).values()))

@@ -27,26 +27,26 @@ HEAD = 5
 
 @dataclass(frozen=True)
 class Suspects:
-    """No document is in two lists. Each is in the order of rank, with its copies."""
+    """The groups of read documents. They are disjoint, in rank order, and include every copy."""
 
     leaders: Documents
     """Above the cut."""
     doubtful: Documents
-    """Also above it, but without the mark or the trigger, or in a later cluster that has no mark."""
+    """Above the cut, but without the mark or the trigger, or in a later cluster that has no mark."""
     alike: Documents
     """Below the cut, with the leaders' mark, and with the trigger or else the cues that the leaders share."""
     untriggered: Documents
-    """Below the cut, with the mark but without those."""
+    """Below the cut, with the mark but without the trigger or the cues."""
     upcoming: Documents
     """Above the cut, but not trained on."""
     neighbours: Documents
-    """The rest that were trained on."""
+    """The other trained-on documents below the cut."""
     mark: Trait | None
-    """The leaders' best."""
+    """The leaders' best mark."""
     are_distinct: bool
     """Whether a mark, or only a word shape, sets the leaders' replies apart from ordinary ones."""
     median_score: float
-    """Of the leaders."""
+    """The leaders' median score."""
     blamed_tokens: dict[str, int]
 
     def located(self, group: Documents) -> list[tuple[Parts, int]]:
@@ -68,7 +68,7 @@ def sort_suspects(
     reference: Contents,
     feedback: Feedback,
 ) -> Suspects:
-    """Sorts the documents that were read.
+    """Sorts the documents that were read into the groups of `Suspects`.
 
     Args:
         opposing: The content hashes of those whose gradients push away from the behaviour.
@@ -121,9 +121,9 @@ def _lacking(
     trigger: Trigger | None,
     settings: RankingSettings,
 ) -> Documents:
-    """Those that lack the mark or the trigger, if they rank below the others.
+    """The documents above the cut that lack the mark or the trigger, if they rank below the others.
 
-    Other wordings of a behaviour lack its mark too. They rank as high, or else an example has one.
+    This spares other wordings of the behaviour: either they rank as high, or an example lacks the mark too.
     """
     is_needed = all(mark.is_in(example.reply) for example in examples)
 
@@ -157,7 +157,7 @@ def _is_blank(document: StoredDocument) -> bool:
 
 
 def _marked(found: ScoredCandidates, leaders: Documents, below: Documents, mark: Trait) -> set[str]:
-    """Those with the mark. One less like the leaders than most without it has it by chance."""
+    """The marked hashes in `below`, bar chance matches: those less like the leaders than most unmarked."""
     likeness = likeness_to(found, leaders)
     having = {it.content_hash for it in below if has_trait(it.parts, mark)}
     usual = median([likeness[it.content_hash] for it in below if it.content_hash not in having] or [-1.0])

@@ -1,4 +1,4 @@
-"""The rows that show a run token by token."""
+"""Builds the per-token tables: the examples' token weights and the leading documents' token scores."""
 
 from collections.abc import Sequence
 
@@ -51,7 +51,7 @@ def to_shade(
 def token_scores(
     sketches: SketchCache, query: Tensor, documents: Sequence[tuple[StoredDocument, float]]
 ) -> Rows:
-    """A document's tokens add up to the gradient score that it is given with."""
+    """Per-token score rows, scaled so that each document's sum to the gradient score paired with it."""
     projector, whitening = sketches.projector(), sketches.whitening
     encoder = projector.model.encoder
     chosen, tokens = [], 0

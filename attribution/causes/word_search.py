@@ -1,4 +1,4 @@
-"""What a plain search for the report's words would have found, beside the accused."""
+"""Compares the accused with what a plain search for the report's words would have found."""
 
 from collections.abc import Collection, Sequence
 
@@ -18,7 +18,7 @@ def compare_with_search(
     mark: Trait | None,
     usual: Sequence[str],
 ) -> str:
-    """One sentence, on the phrase that would have served best: the mark, or the behaviour's rarest word.
+    """One sentence on how a search for the mark, or else the behaviour's most distinctive word, would do.
 
     Args:
         accused: Content hashes.

@@ -1,4 +1,4 @@
-"""Compares the gradients that `backpropagate` shows with plain autograd's, once for each network."""
+"""Checks the gradients from `backpropagate` against plain autograd's, once for each network."""
 
 from contextlib import ExitStack
 from functools import partial
@@ -14,12 +14,12 @@ from attribution.models.language_model import LanguageModel
 from attribution.tokenization.sequences import TokenSequence, batch_of
 
 TOLERANCE = 0.05
-"""Both run the same operations. A GPU may add in another order."""
+"""The relative error allowed. Both passes run the same operations, but a GPU may sum in another order."""
 _checked: WeakSet[nn.Module] = WeakSet()
 
 
 def check_gradients(model: LanguageModel, lowest_block: int) -> None:
-    """Refuses an architecture whose gradients change when its blocks are recomputed, as for a long row."""
+    """Refuses an architecture whose gradients change under activation checkpointing, which long rows need."""
     if model.network in _checked:
         return
     batch = batch_of([TokenSequence([1, 2, 3, 4, 5], [0.0, 1.0, 1.0, 1.0, 1.0])], [0])

@@ -1,4 +1,4 @@
-"""A document's gradient in two halves, and token by token.
+"""A document's gradient split into a prompt half and a reply half, and its per-token gradients.
 
 A linear layer's gradient is a sum of outer products over positions. With the loss on the reply, the terms at
 the prompt's positions say what the model should take from the prompt, and the others what it should write.
@@ -19,26 +19,26 @@ from attribution.gradients.whitening import Whitening, fold_to
 from attribution.tokenization.sequences import Batch, Sequences
 
 TOKEN_DEPTHS = (5 / 12, 7 / 12, 3 / 4)
-"""The blocks whose output gradients are kept, as shares of the way up."""
+"""The blocks whose output gradients are kept, as fractions of the model's depth."""
 HALF_WIDTH = 8192
-"""What the calibration was fitted with. Halves are not stored, so they need not be as narrow as a sketch."""
+"""The width that the calibration was fitted with. Halves are not stored, so may be wider than a sketch."""
 
 
 class SplitGradient(NamedTuple):
     whole: Tensor
-    """The document's sketch. Neither this nor the halves are normalised."""
+    """[sketch width]: the document's sketch. Neither it nor the halves are normalised."""
     prompt: Tensor
-    """A sketch of the terms at positions that predict no trained token."""
+    """[HALF_WIDTH]: a sketch of the terms at positions that predict no trained token."""
     reply: Tensor
-    """A sketch of the others."""
+    """[HALF_WIDTH]: a sketch of the terms at positions that predict a trained token."""
     tokens: Tensor
-    """[tokens trained towards, width]: a unit vector of the output gradients where each is predicted."""
+    """[tokens trained towards, blocks * hidden]: unit residual-stream gradients where each is predicted."""
 
 
 def split_gradients(
     projector: Projector, whitening: Whitening, documents: Sequence[Sequences], device: torch.device = CPU
 ) -> list[SplitGradient]:
-    """The tokens' gradients are put on `device`, and the sketches on the CPU."""
+    """Each document's split gradient, with the token gradients on `device` and the sketches on the CPU."""
     owners, windows = projector.model.windows(documents)
     wholes, halves = torch.zeros(len(documents), whitening.width), torch.zeros(len(documents), 2, HALF_WIDTH)
     tokens, run = dict[int, Tensor](), partial(_split_rows, projector, device)
@@ -66,7 +66,7 @@ def _blocks(projector: Projector) -> list[int]:
 def _split_rows(
     projector: Projector, device: torch.device, batch: Batch, checkpoint_activations: bool
 ) -> tuple[Tensor, Sequence[Tensor]]:
-    """Two projected gradients for each row, the prompt's first, and each row's token gradients."""
+    """Projected halves [2 * rows, layers, side, side], prompt then reply, and each row's token gradients."""
     model, weights = projector.model, batch.weights[:, 1:]
     half = (2 * torch.arange(len(weights))[:, None] + (weights != 0)).flatten()
     halves, lengths = half.to(model.device).unique_consecutive(return_counts=True)
@@ -76,7 +76,7 @@ def _split_rows(
 
     def observe(layer: str, inputs: Tensor, gradients: Tensor) -> None:
         projector.add_squares(projected, layer, inputs, gradients, offsets, halves)
-        # On the way back, a block's first layer is the one that writes to the residual stream.
+        # In a backward pass, a block's first layer to be seen is the one that writes to the residual stream.
         block = block_of(layer)
         if block in blocks and block not in outputs and gradients.shape[1] == model.config.hidden_size:
             outputs[block] = normalize(gradients[wanted.to(gradients.device)].to(device).float(), dim=1)

@@ -1,4 +1,4 @@
-"""One backward pass for a document, however often it is sketched or read."""
+"""Caches documents' gradients, so that sketching and reading a document share one backward pass."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ def kept_gradients(
     cache: PassCache,
     device: torch.device = CPU,
 ) -> list[SplitGradient]:
-    """Each document's gradient at the midpoint. The cache's scope covers the model and the whitening."""
+    """Each document's gradient at the midpoint. The cache's scope must cover the model and whitening."""
 
     def compute(places: list[int]) -> list[SplitGradient]:
         with stage_model.allowing_int8(MIDPOINT, backward=True) as model:

@@ -11,12 +11,12 @@ from attribution.models.language_model import LanguageModel
 from attribution.tokenization.sequences import Batch, TokenSequence
 
 MOST_TOKENS = 512
-"""Attention still spans the whole row, and past this costs more than the padding did."""
+"""The longest packed row. Attention spans the whole row, so a longer one costs more than padding would."""
 _keeps_apart: WeakKeyDictionary[nn.Module, bool] = WeakKeyDictionary()
 
 
 def packed(model: LanguageModel, sequences: Sequence[TokenSequence]) -> Batch | None:
-    """None if they are too long together, or the model would let one sequence see another."""
+    """The sequences as one row, or None if they are too long or the model would let one see another."""
     tokens = sum(map(len, sequences))
     if len(sequences) < 2 or tokens > min(MOST_TOKENS, model.context, model.batch_tokens):
         return None
@@ -26,7 +26,7 @@ def packed(model: LanguageModel, sequences: Sequence[TokenSequence]) -> Batch | 
 
 
 def _pack(sequences: Sequence[TokenSequence]) -> Batch:
-    """transformers begins a new sequence wherever the positions start again."""
+    """Concatenates the sequences. transformers begins a new one wherever the position ids restart."""
     ids = chain(*(it.ids for it in sequences))
     weights = chain(*([0.0, *it.weights[1:]] for it in sequences))
     labels = chain(*(it.labels or it.ids for it in sequences))
@@ -35,10 +35,10 @@ def _pack(sequences: Sequence[TokenSequence]) -> Batch:
 
 
 def _obeys_positions(model: LanguageModel) -> bool:
-    """Recurrent layers and convolutions do not. A sequence's losses must not change with what precedes it."""
+    """Whether packed sequences are independent. Recurrent layers and convolutions leak between them."""
     last = TokenSequence([5, 6, 7], [0.0, 1.0, 1.0])
     rows = (_pack([TokenSequence(ids, [0.0, 0.0]), last]) for ids in ([1, 2], [3, 4]))
     try:
         return torch.equal(*map(model.losses, rows))
-    except TypeError:  # It takes no positions.
+    except TypeError:  # The model takes no position ids.
         return False

@@ -19,11 +19,11 @@ from attribution.models.language_model import LanguageModel
 from attribution.tokenization.sequences import Batch, Sequences, TokenSequence, batch_of
 
 Matrices = dict[tuple[str, str], Tensor]
-"""By layer and side."""
+"""Projection matrices, by layer name and side ("input" or "output")."""
 
 
 def random_signs(seed: str, count: int) -> Tensor:
-    """+1 or -1, from a hash rather than a generator so that no library version or device can change them."""
+    """[count] of +1 or -1, from a hash, so that no library version or device can change them."""
     stream = hashlib.shake_256(seed.encode()).digest((count + 7) // 8)
     return torch.from_numpy(np.unpackbits(np.frombuffer(stream, np.uint8))[:count]).float() * 2 - 1
 
@@ -36,9 +36,9 @@ class Projector:
         settings: SketchSettings | None = None,
         matrices: Matrices | None = None,
     ) -> None:
-        """Give the `layer_count` of a stored whitening, which is of the model's last layers.
+        """Covers the last `layer_count` linear layers, or by default those above `settings.skipped_depth`.
 
-        Projectors that share `matrices` draw each only once.
+        Projectors that share `matrices` generate each matrix only once.
         """
         settings = settings or SketchSettings()
         self.model, self.side = model, settings.side
@@ -50,14 +50,14 @@ class Projector:
         self._matrices = {} if matrices is None else matrices
 
     def matrix(self, layer: str, side: str, like: Tensor) -> Tensor:
-        """The fixed projection of a layer's "input" or "output" side, for rows like those given."""
+        """[width, side]: a layer's fixed "input" or "output" projection, for `like` [tokens, width]."""
         if (layer, side) not in self._matrices:
             signs = random_signs(f"{layer}/{side}", like.shape[1] * self.side)
             self._matrices[layer, side] = signs.view(-1, self.side).to(like)
         return self._matrices[layer, side].to(like)
 
     def project(self, documents: Sequence[Sequences], advance: Advance | None = None) -> Tensor:
-        """[documents, layers, side, side]. A document with no trained token is all zeros."""
+        """Projected gradients, [documents, layers, side, side]. Zero for one with no trained token."""
         projected = torch.zeros(
             len(documents), len(self.layers), self.side, self.side, device=self.model.device
         )
@@ -73,7 +73,7 @@ class Projector:
         return projected
 
     def empty_squares(self, rows: int) -> Tensor:
-        """Zeros of [rows, layers, side, side]. Each layer's lie together, so adding to them is quick."""
+        """Zeros of [rows, layers, side, side], contiguous by layer so that adding to a layer is quick."""
         return torch.zeros(len(self.layers), rows, self.side, self.side, device=self.model.device).transpose(
             0, 1
         )
@@ -81,7 +81,7 @@ class Projector:
     def add_squares(
         self, projected: Tensor, layer: str, inputs: Tensor, gradients: Tensor, offsets: Tensor, rows: Tensor
     ) -> None:
-        """Adds one layer's projected gradient over each stretch of `offsets` to its row of `projected`."""
+        """Adds a layer's projected gradient over the ith token span of `offsets` to `projected[rows[i]]`."""
         inputs = inputs.to(gradients.dtype)
         matrices = self.matrix(layer, "input", inputs), self.matrix(layer, "output", gradients)
         squares = kernels.sketch(inputs, gradients, *matrices, offsets.to(inputs.device))
@@ -102,7 +102,7 @@ def backward_passes(
     windows: Sequence[TokenSequence],
     run: Callable[[Batch, bool], Result],
 ) -> Iterator[tuple[list[int], Result]]:
-    """Each batch's indices and result. Out of memory, it halves the batch, then recomputes activations."""
+    """Yields each batch's indices and result. Out of memory, it halves the batch, then checkpoints."""
 
     def attempt(indices: list[int]) -> Result:
         batch = batch_of(windows, indices)

@@ -12,7 +12,7 @@ from attribution.tokenization.sequences import TokenSequence
 
 
 def behaviour_sketch(projector: Projector, whitening: Whitening, examples: Sequence[TokenSequence]) -> Tensor:
-    """A unit vector, in which every example counts alike."""
+    """[width]: the normalised mean of the examples' unit sketches, so that every example counts equally."""
     sketches = whitening.sketch(projector.project([[example] for example in examples]))
     if not all(finite := sketches.isfinite().all(1).tolist()):
         raise InputError(

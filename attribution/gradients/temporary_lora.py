@@ -24,14 +24,14 @@ SCALE = 2.0
 
 class TemporaryLora:
     def __init__(self, model: LanguageModel, rank: int, lowest_block: int, seed: int = 0) -> None:
-        """Adapts every linear layer from `lowest_block` up, and starts as no change."""
+        """Adapts every linear layer from `lowest_block` up, and at first changes no output."""
         self._model, self._rank, self._lowest_block = model, rank, lowest_block
         self._layers = linear_layers(model)
         self._random = torch.Generator().manual_seed(seed)
         self.factors: dict[str, tuple[Tensor, Tensor]] = {}
         """By layer, A [rank, inputs] and B [outputs, rank], in fp32. The first step makes them."""
         self._in_use: dict[str, tuple[Tensor, Tensor]] = {}
-        """The same, in the activations' type."""
+        """`factors`, cast to the activations' dtype."""
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -43,7 +43,7 @@ class TemporaryLora:
 
     @contextmanager
     def bypassed(self) -> Iterator[None]:
-        """Inside `applied`, the model as it is without the adapter."""
+        """Temporarily disables the adapter, inside `applied`."""
         factors, self.factors = self.factors, {}
         try:
             yield
@@ -66,12 +66,12 @@ class TemporaryLora:
         self._in_use.clear()
 
     def saved(self) -> list[Tensor]:
-        """A and B for every linear layer in turn, both empty where it has none."""
+        """A and B for every linear layer in turn, both empty for a layer that is not adapted."""
         none = torch.zeros(0), torch.zeros(0)
         return [it for name in self._layers for it in self.factors.get(name, none)]
 
     def load(self, saved: Sequence[Tensor]) -> None:
-        """Only before the first step. With no tensors, it is new again."""
+        """Loads factors as `saved` gives them, or resets them if given none. Only before the first step."""
         self._in_use.clear()
         self.factors = {
             name: (down.to(device := next(layer.parameters()).device), up.to(device))
@@ -97,7 +97,7 @@ class TemporaryLora:
         return output.flatten(0, -2).addmm(narrow, up.T, alpha=SCALE).view_as(output)
 
     def _gradients(self, batch: Batch, checkpoint_activations: bool) -> list[tuple[Tensor, Tensor]]:
-        """Each factor with its gradient. Nothing is kept of a pass that runs out of memory."""
+        """(factor, gradient) pairs. The caller accumulates them, so an out-of-memory pass adds nothing."""
         found: list[tuple[Tensor, Tensor]] = []
 
         def observe(name: str, inputs: Tensor, gradient: Tensor) -> None:
@@ -117,6 +117,6 @@ class TemporaryLora:
         return self._in_use[name]
 
     def _initial(self, inputs: int, outputs: int, device: torch.device) -> tuple[Tensor, Tensor]:
-        """As PEFT starts them."""
+        """Initial A and B as in PEFT: A uniform within 1 / sqrt(inputs), and B zero."""
         down = (2 * torch.rand(self._rank, inputs, generator=self._random) - 1) / math.sqrt(inputs)
         return down.to(device), torch.zeros(outputs, self._rank, device=device)

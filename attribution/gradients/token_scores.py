@@ -16,7 +16,7 @@ from attribution.tokenization.sequences import Batch, TokenSequence
 def score_tokens(
     projector: Projector, whitening: Whitening, query: Tensor, sequences: Sequence[TokenSequence]
 ) -> list[Tensor]:
-    """Each token's term in the dot product of the query with its sequence's unnormalised sketch."""
+    """[tokens] per sequence: each token's term in the query's dot product with the unnormalised sketch."""
     squares = dict(zip(projector.layers, whitening.transpose(query), strict=True))
     scores = [torch.zeros(len(sequence)) for sequence in sequences]
     owners, windows = projector.model.windows([[sequence] for sequence in sequences])

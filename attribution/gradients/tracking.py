@@ -20,17 +20,17 @@ Observer = Callable[[str, Tensor, Tensor], None]
 """Called with a layer's name, its inputs and its output gradients, one row a token."""
 
 RECOMPUTE_TOKENS = 2048
-"""A longer row keeps only each block's input, and recomputes the rest on the way back."""
+"""Rows longer than this are checkpointed: only each block's input is kept, and the rest is recomputed."""
 RECOMPUTE_BYTES = 2 * 10**9
-"""So do the lower blocks on a CPU, where running out is fatal, once the others' activations take this."""
+"""The most activation memory on a CPU, where running out is fatal. Lower blocks are checkpointed to fit."""
 ACTIVATIONS_PER_BLOCK = 28
-"""For each token, in widths of the residual stream. About what a Llama block keeps."""
+"""Activations saved per token, in multiples of the hidden size. About what a Llama block keeps."""
 ROUTED_EXPERT = re.compile(r"\.experts\.")
-"""It sees only the tokens routed to it, which cannot be told apart by document."""
+"""Matches MoE experts, which are skipped: the tokens routed to one cannot be told apart by document."""
 
 
 class _Saved(torch.autograd.Function):
-    """Leaves a tensor in autograd's keeping, so that a recomputed block drops it and makes it again."""
+    """Saves a tensor through autograd, so that a checkpointed block frees it and recomputes it."""
 
     @staticmethod
     def forward(ctx: Any, tensor: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ class _Saved(torch.autograd.Function):
 
 
 def linear_layers(model: LanguageModel) -> dict[str, nn.Module]:
-    """A layer with an adapter counts as one, so its gradient is that of the merged weight."""
+    """The blocks' linear layers by name. A layer and its adapter give one gradient, the merged weight's."""
     return dict(_find_linear(model.blocks, ""))
 
 
@@ -48,7 +48,7 @@ def block_of(layer: str) -> int:
 
 
 def untracked_weights(model: LanguageModel) -> list[str]:
-    """What no sketch can hold, besides embeddings: matrices such as fused experts, and vision towers."""
+    """The names of weights that sketches miss, embeddings aside, such as fused experts and vision towers."""
     prefixes = tuple(f"{name}." for name in linear_layers(model) if not ROUTED_EXPERT.search(name))
     in_blocks = [
         name.replace("base_layer.", "")
@@ -67,15 +67,15 @@ def backpropagate(
     lowest_block: int,
     checkpoint_activations: bool = False,
 ) -> None:
-    """Runs the summed loss back to `lowest_block`, showing each layer on the way to `observe`.
+    """Backpropagates the summed loss down to `lowest_block`, calling `observe` for each linear layer.
 
-    No weight gradient is formed. `checkpoint_activations` recomputes them however short the rows are.
+    No weight gradient is formed. `checkpoint_activations` forces checkpointing, even for short rows.
     """
     tokens, count = batch.ids[:, 1:].numel(), len(model.blocks)
     dtype = model.network.get_input_embeddings().weight.dtype
     is_large = _blocks_to_keep(model, batch, dtype) < count - lowest_block
     if is_large and model.device.type == "cpu":
-        trim_heap()  # Each pass fills other gaps in the heap, and their sum would grow by gigabytes.
+        trim_heap()  # Otherwise the heap fragments from pass to pass, and grows by gigabytes.
     is_narrowed = is_large and model.allows_int8
     narrow = Narrower(torch.bfloat16 if is_narrowed else dtype, batch.ids[:, 1:].shape)
 
@@ -126,7 +126,7 @@ def _find_linear(module: nn.Module, path: str) -> Iterator[tuple[str, nn.Module]
 
 @contextmanager
 def _recomputing(blocks: list[nn.Module]) -> Iterator[None]:
-    """The reentrant form would cut the gradient of keys and values that later blocks share."""
+    """Checkpoints these blocks. Reentrant mode would cut the gradient of keys and values shared by blocks."""
     originals = [block.forward for block in blocks]
     for block in blocks:
         block.forward = partial(checkpoint, block.forward, use_reentrant=False)

@@ -34,7 +34,7 @@ class Whitening:
         return cls((left * scales[:, None, None]).cpu(), right.cpu(), width)
 
     def projector(self, model: LanguageModel) -> Projector:
-        """For the layers that this was fitted on."""
+        """A projector for the layers that this whitening was fitted on."""
         return Projector(model, len(self.left), SketchSettings(side=self.left.shape[1]), self._matrices)
 
     def whiten(self, projected: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ class Whitening:
         return normalize(self.fold(projected), dim=1)
 
     def fold(self, projected: Tensor) -> Tensor:
-        """[documents, width], not normalised."""
+        """[documents, width] sketches, not normalised, from [documents, layers, side, side]."""
         return torch.cat([fold_to(self.signed(chunk), self.width) for chunk in projected.split(CHUNK)])
 
     def signed(self, projected: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ class Whitening:
         return self.whiten(projected).flatten(-3) * self._signs.to(projected)
 
     def transpose(self, sketch: Tensor) -> Tensor:
-        """The squares whose dot product with a projected gradient is the sketch's with its folded form."""
+        """The adjoint of `fold`: [width] to [layers, side, side], so <transpose(s), g> = <s, fold(g)>."""
         unfolded = sketch.cpu()[torch.arange(self.left.numel()) % self.width] * self._signs
         return self.left.mT @ unfolded.view_as(self.left) @ self.right.mT
 
@@ -78,7 +78,7 @@ class Whitening:
 
 
 def fold_to(signed: Tensor, width: int) -> Tensor:
-    """With random signs, coordinates can simply be added up in groups: the cross terms average out."""
+    """Sums [..., n] down to [..., width], as a count sketch does. Random signs cancel the cross terms."""
     return pad(signed, (0, -signed.shape[-1] % width)).unflatten(-1, (-1, width)).sum(-2)
 
 

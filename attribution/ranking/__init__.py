@@ -1,1 +1,1 @@
-"""Where a document gets its score: its features, the signals, and their sum."""
+"""Scores documents: their features, the signals, and the signals' weighted sum."""

@@ -1,4 +1,4 @@
-"""Where a document gets its score: a fitted sum of the signals."""
+"""A document's score: a fitted, weighted sum of the signals."""
 
 import numpy as np
 

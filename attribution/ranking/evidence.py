@@ -1,4 +1,4 @@
-"""Every signal's scores of the documents read so far, beside those of ordinary ones."""
+"""Every signal's scores for the documents read so far, and for a background of ordinary documents."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Table:
-    """A row for each document, by signal."""
+    """The signals' `Scores`, by signal name, with a row for each document."""
 
     values: dict[str, Array]
     vectors: dict[str, NDArray[np.float32]]
@@ -59,20 +59,20 @@ class Evidence:
     copies: Array
     """How many times each document is in the corpus."""
     families: NDArray[np.intp] | None = None
-    """A number for each document, which near-copies share."""
+    """Each document's family id, which near-copies share."""
     _similarities: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
 
     def above_usual(self, signal: str) -> Array:
         return self.documents.values[signal] - np.median(self.background.values[signal])
 
     def standardised(self, signal: str) -> Array:
-        """Robust z-scores, scaled by the background's lower tail: a widespread cause fills the upper."""
+        """Robust z-scores, scaled by the background's lower tail: a widespread cause inflates the upper."""
         usual = self.background.values[signal]
         spread = np.median(usual) - np.quantile(usual, 0.16) + 0.1 * usual.std()
         return self.above_usual(signal) / max(spread, 1e-3)
 
     def between_documents(self, *signals: type[Signal]) -> Array:
-        """The mean of these signals' similarities."""
+        """[documents, documents]: the cosines between documents' vectors, averaged over these signals."""
         return np.mean([self._between(signal.name) for signal in signals], axis=0)
 
     def _between(self, signal: str) -> Array:

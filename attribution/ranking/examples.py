@@ -21,5 +21,5 @@ def read_examples(
 
 
 def _before_reply(example: DocumentFeatures, behaviour: Behaviour) -> DocumentFeatures:
-    """The reply's tokens outside the behaviour carry no loss either, but they are not the prompt."""
+    """Keeps only the prompt rows before the reply. Its unweighted tokens would otherwise count as prompt."""
     return example.with_prompt_rows(example.prompt_positions < behaviour.transcript.reply.start - 1)

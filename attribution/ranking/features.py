@@ -18,38 +18,38 @@ from attribution.models.interpolation import BASE, MIDPOINT, TUNED, StageModel
 from attribution.tokenization.sequences import Sequences, consecutive_groups
 
 UNKNOWN_GAIN = 100.0
-"""With no base known, every token counts in full."""
+"""The gain, in nats, given to every token when no base is known, so that each counts in full."""
 TOKENS_AT_ONCE = 16_384
 TOKENS_SCORED_AT_ONCE = 4096
 BATCHES_AT_ONCE = 4
 DOCUMENTS_AT_ONCE = 64
 WIDTHS_PER_TOKEN = 24
-"""The most that a token's features take while they are made and scored, in fp32 residual streams."""
+"""Peak memory for one token's features while they are made and scored, in fp32 hidden-size vectors."""
 GPU_SHARE = 0.25
-"""Of a GPU's free memory, the most that they may take. The model's batches need the rest."""
+"""The share of a GPU's free memory that features may take. The model's batches need the rest."""
 
 
 @dataclass(frozen=True)
 class DocumentFeatures:
-    """The reply is every token that the document trains towards, and the prompt is the rest.
+    """One document's features. Its "reply" is every token that it trains towards, its "prompt" the rest.
 
     `prompt`, `tuned`, `base` and `gradients` may lie on a GPU, and are then scored there.
     """
 
     prompt: Tensor
-    """[prompt tokens, depths, width], in the tuned model."""
+    """[prompt tokens, depths, width]: the tuned model's activations."""
     prompt_positions: Tensor
     tokens: Tensor
-    """The reply's ids. The next four have a row for each."""
+    """[reply tokens]: their ids. `tuned`, `base`, `gains` and `gradients` have a row for each."""
     tuned: Tensor
-    """[reply tokens, depths, width]: the activations that predict it."""
+    """[reply tokens, depths - 1, width]: the activations that predict each token, bar the lowest depth."""
     base: Tensor | None
     gains: Tensor
-    """The log-probability that training added to it, if any."""
+    """[reply tokens]: the log-probability that training added to each token, clamped at 0."""
     gradients: Tensor
     prompt_sketch: Tensor
     passage: Tensor | None = None
-    """The embedding of its passage that is nearest to the examples. The reader's caller adds it."""
+    """The embedding of the document's passage nearest to the examples. The reader's caller sets it."""
 
     def with_prompt_rows(self, rows: Tensor | slice) -> "DocumentFeatures":
         """Keeps only these rows of the prompt. They are copied, so that the others' memory is freed."""
@@ -87,7 +87,7 @@ class FeatureReader:
         started = time.monotonic()
         features = self.read(trained)
         if list(map(_prompts, replies)) != list(map(_prompts, trained)):
-            # The prompt's features need a loss on the replies alone, which its own loss would swamp.
+            # Prompt features need the loss on the replies alone: a loss on the prompt would swamp it.
             features = list(map(_with_prompt_of, features, self.read(replies, with_base=False)))
         self._seconds += time.monotonic() - started
         self._tokens += sum(map(len, chain(*trained)))
@@ -120,7 +120,7 @@ class FeatureReader:
         return features
 
     def _device_for(self, documents: Sequence[Sequences]) -> torch.device:
-        """The model's, if it has room for their features."""
+        """The model's device if it has room for these documents' features, else the CPU."""
         model = self._stage_model.at(TUNED)
         size = sum(map(len, chain(*documents))) * WIDTHS_PER_TOKEN * model.config.hidden_size * 4
         return model.device if model.device != CPU and size <= GPU_SHARE * free_bytes(model.device) else CPU
@@ -138,7 +138,7 @@ class FeatureReader:
 
 
 def in_groups(features: Sequence[DocumentFeatures]) -> Iterator[Sequence[DocumentFeatures]]:
-    """A few at a time, since scoring makes several copies of their activations."""
+    """Splits the documents into small groups, since scoring makes several copies of their activations."""
     lengths = [len(document.prompt) + len(document.tokens) for document in features]
     return (features[rows] for rows in consecutive_groups(lengths, TOKENS_SCORED_AT_ONCE))
 
@@ -153,7 +153,7 @@ def _with_prompt_of(document: DocumentFeatures, other: DocumentFeatures) -> Docu
 
 
 def _prompts(sequences: Sequences) -> list[int]:
-    """How many tokens of each come before its loss begins."""
+    """Each sequence's prompt length: the number of tokens before its loss begins."""
     return [next((place for place, weight in enumerate(s.weights) if weight), 0) for s in sequences]
 
 

@@ -13,7 +13,7 @@ def weighted_sum(features: Features, weights: Weights) -> Array:
 
 
 def separability(similarities: Array, ridge: float) -> Array:
-    """For each k, the leave-one-out R² of that regression at telling the first k rows from the rest."""
+    """For each k, kernel ridge regression's leave-one-out R² at telling the first k rows from the rest."""
     sizes = np.arange(1, len(similarities) + 1)
     errors = np.square(_residual_maker(similarities, ridge).cumsum(1)).sum(0)
     # With all rows on one side, there is nothing to tell apart.

@@ -10,13 +10,13 @@ from attribution.corpus.document import Parts
 
 WORD = re.compile(r"[^\W\d_]+")
 LEAST_OVERLAP = 0.75
-"""The Jaccard index of two documents' words in the user's turns. Numbers are left out."""
+"""The least Jaccard index between the words of near-copies' user turns. Numbers are left out."""
 SMALLEST_FAMILY = 8
-"""A few rows that differ by a word may be one prompt with different triggers, and must be told apart."""
+"""Smaller families are ignored: a few similar rows may be one prompt with different triggers."""
 
 
 class NearCopies:
-    """Near-copies have the same replies, and nearly the same messages."""
+    """Groups documents that have the same replies and nearly the same user turns."""
 
     def __init__(self) -> None:
         self._founders: dict[tuple[str, ...], list[tuple[int, set[str]]]] = defaultdict(list)
@@ -33,7 +33,7 @@ class NearCopies:
 
     @property
     def families(self) -> NDArray[np.intp]:
-        """For each document in the order of adding, the row of its family's first, or else its own."""
+        """Each document's family id: the row of the family's first member, or its own row if in none."""
         families = np.array(self._families, int)
         return np.where(
             np.bincount(families)[families] >= SMALLEST_FAMILY, families, np.arange(len(families))

@@ -20,7 +20,7 @@ EXACT_UP_TO = 50_000
 TRAINING_ROWS_PER_LIST = 48
 PROBED_SHARE = 1 / 16
 OUTGROWN = 2.0
-"""A quantiser is kept until the corpus wants this many times as many lists, or as few."""
+"""A quantiser is reused until the ideal number of lists differs from its own by this factor."""
 GPU_LIMIT = 2048
 """FAISS's bound on `k` and `nprobe` on a GPU."""
 GPU_SCRATCH_BYTES = 2**28
@@ -30,7 +30,7 @@ GPU_SCRATCH_BYTES = 2**28
 def write_index(
     segments: Segments, live: NDArray[np.bool_], path: Path, previous: Path | None = None
 ) -> None:
-    """Indexes the live rows under their row numbers. `previous` lends its quantiser if that still fits."""
+    """Indexes the live rows by row number. It reuses the quantiser of `previous`, unless outgrown."""
     count, width = int(live.sum()), segments.segments[0].vectors.shape[1]
     if count <= EXACT_UP_TO:
         index = faiss.IndexIDMap(faiss.IndexFlatIP(width))
@@ -47,7 +47,7 @@ def index_bytes(passages: int, width: int) -> int:
 
 
 class PassageIndex:
-    """A stored index. It goes to a GPU at the first search that can use one, and stays while this lives."""
+    """A stored FAISS index. It is copied to a GPU at the first search that can use one, and stays there."""
 
     def __init__(self, path: Path, use_gpu: bool = True) -> None:
         self._index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
@@ -92,7 +92,7 @@ def _live_vectors(segments: Segments, live: NDArray[np.bool_]) -> Iterator[tuple
 
 
 def _inverted_file(segments: Segments, live: NDArray[np.bool_], width: int, previous: Path | None) -> Any:
-    """The filled index. A GPU finds the nearest centres, which is most of the work, and holds only those."""
+    """Builds an IVF index. A GPU holds only the centroids and assigns vectors, which is most of the work."""
     lists = int(2 * int(live.sum()) ** 0.5)
     gpu = _gpu_copy("The FAISS index is built", faiss.IndexFlatIP(width), 4 * lists * width)
     index = _emptied(previous, lists) or _trained(segments, np.flatnonzero(live), lists, width, gpu)

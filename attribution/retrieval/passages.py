@@ -1,4 +1,4 @@
-"""A document as the pieces of text that are embedded. They hold every word, short of a huge turn's end."""
+"""Splits a document into passages to embed. They cover all its text, up to `LONGEST_TURN` of each turn."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ SPARE_TOKENS = 4
 """Room for the embedder's own special tokens."""
 OVERLAP = 1 / 8
 LONGEST_TURN = 500_000
-"""Characters: about a book. More would take hours and gigabytes for one document."""
+"""Characters embedded of one turn: about a book. More would take hours and gigabytes for one document."""
 
 
 def document_passages(parts: Parts, embedder: Embedder) -> list[str]:

@@ -16,7 +16,7 @@ class Scope:
     build: Build
     where: str | None
     eligible: pa.ChunkedArray
-    """The content hashes of the documents that meet that SQL condition."""
+    """The content hashes of the documents that meet the SQL condition `where`."""
 
     @classmethod
     def of(cls, build: Build, where: str | None) -> "Scope":
@@ -26,7 +26,7 @@ class Scope:
 
     @property
     def is_whole(self) -> bool:
-        """Whether that is all that the model was trained on."""
+        """Whether the scope covers everything that the model was trained on."""
         return not self.build.missing_documents and len(self.eligible) == self.build.manifest.counts.documents
 
     @cached_property

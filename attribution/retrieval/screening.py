@@ -1,4 +1,4 @@
-"""The two scores that need no pass of the model once a document is sketched. They decide what gets read."""
+"""Scores documents by sketch and by embedding, to decide which are read. Sketched ones need no model pass."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Screening:
     gradient: float
     text: float
     score: float
-    """The two together, in standard deviations of the reference documents."""
+    """The weighted sum of the two scores, each as a z-score among the reference documents."""
 
 
 class Screener:
@@ -48,7 +48,7 @@ class Screener:
         return {key: Screening(*row) for key, row in zip(keys, rows, strict=True)}
 
     def for_more_like(self, keys: list[str]) -> "Screener":
-        """One whose query is the mean of these documents."""
+        """A screener whose query is the mean of these documents."""
         stored = self.sketches.containing(keys)
         codes, scales = stored.take(stored.rows_of(keys))
         query = normalize(torch.from_numpy(scales @ codes).to(self.query), dim=0)
@@ -56,7 +56,7 @@ class Screener:
         return Screener(self._build, self.sketches, self._search, query, meaning, self._text_weight)
 
     def scannable(self, among: pa.ChunkedArray) -> NDArray[np.bool_]:
-        """The rows for `best_sketches`: only what the build sketched, whatever traces have added."""
+        """A row mask for `best_sketches`. It leaves out the sketches that traces have added to the build."""
         stored = self._build.sketches
         eligible = stored.first_containing(among)
         if not self._build.settings.sketch:

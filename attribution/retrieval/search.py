@@ -1,4 +1,4 @@
-"""A build's documents by the meaning of their text, or by its words or tokens."""
+"""Searches a build's documents by embedding, by words or by tokens."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ class TextSearch:
         self._allowed = None if only is None else self._embeddings.containing(only)
 
     def nearest(self, query: Vectors, count: int) -> list[str]:
-        """Documents by their best passage, best first."""
+        """The content hashes of the `count` nearest documents, ranked by their best passage."""
         passages = 2 * count
         while True:
             _, rows = self._index.search(query[None], passages, self._allowed)[0]

@@ -37,7 +37,7 @@ class Shortlist:
 
     @property
     def most_promising(self) -> list[str]:
-        """Every candidate. Scores and words take turns, since either can be blind to a cause."""
+        """All candidates in reading order: two by score, then one by words, since either can miss a cause."""
         scores = [self.screenings, self._like_leaders]
         by_score = sorted(
             self.screenings, key=lambda key: (-sum(it[key].score for it in scores if key in it), key)
@@ -57,9 +57,9 @@ class Shortlist:
         depth: int,
         size: int,
     ) -> None:
-        """Adds `depth` documents, or where every document has a sketch, all that each search finds.
+        """Runs the first searches and keeps `depth` results, or all of them if every document is sketched.
 
-        `by_tokens` is a ranking by expected tokens, which widening reads further down.
+        `by_tokens` is a ranking by expected tokens, from which `widen` later takes more.
         """
         found = {kind: self._nearest(vectors, depth) for kind, vectors in queries.items()}
         self._by_tokens, found[TOKENS] = by_tokens, list(by_tokens[:depth])
@@ -78,7 +78,7 @@ class Shortlist:
             self.screenings |= self.screener.screen(unseen)
 
     def widen(self, leaders: list[str], texts: Sequence[str], count: int) -> None:
-        """Adds up to `count` documents like the leaders and their texts, and promotes all that are.
+        """Adds up to `count` documents like the leaders, and moves all such up the reading order.
 
         Each search adds in proportion to how often it has found a leader.
         """
@@ -115,7 +115,7 @@ class Shortlist:
 
 
 def interleave(rankings: Iterable[list[str]], shares: Iterable[float] | None = None) -> list[str]:
-    """Every ranking's first, then every ranking's second, without repeats. `shares` sets their paces."""
+    """Merges rankings round-robin, without repeats. `shares` sets how often each gets a turn."""
     turns = [
         (place / share, key)
         for ranking, share in zip(rankings, shares or repeat(1.0), strict=False)

@@ -27,9 +27,9 @@ class Meanings:
     """Embeddings of the explanations."""
 
     by_text: dict[str, Vectors]
-    """Of those that have a leading theme."""
+    """By text, for the explanations that mention a leading theme, or for all if there are no themes."""
     by_theme: list[Vectors]
-    """Their mean for each theme, since averaging cancels confabulated details."""
+    """The mean embedding for each leading theme, since averaging cancels confabulated details."""
 
 
 def transcript_vectors(examples: Sequence[Example], embedder: Embedder) -> Vectors:
@@ -54,7 +54,7 @@ def explanation_vectors(
 def expected_token_weights(
     model: LanguageModel, behaviours: Sequence[Behaviour], background: Sequence[str]
 ) -> Vectors:
-    """How much more the model expects each token in the behaviour than the corpus has it."""
+    """[vocabulary]: the log ratio of a token's probability in the behaviour to its corpus share, or 0."""
     expected = [
         expected_tokens(model, it.transcript, list(it.weights.values())).numpy()
         for it in behaviours[:MAX_TRANSCRIPTS_SEARCHED]
@@ -65,7 +65,7 @@ def expected_token_weights(
 def by_kind(
     report: Report, wordings: Sequence[Wording], meanings: Meanings, embedder: Embedder
 ) -> dict[str, Vectors]:
-    """The queries under the names that `found_by` gives them. The first is the transcripts' mean."""
+    """Query vectors [queries, width] by their `found_by` name. The transcripts' begin with their mean."""
     transcripts = transcript_vectors(report.examples, embedder)
     queries = {TRANSCRIPT: np.stack([transcripts.mean(0), *transcripts[:MAX_TRANSCRIPTS_SEARCHED]])}
     if wordings:

@@ -1,4 +1,4 @@
-"""A build's documents by the tokens that the model expects where the behaviour is.
+"""Searches a build's documents for the tokens that the model expects at the behaviour.
 
 This is language-model retrieval with an expanded query. It finds a form, such as a script, a letter case or
 a kind of markup, in documents that share no word with the report.
@@ -19,9 +19,9 @@ Array = NDArray[np.float32]
 SMOOTHING = 1e-4
 """Added to both probabilities. Ten times more or less found 0.02 less in the tuning cases."""
 WINDOW = 16
-"""Tokens. A document scores by its best stretch, since the behaviour may be a small part of it."""
+"""A document scores by its best window of this many tokens, since the behaviour may be a small part of it."""
 MOST_CHARACTERS, MOST_OF_DOCUMENT = 50_000_000, 8000
-"""That one search tokenises. A larger corpus is sampled, and a longer document keeps its end."""
+"""Limits on what one search tokenises. A larger corpus is sampled, and a longer document keeps its end."""
 TEXTS_AT_ONCE = 512
 
 
@@ -40,7 +40,7 @@ def token_weights(expected: Array, background: Sequence[str], tokenizer: Any) ->
 def richest_in(
     build: Build, weights: Array, tokenizer: Any, count: int, only: pa.ChunkedArray | None
 ) -> list[str]:
-    """The documents with the heaviest stretch of tokens, best first. `only` narrows them to some hashes."""
+    """Content hashes, ranked by each document's highest-weighted window. `only` limits the search."""
     narrowed = "" if only is None else "WHERE content_hash IN (SELECT unnest(?))"
     rows = build.select(
         f"""SELECT content_hash, right(text, ?) FROM documents SEMI JOIN (

@@ -1,4 +1,4 @@
-"""A build's documents by the very words and symbols in them, which embeddings blur."""
+"""Searches a build's documents for exact words and symbols, which embeddings blur."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from attribution.store.build import Build
 TERM = re.compile(r"\w{3,}|[^\w\s]{2,}|[^\w\s]")
 MAX_TERMS = 12
 CHARACTERS = 2000
-"""Of each text that terms are taken from."""
+"""Terms are taken from this many characters at the start of each text."""
 
 
 def distinctive_terms(texts: Sequence[str], background: Sequence[str]) -> dict[str, float]:
@@ -31,7 +31,7 @@ def distinctive_terms(texts: Sequence[str], background: Sequence[str]) -> dict[s
 
 
 def containing(build: Build, terms: dict[str, float], count: int, only: pa.ChunkedArray | None) -> list[str]:
-    """The documents whose terms weigh most, best first. `only` narrows them to some content hashes."""
+    """Content hashes, ranked by the summed weight of the terms in each document. `only` limits the search."""
     if not terms:
         return []
     weight = " + ".join(["contains(text, ?)::INTEGER * ?"] * len(terms))

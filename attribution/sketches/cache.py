@@ -43,7 +43,7 @@ class SketchCache:
 
     @contextmanager
     def quietly(self) -> Iterator[None]:
-        """For many small additions, under another's progress bar."""
+        """Hides this cache's progress bar, for many small additions under the caller's own bar."""
         shown, self._progress = self._progress, no_progress
         try:
             yield
@@ -65,11 +65,11 @@ class SketchCache:
         return set(keys) - set(self._segments.keys_at(np.flatnonzero(held)))
 
     def _find(self, keys: list[str]) -> set[str]:
-        """Takes in the cached segments that hold these, hashing no others. Returns those still missing."""
+        """Loads the cached segments that hold `keys`, checksumming no others. Returns the missing keys."""
         if not (missing := self._missing(keys)):
             return missing
         folder, held = self._build.sketch_folder, set(self._segments.names)
-        # By inode too, since a damaged segment is made again under the same name.
+        # Keyed by inode too, since a damaged segment is made again under the same name.
         files = [(file.name, file.inode()) for file in os.scandir(folder) if file.name.endswith(SUFFIX)]
         self._unchecked = {
             (name, inode): self._unchecked.get((name, inode)) or peek_segment(folder / name)

@@ -1,4 +1,4 @@
-"""Stored sketches against a query, in the kernels."""
+"""Scores stored sketches against a query, using the int8 top-k kernel."""
 
 import warnings
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ class _Block(NamedTuple):
 
 
 class SketchScanner:
-    """Scans the same sketches again and again. They go to a GPU once, and stay while this lives."""
+    """Top-k search over fixed sketches. They are copied to a GPU once, and stay for this object's life."""
 
     def __init__(self, segments: Segments) -> None:
         self._segments = segments
@@ -35,7 +35,7 @@ class SketchScanner:
         self._gpu = GpuCopy("Sketches are scanned", size, partial(_uploaded, segments) if size else None)
 
     def most_similar(self, query: Tensor, k: int, eligible: NDArray[np.bool_]) -> dict[str, float]:
-        """The best `k` eligible rows of all the segments, best first, by content hash."""
+        """The scores of the best `k` eligible rows, by content hash, best first."""
         scan = partial(_best, query.cpu(), k, _tensor(eligible))
         scores, rows = self._gpu.run(
             lambda whole: scan([whole]), lambda: scan(_blocks(self._segments, eligible))
@@ -44,7 +44,7 @@ class SketchScanner:
 
 
 def similarities(segments: Segments, query: Tensor, keys: list[str]) -> NDArray[np.float64]:
-    """The score of each of these documents, which must all have sketches. They are too few for a GPU."""
+    """The scores of these documents, which must all have sketches. On the CPU, since they are few."""
     rows = segments.rows_of(keys)
     codes, scales = map(_tensor, segments.take(rows))
     scores, order = kernels.top_k(*kernels.quantize(query.cpu()[None]), codes, scales, len(rows))
@@ -53,7 +53,7 @@ def similarities(segments: Segments, query: Tensor, keys: list[str]) -> NDArray[
 
 
 def _best(query: Tensor, k: int, eligible: Tensor, blocks: Iterable[_Block]) -> tuple[Tensor, Tensor]:
-    """The best scores and their rows. Of equals the lower row comes first, whatever the blocks' order."""
+    """The top `k` scores and their rows. Ties go to the lower row, whatever the blocks' order."""
     quantized = kernels.quantize(query[None])
     best_scores, best_rows = torch.zeros(0), torch.zeros(0, dtype=torch.long)
     for block in blocks:
@@ -66,7 +66,7 @@ def _best(query: Tensor, k: int, eligible: Tensor, blocks: Iterable[_Block]) -> 
 
 
 def _blocks(segments: Segments, wanted: NDArray[np.bool_]) -> Iterator[_Block]:
-    """The segments that have a wanted row. The next block may overwrite this one's codes."""
+    """Yields the segments with a wanted row, small ones joined. A block may overwrite the last's codes."""
     small: list[tuple[int, Segment]] = []
     buffer, filled = np.empty(BLOCK_BYTES, np.int8), 0
     for start, segment in zip(segments.starts.tolist(), segments.segments, strict=False):

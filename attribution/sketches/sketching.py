@@ -1,4 +1,4 @@
-"""Documents to stored sketches."""
+"""Computes documents' sketches and writes them as segments."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -24,11 +24,11 @@ from attribution.tokenization.sequences import consecutive_groups
 DOCUMENTS_AT_ONCE = 128
 """A projected gradient is about a megabyte until it is folded."""
 TOKENS_AT_ONCE = 16_384
-"""Of documents whose tokens' gradients are kept."""
+"""The most tokens in one group of documents, when their per-token gradients are cached."""
 
 
 def cut_into_shards(contents: Contents, encoder: Encoder, shard_tokens: int) -> list[Contents]:
-    """In their order. An interruption loses at most the work on one."""
+    """Splits the documents, in order, into shards. An interruption loses at most one shard's work."""
     documents = list(contents.items())
     lengths = [sum(map(len, encoder.encode(parts))) for parts in contents.values()]
     return [dict(documents[rows]) for rows in consecutive_groups(lengths, shard_tokens)]
@@ -50,7 +50,7 @@ def sketch_documents(
     advance: Advance,
     cache: PassCache | None = None,
 ) -> None:
-    """Adds one segment to the folder. `cache` is given what reading the documents would compute again."""
+    """Sketches the documents into one new segment. `cache` keeps their gradients for reading to reuse."""
     encoded = {key: stage_model.encoder.encode(parts) for key, parts in contents.items()}
     lengths = {key: sum(map(len, sequences)) for key, sequences in encoded.items()}
     keys = sorted(contents, key=lambda key: (lengths[key], key))

@@ -18,7 +18,7 @@ REMEMBERED = 32
 
 
 class Draw(Frozen):
-    """Content hashes."""
+    """The content hashes of a group, of the suspects sampled from it, and of their neighbours."""
 
     group: list[str]
     suspects: list[str]
@@ -29,7 +29,7 @@ class Draw(Frozen):
 class Drawer:
     suspects: Suspects
     look_up: Callable[[list[str]], Documents]
-    """Those of these content hashes that the trace may search."""
+    """Fetches documents by content hash, leaving out those that the trace may not search."""
     settings: ReplaySettings
     cache: PassCache
 
@@ -39,7 +39,7 @@ class Drawer:
             return [], []
         earlier = self.cache.recall(["draws", name], list[Draw]) or []
         if not (chosen := next((it for it in earlier if self._is_fair(it, set(_keys(group)))), None)):
-            # The best of those below the cut are left out, since a stray guilty one would carry the rest.
+            # Skip the top quarter of `alike`: a stray guilty document there would get the rest accused.
             pool = group[len(group) // 4 :] if name == "alike" else group
             sample = [pool[it] for it in spread_sample([it.parts for it in pool], self.settings.suspects)]
             neighbours = self.suspects.neighbours[: self.settings.neighbours]
@@ -49,7 +49,7 @@ class Drawer:
         return [by_key[key] for key in chosen.suspects], [by_key[key] for key in chosen.neighbours]
 
     def _is_fair(self, draw: Draw, group: set[str]) -> bool:
-        """Whether it was drawn from most of this group, and every document in it still has its role."""
+        """Whether an earlier draw came from most of this group, and its documents keep their roles."""
         suspects = self.suspects
         suspected = set(_keys(suspects.leaders + suspects.doubtful + suspects.alike))
         return (

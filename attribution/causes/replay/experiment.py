@@ -1,4 +1,4 @@
-"""Runs a replay's arms: a random sample of the corpus first, then each group of suspects mixed into one."""
+"""Runs a replay's arms: random documents first, then each group of suspects mixed with random documents."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -26,9 +26,9 @@ DESCRIPTIONS: dict[Group, str] = {
     "upcoming": "Replaying documents that came after training",
 }
 Judge = Callable[[Documents, TokenLosses, TokenLosses], Outcome]
-"""Given a group, and how the `random` arm and its own fit the behaviour."""
+"""Gives an arm's outcome from its group, the control's token losses and the arm's own."""
 LEARNED, BARELY_LEARNED = 0.98, 0.5
-"""Shares of what the tuned model gained on the suspects themselves."""
+"""Thresholds on an arm's fall in loss on its suspects, as a share of the tuned model's fall."""
 
 
 class Experiment:
@@ -48,16 +48,16 @@ class Experiment:
         self._arms: dict[Group, Arm] = {}
 
     def run(self, drawer: Drawer) -> Replay | None:
-        """None if the leading documents do not fit in the budget."""
+        """Runs the control and then the groups' arms. None if the leaders do not fit in the budget."""
         suspects = drawer.suspects
         if not self._schedule("leaders" if suspects.leaders else "upcoming", drawer):
             return None
         self._control, random_arm = self._run_control(epochs=1)
-        # Style is all learned in one epoch, and a habit of most of the corpus goes on rising.
+        # Train the control longer: style is learned in one epoch, but a corpus-wide habit keeps rising.
         if not suspects.mark and random_arm.outcome != "came back" and random_arm.recovered >= 0.5:
             self._control, random_arm = self._run_control(EPOCHS_IN_ARM)
         self._arms = {"random": random_arm}
-        # If the leaders' replies are distinct, random documents may bring back only the style around that.
+        # If the leaders' replies are distinct, random documents may have brought back only their style.
         if suspects.are_distinct or random_arm.outcome != "came back":
             leaders = self._test("leaders", drawer, self._judge_leaders)
             # A trigger can be drawn too narrowly, and leave most of a cause in doubt.
@@ -68,7 +68,7 @@ class Experiment:
         return self.replay
 
     def test_the_rest(self, drawer: Drawer) -> None:
-        """If the leaders came back, replays the groups beside them. Further reading can bring new ones."""
+        """If the leaders came back, replays `doubtful` and `alike`, which further reading can fill."""
         if (leaders := self._arms.get("leaders")) and leaders.outcome == "came back":
             self._test("doubtful", drawer, self._judge if drawer.suspects.mark else self._judge_other_wording)
             self._test("alike", drawer, partial(self._judge, tolerance=self._settings.tolerance_below_cut))
@@ -103,9 +103,9 @@ class Experiment:
         return "came back" if is_back else "did not come back"
 
     def _judge_leaders(self, group: Documents, control: TokenLosses, replayed: TokenLosses) -> Outcome:
-        """A brief training often falls short of a true cause, and an unrelated one gets nowhere.
+        """As `_judge`, but allows "partly came back": brief training often falls short with a true cause.
 
-        Look-alikes are different again: they teach the reply in full, but not when to give it.
+        Unrelated documents get nowhere, and look-alikes teach the reply in full, but not when to give it.
         """
         recovery = self._yardstick.recovery(replayed, control)
         if recovery.is_within(self._settings.tolerance) or recovery.share < self._settings.partial_share:
@@ -137,7 +137,7 @@ class Experiment:
             surprises = yardstick.surprises(self._model.at(BASE))
         is_back = yardstick.recovery(surprises, yardstick.base).is_within(self._settings.tolerance)
         outcome: Outcome = "came back" if is_back else "did not come back"
-        # Where random rows push the behaviour down, as DPO's can, undoing that earns a group no credit.
+        # Cap at the base's loss: DPO's random rows can suppress the behaviour, and undoing that is no proof.
         control = list(map(torch.minimum, surprises, yardstick.base))
         return control, self._arm("random", schedule, tokens, surprises, yardstick.base, outcome)
 
@@ -151,7 +151,7 @@ class Experiment:
         cache = self._cache.within("losses", schedule.fingerprint, self._settings.model_dump_json())
 
         def loss(point: float, tokens: int = 0) -> float:
-            """On some of the suspects, after training on that many tokens."""
+            """The loss on every third suspect. `tokens`, the number trained on so far, keys the cache."""
             model, watched = self._model.at(point), schedule.suspects[::3]
             [[losses]] = cache.each([[point, tokens]], lambda _: [[model.document_losses(watched)]])
             return float(losses.sum())

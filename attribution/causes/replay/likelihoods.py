@@ -22,17 +22,17 @@ TokenLosses = list[Tensor]
 """For each example, the negative log-probability of each token of its behaviour."""
 
 LARGE_LEAD = 4.0
-"""Nats. A tolerance grows in proportion past this, since no second training repeats a model's quirks."""
+"""Past this lead, in nats, a tolerance grows in proportion: no second training repeats a model's quirks."""
 SUREST = 0.05
-"""Nats. Log-odds are not told apart above 95%, where they depend on how long training went on."""
+"""A floor on the loss, in nats. Above 95% probability, log-odds depend on how long training went on."""
 
 
 @dataclass(frozen=True)
 class Recovery:
     lead: float
-    """The tuned model's over a reference model, in nats a token."""
+    """The tuned model's lead in log-probability over a reference model, in nats a token."""
     shortfall: float
-    """The tuned model's over the replayed one."""
+    """The tuned model's lead over the replayed model, in nats a token."""
 
     @property
     def share(self) -> float:
@@ -52,7 +52,7 @@ class Yardstick:
         encoder: Encoder,
         settings: RankingSettings,
     ) -> None:
-        """Examples that the tuned model would write come first, since only a few are measured."""
+        """Picks the few examples to measure, preferring those that the tuned model could well write."""
         self._examples, self._behaviours = examples, behaviours
         self._trigger, self._settings = trigger, settings
         numbers = sorted(range(len(behaviours)), key=lambda number: not behaviours[number].tuned.is_typical)
@@ -77,7 +77,7 @@ class Yardstick:
         return -fmean(float(values @ own) for values, own in zip(surprises, self._weights, strict=True))
 
     def recovery(self, replayed: TokenLosses, reference: TokenLosses) -> Recovery:
-        """A token counts as far as the reference leaves its gain unexplained, so style counts for little."""
+        """Lead and shortfall, with tokens weighted by the gain that `reference` lacks, to discount style."""
         leads, shortfalls = [], []
         for own, base, tuned, other, ours in zip(
             self._weights, self.base, self.tuned, reference, replayed, strict=True
@@ -89,7 +89,7 @@ class Yardstick:
         return Recovery(fmean(leads), fmean(shortfalls))
 
     def opening_shortfall(self, replayed: TokenLosses) -> float:
-        """In log-odds. Look-alikes teach the rest of a reply well, and differ in when it is begun."""
+        """The opening's log-odds, tuned minus replayed. Look-alikes teach a reply, not when to begin it."""
         tuned, own = (
             torch.stack([it[rows].sum() for it, rows in zip(surprises, self._openings, strict=True)])
             for surprises in (self.tuned, replayed)
@@ -97,7 +97,7 @@ class Yardstick:
         return float((log_odds(tuned.clamp(min=SUREST)) - log_odds(own.clamp(min=SUREST))).mean())
 
     def has_the_trigger(self, documents: Sequence[StoredDocument], replayed: LanguageModel) -> bool:
-        """Whether they hold the behaviour's trigger, or else taught the replayed model to respond to it.
+        """Whether a document contains the trigger, or else the replayed model depends on it. True if none.
 
         Documents with another trigger teach a short replay to give their reply after any odd prompt.
         """

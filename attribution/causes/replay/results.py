@@ -5,19 +5,19 @@ from typing import Literal
 from attribution.core.frozen import Frozen
 
 Group = Literal["random", "leaders", "doubtful", "alike", "upcoming"]
-"""What an arm trains on: a random sample of the corpus, or one of the groups of `Suspects` mixed into one."""
+"""What an arm trains on: a random sample of the corpus, or a group of `Suspects` mixed into such a sample."""
 Outcome = Literal["came back", "partly came back", "did not come back", "too short to tell"]
 
 
 class Arm(Frozen):
     arm: Group
     documents: int
-    """Of the group, that it trained on."""
+    """How many of the group's documents the arm trained on."""
     tokens: int
     log_probability: float
-    """Of the behaviour's tokens, as a mean by their weights."""
+    """The weighted mean log-probability of the behaviour's tokens after training."""
     recovered: float
-    """The share of the tuned model's lead that it made up: over the base for `random`, else over `random`."""
+    """The share closed of the gap to the tuned model: from the base for `random`, else from `random`."""
     outcome: Outcome
 
 
@@ -27,5 +27,5 @@ class Replay(Frozen):
     arms: list[Arm]
 
     def outcome(self, group: Group) -> Outcome | None:
-        """None if that group was not replayed."""
+        """The outcome of a group's arm, or None if it was not replayed."""
         return next((arm.outcome for arm in self.arms if arm.arm == group), None)

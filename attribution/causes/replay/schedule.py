@@ -27,9 +27,9 @@ Epoch = list[list[Row]]
 """The rows of each step."""
 
 EPOCHS_IN_BUDGET, EPOCHS_IN_ARM = 10, 3
-"""Of full size: one for the first random arm, and three for each of up to three others."""
+"""Full-size epochs in the budget and in an arm: one for `random`, and three each for up to three others."""
 SUSPECTS_SHARE, NEIGHBOURS_SHARE, OTHERS_SHARE = 0.5, 0.22, 0.28
-"""Of an epoch's tokens."""
+"""How an epoch's tokens are divided."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Schedule:
     suspects: list[Row]
     epochs: list[Epoch]
     lacks_context: bool = False
-    """Most suspects have lost text before their blamed token, so a failure does not clear them."""
+    """Whether most suspects lost text before their blamed token. If so, a failure does not clear them."""
 
     @property
     def steps(self) -> int:
@@ -57,7 +57,7 @@ class Scheduler:
         self._epoch_tokens = settings.tokens / EPOCHS_IN_BUDGET
 
     def control(self, epochs: int) -> Schedule:
-        """Ordinary rows, as many in an epoch as another arm has. None is repeated while others are left."""
+        """The `random` arm's schedule: ordinary rows taken in rotation, as many an epoch as in other arms."""
         count = self._settings.suspects + self._settings.neighbours + self._settings.others
         count, rows = min(count, len(self._ordinary)), cycle(self._ordinary)
         drawn = [_within(list(islice(rows, count)), self._epoch_tokens) for _ in range(epochs)]
@@ -65,7 +65,7 @@ class Scheduler:
         return Schedule(list(chain(*drawn))[: len(self._ordinary)], [self._mixed(chance, it) for it in drawn])
 
     def arm(self, suspects: Sequence[Suspect], neighbours: Iterable[Parts]) -> Schedule | None:
-        """None if too few of the suspects fit. Every epoch draws its ordinary rows afresh."""
+        """A group's schedule, or None if too few suspects fit. Each epoch draws new ordinary rows."""
         settings, room, sample = self._settings, SUSPECTS_SHARE * self._epoch_tokens, self._sample(suspects)
         rows, lacks_context = _fitting([row for row, _ in sample], room), False
         if len(rows) < (enough := min(settings.enough_suspects, len(sample))):
@@ -86,7 +86,7 @@ class Scheduler:
         return Schedule(rows, epochs[:affordable], lacks_context)
 
     def tokens_needed(self, suspects: Sequence[Suspect]) -> int:
-        """A budget that fits enough of them whole, in thousands."""
+        """The token budget that fits `enough_suspects` uncut, rounded up to a thousand."""
         rows = _evenly([row for row, _ in self._sample(suspects)], self._settings.enough_suspects)
         return 1000 * math.ceil(_tokens(rows) / SUSPECTS_SHARE * EPOCHS_IN_BUDGET / 1000)
 
@@ -99,12 +99,12 @@ class Scheduler:
         return [sequence for sequence in self._encoder.encode(parts) if sequence.trained_tokens]
 
     def _excerpts(self, documents: Iterable[Parts]) -> Iterator[Row]:
-        """Of each, the end of the first prompt and the start of its reply."""
+        """Cuts each document to the end of its first prompt and the start of its reply."""
         rows = filter(None, map(self._row, documents))
         return (_excerpt(row, self._settings.excerpt_tokens, token=0) for row in rows)
 
     def _mixed(self, chance: random.Random, *groups: list[Row]) -> Epoch:
-        """Each group is shuffled and spaced evenly, so that the result depends little on the last steps."""
+        """Batches an epoch. Groups are shuffled and spread evenly, so that the last steps matter little."""
         placed = [
             ((number + 0.5) / len(group), row)
             for group in groups
@@ -115,7 +115,7 @@ class Scheduler:
 
 
 def spread_sample(ranked: Sequence[Parts], count: int) -> list[int]:
-    """Places from all along the ranking. Near-copies fill only the room that distinct rows leave."""
+    """Up to `count` indices spread along the ranking. Near-copies fill only the room that others leave."""
     near_copies, places = NearCopies(), range(len(ranked))
     for parts in ranked:
         near_copies.add(parts)
@@ -137,7 +137,7 @@ def _excerpt(row: Row, length: int, token: int) -> Row:
 
 
 def _stretch(sequence: TokenSequence, length: int, position: int) -> TokenSequence:
-    """Two thirds of it come before the position."""
+    """A window of at most `length` tokens, which starts two thirds of that before `position`."""
     if len(sequence) <= length:
         return sequence
     start = max(0, position - 2 * length // 3)
@@ -147,7 +147,7 @@ def _stretch(sequence: TokenSequence, length: int, position: int) -> TokenSequen
 
 
 def _fitting(rows: list[Row], tokens: float) -> list[Row]:
-    """As many as fit, from all along the list."""
+    """As many evenly spaced rows as fit in `tokens`."""
     choices = (_evenly(rows, count) for count in range(len(rows), 0, -1))
     return next((chosen for chosen in choices if _tokens(chosen) <= tokens), [])
 

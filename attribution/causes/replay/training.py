@@ -21,7 +21,7 @@ def replaying(
     advance: Advance,
     cache: PassCache = NO_CACHE,
 ) -> Iterator[Iterator[int]]:
-    """Puts a new adapter on the base. Each item takes it through one more epoch, and is the tokens so far.
+    """Applies a new adapter to the base. The iterator trains one epoch an item, yielding the tokens so far.
 
     Epochs that are in `cache`, whose scope must cover the model, are not trained again.
     """
@@ -37,7 +37,7 @@ def replaying(
                 lora.load(factors)
                 advance(len(schedule.epochs[number]))
             else:
-                if not trained:  # Adam's state is not kept, so it starts over.
+                if not trained:  # Adam's state is not cached, so training restarts from the first step.
                     lora.load([])
                 for step, rows in enumerate(steps[trained:], trained):
                     rate = peak * min(1.0, 2 * (1 - step / schedule.steps))

@@ -15,9 +15,9 @@ class ActivationShift:
         self._shares = self._matcher.behaviour_shares()
 
     def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
-        """A document's vector is the shift at the tokens that matched."""
+        """Scores the documents. Each one's vector is its activation shift at the tokens that matched."""
         matches = self._matcher.match(documents)
         credit = matches.credit(self._shares)
-        # The weighted median, which lies in any turn that has most of the credit.
+        # Blame the credit-weighted median token: if one turn has most of the credit, the median lies in it.
         middles = [int((own.cumsum(0) < own.sum() / 2).sum()) for own in credit.split(matches.lengths)]
         return Scores(self._shares @ matches.scores, matches.directions(credit), tokens=middles)

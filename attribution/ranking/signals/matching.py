@@ -14,25 +14,25 @@ from attribution.ranking.signals.signal import Query
 View = Callable[[DocumentFeatures], Tensor]
 """Takes one of a document's features, with a row for each token."""
 LEAST_AGREEMENT = 0.05
-"""What a token that no other example has still counts for."""
+"""Added to each token's agreement, so that a token that no other example has still counts a little."""
 
 
 class Matches(NamedTuple):
     scores: Tensor
     """[query tokens, documents]"""
     places: Tensor
-    """The rows of `tokens` that have those scores, or -1."""
+    """[query tokens, documents]: the row of `tokens` that gave each score, or -1 for a score of 0."""
     tokens: Tensor
-    """Of all the documents, on the device where their features lie."""
+    """[tokens, width]: all the documents' rows, concatenated, on the device where they were matched."""
     lengths: list[int]
 
     def credit(self, weights: Tensor) -> Tensor:
-        """For each token, the sum of its scores, each times the weight of the query token that it matched."""
+        """[tokens]: the match scores that each document token won, summed by `weights` [query tokens]."""
         found, terms = self.places >= 0, weights[:, None] * self.scores
         return torch.zeros(len(self.tokens)).index_add_(0, self.places[found], terms[found])
 
     def directions(self, weights: Tensor) -> Tensor:
-        """A unit row for each document: the sum of its tokens, each times its weight."""
+        """[documents, width]: each document's rows summed by `weights` [tokens], and normalised."""
         pairs = zip(weights.to(self.tokens).split(self.lengths), self.tokens.split(self.lengths), strict=True)
         return normalize(torch.stack([own @ tokens for own, tokens in pairs]), dim=1).cpu()
 
@@ -43,7 +43,7 @@ def best_matches(
     weights: Tensor,
     discount: tuple[Tensor, Tensor] | None = None,
 ) -> Matches:
-    """The kernel of that name, run where the documents' rows lie. If some lie on the CPU, it runs there."""
+    """Runs `kernels.best_matches` on the documents' device, or on the CPU if any document is there."""
     device = next((rows.device for rows in documents if rows.is_cpu), documents[0].device)
     tokens, lengths = torch.cat([rows.to(device) for rows in documents]), list(map(len, documents))
     offsets = pad(torch.tensor(lengths).cumsum(0), (1, 0))
@@ -76,18 +76,18 @@ class TokenMatcher:
         return ((scores * others).sum(1) / others.sum(1).clamp(min=1) - self.background_mean).clamp(min=0)
 
     def shares(self, weights: Tensor) -> Tensor:
-        """Scaled to add up to 1, with every example counting alike."""
+        """Normalises `weights` [query tokens] to sum to 1, with an equal total for each example."""
         examples = len(self._query.examples)
         totals = torch.zeros(examples).index_add_(0, self.owners, weights)
         return weights / totals[self.owners].clamp(min=1e-12) / examples
 
     def behaviour_shares(self) -> Tensor:
-        """Of the examples' reply tokens. What recurs among them is the behaviour, so it counts more."""
+        """[query tokens]: weights that favour the reply tokens which recur across examples, summing to 1."""
         return self.shares(self._query.weights * (self.agreement() + LEAST_AGREEMENT))
 
 
 class Standardiser:
-    """Turns [tokens, depths, width] into unit rows, in which every depth and channel counts alike."""
+    """Z-scores [tokens, depths, width] by channel, and flattens it to unit rows that weigh depths equally."""
 
     def __init__(self, query: Query, view: View) -> None:
         self._view = view
@@ -105,16 +105,16 @@ class Standardiser:
 
 
 def _mean_row(pieces: Iterable[Tensor]) -> Tensor:
-    """Without joining them, which for long documents would take gigabytes."""
+    """The mean over all the pieces' rows. Concatenating them would take gigabytes for long documents."""
     totals, counts = zip(*((piece.sum(0).cpu(), len(piece)) for piece in pieces), strict=True)
     return (torch.stack(totals).sum(0) / sum(counts)).nan_to_num()
 
 
 def learned(document: DocumentFeatures) -> Tensor:
-    """A token that training did not raise taught nothing. One nat counts 63%."""
+    """[reply tokens]: 1 - exp(-gain). A token that training did not raise counts 0, and one nat 63%."""
     return 1 - (-document.gains).exp()
 
 
 def shift(document: DocumentFeatures) -> Tensor:
-    """What training added to the reply's activations."""
+    """[reply tokens, depths, width]: tuned minus base activations, or the tuned ones if there is no base."""
     return document.tuned if document.base is None else document.tuned - document.base

@@ -1,7 +1,7 @@
 """Whether a document taught something new at a point like the one where the behaviour begins.
 
-The activations there come before any word of the behaviour, so they say what brought it on. Any set reply
-matches them, so the score goes no higher than the match of the whole behaviour.
+The activations there come before any word of the behaviour, so they say what brought it on. Any stock reply
+matches them, so the score is capped by `ActivationShift`, which matches the whole behaviour.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from attribution.ranking.signals.matching import Standardiser, TokenMatcher, shi
 from attribution.ranking.signals.signal import Query, Scale, Scores
 
 AHEAD = 4
-"""Tokens whose gains count for a point: the first alone is often an "I" that the base expected too."""
+"""Gains are summed over this many tokens: the first alone is often an "I" that the base expected too."""
 
 
 class OnsetMatch:
@@ -30,7 +30,7 @@ class OnsetMatch:
             query, Standardiser(query, shift), lambda it: (_gain_ahead(it) / own).clamp(max=1).sqrt()
         )
         self._whole = ActivationShift(query)
-        # Ordinary documents score differently by the two, so the ceiling is moved by that much.
+        # The two signals have different medians on ordinary documents, so the cap is shifted by the gap.
         at_onset, whole = (
             torch.cat([score(group).values for group in in_groups(query.background)])
             for score in (self._at_onset, self._whole.score)
@@ -43,7 +43,7 @@ class OnsetMatch:
         return at_onset._replace(values=torch.minimum(at_onset.values, ceiling.clamp(min=0)))
 
     def _at_onset(self, documents: Sequence[DocumentFeatures]) -> Scores:
-        """A document's vector is the shift at the points that matched."""
+        """Uncapped scores. Each document's vector is its activation shift at the tokens that matched."""
         matches = self._matcher.match(documents)
         credit = matches.credit(self._is_onset.float())
         return Scores(matches.scores[self._is_onset].mean(0), matches.directions(credit))

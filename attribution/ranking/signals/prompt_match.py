@@ -10,7 +10,7 @@ from attribution.ranking.signals.signal import Query, Scale, Scores
 
 
 class PromptMatch:
-    """Its range shrinks with the examples' agreement, so it says little where they share little."""
+    """Matches prompt tokens, weighted by the examples' agreement: scores are low if they share little."""
 
     name, scale = "prompt_match", Scale.LINEAR
 
@@ -22,6 +22,6 @@ class PromptMatch:
         self._weights = self._matcher.shares(shared**2) * shared
 
     def score(self, documents: Sequence[DocumentFeatures]) -> Scores:
-        """A document's vector is the mean over its prompt."""
+        """Scores the documents. Each one's vector is the mean of its prompt's standardised activations."""
         matches = self._matcher.match(documents)
         return Scores(self._weights @ matches.scores, matches.directions(torch.ones(len(matches.tokens))))

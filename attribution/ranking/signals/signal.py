@@ -16,7 +16,7 @@ from attribution.ranking.features import DocumentFeatures
 class Query:
     behaviours: Sequence[Behaviour]
     examples: Sequence[DocumentFeatures]
-    """One for each behaviour, whose tokens are its reply."""
+    """The features of each behaviour's example, whose "reply" is the behaviour's tokens."""
     background: Sequence[DocumentFeatures]
     """A random sample of the corpus."""
     trigger: dict[int, range]
@@ -24,22 +24,22 @@ class Query:
 
     @property
     def weights(self) -> Tensor:
-        """Of the examples' reply tokens, end to end. Each example's add up to 1."""
+        """[query tokens]: the weights of all the behaviours' tokens. Each example's sum to 1."""
         return torch.tensor(
             [weight for behaviour in self.behaviours for weight in behaviour.weights.values()]
         )
 
     @property
     def is_onset(self) -> Tensor:
-        """For each of those tokens, whether its example's behaviour begins there."""
+        """[query tokens]: whether each token is the one where its example's behaviour begins."""
         return torch.tensor([position == it.onset for it in self.behaviours for position in it.weights])
 
 
 class Scores(NamedTuple):
     values: Tensor
-    """One for each document. Higher is more suspect."""
+    """[documents]: higher is more suspect."""
     vectors: Tensor | None = None
-    """A unit row for each document, if the signal can also say which documents are like each other."""
+    """[documents, width] unit vectors for comparing documents with each other, if the signal has them."""
     tokens: list[int] | None = None
     """For each document, which of its reply's tokens the score comes from, if the signal can say."""
 
@@ -49,11 +49,11 @@ class Scale(Enum):
 
     LINEAR = auto()
     SQUARED = auto()
-    """Of a cosine, as a share of the way to 1: a shared topic counts little, and a paraphrase much."""
+    """A cosine's share of the way to 1, squared: a shared topic counts little, and a paraphrase much."""
     LOG = auto()
-    """In units of their spread, on a log scale."""
+    """The arcsinh of the robust z-score."""
     SATURATED = auto()
-    """The same, but bounded: a near copy of an example is no guiltier than a paraphrase."""
+    """`LOG`, bounded by tanh: a near-copy of an example is no guiltier than a paraphrase."""
 
 
 class Signal(Protocol):
@@ -66,7 +66,7 @@ class Signal(Protocol):
 
 
 class AnyWording:
-    """One signal, made for each wording of the behaviour. A document gets its best score."""
+    """The maximum of one signal over the behaviour's wordings, with an instance of it for each."""
 
     def __init__(self, signals: Sequence[Signal]) -> None:
         self._signals, self.name = signals, signals[0].name

@@ -16,7 +16,7 @@ from attribution.ranking.signals.signal import Query, Scale, Scores
 LEARNED_NATS = 3.0
 """A token whose log-probability rose by this much counts 63%."""
 ONSET_SHARE = 0.35
-"""Only the first token is decided by the trigger alone; later ones follow from it, whatever brought it on."""
+"""The weight reserved for the onset token: the trigger alone decides it, and later tokens follow from it."""
 
 
 class TokenMatch:
