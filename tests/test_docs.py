@@ -95,8 +95,11 @@ def test_the_python_example_and_the_queries_run(demo_folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_flag_and_link_exists(page):
     assert unknown_flags(page) == []
-    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / link).exists()
+    for path, section in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / (path or page.name)).exists()
+        if section:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert section in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
 
 
 def test_every_table_and_function_is_documented():

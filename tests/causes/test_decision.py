@@ -1,4 +1,4 @@
-"""The table of answers in docs/method.md. Each group of suspects is one document, named for the group."""
+"""The table of answers in docs/rules.md. Each group of suspects is one document, named for the group."""
 
 from types import SimpleNamespace
 
