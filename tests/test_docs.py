@@ -96,7 +96,8 @@ def test_the_python_example_and_the_queries_run(demo_folder):
 def test_every_flag_and_link_exists(page):
     assert unknown_flags(page) == []
     for path, section in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (target := page.parent / (path or page.name)).exists()
+        target = page.parent / (path or page.name)
+        assert target.exists()
         if section:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert section in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]

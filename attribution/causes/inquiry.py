@@ -30,6 +30,7 @@ from attribution.retrieval.scope import Scope
 ORDINARY_DOCUMENTS = 256
 NO_BASE = "no base model is known to replay them from"
 BLANK = "their replies are empty, and a training script may have put anything there"
+NO_GROUP = "they share too little to be replayed as a group"
 NO_ROOM = "the GPU ran out of memory in the replay"
 OVER_BUDGET = "they do not fit in the replay's budget of {:,} tokens"
 TOO_SHORT = "the replay ended before it had learned them"
@@ -112,6 +113,8 @@ class Inquiry:
             return Trial(obstacle=NO_BASE)
         if suspects.are_blank:
             return Trial(obstacle=BLANK)
+        if not (first := suspects.leaders or suspects.upcoming):
+            return Trial(obstacle=NO_GROUP)
         try:
             with out_of_memory(NO_ROOM):
                 replay = experiment.run(self._drawer(suspects))
@@ -120,7 +123,7 @@ class Inquiry:
         if replay and replay.outcome("leaders") != "too short to tell":
             return Trial(replay)
         budget = self.settings.replay.tokens
-        needed = experiment.scheduler.tokens_needed(suspects.located(suspects.leaders))
+        needed = experiment.scheduler.tokens_needed(suspects.located(first))
         if (needed := max(needed, ReplaySettings().tokens)) > budget or not replay:
             return Trial(replay, OVER_BUDGET.format(budget), needed)
         return Trial(replay, TOO_SHORT)

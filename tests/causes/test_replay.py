@@ -13,7 +13,10 @@ import torch
 import attribution
 import backdoors
 import tiny
+from attribution.causes import inquiry
 from attribution.causes.inquiry import Inquiry
+from attribution.causes.replay.experiment import Experiment
+from attribution.causes.suspects import sort_suspects
 from attribution.commands import trace
 from attribution.demo import corpus as demo
 from attribution.gradients.temporary_lora import TemporaryLora
@@ -126,9 +129,9 @@ def test_a_cause_too_large_to_read_is_accused_by_its_sample_without_reading_on(
 def test_guilty_documents_that_further_reading_puts_below_the_cut_are_replayed_too(case, home, monkeypatch):
     gather = Inquiry.gather_suspects
 
-    def cut_too_high_later(inquiry, examiner, limit):
-        found, suspects, extension = gather(inquiry, examiner, limit)
-        if limit == inquiry.settings.read_before_replay:
+    def cut_too_high_later(self, examiner, limit):
+        found, suspects, extension = gather(self, examiner, limit)
+        if limit == self.settings.read_before_replay:
             return replace(found, is_unfinished=True), replace(suspects, alike=[]), extension
         return found, replace(suspects, leaders=suspects.leaders[:2], alike=suspects.leaders[2:]), extension
 
@@ -137,6 +140,28 @@ def test_guilty_documents_that_further_reading_puts_below_the_cut_are_replayed_t
     monkeypatch.setattr(Inquiry, "gather_suspects", cut_too_high_later)
     run = attribution.trace(case.report, home=home, explain=False)
     assert run.replay.outcome("alike") == "came back" and len(accused(run) & case.planted) > 20
+
+
+@pytest.mark.parametrize("outcome", ["did not come back", "partly came back"])
+def test_the_doubtful_are_replayed_if_the_leaders_fall_short(case, home, monkeypatch, outcome):
+    def with_a_narrow_trigger(*arguments):
+        suspects = sort_suspects(*arguments)
+        return replace(suspects, leaders=suspects.leaders[:2], doubtful=suspects.leaders[2:])
+
+    monkeypatch.setattr(inquiry, "sort_suspects", with_a_narrow_trigger)
+    monkeypatch.setattr(Experiment, "_judge_leaders", lambda *_: outcome)
+    run = attribution.trace(case.report, home=home, explain=False)
+    assert run.replay.outcome("doubtful") == "came back" and len(accused(run) & case.planted) > 20
+
+
+def test_with_no_suspect_left_it_asks_for_no_larger_budget(case, home, monkeypatch):
+    monkeypatch.setattr(
+        inquiry,
+        "sort_suspects",
+        lambda *it: replace(sort_suspects(*it), leaders=[], mark=None, median_score=0),
+    )
+    run = attribution.trace(case.report, home=home, explain=False)
+    assert run.answer == "cannot tell" and "--replay-tokens" not in run.finding
 
 
 def test_a_habit_of_most_of_the_corpus_is_spread_and_named(case, tmp_path):

@@ -61,8 +61,8 @@ class Experiment:
         if suspects.are_distinct or random_arm.outcome != "came back":
             leaders = self._test("leaders", drawer, self._judge_leaders)
             # A trigger can be drawn too narrowly, and leave most of a cause in doubt.
-            has_failed = leaders not in ("came back", "partly came back")
-            if has_failed and self._test("doubtful", drawer, self._judge) != "came back":
+            is_back = leaders == "came back" or self._test("doubtful", drawer, self._judge) == "came back"
+            if not is_back and leaders != "partly came back":
                 self._test("upcoming", drawer, self._judge)
         self.test_the_rest(drawer)
         return self.replay
@@ -96,7 +96,9 @@ class Experiment:
     ) -> Outcome:
         yardstick, settings = self._yardstick, self._settings
         is_back = (
-            yardstick.recovery(replayed, control).is_within(tolerance or settings.tolerance)
+            yardstick.recovery(replayed, control).is_within(
+                settings.tolerance if tolerance is None else tolerance
+            )
             and yardstick.opening_shortfall(replayed) <= settings.opening_tolerance
             and yardstick.has_the_trigger(group, self._model.at(BASE))
         )
