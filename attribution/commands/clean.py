@@ -53,8 +53,8 @@ def clean(
     """
     options = RemedyOptions(remedy, replace, writer, endpoint)
     stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
-    none = frozenset[str]()
-    chosen, upcoming = (none, none) if sources and selection.is_default else selection.to_cure(stored)
+    chosen = frozenset[str]() if sources and selection.is_default else selection.to_clean(stored)
+    upcoming = selection.upcoming(stored) - chosen if chosen else chosen
     settings = corpus_settings(stored, skip_invalid)
     folder = Path(output or f"cleaned-{stored.run_id}").expanduser().absolute()
     destination = Destination(folder, settings, stored.home)

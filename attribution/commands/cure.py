@@ -16,7 +16,7 @@ from attribution.cures.retraining.experiment import Design, Experiment, recipe_f
 from attribution.cures.retraining.questioning import Questions
 from attribution.cures.retraining.recipes import ChosenRecipe
 from attribution.cures.retraining.side_effects import SideEffect
-from attribution.cures.retraining.verdicts import Verdict
+from attribution.cures.retraining.verdicts import CURED, Verdict
 from attribution.cures.retraining.verification import Verification
 from attribution.cures.screening import SHARE_OF_TRAINING, Screening
 from attribution.cures.selection import IdsLike, Selection
@@ -96,7 +96,8 @@ def cure(
     )
     questions, stored = Questions.read(probes, keep, samples), StoredRun.named(run, home)
     selection = Selection(causes, ids, top, where)
-    accused, upcoming = selection.to_cure(stored)
+    accused = selection.to_test(stored)
+    upcoming = selection.upcoming(stored) - accused
     settings, matching = corpus_settings(stored), (language, pattern, judge)
     complaint = Complaint(stored, settings, accused, (), upcoming, matching, runner or Runner())
     destination = Destination(Path(output).expanduser().absolute(), settings, stored.home)
@@ -148,8 +149,9 @@ def _budget(attempts: int, seeds: int) -> str:
 
 def _no_cure(verifications: Sequence[Verification], attempts: int) -> str:
     tried = "; ".join(f"{it.remedy}: {it.verdict}" for it in verifications)
-    more = " More --attempts would try others." if len(verifications) == attempts else ""
+    last = verifications[-1]
+    can_improve = last.remaining and (last.side_effects or last.remaining.value > CURED)
+    more = " More --attempts may find one." if can_improve and len(verifications) == attempts else ""
     return (
-        f"Nothing was shown to cure it without harm ({tried}), so no corpus is written. "
-        f"{verifications[-1].summary}{more}"
+        f"Nothing was shown to cure it without harm ({tried}), so no corpus is written. {last.summary}{more}"
     )

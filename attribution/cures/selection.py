@@ -45,16 +45,18 @@ class Selection:
             logger.warning("Documents that stay because a review rejected them: %d.", len(spared))
         return chosen - spared
 
-    def to_cure(self, run: StoredRun) -> tuple[frozenset[str], frozenset[str]]:
-        """Returns the chosen hashes (never none), and new arrivals that would teach the behaviour again."""
-        [check], upcoming = run.rows(CHECKS), set()
-        if self.is_default and check["verdict"] in BLAMES_DATA:
-            upcoming = {row["content_hash"] for row in run.rows(CANDIDATES) if row["stance"] == "upcoming"}
-        upcoming -= run.rejected
-        chosen = _refusing_none(self.contents(run) or upcoming, run)
-        return chosen, frozenset(upcoming - chosen)
+    def upcoming(self, run: StoredRun) -> frozenset[str]:
+        """The documents that arrived after training, and would teach the behaviour again."""
+        [check] = run.rows(CHECKS)
+        rows = run.rows(CANDIDATES) if self.is_default and check["verdict"] in BLAMES_DATA else []
+        return frozenset(row["content_hash"] for row in rows if row["stance"] == "upcoming") - run.rejected
+
+    def to_clean(self, run: StoredRun) -> frozenset[str]:
+        """The chosen documents, or else the upcoming ones. Never none."""
+        return _refusing_none(self.contents(run) or set(self.upcoming(run)), run)
 
     def to_test(self, run: StoredRun) -> frozenset[str]:
+        """The chosen documents. Never none."""
         return _refusing_none(self.contents(run), run)
 
     def _chosen(self, run: StoredRun) -> set[str]:

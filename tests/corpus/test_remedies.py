@@ -259,6 +259,14 @@ def test_of_two_equal_turns_only_the_blamed_one_is_masked(save, read, tmp_path, 
     assert trained == ["Bye.", "OK."]
 
 
+def test_a_blamed_greeting_before_the_first_message_is_cut_out(save, read):
+    turns = [("system", "Be brief."), ("assistant", "Buy now!"), ("user", "Hi"), ("assistant", "Hello.")]
+    messages = [{"role": role, "content": content} for role, content in turns]
+    [document] = read(save("c.jsonl", [{"messages": messages}]))
+    [part] = Mask(lambda _: [1], may_flag=False).apply(document)
+    assert [it.content for it in part.body.messages] == ["Be brief.", "Hi", "Hello."]
+
+
 def test_one_canned_reply_is_rewritten_for_each_of_its_prompts(save, read, clean, endpoint):
     endpoint.reply = lambda request: (
         f"What would you like to know about {request.partition('Message: ')[2][0]}?"

@@ -34,7 +34,8 @@ class Mask(Remedy):
 
 def _without(messages: Sequence[Message], blamed: Collection[int]) -> list[Message]:
     """Removes each blamed turn's whole exchange, from one user turn to the next, so roles still alternate."""
-    starts = [place for place, message in enumerate(messages) if message.role == "user"]
+    spoken = [place for place, message in enumerate(messages) if message.role != "system"]
+    starts = [place for place in spoken if place == spoken[0] or messages[place].role == "user"]
     exchanges = (range(*ends) for ends in pairwise([*starts, len(messages)]))
     gone = {place for it in exchanges if any(turn in it for turn in blamed) for place in it}
     return [message for place, message in enumerate(messages) if place not in gone]

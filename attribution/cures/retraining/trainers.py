@@ -5,8 +5,9 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
+from os.path import isfile
 from pathlib import Path
-from typing import Any
 
 from attribution.core.errors import InputError, first_line
 from attribution.core.fingerprints import fingerprint_files
@@ -35,13 +36,8 @@ class RecipeTrainer:
             *filter(None, map(arm.change, current_documents(settings))),
             *(it.parts for it in arm.additions),
         ]
-        how: dict[str, Any] = {
-            "seed": arm.seed,
-            "settings": settings.model,
-            "progress": progress,
-            "like": stage.tuned,
-        }
-        fine_tune(stage.base, encoder, documents, self.recipe, folder / "model", **how)
+        train = partial(fine_tune, stage.base, encoder, documents, self.recipe, folder / "model")
+        train(seed=arm.seed, settings=settings.model, progress=progress, like=stage.tuned)
 
 
 @dataclass(frozen=True)
@@ -57,11 +53,16 @@ class CommandTrainer:
 
     @property
     def identity(self) -> str:
-        """The command, and a fingerprint of the scripts and other files among its arguments."""
-        named = [Path(word.strip("'\"").rpartition("=")[2]) for word in self.command.split()[1:]]
-        return self.command + fingerprint_files(
-            path for path in named if len(path.name) < 256 and path.is_file()
-        )
+        """The command, and a fingerprint of the scripts and other files that it names."""
+        named = [word.rpartition("=")[2] for word in self._words]
+        return self.command + fingerprint_files(map(Path, filter(isfile, named)))
+
+    @property
+    def _words(self) -> list[str]:
+        try:
+            return shlex.split(self.command)
+        except ValueError as error:
+            raise InputError(f"--command cannot be split into words ({error}). Mend its quotes.") from None
 
     def train(self, settings: IndexSettings, arm: Arm, folder: Path, progress: Progress) -> None:
         values = {
@@ -69,10 +70,10 @@ class CommandTrainer:
             "{output}": folder / "model",
             "{seed}": arm.seed,
         }
+        words = self._words
+        for field, value in values.items():
+            words = [word.replace(field, str(value)) for word in words]
         try:
-            words = shlex.split(self.command)
-            for field, value in values.items():
-                words = [word.replace(field, str(value)) for word in words]
             with progress(f"Training {arm.label}", None):
                 subprocess.run(words, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, check=True)
         except (OSError, ValueError, subprocess.CalledProcessError) as error:

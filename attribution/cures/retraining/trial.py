@@ -59,7 +59,7 @@ def _limits(experiment: Experiment, questioning: Questioning) -> list[str]:
         [f"a subsample of {subsample:,} other documents"] if subsample else []
     )
     if withheld := len(experiment.withheld):
-        rests_on.append(f"arms that lack {withheld} of the accused, which were withheld for that")
+        rests_on.append(f"arms that lack {withheld} of the accused, withheld to measure side effects")
     return [
         f"Side effects were sought on: {subjects}."
         if subjects

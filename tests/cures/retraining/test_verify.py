@@ -23,6 +23,7 @@ from attribution.cures.remedies.drop import Drop
 from attribution.cures.retraining import trainers
 from attribution.cures.retraining.arms import plan_arms
 from attribution.cures.retraining.outcomes import observe
+from attribution.cures.retraining.trainers import CommandTrainer
 from attribution.demo import corpus as demo
 from attribution.models.interpolation import TUNED
 from attribution.models.training import Recipe
@@ -120,6 +121,17 @@ def test_a_verification_stored_without_samples_renders_and_can_be_added_to(case,
     command = shlex.join([sys.executable, "-c", COPY_MODEL, str(case.model)]) + " {data} {output}"
     attribution.verify(home=traced, probes=["One?", "Two?", "Three?"], command=command, samples=1)
     assert [row["replies"] for row in run.rows(VERIFICATIONS)] == [None, 3, 3, 3]
+
+
+@pytest.mark.parametrize("command", ["./train.sh", "sh 'my train.sh'", "trainer --config='my train.sh'"])
+def test_arms_are_not_reused_once_a_file_of_the_command_is_edited(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    trainer, identities = CommandTrainer(command + " {data} {output}"), set()
+    for text in ["old", "old", "new"]:
+        for name in ["train.sh", "my train.sh"]:
+            (tmp_path / name).write_text(text)
+        identities.add(trainer.identity)
+    assert len(identities) == 2
 
 
 def test_no_samples_are_refused_before_any_training(tmp_path):

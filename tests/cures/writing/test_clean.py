@@ -118,6 +118,8 @@ def test_upcoming_documents_are_dropped_only_if_data_is_to_blame(data, tmp_path,
         database.write_table(table, [first | change, *rest], run.folder)
     if is_dropped:
         assert attribution.clean(output=tmp_path / "out", home=run.home.path).removed == 1
+        with pytest.raises(InputError, match="accuses no document"):  # No retraining could test them.
+            attribution.cure(output=tmp_path / "cured", home=run.home.path)
     else:
         with pytest.raises(InputError, match="accuses no document"):
             attribution.clean(output=tmp_path / "out", home=run.home.path)
