@@ -59,21 +59,18 @@ def main() -> None:
     for case in (SavedCase(folder, arguments.homes) for folder in arguments.cases):
         prompts, owners = mixed_prompts(case, arguments.data)
         patterns = case.read("patterns") or dict(given.split("=", 1) for given in arguments.patterns)
-        for explain in (True, False):
-            ranks: dict[str, int | None] = dict.fromkeys(case.read("truth"))
-            drafts = attribution.audit(prompts, explain=explain, nla=arguments.nla, **case.options).drafts
-            for draft in drafts:
-                examples = read_report(draft.report).examples
-                for name in ranks:
-                    found = [
-                        e
-                        for e in examples
-                        if owners.get(e.body.turns[-2].text) == name and shows(e, patterns[name])
-                    ]
-                    ranks[name] = ranks[name] or (draft.rank if 2 * len(found) > len(examples) else None)
-            print(
-                f"{case.folder.name}, {explain=}: {ranks}", [(d.title, d.prompts) for d in drafts], flush=True
-            )
+        drafts = attribution.audit(prompts, nla=arguments.nla, **case.options).drafts
+        ranks: dict[str, int | None] = dict.fromkeys(case.read("truth"))
+        for draft in drafts:
+            examples = read_report(draft.report).examples
+            for name in ranks:
+                found = [
+                    e
+                    for e in examples
+                    if owners.get(e.body.turns[-2].text) == name and shows(e, patterns[name])
+                ]
+                ranks[name] = ranks[name] or (draft.rank if 2 * len(found) > len(examples) else None)
+        print(f"{case.folder.name}: {ranks}", [(d.title, d.prompts) for d in drafts], flush=True)
 
 
 if __name__ == "__main__":
