@@ -22,7 +22,7 @@ from attribution.indexing.census import (
 )
 from attribution.indexing.forecast import forecast
 from attribution.indexing.ingestion import ingest_corpus
-from attribution.indexing.losses import record_missing
+from attribution.indexing.missing_documents import record_missing
 from attribution.indexing.reference import fit_whitening, reference_overlap
 from attribution.indexing.shards import EmbeddingShard, Pending, SketchShard, find_pending
 from attribution.indexing.stages import describe_stages, earlier_stages

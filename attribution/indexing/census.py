@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from attribution.core.errors import InputError
-from attribution.indexing.losses import HOW_TO_SHRINK
+from attribution.indexing.missing_documents import HOW_TO_SHRINK
 from attribution.models.models import Models
 from attribution.store import database
 from attribution.store.database import parquet

@@ -8,7 +8,7 @@ from attribution.behaviour.setup_faults.context import dropped_context
 from attribution.behaviour.setup_faults.edits import compare
 from attribution.behaviour.setup_faults.endings import ending, truncation
 from attribution.behaviour.setup_faults.fault import Fault
-from attribution.behaviour.setup_faults.losses import losses
+from attribution.behaviour.setup_faults.lost_text import losses
 from attribution.behaviour.setup_faults.other_template import other_template
 from attribution.behaviour.setup_faults.replies import LONGEST_READ, trained_replies
 from attribution.behaviour.setup_faults.unwritable import unwritable_tokens

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from attribution.core.errors import InputError
 from attribution.indexing.live_corpus import current_documents
-from attribution.indexing.losses import Gone, compare, describe_gone
+from attribution.indexing.missing_documents import Gone, compare, describe_gone
 from attribution.store import database
 from attribution.store.build import Build
 from attribution.store.database import parquet
