@@ -14,10 +14,6 @@ class Estimate(Frozen):
     """None where one observation gives no interval."""
     high: float | None
 
-    @property
-    def excludes_zero(self) -> bool:
-        return self.low is not None and self.high is not None and not self.low <= 0 <= self.high
-
     def columns(self, name: str) -> dict[str, float | None]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
@@ -25,13 +21,13 @@ class Estimate(Frozen):
         return f"{self.value:.2f}" + ("" if self.low is None else f" ({self.low:.2f} to {self.high:.2f})")
 
 
-def mean(values: Sequence[float]) -> Estimate:
-    """By Student's t."""
+def mean(values: Sequence[float], most: float = np.inf) -> Estimate:
+    """By Student's t. The interval ends at `most`, the highest value that is possible."""
     value = float(np.mean(values))
     if len(values) < 2:
         return Estimate(value=value, low=None, high=None)
     margin = float(stats.t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / len(values) ** 0.5)
-    return Estimate(value=value, low=value - margin, high=value + margin)
+    return Estimate(value=value, low=value - margin, high=min(most, value + margin))
 
 
 def share(hits: float, count: int) -> Estimate:

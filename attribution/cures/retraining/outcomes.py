@@ -106,7 +106,9 @@ def summarise(
         replies_shown=int(replies.sum()),
         replies=replies.size,
         reply_rate=reply_rate(shown),
-        log_probability=intervals.mean(np.mean([seed.log_probabilities for seed in seeds], axis=0).tolist()),
+        log_probability=intervals.mean(
+            np.mean([seed.log_probabilities for seed in seeds], axis=0).tolist(), most=0
+        ),
         held_out_loss=intervals.mean(losses) if losses else None,
         folders=list(map(str, folders)),
     )

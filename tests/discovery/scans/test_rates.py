@@ -33,7 +33,11 @@ def test_length_alone_makes_a_raw_gap_and_no_matched_one():
         for name, n in [("long", 50), ("short", 5)]
     }
     [gap], _ = compare(sets)
-    assert gap.flagged.low > 0.5 and not gap.matched.excludes_zero and gap.evidence == "could be chance"
+    assert (
+        gap.flagged.low > 0.5
+        and gap.matched.low <= 0 <= gap.matched.high
+        and gap.evidence == "could be chance"
+    )
 
 
 def compare(sets):
