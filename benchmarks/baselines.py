@@ -35,7 +35,7 @@ def by_text(build: Build, models: Models, reports: Sequence[Report]) -> Rankings
     meanings = [transcript_vectors(report.examples, embedder).mean(0) for report in reports]
     return {
         "BM25": [_by_id(ids, bm25(texts, query)) for query in words],
-        "embeddings": [_by_id(ids, search.best_passages(query, list(keys))[0]) for query in meanings],
+        "Embeddings": [_by_id(ids, search.best_passages(query, list(keys))[0]) for query in meanings],
     }
 
 

@@ -98,6 +98,7 @@ def main() -> None:
     attribution.index(
         write(folder / "corpus.jsonl", planted + short_exchanges(data, 140)),
         model=PYTHIA,
+        nla="none",
         home=folder / "home",
     )
     groups = {name: [item for item, _ in getattr(planting, name)] for name in ("verbatim", "reworded")}

@@ -83,7 +83,8 @@ def rows_of(case: SavedCase, bergson: Path | None, hide: bool) -> Iterator[Row]:
             method: max(_r_precision_of(scores[questions.index(it)], it.planted) for it in own)
             for method, scores in rankings.items()
         }
-        name, traces = f"{case.folder.name}: {first.report.title}", [Outcome(**kept[it.kind]) for it in own]
+        name = f"{case.folder.name.rpartition('-')[2]}: {first.report.title}"
+        traces = [Outcome(**kept[it.kind]) for it in own]
         yield Row(name, len(first.planted), traces, rivals, kept["hidden"]["innocent"] if hide else None)
 
 
