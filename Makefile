@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# Where Python may not keep bytecode, as in many containers, every command would compile torch again.
+BYTECODE := $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 
 .PHONY: install demo test lint lock
 
@@ -27,5 +29,5 @@ lock:
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt --editable ".[dev]"
+	$(BIN)/uv pip install --quiet $(BYTECODE) --python $(BIN)/python --constraints constraints.txt --editable ".[dev]"
 	touch $@
