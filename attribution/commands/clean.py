@@ -53,8 +53,11 @@ def clean(
     """
     options = RemedyOptions(remedy, replace, writer, endpoint)
     stored, selection = StoredRun.named(run, home), Selection(causes, ids, top, where)
-    chosen = frozenset[str]() if sources and selection.is_default else selection.to_clean(stored)
-    upcoming = selection.upcoming(stored) - chosen if chosen else chosen
+    if sources and selection.is_default:
+        chosen = upcoming = frozenset[str]()
+    else:
+        chosen = selection.to_clean(stored)
+        upcoming = selection.upcoming(stored) - chosen
     settings = corpus_settings(stored, skip_invalid)
     folder = Path(output or f"cleaned-{stored.run_id}").expanduser().absolute()
     destination = Destination(folder, settings, stored.home)

@@ -16,7 +16,7 @@ from attribution.cures.retraining.experiment import Design, Experiment, recipe_f
 from attribution.cures.retraining.questioning import Questions
 from attribution.cures.retraining.recipes import ChosenRecipe
 from attribution.cures.retraining.side_effects import SideEffect
-from attribution.cures.retraining.verdicts import CURED, Verdict
+from attribution.cures.retraining.verdicts import Verdict
 from attribution.cures.retraining.verification import Verification
 from attribution.cures.screening import SHARE_OF_TRAINING, Screening
 from attribution.cures.selection import IdsLike, Selection
@@ -150,8 +150,7 @@ def _budget(attempts: int, seeds: int) -> str:
 def _no_cure(verifications: Sequence[Verification], attempts: int) -> str:
     tried = "; ".join(f"{it.remedy}: {it.verdict}" for it in verifications)
     last = verifications[-1]
-    can_improve = last.remaining and (last.side_effects or last.remaining.value > CURED)
-    more = " More --attempts may find one." if can_improve and len(verifications) == attempts else ""
+    more = " More --attempts may find one." if last.is_improvable and len(verifications) == attempts else ""
     return (
         f"Nothing was shown to cure it without harm ({tried}), so no corpus is written. {last.summary}{more}"
     )

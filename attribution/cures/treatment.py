@@ -14,7 +14,7 @@ from attribution.cures.retraining.experiment import Design, Experiment
 from attribution.cures.retraining.questioning import Questioning, Questions
 from attribution.cures.retraining.recipes import ChosenRecipe
 from attribution.cures.retraining.trial import judge
-from attribution.cures.retraining.verdicts import CURED, NOT_CURED
+from attribution.cures.retraining.verdicts import NOT_CURED
 from attribution.cures.retraining.verification import Verification
 from attribution.cures.screening import Screening, screen, teach_it_too
 
@@ -69,12 +69,10 @@ class Treatment:
                     self.questions = replace(self.questions, samples=MOST_SAMPLES)
                     result = self._verify(experiment)
                 yield experiment, result
-                if not (remaining := result.remaining):
-                    return  # The training was not reproduced.
-                if result.side_effects or remaining.value >= NOT_CURED:
+                if not result.is_improvable:
+                    return
+                if result.side_effects or (result.remaining and result.remaining.value >= NOT_CURED):
                     break
-                if remaining.value <= CURED:
-                    return  # No remedy can do better on these probes.
                 try:
                     experiment = self._stronger(experiment, result)
                 except InputError as error:

@@ -69,10 +69,14 @@ def test_if_the_only_cure_does_harm_no_corpus_is_written(options, tmp_path):
     assert (result.verdict, result.corpus, options["output"].exists()) == ("harmful", None, False)
     assert [it.subject for it in result.side_effects] == ["the prompts of --keep"]
     assert result.summary.startswith("Nothing was shown to cure it without harm (drop: harmful)")
+    assert "More --attempts" not in result.summary  # It ran out of remedies first.
 
 
 def test_what_a_remedy_leaves_is_traced_and_cured_in_a_second_round(case, options, caplog):
     half = sorted(case.planted)[::2]
+    hurried = attribution.cure(**options, probes=PROBES, ids=half, remedy="drop", attempts=1)
+    assert hurried.corpus is None and hurried.summary.endswith("More --attempts may find one.")
+
     result = attribution.cure(**options, probes=PROBES, ids=half, remedy="drop")
     first, second = result.verifications
     assert (first.verdict, first.arms[1].removed) == ("reduced", len(half)), first.summary

@@ -11,7 +11,7 @@ from attribution.core.intervals import Estimate
 from attribution.cures.remedies.remedy import RemedyName
 from attribution.cures.retraining.outcomes import Observation, Outcome
 from attribution.cures.retraining.side_effects import SideEffect
-from attribution.cures.retraining.verdicts import Verdict
+from attribution.cures.retraining.verdicts import CURED, Verdict
 from attribution.store import database
 from attribution.store.stored_run import StoredRun
 from attribution.store.tables.of_runs import VERIFICATIONS
@@ -37,6 +37,11 @@ class Verification(Frozen):
     """The share of what training adds to the base's rate that is left with the remedy."""
     p_value: float | None = None
     """From the paired test that the remedy's rate is below the control's (or else the first arm's)."""
+
+    @property
+    def is_improvable(self) -> bool:
+        """Whether another remedy could do better on these probes. Not if the training was not reproduced."""
+        return self.remaining is not None and (bool(self.side_effects) or self.remaining.value > CURED)
 
 
 def record(run: StoredRun, result: Verification, observed: Mapping[str, Sequence[Observation]]) -> None:
