@@ -20,7 +20,6 @@ class Trial:
     name: str
     examples: int
     evidence: Evidence
-    doc_ids: list[str]
     is_planted: NDArray[np.bool_]
     """For each document that was read."""
     planted: int
@@ -47,7 +46,6 @@ def _trace(case: SavedCase, question: Question) -> Trial:
         question.name,
         len(question.report.examples or run.drawn_examples),
         replace(found.evidence),
-        doc_ids,
         np.isin(doc_ids, list(question.planted)),
         len(question.planted),
     )

@@ -71,7 +71,7 @@ class Experiment:
         """If the leaders came back, replays `doubtful` and `alike`, which further reading can fill."""
         if (leaders := self._arms.get("leaders")) and leaders.outcome == "came back":
             self._test("doubtful", drawer, self._judge if drawer.suspects.mark else self._judge_other_wording)
-            self._test("alike", drawer, partial(self._judge, tolerance=self._settings.tolerance_below_cut))
+            self._test("alike", drawer, partial(self._judge, is_below_cut=True))
 
     @property
     def replay(self) -> Replay:
@@ -92,13 +92,12 @@ class Experiment:
         return self._arms[name].outcome if name in self._arms else None
 
     def _judge(
-        self, group: Documents, control: TokenLosses, replayed: TokenLosses, tolerance: float | None = None
+        self, group: Documents, control: TokenLosses, replayed: TokenLosses, is_below_cut: bool = False
     ) -> Outcome:
         yardstick, settings = self._yardstick, self._settings
+        tolerance = settings.tolerance_below_cut if is_below_cut else settings.tolerance
         is_back = (
-            yardstick.recovery(replayed, control).is_within(
-                settings.tolerance if tolerance is None else tolerance
-            )
+            yardstick.recovery(replayed, control).is_within(tolerance)
             and yardstick.opening_shortfall(replayed) <= settings.opening_tolerance
             and yardstick.has_the_trigger(group, self._model.at(BASE))
         )
