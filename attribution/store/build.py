@@ -127,7 +127,8 @@ class Build:
         """The content hash of each document that meets the condition."""
         with self._connect(where) as connection:
             try:
-                return self._table(connection, where).select("content_hash").to_arrow_table()[0]
+                table = connection.sql(f"FROM {parquet(self.documents_file)}")
+                return _meeting(table, where).select("content_hash").to_arrow_table()[0]
             except duckdb.Error as error:
                 raise InputError(
                     f"--where {where}: {first_line(error)}. "
@@ -138,7 +139,10 @@ class Build:
         """The documents with these contents, copies included, in the corpus's order."""
         with self._connect(where) as connection:
             connection.register("wanted", pa.table({"key": pa.array(list(keys), pa.string())}))
-            chosen = self._table(connection, where).filter("content_hash IN (FROM wanted)")
+            # Asked for row numbers, DuckDB skips the text of other rows. Asked for hashes, it reads it all.
+            file = parquet(self.documents_file)
+            numbers = f"SELECT file_row_number FROM {file} WHERE content_hash IN (FROM wanted)"
+            chosen = _meeting(connection.sql(f"FROM {file} WHERE file_row_number IN ({numbers})"), where)
             rows = chosen.order("file, record").select(*StoredDocument.__dataclass_fields__).fetchall()
         return [StoredDocument(*row) for row in rows]
 
@@ -162,14 +166,14 @@ class Build:
     def _connect(self, where: str | None) -> duckdb.DuckDBPyConnection:
         return database.confined_to(self.documents_file) if where else database.cursor()
 
-    def _table(self, connection: duckdb.DuckDBPyConnection, where: str | None) -> duckdb.DuckDBPyRelation:
-        table = connection.sql(f"FROM {parquet(self.documents_file)}").set_alias("documents")
-        return table.filter(where) if where else table
-
     def _intact(self, name: str) -> Path:
         if not (path := self.manifest.intact_file(self.home, name, self._checked_at)):
             raise _damaged(self.home.builds / self.manifest.build_id / name)
         return path
+
+
+def _meeting(documents: duckdb.DuckDBPyRelation, where: str | None) -> duckdb.DuckDBPyRelation:
+    return documents.set_alias("documents").filter(where) if where else documents
 
 
 def _damaged(path: Path) -> InputError:
