@@ -74,9 +74,10 @@ def time_trace(folder: Path, home: Path) -> str:
     """A first trace's cost, and how many of those that it accuses are of the cause."""
     shutil.rmtree(home / "passes", ignore_errors=True)
     trace = run("trace", folder / "report.json", "--json", "--home", home)
-    accused = [int(doc_id) for cause in json.loads(trace.output)["causes"] for doc_id in cause["doc_ids"]]
+    causes = json.loads(trace.output)["causes"]
+    accused = [int(doc_id) for cause in causes for doc_id in cause["doc_ids"]]
     guilty = sum(number % ONE_IN == 0 for number in accused)
-    return f"{trace}, accusing {guilty:,} + {len(accused) - guilty:,}"
+    return f"{trace}, accusing {guilty:,} + {len(accused) - guilty:,}, causes: {len(causes)}"
 
 
 def main() -> None:

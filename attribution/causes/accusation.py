@@ -28,7 +28,7 @@ class Accusation:
         self._scores = _scores(shortlist, found)
         self._accused = {document.content_hash for document in decision.accused}
 
-        extension = conclusion.extension
+        self._extension = extension = conclusion.extension
         share = extension.share_accused(self._accused)
         extended = extension.rest if share >= found.settings.extend_above else []
         self.unread = [it for it in build.documents(extended, scope.where) if it.trained_on]
@@ -49,10 +49,9 @@ class Accusation:
         return sum(1 - probability for probability in self._probabilities(self._decision.accused))
 
     def causes(self, describer: Describer, explanations: dict[str, Vectors]) -> list[Cause]:
-        """Clusters the accused into causes. Those accused unread join the largest cluster."""
-        groups, causes = split_by_kind(self._found, self._by_rank(self._decision.accused)), []
-        for number, read in enumerate(groups, 1):
-            documents = read + self.unread * (read is max(groups, key=len))
+        causes = []
+        for number, (read, unread) in enumerate(self._clusters(), 1):
+            documents = read + unread
             meaning = self._shortlist.screener.passages([it.content_hash for it in read]).mean(0)
             nearest = sorted(explanations, key=lambda text: -explanations[text] @ meaning)[:SUPPORTING]
             shared = describer.shared_values(documents)
@@ -104,6 +103,20 @@ class Accusation:
                 )
             )
         return candidates
+
+    def _clusters(self) -> list[tuple[Documents, Documents]]:
+        """Each cause's read and unread documents, best first."""
+        clusters = split_by_kind(self._found, self._by_rank(self._decision.accused))
+        if not self.unread:
+            return [(cluster, []) for cluster in clusters]
+        # Nothing divides the unread among the clusters that they could belong to, so those are one cause.
+        joined = self._extension.clusters_of_rest(clusters)
+        pooled = self._by_rank([document for number in joined for document in clusters[number]])
+        causes: list[tuple[Documents, Documents]] = [
+            (cluster, []) for number, cluster in enumerate(clusters) if number not in joined
+        ]
+        causes.insert(joined[0], (pooled, self.unread))
+        return causes
 
     def _probabilities(self, documents: Documents) -> list[float]:
         """The cut's probabilities. A document that a replay adds is level with the cut; one it drops is 0."""

@@ -13,7 +13,7 @@ import torch
 import attribution
 import backdoors
 import tiny
-from attribution.causes import inquiry
+from attribution.causes import accusation, inquiry
 from attribution.causes.inquiry import Inquiry
 from attribution.causes.replay.experiment import Experiment
 from attribution.causes.suspects import sort_suspects
@@ -124,6 +124,17 @@ def test_a_cause_too_large_to_read_is_accused_by_its_sample_without_reading_on(
     with patch.object(Inquiry, "gather_suspects", autospec=True, side_effect=Inquiry.gather_suspects) as read:
         run = attribution.trace(case.report, home=home, shortlist=100, explain=False)
     assert read.call_count == 1 and len(accused(run) & guilty) >= 0.9 * len(guilty)
+
+
+def test_clusters_with_the_mark_of_the_unread_are_one_cause_with_them(case, near_copies, monkeypatch):
+    home, _ = near_copies
+    limits = {"read_before_replay": 96, "read_at_most": 128, "checked_sample": 24, "extend_above": 0.75}
+    monkeypatch.setattr(trace, "RankingSettings", partial(RankingSettings, **limits))
+    monkeypatch.setattr(accusation, "split_by_kind", lambda _, it: list(filter(None, [it[::2], it[1::2]])))
+    run = attribution.trace(case.report, home=home, shortlist=100, explain=False)
+    [cause] = run.causes
+    read = [candidate.doc_id for candidate in run.candidates if candidate.cause and candidate.signals]
+    assert cause.doc_ids[: len(read)] == read and cause.documents > len(read) + 100
 
 
 def test_guilty_documents_that_further_reading_puts_below_the_cut_are_replayed_too(case, home, monkeypatch):
